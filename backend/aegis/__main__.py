@@ -1,0 +1,5 @@
+import sys
+
+from aegis.cli.main import main
+
+sys.exit(main())

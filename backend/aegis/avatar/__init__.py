@@ -1,0 +1,1 @@
+"""Gaussians, rigs and regions as plain typed data."""

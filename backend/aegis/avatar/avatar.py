@@ -1,0 +1,50 @@
+"""An avatar: Gaussians at rest, and the rig and clips that move them."""
+
+from dataclasses import dataclass, replace
+
+from aegis.avatar.binding import Binding
+from aegis.avatar.gaussians import ColourCoding, Gaussians
+from aegis.avatar.rig import Clip, Pose, Rig
+from aegis.common import Array
+from aegis.errors import InputError
+
+
+@dataclass(frozen=True)
+class Rigging:
+    rig: Rig
+    binding: Binding
+    clips: tuple[Clip, ...]  # the first is the default
+
+
+@dataclass(frozen=True)
+class Avatar:
+    gaussians: Gaussians  # at rest
+    colours: Array  # (N, 3) float32 base colours as the file stores them
+    coding: ColourCoding
+    rigging: Rigging | None = None
+
+    def with_colours(self, colours: Array) -> "Avatar":
+        return replace(self, colours=colours, gaussians=self.gaussians.with_dc(self.coding.to_dc(colours)))
+
+    def posed(self, pose: Pose) -> Gaussians:
+        if self.rigging is None:
+            raise InputError("This avatar has no rig, so it cannot be posed.")
+        return self.rigging.binding.apply(self.rigging.rig, pose).with_dc(self.gaussians.dc)
+
+    def clip(self, name: str | None = None) -> Clip:
+        clips = self.rigging.clips if self.rigging else ()
+        if not clips:
+            raise InputError("This avatar has no animation, so it has no frames or clips to choose from.")
+        for clip in clips:
+            if name in (None, clip.name):
+                return clip
+        raise InputError(f"There is no clip {name!r}. This avatar has: {', '.join(clip.name for clip in clips)}.")
+
+    def at_frame(self, frame: int | None, clip_name: str | None = None) -> Gaussians:
+        """The Gaussians at a frame (from 0) of a clip, or at rest when neither is named."""
+        if frame is None and clip_name is None:
+            return self.gaussians
+        clip, frame = self.clip(clip_name), frame or 0
+        if not 0 <= frame < len(clip):
+            raise InputError(f"There is no frame {frame}: {clip.name!r} has frames 0 to {len(clip) - 1}.")
+        return self.posed(clip.pose(frame))

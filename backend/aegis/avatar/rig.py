@@ -1,0 +1,74 @@
+"""One rig model for FLAME and LAM: blend shapes, pose correctives and linear blend skinning."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from aegis.common import Array
+
+
+@dataclass(frozen=True)
+class Pose:
+    shape_weights: Array  # (S,)
+    rotations: Array  # (J, 3) axis-angle about each joint, relative to its parent, in rest axes
+    translations: Array  # (J, 3) likewise
+
+
+@dataclass(frozen=True)
+class Clip:
+    name: str
+    fps: float | None  # None where the file does not say
+    shape_weights: Array  # (T, S)
+    rotations: Array  # (T, J, 3)
+    translations: Array  # (T, J, 3)
+
+    def __len__(self) -> int:
+        return len(self.rotations)
+
+    def pose(self, frame: int) -> Pose:
+        return Pose(self.shape_weights[frame], self.rotations[frame], self.translations[frame])
+
+
+@dataclass(frozen=True)
+class Rig:
+    vertices: Array  # (V, 3) at rest
+    triangles: Array  # (F, 3)
+    shape_names: tuple[str, ...]
+    shapes: Array  # (S, V, 3) displacement at weight 1
+    joint_names: tuple[str, ...]
+    parents: Array  # (J,) each before its children; -1 for a root
+    joints: Array  # (J, 3) at rest
+    joint_shapes: Array  # (S, J, 3) how far each shape moves each joint
+    weights: Array  # (V, J)
+    correctives: Array  # (C, V, 3) per entry of (R - I) of joints 1.., row-major; C is 0 or 9 (J - 1)
+
+    def rest_pose(self) -> Pose:
+        return Pose(np.zeros(len(self.shapes)), np.zeros(self.joints.shape), np.zeros(self.joints.shape))
+
+    def pivot_translations(self, pose: Pose) -> Array:  # (J, 3)
+        """The pose's translations for a skeleton whose pivots stay at rest while the shapes move the joints."""
+        drift = np.tensordot(pose.shape_weights, self.joint_shapes, axes=1)  # (J, 3)
+        return pose.translations + drift - Rotation.from_rotvec(pose.rotations).apply(drift)
+
+    def skin(self, pose: Pose) -> tuple[Array, Array]:
+        """The posed vertices (V, 3), and the linear part (V, 3, 3) of each one's blended transform."""
+        turns = Rotation.from_rotvec(pose.rotations).as_matrix()  # (J, 3, 3)
+        local = np.tile(np.eye(4), (len(turns), 1, 1))  # (J, 4, 4)
+        local[:, :3, :3] = turns
+        local[:, :3, 3] = self.joints + self.pivot_translations(pose) - np.einsum("jab,jb->ja", turns, self.joints)
+        world = local.copy()
+        for joint, parent in enumerate(self.parents):
+            if parent >= 0:
+                world[joint] = world[parent] @ local[joint]
+
+        shaped = self.vertices.astype(np.float64) + _blend(pose.shape_weights, self.shapes)  # (V, 3)
+        if len(self.correctives):
+            shaped += _blend((turns[1:] - np.eye(3)).ravel(), self.correctives)
+        blended = np.tensordot(self.weights, world[:, :3], axes=1)  # (V, 3, 4)
+        linear = blended[:, :, :3]
+        return np.einsum("vab,vb->va", linear, shaped) + blended[:, :, 3], linear
+
+
+def _blend(weights: Array, displacements: Array) -> Array:  # (S,), (S, V, 3) -> (V, 3)
+    return np.tensordot(weights.astype(displacements.dtype), displacements, axes=1)

@@ -1,0 +1,1 @@
+"""The model store, detectors, alignment and recognizers."""

@@ -1,0 +1,91 @@
+"""Face detectors: SCRFD through insightface, YuNet through OpenCV."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from aegis.common import Array
+from aegis.faces.onnx_files import load_model, open_session
+from aegis.faces.store import ModelStore
+from aegis.formats.files import parsing
+
+
+@dataclass(frozen=True)
+class Face:
+    box: Array  # (4,) left, top, right, bottom
+    landmarks: Array  # (5, 2) eyes, nose, mouth corners, each pair from the image's left
+    score: float
+
+    def overlap(self, other: "Face") -> float:
+        """Intersection over union of the boxes."""
+        sides = np.minimum(self.box[2:], other.box[2:]) - np.maximum(self.box[:2], other.box[:2])
+        shared = np.prod(sides.clip(min=0))
+        return float(shared / (sum(np.prod(face.box[2:] - face.box[:2]) for face in (self, other)) - shared))
+
+
+class Detector(ABC):
+    sure_score: float  # an upright, frontal face reaches it; one seen upside down or from the side does not
+
+    def detect(self, image: Array) -> list[Face]:
+        """The faces in an RGB image (H, W, 3), the surest first."""
+        faces = self._detect(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+        return sorted(faces, key=lambda face: -face.score)
+
+    @abstractmethod
+    def _detect(self, bgr: Array) -> list[Face]: ...
+
+
+class Scrfd(Detector):
+    sure_score = 0.75
+
+    def __init__(self, path: Path) -> None:
+        from insightface.model_zoo.scrfd import SCRFD  # takes a second, and YuNet does not need it
+
+        self._model = SCRFD(str(path), session=open_session(load_model(path)), static_shape_sessions=False)
+        if not self._model.use_kps:
+            raise ValueError("it gives no landmarks")
+
+    def _detect(self, bgr: Array) -> list[Face]:
+        boxes, landmarks = self._model.detect(bgr, input_size=(640, 640))
+        return [Face(box[:4], points, float(box[4])) for box, points in zip(boxes, landmarks)]
+
+
+class YuNet(Detector):
+    sure_score = 0.9
+
+    # It finds faces of 10 to 300 px, so a head shot is scaled down; larger sizes are tried for smaller faces.
+    _LONG_SIDES = (320, 640, 1280)
+    _MIN_SCORE = 0.6
+
+    def __init__(self, path: Path) -> None:
+        # From bytes, because OpenCV cannot open paths with accents on Windows.
+        weights, no_config = np.fromfile(path, np.uint8), np.empty(0, np.uint8)
+        self._model = cv2.FaceDetectorYN.create("onnx", weights, no_config, (320, 320), self._MIN_SCORE)
+
+    def _detect(self, bgr: Array) -> list[Face]:
+        size = np.array(bgr.shape[1::-1])
+        for long_side in self._LONG_SIDES:
+            scaled = np.maximum(np.rint(size * min(1, long_side / size.max())), 1).astype(int)
+            self._model.setInputSize(scaled.tolist())
+            _, rows = self._model.detect(cv2.resize(bgr, scaled.tolist(), interpolation=cv2.INTER_AREA))
+            if rows is not None:
+                return [self._face(row[:14].reshape(7, 2) * size / scaled, float(row[14])) for row in rows]
+            if long_side >= size.max():
+                break
+        return []
+
+    @staticmethod
+    def _face(pairs: Array, score: float) -> Face:  # (7, 2): corner, size, five landmarks
+        return Face(np.concatenate([pairs[0], pairs[0] + pairs[1]]), pairs[2:], score)
+
+
+def load_detector(store: ModelStore, name: str) -> Detector:
+    spec = store.detector_spec(name)
+    path = store.fetch(name, spec)
+    with parsing(path, f"a {spec.kind} detector"):
+        detector = Scrfd(path) if spec.kind == "scrfd" else YuNet(path)
+        detector.detect(np.zeros((64, 64, 3), np.uint8))  # a wrong model loads, and fails only here
+    return detector

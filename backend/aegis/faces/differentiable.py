@@ -1,0 +1,53 @@
+"""Recognizers as an optimiser runs them: frozen, batched, and with gradients to the crop."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from aegis.errors import InputError
+from aegis.faces.adaface import load_adaface
+from aegis.faces.onnx_files import load_model
+from aegis.faces.onnx_torch import OnnxModule
+from aegis.faces.recognizers import OnnxRecognizer, Recognizer, probe_crops
+from aegis.formats.files import parsing
+
+MIN_AGREEMENT = 0.9999
+
+
+class DifferentiableRecognizer:
+    def __init__(self, recognizer: Recognizer, device: torch.device) -> None:
+        self.name, self.crop, self.threshold = recognizer.name, recognizer.crop, recognizer.spec.threshold
+        self._gain = torch.tensor(255 * recognizer.input_gain, device=device)  # (C, 3)
+        self._bias = torch.tensor(recognizer.input_bias, device=device)  # (C,)
+        self._network: torch.nn.Module
+        with parsing(recognizer.path, "a network that AEGIS can differentiate"):
+            if isinstance(recognizer, OnnxRecognizer):
+                self._network = OnnxModule(load_model(recognizer.path), recognizer.output, device)
+            else:
+                self._network = load_adaface(recognizer.path).to(device)
+            self._check_against(recognizer, device)
+
+    def _check_against(self, recognizer: Recognizer, device: torch.device) -> None:
+        """Gradients of a mistranslated network would mask against nobody, so compare it with the real one."""
+        probes = probe_crops(recognizer.spec.size)
+        expected = torch.tensor(np.stack([recognizer.embed_crop(probe) for probe in probes]), device=device)
+        crops = torch.tensor(probes / 255, dtype=torch.float32, device=device).permute(0, 3, 1, 2)
+        # Some graphs have a batch of one built into their reshapes.
+        for self._one_at_a_time in (False, True):
+            try:
+                with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                    if (self(crops) * expected).sum(dim=1).min() >= MIN_AGREEMENT:
+                        return
+            except RuntimeError:
+                if self._one_at_a_time:
+                    raise
+        raise InputError(
+            f"In torch, {self.name} does not give the embeddings that it gives in onnxruntime, so it cannot be "
+            "optimised on. It can still verify, as a held-out recognizer."
+        )
+
+    def __call__(self, crops: Tensor) -> Tensor:  # (B, 3, size, size) RGB in 0..1 -> (B, D) unit
+        # Computed pixel by pixel, this also leaves the batch channels-last, the faster layout.
+        batch = (crops.permute(0, 2, 3, 1) @ self._gain.T + self._bias).permute(0, 3, 1, 2)
+        outputs = [self._network(part) for part in batch.split(1 if self._one_at_a_time else len(batch))]
+        return torch.nn.functional.normalize(torch.cat(outputs).reshape(len(crops), -1), dim=1)

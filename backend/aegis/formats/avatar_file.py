@@ -1,0 +1,47 @@
+"""What every avatar format offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+
+from aegis.avatar.avatar import Avatar
+from aegis.common import Array
+from aegis.errors import InputError
+from aegis.formats.files import check_output, write_atomically
+
+
+@dataclass(frozen=True)
+class FlameFiles:
+    """The files that users bring for avatars bound to FLAME."""
+
+    model: Path | None = None
+    masks: Path | None = None
+    motion: Path | None = None
+
+
+class AvatarFile(ABC):
+    """An avatar's files in memory, which can be written again with other base colours and nothing else changed."""
+
+    kind: str
+    suffix: str  # of an output; empty for a folder
+    inputs: tuple[Path, ...]
+
+    @abstractmethod
+    def read(self, flame: FlameFiles) -> Avatar: ...
+
+    @abstractmethod
+    def recoloured(self, colours: Array) -> list[bytes]:
+        """The contents of the files that `targets` names, with these stored colours (N, 3)."""
+
+    def targets(self, output: Path) -> list[Path]:
+        if output.suffix.lower() != self.suffix:
+            raise InputError(f"The output keeps the input's format ({self.kind}), so its name must end in {self.suffix}.")
+        return [output]
+
+    def check_output(self, output: Path) -> None:
+        for target in self.targets(output):
+            check_output(target, self.inputs)
+
+    def write(self, colours: Array, output: Path) -> None:
+        self.check_output(output)
+        write_atomically(dict(zip(self.targets(output), self.recoloured(colours))))

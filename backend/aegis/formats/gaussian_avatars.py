@@ -1,0 +1,124 @@
+"""GaussianAvatars: point_cloud.ply, bound to FLAME's triangles, with flame_param.npz beside it."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from aegis.avatar import flame as flame_model
+from aegis.avatar.avatar import Avatar, Rigging
+from aegis.avatar.binding import Binding
+from aegis.avatar.gaussians import SH_CODING
+from aegis.avatar.rig import Clip
+from aegis.common import Array
+from aegis.errors import InputError
+from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.files import parsing
+from aegis.formats.flame_pickle import FLAME_SITE, read_flame_model
+from aegis.formats.ply import SplatTable
+
+SPLATS_NAME = "point_cloud.ply"
+PARAMETERS_NAME = "flame_param.npz"
+BINDING_COLUMN = "binding_0"
+
+
+class GaussianAvatarsFile(AvatarFile):
+    kind = "GaussianAvatars folder"
+    suffix = ""
+
+    def __init__(self, path: Path, table: SplatTable) -> None:
+        self._parameters_path = path.with_name(PARAMETERS_NAME)
+        if not self._parameters_path.is_file():
+            raise InputError(f"{path} is bound to a FLAME rig. Put the {PARAMETERS_NAME} of its training run beside it.")
+        self.inputs = (path, self._parameters_path)
+        self._table = table
+        with parsing(self._parameters_path, "FLAME parameters"):
+            self._parameters = self._parameters_path.read_bytes()
+
+    def read(self, flame: FlameFiles) -> Avatar:
+        if flame.model is None:
+            raise InputError(
+                f"This avatar is bound to the FLAME model, which may not be redistributed. Get flame2023.pkl from "
+                f"{FLAME_SITE} and name it with --flame, AEGIS_FLAME or the add-on's preferences."
+            )
+        model = read_flame_model(flame.model).with_teeth()
+        with parsing(self._parameters_path, "FLAME parameters"), np.load(io.BytesIO(self._parameters)) as parameters:
+            identity = _finite(parameters, "shape").ravel()
+            if len(identity) > flame_model.SHAPE_COUNT:
+                raise ValueError(f"shape has {len(identity)} values; FLAME has {flame_model.SHAPE_COUNT}")
+            rig = model.rig(identity, _static_offset(parameters, len(model.template)))
+            clips = [_clip(parameters, "motion")]
+        if flame.motion:
+            clips.insert(0, read_motion(flame.motion))
+
+        index = self._table.numbers([BINDING_COLUMN])[:, 0]
+        if ((index < 0) | (index >= len(rig.triangles)) | (index % 1 != 0)).any():
+            raise InputError(
+                f"{self._table.name} binds Gaussians to triangles {index.min():g} to {index.max():g}, but FLAME with "
+                f"teeth has the triangles 0 to {len(rig.triangles) - 1}. It was trained on another mesh."
+            )
+        binding = Binding("triangle", index.astype(np.int64), self._table.gaussians(SH_CODING))
+        rigging = Rigging(rig, binding, tuple(clips))
+        return Avatar(binding.apply(rig, rig.rest_pose()), self._table.colours(), SH_CODING, rigging)
+
+    def targets(self, output: Path) -> list[Path]:
+        splats = output if output.suffix.lower() == ".ply" else output / SPLATS_NAME
+        return [splats, splats.with_name(PARAMETERS_NAME)]
+
+    def check_output(self, output: Path) -> None:
+        if output.suffix.lower() == ".zip":
+            raise InputError("A GaussianAvatars avatar is written as a folder. Name one, or the PLY inside it.")
+        super().check_output(output)
+        parameters = self.targets(output)[1]
+        if output.suffix.lower() == ".ply" and parameters.exists() and parameters.read_bytes() != self._parameters:
+            raise InputError(f"{parameters} belongs to another avatar and would be replaced. Choose another folder.")
+
+    def recoloured(self, colours: Array) -> list[bytes]:
+        return [self._table.recoloured(colours), self._parameters]
+
+
+def read_motion(path: Path) -> Clip:
+    """The per-frame values of a motion file. Its identity and offsets are another person's, and are left."""
+    with parsing(path, "a FLAME motion file"), np.load(path) as parameters:
+        return _clip(parameters, path.name)
+
+
+def _finite(parameters: Mapping[str, Array], key: str) -> Array:
+    if key not in parameters:
+        raise ValueError(f"it has no {key}")
+    values = parameters[key].astype(np.float64)
+    if not np.isfinite(values).all():
+        raise ValueError(f"{key} holds values that are not finite")
+    return values
+
+
+def _static_offset(parameters: Mapping[str, Array], vertex_count: int) -> Array:  # (V, 3)
+    if "static_offset" not in parameters:
+        return np.zeros((vertex_count, 3))
+    offset = _finite(parameters, "static_offset").reshape(-1, 3)
+    if len(offset) not in (flame_model.VERTEX_COUNT, vertex_count):
+        raise ValueError(f"static_offset has {len(offset)} vertices; FLAME with teeth has {vertex_count}")
+    return np.pad(offset, ((0, vertex_count - len(offset)), (0, 0)))
+
+
+def _clip(parameters: Mapping[str, Array], name: str) -> Clip:
+    expressions = np.atleast_2d(_finite(parameters, "expr"))  # (T, up to 100)
+    frames, count = expressions.shape
+    if frames == 0 or count > flame_model.EXPRESSION_COUNT:
+        raise ValueError(f"expr has shape {expressions.shape}")
+
+    def per_frame(key: str, joints: int = 1) -> Array:  # (T, joints, 3)
+        values = _finite(parameters, key)
+        if values.size != frames * joints * 3:
+            raise ValueError(f"{key} has shape {values.shape}, and expr has {frames} frames")
+        return values.reshape(frames, joints, 3)
+
+    turns = [per_frame("rotation"), per_frame("neck_pose"), per_frame("jaw_pose"), per_frame("eyes_pose", 2)]
+    return Clip(
+        name=name,
+        fps=None,
+        shape_weights=np.pad(expressions, ((0, 0), (0, flame_model.EXPRESSION_COUNT - count))),
+        rotations=np.concatenate(turns, axis=1),
+        translations=np.pad(per_frame("translation"), ((0, 0), (0, len(flame_model.JOINT_NAMES) - 1), (0, 0))),
+    )

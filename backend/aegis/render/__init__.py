@@ -1,0 +1,1 @@
+"""Cameras, the CPU rasteriser and gsplat. docs/architecture.md has the conventions."""

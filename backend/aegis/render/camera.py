@@ -1,0 +1,37 @@
+"""Cameras as gsplat has them: +z forward, +y down, pixel centres at +0.5."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aegis.common import Array
+
+
+@dataclass(frozen=True)
+class Camera:
+    world_to_camera: Array  # (4, 4)
+    intrinsics: Array  # (3, 3)
+    width: int
+    height: int
+    near: float = 0.01
+
+    @property
+    def position(self) -> Array:  # (3,)
+        return np.linalg.inv(self.world_to_camera)[:3, 3]
+
+    def unproject(self, pixels: Array, depths: Array) -> Array:  # (M, 2), (M,) -> (M, 3)
+        rays = np.column_stack([pixels, np.ones(len(pixels))]) @ np.linalg.inv(self.intrinsics).T
+        return (rays * depths[:, None]) @ np.linalg.inv(self.world_to_camera[:3, :3]).T + self.position
+
+    def depths(self, points: Array) -> Array:  # (M, 3) -> (M,)
+        return points @ self.world_to_camera[2, :3] + self.world_to_camera[2, 3]
+
+
+def facing_camera(target: Array, axes: Array, distance: float, field_of_view: float, size: int) -> Camera:
+    """A square camera on `target`. The columns of `axes` (3, 3) are its right, its up and the way back to it."""
+    world_to_camera = np.eye(4)
+    world_to_camera[:3, :3] = (axes * [1, -1, -1]).T
+    world_to_camera[:3, 3] = -world_to_camera[:3, :3] @ (target + distance * axes[:, 2])
+    focal = size / 2 / np.tan(field_of_view / 2)
+    intrinsics = np.array([[focal, 0, size / 2], [0, focal, size / 2], [0, 0, 1]])
+    return Camera(world_to_camera, intrinsics, size, size, near=0.01 * distance)

@@ -1,0 +1,18 @@
+"""What an optimiser sees of rendering: colours in, crops out, with gradients."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Protocol
+
+from torch import Tensor
+
+from aegis.avatar.gaussians import Gaussians
+from aegis.render.camera import Camera
+from aegis.render.warp import Warp
+
+
+class CropRenderer(Protocol):
+    def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
+        """Adds the next view, with the crops to cut from it. Every view names the same crops."""
+
+    def crops(self, dc: Tensor, views: Sequence[int]) -> dict[Hashable, Tensor]:
+        """From DC coefficients (N, 3), each crop of those views over white: (views, 3, size, size) in 0..1."""
