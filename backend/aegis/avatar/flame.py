@@ -14,8 +14,8 @@ SHAPE_COUNT = 300
 EXPRESSION_COUNT = 100
 JOINT_NAMES = ("root", "neck", "jaw", "eye.L", "eye.R")
 
-_UPPER_LIP = [1713, 1715, 1716, 1735, 1696, 1694, 1657, 3543, 2774, 2811, 2813, 2850, 2833, 2832, 2830]
-_LOWER_LIP = [1576, 1577, 1773, 1774, 1795, 1802, 1865, 3503, 2948, 2905, 2898, 2881, 2880, 2713, 2712]
+UPPER_LIP = [1713, 1715, 1716, 1735, 1696, 1694, 1657, 3543, 2774, 2811, 2813, 2850, 2833, 2832, 2830]
+LOWER_LIP = [1576, 1577, 1773, 1774, 1795, 1802, 1865, 3503, 2948, 2905, 2898, 2881, 2880, 2713, 2712]
 
 # The eight rows of teeth: the joint each follows, and its y and z offsets in lip gaps from the line between the lips.
 _TEETH_ROWS = (
@@ -51,13 +51,13 @@ class FlameModel:
     parents: Array  # (5,)
 
     def with_teeth(self) -> "FlameModel":
-        upper, lower = self.template[_UPPER_LIP], self.template[_LOWER_LIP]  # (15, 3)
+        upper, lower = self.template[UPPER_LIP], self.template[LOWER_LIP]  # (15, 3)
         gap = np.linalg.norm(upper - lower, axis=1).mean()
         line = (upper + lower) / 2
         line[:, 1] = line[:, 1].mean()
         teeth = np.concatenate([line + gap * np.array([0, y, z]) for _, y, z in _TEETH_ROWS])  # (120, 3)
 
-        lips = (self.shape_directions[_UPPER_LIP] + self.shape_directions[_LOWER_LIP]) / 2  # (15, 3, 400)
+        lips = (self.shape_directions[UPPER_LIP] + self.shape_directions[LOWER_LIP]) / 2  # (15, 3, 400)
         lips[:, :, SHAPE_COUNT:] = 0
         joints = np.repeat([JOINT_NAMES.index(joint) for joint, _, _ in _TEETH_ROWS], len(line))
         quads = [np.add(strip[quad // 7], quad) for strip in _TEETH_STRIPS for quad in range(14)]

@@ -7,7 +7,9 @@ from aegis.faces.detectors import Face
 from aegis.render.warp import Warp
 
 # Where ArcFace puts the five landmarks in a crop of 112 px.
-TEMPLATE = np.array([[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]])
+TEMPLATE = np.array(
+    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
+)
 TEMPLATE_SIZE = 112
 
 

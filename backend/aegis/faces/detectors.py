@@ -27,8 +27,6 @@ class Face:
 
 
 class Detector(ABC):
-    sure_score: float  # an upright, frontal face reaches it; one seen upside down or from the side does not
-
     def detect(self, image: Array) -> list[Face]:
         """The faces in an RGB image (H, W, 3), the surest first."""
         faces = self._detect(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
@@ -39,8 +37,6 @@ class Detector(ABC):
 
 
 class Scrfd(Detector):
-    sure_score = 0.75
-
     def __init__(self, path: Path) -> None:
         from insightface.model_zoo.scrfd import SCRFD  # takes a second, and YuNet does not need it
 
@@ -54,8 +50,6 @@ class Scrfd(Detector):
 
 
 class YuNet(Detector):
-    sure_score = 0.9
-
     # It finds faces of 10 to 300 px, so a head shot is scaled down; larger sizes are tried for smaller faces.
     _LONG_SIDES = (320, 640, 1280)
     _MIN_SCORE = 0.6

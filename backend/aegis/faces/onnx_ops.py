@@ -134,7 +134,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Cast": _cast,
     "Clip": _clip,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
-    "ConstantOfShape": lambda shape, value=None: (shape.new_zeros(1).float() if value is None else value).expand(_ints(shape)),
+    "ConstantOfShape": lambda shape, value=None: (shape.new_zeros(1).float() if value is None else value).expand(
+        _ints(shape)
+    ),
     "Conv": _conv,
     "Div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
     "Dropout": lambda x, *ignored, **_: x,
@@ -152,7 +154,9 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "HardSigmoid": lambda x, alpha=0.2, beta=0.5: (alpha * x + beta).clamp(0, 1),
     "HardSwish": functional.hardswish,
     "Identity": lambda x: x,
-    "InstanceNormalization": lambda x, scale, bias, epsilon=1e-5: functional.instance_norm(x, weight=scale, bias=bias, eps=epsilon),
+    "InstanceNormalization": lambda x, scale, bias, epsilon=1e-5: functional.instance_norm(
+        x, weight=scale, bias=bias, eps=epsilon
+    ),
     "LayerNormalization": _layer_norm,
     "LeakyRelu": lambda x, alpha=0.01: functional.leaky_relu(x, alpha),
     "Log": torch.log,

@@ -35,7 +35,9 @@ class AvatarFile(ABC):
 
     def targets(self, output: Path) -> list[Path]:
         if output.suffix.lower() != self.suffix:
-            raise InputError(f"The output keeps the input's format ({self.kind}), so its name must end in {self.suffix}.")
+            raise InputError(
+                f"The output keeps the input's format ({self.kind}), so its name must end in {self.suffix}."
+            )
         return [output]
 
     def check_output(self, output: Path) -> None:

@@ -10,7 +10,6 @@ from scipy.sparse import csc_matrix
 
 from aegis.avatar import flame
 from aegis.common import Array
-from aegis.errors import InputError
 from aegis.formats.files import parsing
 
 log = logging.getLogger(__name__)

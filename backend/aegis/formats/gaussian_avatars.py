@@ -30,7 +30,9 @@ class GaussianAvatarsFile(AvatarFile):
     def __init__(self, path: Path, table: SplatTable) -> None:
         self._parameters_path = path.with_name(PARAMETERS_NAME)
         if not self._parameters_path.is_file():
-            raise InputError(f"{path} is bound to a FLAME rig. Put the {PARAMETERS_NAME} of its training run beside it.")
+            raise InputError(
+                f"{path} is bound to a FLAME rig. Put the {PARAMETERS_NAME} of its training run beside it."
+            )
         self.inputs = (path, self._parameters_path)
         self._table = table
         with parsing(self._parameters_path, "FLAME parameters"):

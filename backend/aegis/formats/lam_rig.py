@@ -29,7 +29,9 @@ class LamSkin:
 
         weights = np.zeros((len(vertices), len(skin["joints"])))
         influences = glb.accessor(primitive["attributes"]["JOINTS_0"])  # (V, 4)
-        np.add.at(weights, (np.arange(len(vertices))[:, None], influences), glb.accessor(primitive["attributes"]["WEIGHTS_0"]))
+        np.add.at(
+            weights, (np.arange(len(vertices))[:, None], influences), glb.accessor(primitive["attributes"]["WEIGHTS_0"])
+        )
         if not weights.sum(axis=1).all():
             raise ValueError("a vertex follows no joint")
         lineages = glb.lineages()

@@ -52,7 +52,9 @@ class SplatTable:
         missing = [column for column in needed if column not in vertex]
         if set(missing) >= {*_SCALE, *_ROTATION}:
             kind = "a mesh" if "face" in self._ply and self._ply["face"].count else "a plain point cloud"
-            raise InputError(f"{self.name} is {kind}, not Gaussian splats. Use a PLY from a 3D Gaussian Splatting tool.")
+            raise InputError(
+                f"{self.name} is {kind}, not Gaussian splats. Use a PLY from a 3D Gaussian Splatting tool."
+            )
         if missing:
             raise InputError(f"{self.name} lacks the Gaussian properties {', '.join(missing)}.")
         if any(vertex[column].dtype.kind != "f" for column in needed):
