@@ -10,6 +10,8 @@ from onnx.helper import tensor_dtype_to_np_dtype
 from torch import Tensor
 from torch.nn import functional
 
+from aegis.faces.prelu import frozen_prelu
+
 Ints = Sequence[int] | Tensor
 
 
@@ -67,7 +69,9 @@ def _layer_norm(
 
 def _prelu(x: Tensor, slope: Tensor) -> Tensor:
     per_channel = x.ndim > 1 and slope.ndim >= x.ndim - 1 and slope.numel() == slope.shape[1 - x.ndim]
-    return functional.prelu(x, slope.flatten()) if per_channel else torch.where(x < 0, x * slope, x)
+    if per_channel and not slope.requires_grad:
+        return frozen_prelu(x, slope.flatten())
+    return torch.where(x < 0, x * slope, x)
 
 
 def _gemm(a: Tensor, b: Tensor, c: Tensor | None = None, *, alpha: float = 1, beta: float = 1, **flags: int) -> Tensor:
@@ -112,7 +116,10 @@ def _pad(x: Tensor, pads: Ints, value: Tensor | float | None = None, *, mode: by
 
 
 def _clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
-    return x.clamp(-math.inf if min is None else float(min), math.inf if max is None else float(max))
+    if not x.is_floating_point():
+        return x.clamp(min, max)
+    # The same as clamp, with a faster gradient.
+    return functional.hardtanh(x, -math.inf if min is None else float(min), math.inf if max is None else float(max))
 
 
 def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
