@@ -7,6 +7,7 @@ from torch import Tensor
 
 from aegis.avatar.gaussians import Gaussians
 from aegis.render.camera import Camera
+from aegis.render.raster import WHITE
 from aegis.render.warp import Warp
 
 
@@ -14,5 +15,5 @@ class CropRenderer(Protocol):
     def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
         """Adds the next view, with the crops to cut from it. Every view names the same crops."""
 
-    def crops(self, dc: Tensor, views: Sequence[int]) -> dict[Hashable, Tensor]:
-        """From DC coefficients (N, 3), each crop of those views over white: (views, 3, size, size) in 0..1."""
+    def crops(self, dc: Tensor, views: Sequence[int], background: float = WHITE) -> dict[Hashable, Tensor]:
+        """From DC coefficients (N, 3), each crop of those views over a grey: (views, 3, size, size) in 0..1."""

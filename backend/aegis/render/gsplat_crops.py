@@ -51,11 +51,11 @@ class GsplatCrops:
             )
         )
 
-    def crops(self, dc: Tensor, views: Sequence[int]) -> dict[Hashable, Tensor]:
-        per_view = [self._crops_of(self._views[view], dc) for view in views]
+    def crops(self, dc: Tensor, views: Sequence[int], background: float = WHITE) -> dict[Hashable, Tensor]:
+        per_view = [self._crops_of(self._views[view], dc, background) for view in views]
         return {name: torch.cat([crops[name] for crops in per_view]).clamp(max=1) for name in per_view[0]}
 
-    def _crops_of(self, view: _View, dc: Tensor) -> dict[Hashable, Tensor]:
+    def _crops_of(self, view: _View, dc: Tensor, background: float) -> dict[Hashable, Tensor]:
         colours, alphas, _ = gsplat.rasterization(
             **view.geometry,
             colors=(SH_C0 * dc + view.colour_offsets).clamp(min=0),
@@ -64,6 +64,6 @@ class GsplatCrops:
             near_plane=view.camera.near,
         )
         # gsplat's own `backgrounds` trips an assertion in its default packed mode.
-        frame = (colours + WHITE * (1 - alphas)).permute(0, 3, 1, 2)  # (1, 3, H, W)
+        frame = (colours + background * (1 - alphas)).permute(0, 3, 1, 2)  # (1, 3, H, W)
         sample = torch.nn.functional.grid_sample
         return {name: sample(frame, grid, align_corners=False) for name, grid in view.grids.items()}

@@ -26,21 +26,21 @@ class _View:
 
 class _Blend(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, dc: Tensor, views: Sequence[_View]) -> Tensor:  # (N, 3) -> (views, P, 3)
+    def forward(ctx: Any, dc: Tensor, views: Sequence[_View], background: float) -> Tensor:  # (N, 3) -> (views, P, 3)
         base = SH_C0 * dc.detach().cpu().numpy()
         ctx.views, ctx.colours = views, [np.maximum(base + view.colour_offsets, 0) for view in views]
-        pixels = THREADS.map(lambda view, rgb: view.weights @ rgb + WHITE * view.transmittance, views, ctx.colours)
+        pixels = THREADS.map(lambda view, rgb: view.weights @ rgb + background * view.transmittance, views, ctx.colours)
         return torch.from_numpy(np.stack(list(pixels))).to(dc.device)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         parts = THREADS.map(
             lambda view, rgb, pixels: (view.weights.T @ pixels) * (rgb > 0),
             ctx.views,
             ctx.colours,
             gradient.contiguous().cpu().numpy(),
         )
-        return SH_C0 * torch.from_numpy(sum(parts)).to(gradient.device), None
+        return SH_C0 * torch.from_numpy(sum(parts)).to(gradient.device), None, None
 
 
 class SparseCrops:
@@ -51,6 +51,7 @@ class SparseCrops:
     def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
         self._sizes = {name: warp.size for name, warp in warps.items()}
         sampling = vstack([warp.matrix(camera.width, camera.height) for warp in warps.values()], format="csr")
+        sampling.eliminate_zeros()
         wanted = np.zeros((camera.height, camera.width), bool)
         wanted.flat[sampling.indices] = True
         weights, transmittance = Raster(gaussians, camera).matrix(wanted)
@@ -58,8 +59,8 @@ class SparseCrops:
             _View(sampling @ weights, sampling @ transmittance.reshape(-1, 1), colour_offsets(gaussians, camera))
         )
 
-    def crops(self, dc: Tensor, views: Sequence[int]) -> dict[Hashable, Tensor]:
-        pixels = _Blend.apply(dc, [self._views[view] for view in views]).clamp(max=1)  # (views, P, 3)
+    def crops(self, dc: Tensor, views: Sequence[int], background: float = WHITE) -> dict[Hashable, Tensor]:
+        pixels = _Blend.apply(dc, [self._views[view] for view in views], background).clamp(max=1)  # (views, P, 3)
         parts = pixels.split([size * size for size in self._sizes.values()], dim=1)
         return {
             name: part.reshape(len(views), size, size, 3).permute(0, 3, 1, 2)

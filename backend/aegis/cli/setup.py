@@ -1,0 +1,112 @@
+"""The commands that look after the models and the installation."""
+
+import platform
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from aegis import __version__
+from aegis.cli.console import progress_bars, show
+from aegis.errors import InputError
+from aegis.faces.store import ModelStore
+
+
+def _roles_by_default(store: ModelStore) -> dict[str, str]:
+    models = store.models
+    optimised, held_out = dict.fromkeys(models.optimize, "optimised on"), dict.fromkeys(models.held_out, "held out")
+    return {str(models.detector): "detects"} | held_out | optimised
+
+
+def models(options: Namespace) -> int:
+    with progress_bars() as progress:
+        store = ModelStore(options.models, progress=progress)
+        defaults, specs = _roles_by_default(store), {name: spec for _, name, spec in store.models.files()}
+        if unknown := [name for name in options.names if name not in specs]:
+            raise InputError(f"There is no model {unknown[0]!r}. Choose from: {', '.join(specs)}.")
+        names = options.names or (defaults if options.action == "fetch" else specs)
+        if options.action == "fetch":
+            for name in names:
+                store.fetch(name, specs[name])
+    entries: list[dict[str, Any]] = [
+        {
+            "name": name,
+            "role": role,
+            "default": defaults.get(name),
+            "present": store.location(spec).is_file(),
+            "path": str(store.location(spec)),
+            "threshold": getattr(spec, "threshold", None),
+            "licence": spec.licence,
+            "commercial": spec.commercial,
+        }
+        for role, name, spec in store.models.files()
+        if name in names
+    ]
+    layout = "{:<15} {:<11} {:<13} {:<8} {:<10} {}".format
+    lines = [layout("Name", "Role", "By default", "On disk", "Threshold", "Licence")]
+    for entry in entries:
+        present, threshold = "yes" if entry["present"] else "no", entry["threshold"] or "-"
+        lines.append(
+            layout(entry["name"], entry["role"], entry["default"] or "-", present, threshold, entry["licence"])
+        )
+    show(options, {"models": entries}, lines)
+    return 0
+
+
+def doctor(options: Namespace) -> int:
+    """Tries each part for real. It downloads nothing."""
+    store = ModelStore(options.models, offline=True)
+    trials: dict[str, Callable[[], str]] = {"Libraries": _libraries, "Rendering": partial(_try_device, options.device)}
+    for name, role in _roles_by_default(store).items():
+        trials[f"Model {name}"] = partial(_try_model, store, name, role)
+    if options.flame:
+        trials["FLAME"] = partial(_try_flame, options)
+    checks = []
+    for name, trial in trials.items():
+        try:
+            checks.append({"name": name, "ok": True, "detail": trial()})
+        except Exception as error:  # a broken installation fails in arbitrary ways, and reporting them is the job
+            checks.append({"name": name, "ok": False, "detail": str(error)})
+    healthy = all(check["ok"] for check in checks)
+    lines = [f"{'ok  ' if check['ok'] else 'FAIL'} {check['name']}: {check['detail']}" for check in checks]
+    show(options, {"aegis": __version__, "ok": healthy, "checks": checks}, [f"aegis {__version__}", *lines])
+    return 0 if healthy else 1
+
+
+def _libraries() -> str:
+    names = ("torch", "numpy", "numba", "onnxruntime", "insightface", "gsplat")
+    return ", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in names)])
+
+
+def _try_device(name: str) -> str:
+    from aegis.render.devices import choose_device, trial_render
+
+    device = choose_device(name)
+    trial_render(device.new_renderer(), device.torch_device)
+    return device.description
+
+
+def _try_model(store: ModelStore, name: str, role: str) -> str:
+    import torch
+
+    from aegis.faces.detectors import load_detector
+    from aegis.faces.differentiable import DifferentiableRecognizer
+    from aegis.faces.recognizers import load_recognizer
+
+    spec = store.detector_spec(name) if role == "detects" else store.recognizer_spec(name)
+    if not store.is_own(spec) and not store.location(spec).is_file():
+        raise InputError("not downloaded yet. Run `aegis models fetch`, or name a model folder with --models.")
+    if role == "detects":
+        load_detector(store, name)
+    else:
+        recognizer = load_recognizer(store, name)
+        if role == "optimised on":
+            DifferentiableRecognizer(recognizer, torch.device("cpu"))
+    return f"runs ({role})"
+
+
+def _try_flame(options: Namespace) -> str:
+    from aegis.formats.flame_pickle import read_flame_model
+
+    return f"{len(read_flame_model(options.flame).template):,} vertices"

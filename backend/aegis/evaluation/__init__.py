@@ -1,0 +1,1 @@
+"""Judging a mask: the whole recognition pipeline on new views, and fidelity."""

@@ -1,0 +1,47 @@
+"""One view through the whole pipeline, as an attacker runs it: 8-bit image, detect, align, embed, compare."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from aegis.common import Array
+from aegis.evaluation.fidelity import Fidelity, measure_fidelity
+from aegis.faces.detectors import Detector, Face
+from aegis.faces.recognizers import Recognizer
+from aegis.masking.reference import Portrait, embed_portraits
+
+_SAME_FACE_OVERLAP = 0.3
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """Each recognizer's similarity to the owner in one view. It is missing where no face was found."""
+
+    before: Mapping[str, float]
+    after: Mapping[str, float]
+    face_lost: bool  # found in the original, and not in the masked picture
+    fidelity: Fidelity | None
+
+
+class Judge:
+    def __init__(self, detector: Detector, recognizers: Sequence[Recognizer], owner: Sequence[Portrait]) -> None:
+        self.recognizers = recognizers
+        self._detector = detector
+        self._references = {each.name: embed_portraits(each, owner) for each in recognizers}  # (R, D) each
+
+    def compare(self, original: Array, masked: Array) -> Sighting:  # (H, W, 3) uint8 twice
+        faces_before, faces_after = self._detector.detect(original), self._detector.detect(masked)
+        before, after = self._similarities(original, faces_before[:1]), self._similarities(masked, faces_after)
+        if not faces_before:
+            return Sighting(before, after, face_lost=False, fidelity=None)
+        face = faces_before[0]
+        lost = not any(face.overlap(other) > _SAME_FACE_OVERLAP for other in faces_after)
+        return Sighting(before, after, lost, measure_fidelity(original, masked, face.box))
+
+    def _similarities(self, image: Array, faces: Sequence[Face]) -> dict[str, float]:
+        """The highest over all faces and references: an attacker needs only one pair to match."""
+        if not faces:
+            return {}
+        return {
+            each.name: float((each.embed(image, faces) @ self._references[each.name].T).max())
+            for each in self.recognizers
+        }

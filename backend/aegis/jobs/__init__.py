@@ -1,0 +1,1 @@
+"""What the command line and the add-on's worker both call."""

@@ -1,0 +1,57 @@
+"""What a user may choose, checked before any work starts."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+
+from aegis.avatar.regions import REGION_NAMES
+from aegis.errors import InputError
+from aegis.masking.presets import METHODS, PGD_EPSILON, PGD_STEPS, PRESETS
+
+DEVICES = ("auto", "cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class CheckSettings:
+    models: Path | None = None
+    recognizers: tuple[str, ...] = ()  # optimised on; by default, those of the model list
+    held_out: tuple[str, ...] = ()  # besides those of the model list
+    references: tuple[Path, ...] = ()
+    seed: int = 0
+    offline: bool = False
+
+    def __post_init__(self) -> None:
+        if self.seed < 0:
+            raise InputError(f"The seed must be 0 or more, not {self.seed}.")
+        if both := set(self.recognizers) & set(self.held_out):
+            raise InputError(f"{min(both)} cannot be both optimised on and held out.")
+
+
+@dataclass(frozen=True)
+class MaskSettings:
+    method: str = "perceptual"
+    preset: str = "balanced"
+    epsilon: float | None = None
+    steps: int | None = None
+    regions: tuple[str, ...] = ()
+    device: str = "auto"
+
+    def __post_init__(self) -> None:
+        choices = [("method", self.method, METHODS), ("preset", self.preset, PRESETS), ("device", self.device, DEVICES)]
+        for kind, name, known in choices + [("region", region, REGION_NAMES) for region in self.regions]:
+            if name not in known:
+                raise InputError(f"There is no {kind} {name!r}. Choose from: {', '.join(known)}.")
+        if self.epsilon is not None and not 0 <= self.epsilon < math.inf:
+            raise InputError(f"Epsilon must be 0 or more, not {self.epsilon}. 0.1 allows 7 of 255 colour levels.")
+        if self.steps is not None and self.steps < 1:
+            raise InputError(f"Masking needs at least 1 step, not {self.steps}.")
+
+    @property
+    def chosen_epsilon(self) -> float:
+        if self.epsilon is not None:
+            return self.epsilon
+        return PGD_EPSILON if self.method == "pgd" else PRESETS[self.preset].epsilon
+
+    @property
+    def chosen_steps(self) -> int:
+        return self.steps or (PGD_STEPS if self.method == "pgd" else PRESETS[self.preset].steps)

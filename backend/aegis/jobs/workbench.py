@@ -1,0 +1,114 @@
+"""One avatar with its models loaded and its face found, ready to be masked and verified."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from aegis.avatar.avatar import Avatar
+from aegis.avatar.gaussians import Gaussians
+from aegis.common import Array, Progress, no_progress
+from aegis.errors import InputError
+from aegis.evaluation.judging import Judge
+from aegis.evaluation.verdict import Verification
+from aegis.evaluation.verification import check_same_avatar, standard_check
+from aegis.faces.detectors import load_detector
+from aegis.faces.recognizers import load_recognizer
+from aegis.faces.store import ModelStore
+from aegis.jobs.settings import CheckSettings, MaskSettings
+from aegis.masking.framing import find_head
+from aegis.masking.presets import PRESETS
+from aegis.masking.reference import photo_portrait, view_portrait
+from aegis.masking.selection import select_regions
+from aegis.masking.views import Subject
+
+log = logging.getLogger(__name__)
+
+
+class Workbench:
+    def __init__(
+        self,
+        original: Avatar,
+        settings: CheckSettings,
+        progress: Progress = no_progress,
+        extra_poses: Sequence[Gaussians] = (),
+    ) -> None:
+        self._seed, self._progress = settings.seed, progress
+        self._load_models(settings)
+        self._photos = [photo_portrait(path, self._detector) for path in settings.references]
+        progress("Finding the face", 0, 1)
+        self.subject = Subject(original, find_head(original.gaussians, self._detector), extra_poses)
+        frontal = view_portrait(self.subject.frontal(), self._detector)
+        if frontal is None:
+            raise InputError("The detector does not find this avatar's face from the front, so it cannot be judged.")
+        self._frontal = frontal
+        progress("Finding the face", 1, 1)
+        self.judge = Judge(self._detector, self._optimised + self._held_out, self._photos or [frontal])
+
+    def _load_models(self, settings: CheckSettings) -> None:
+        self._progress("Loading models", 0, 1)
+        store = ModelStore(settings.models, settings.offline, self._progress)
+        optimised = [name for name in settings.recognizers or store.models.optimize if name not in settings.held_out]
+        held_out = [name for name in (*store.models.held_out, *settings.held_out) if name not in optimised]
+        for name in optimised + held_out:
+            store.recognizer_spec(name)  # a misspelt name is reported before any download
+        self._detector = load_detector(store, str(store.models.detector))
+        self._optimised = [load_recognizer(store, name) for name in dict.fromkeys(optimised)]
+        self._held_out = [load_recognizer(store, name) for name in dict.fromkeys(held_out)]
+        for judge in self._held_out:
+            if twin := next((each for each in self._optimised if each.sha256 == judge.sha256), None):
+                raise InputError(f"{judge.name} cannot be held out: it is the same file as {twin.name}.")
+        self._progress("Loading models", 1, 1)
+
+    @property
+    def held_out_names(self) -> list[str]:
+        return [each.name for each in self._held_out]
+
+    def mask(self, settings: MaskSettings, flame_masks: Path | None = None, allowed: Array | None = None) -> Array:
+        """The masked colours (N, 3) as the file stores them. Only Gaussians in `allowed` (N,) and the regions change."""
+        # These import torch, which verifying does not need.
+        from aegis.masking.perceptual import perceptual
+        from aegis.masking.pgd import pgd
+        from aegis.masking.problem import Problem
+        from aegis.render.devices import choose_device
+
+        if not self._optimised:
+            raise InputError("Every recognizer is held out, so there is none to mask against.")
+        selected = select_regions(self.subject, settings.regions, flame_masks)
+        selected = selected if allowed is None else selected & allowed
+        if not selected.any():
+            raise InputError("The chosen regions and painted area hold no Gaussians, so there is nothing to mask.")
+        device = choose_device(settings.device)
+        log.info(f"Masking {selected.sum():,} Gaussians on: {device.description}.")
+        problem = Problem(
+            subject=self.subject,
+            detector=self._detector,
+            recognizers=self._optimised,
+            frontal=self._frontal,
+            photos=self._photos,
+            allowed=selected,
+            epsilon=settings.chosen_epsilon,
+            steps=settings.chosen_steps,
+            seed=self._seed,
+            device=device,
+            progress=self._progress,
+        )
+        change = pgd(problem) if settings.method == "pgd" else perceptual(problem, PRESETS[settings.preset])
+        # Epsilon in float32 may be a hair above the one asked for.
+        change = change.astype(float).clip(-problem.epsilon, problem.epsilon)
+        return self.subject.avatar.coding.shift(self.subject.avatar.colours, change)
+
+    def verify(self, masked: Avatar) -> Verification:
+        original = self.subject.avatar
+        check_same_avatar(original, masked)
+        # It is the masked file that gets published, so its rig gives the poses.
+        subject = replace(self.subject, avatar=replace(original, rigging=masked.rigging or original.rigging))
+        return standard_check(
+            subject,
+            masked.gaussians.dc,
+            self.judge,
+            held_out=self.held_out_names,
+            reference="the reference photos" if self._photos else "its unmasked frontal render",
+            seed=self._seed,
+            progress=self._progress,
+        )

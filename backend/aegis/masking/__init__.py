@@ -1,0 +1,1 @@
+"""Finding the head, sampling views of it, and the optimisers."""

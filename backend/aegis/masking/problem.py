@@ -1,0 +1,67 @@
+"""What every optimiser is given."""
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import torch
+from torch import Tensor
+
+from aegis.common import Array, Progress
+from aegis.errors import InputError
+from aegis.faces.detectors import Detector
+from aegis.faces.recognizers import Recognizer
+from aegis.masking.reference import Portrait, view_portrait
+from aegis.masking.views import Subject, View
+from aegis.render.crops import CropRenderer
+from aegis.render.devices import Device
+from aegis.render.warp import Warp
+
+
+@dataclass(frozen=True)
+class Problem:
+    subject: Subject
+    detector: Detector
+    recognizers: Sequence[Recognizer]
+    frontal: Portrait
+    photos: Sequence[Portrait]
+    allowed: Array  # (N,) bool, the Gaussians that may change
+    epsilon: float
+    steps: int
+    seed: int
+    device: Device
+    progress: Progress
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.tensor(array, dtype=torch.float32, device=self.device.torch_device)
+
+    def bounds(self, low: float, high: float) -> tuple[Tensor, Tensor]:
+        """The least and greatest change (N, 3) that keep epsilon, the file's range and DC values in low..high."""
+        avatar = self.subject.avatar
+        file_low, file_high = avatar.coding.dc_range()
+        dc, allowed = self.tensor(avatar.gaussians.dc), self.tensor(self.allowed[:, None])
+        return (
+            allowed * (max(low, file_low) - dc).clamp(-self.epsilon, 0),
+            allowed * (min(high, file_high) - dc).clamp(0, self.epsilon),
+        )
+
+    def fill_pool(
+        self,
+        renderer: CropRenderer,
+        views: Iterator[View],
+        size: int,
+        warps: Callable[[Portrait], Mapping[Hashable, Warp]],
+        stage: str = "Preparing views",
+    ) -> list[Portrait]:
+        """Adds `size` views in which the unmasked face is detected, or as many as there are in three times as many."""
+        portraits = []
+        for view in islice(views, 3 * size):
+            if portrait := view_portrait(view, self.detector):
+                renderer.add_view(view.gaussians, view.camera, warps(portrait))
+                portraits.append(portrait)
+                self.progress(stage, len(portraits), size)
+            if len(portraits) == size:
+                break
+        if not portraits:
+            raise InputError("The detector finds this avatar's face only from straight ahead, so it cannot be masked.")
+        return portraits

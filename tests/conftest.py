@@ -1,0 +1,42 @@
+"""Fixtures for all tests. The add-on's also run where the backend is not installed, so this imports none of it."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tools.model_copies import fetch_model_copies
+
+os.environ.setdefault("AEGIS_PYTHON", sys.executable)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_settings(tmp_path_factory):
+    """Keeps the developer's models, FLAME files and download cache out of the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("AEGIS_MODELS", "AEGIS_FLAME", "AEGIS_FLAME_MASKS"):
+            patch.delenv(name, raising=False)
+        patch.setenv("AEGIS_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not (folder / "avatars").is_dir():
+        pytest.skip("needs the real avatars and models in ../shared")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def test_models():
+    return fetch_model_copies()
+
+
+@pytest.fixture(scope="session")
+def sample_ply(tmp_path_factory):
+    path = tmp_path_factory.mktemp("sample") / "sample.ply"
+    subprocess.run([os.environ["AEGIS_PYTHON"], "-m", "aegis", "sample", "-o", path], check=True)
+    return path
