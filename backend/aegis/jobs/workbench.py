@@ -65,7 +65,7 @@ class Workbench:
         return [each.name for each in self._held_out]
 
     def mask(self, settings: MaskSettings, flame_masks: Path | None = None, allowed: Array | None = None) -> Array:
-        """The masked colours (N, 3) as the file stores them. Only Gaussians in `allowed` (N,) and the regions change."""
+        """The masked colours (N, 3) as the file stores them. Only Gaussians in the regions and `allowed` change."""
         # These import torch, which verifying does not need.
         from aegis.masking.perceptual import perceptual
         from aegis.masking.pgd import pgd
