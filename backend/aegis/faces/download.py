@@ -1,9 +1,11 @@
 """Downloads a model from its maker. A file reaches its final name only once its hash is right."""
 
 import logging
+import math
 import os
 import tempfile
 import zipfile
+import zlib
 from pathlib import Path
 
 import pooch
@@ -33,11 +35,13 @@ class _ProgressBar:
         self.total = self._done = 0
 
     def update(self, count: int) -> None:
-        self._done = min(self._done + count, self.total)
-        self._progress(self._stage, self._done // 1024, self.total // 1024)
+        self._done += count
+        # A server need not state the size, and then the total is 0.
+        done = min(self._done, self.total) if self.total else self._done
+        self._progress(self._stage, math.ceil(done / 1024), math.ceil(max(self.total, done) / 1024))
 
     def reset(self) -> None:
-        self._done = 0
+        """pooch fills the bar again at the end, and it is full already."""
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -58,12 +62,12 @@ def download(name: str, spec: ModelFile, target: Path, progress: Progress) -> No
                 with zipfile.ZipFile(file) as archive:
                     members = {Path(member).name: member for member in archive.namelist()}
                     file = Path(archive.extract(members[spec.file], scratch))
-            if (found := pooch.file_hash(str(file))) != expected:
+            if (found := pooch.file_hash(str(file))) != expected.lower():
                 raise AegisError(
                     f"The download of {name} has the SHA-256 {found}, not {expected}, and was discarded. {USE_A_FOLDER}"
                 )
             file.replace(target)
-    except (OSError, KeyError, zipfile.BadZipFile) as error:
+    except (OSError, KeyError, zipfile.BadZipFile, zlib.error) as error:
         raise AegisError(f"Cannot download {name} from {url}: {_cause(error)}. {USE_A_FOLDER}") from error
 
 

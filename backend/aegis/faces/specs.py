@@ -66,6 +66,12 @@ class ModelList(_Table):
     recognizers: dict[str, RecognizerSpec] = {}
     attributes: dict[str, AttributeSpec] = {}
 
+    @model_validator(mode="after")
+    def _check_held_out(self) -> Self:
+        if both := sorted(set(self.optimize) & set(self.held_out)):
+            raise ValueError(f"{both[0]} is in both optimize and held_out")
+        return self
+
     def files(self) -> list[tuple[str, str, ModelFile]]:
         """Every model's role, name and file."""
         return [
@@ -81,5 +87,8 @@ def read_model_list(path: Path) -> ModelList:
     try:
         return ModelList.model_validate(document)
     except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors())
+        problems = "; ".join(
+            f"{'.'.join(map(str, problem['loc'])) or 'top level'}: {problem['msg'].removeprefix('Value error, ')}"
+            for problem in error.errors()
+        )
         raise InputError(f"{path} needs correcting. {problems}.") from error

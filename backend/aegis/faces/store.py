@@ -34,15 +34,21 @@ class ModelStore:
         self._folder, self._offline, self._progress = folder, offline, progress
         self._own_files = [spec for _, _, spec in own.files()]
         # A folder that names no defaults means its own models, not downloads.
-        own_optimize = own.optimize or tuple(name for name in own.recognizers if name not in own.held_out)
+        own_optimize, default_optimize = (
+            tuple(name for name in names if name not in own.held_out) for names in (own.recognizers, catalogue.optimize)
+        )
         self.models = ModelList(
             detector=own.detector or next(iter(own.detectors), catalogue.detector),
-            optimize=own_optimize or catalogue.optimize,
+            optimize=own.optimize or own_optimize or default_optimize,
             held_out=own.held_out,
             detectors=catalogue.detectors | own.detectors,
             recognizers=catalogue.recognizers | own.recognizers,
             attributes=catalogue.attributes | own.attributes,
         )
+        # A misspelt default is reported now, not after a mask has been computed.
+        _named(self.models.detectors, str(self.models.detector), "detector")
+        for name in (*self.models.optimize, *self.models.held_out):
+            _named(self.models.recognizers, name, "recognizer")
 
     def detector_spec(self, name: str) -> DetectorSpec:
         return _named(self.models.detectors, name, "detector")

@@ -17,17 +17,20 @@ def parsing(name: object, expected: str) -> Iterator[None]:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {name} as {expected}: {error.strerror or error}.") from error
+    except KeyError as error:
+        raise InputError(f"{name} is damaged or is not {expected} (it has no {error}).") from error
     except Exception as error:
         raise InputError(f"{name} is damaged or is not {expected} ({error}).") from error
 
 
 def check_output(output: Path, inputs: Iterable[Path]) -> None:
     """Refuses an output file that would replace an input, or that cannot be a file."""
-    if output.is_dir():
+    target = output.resolve()  # "new/../input.ply" does not exist until its folder is made
+    if target.is_dir():
         raise InputError(f"The output {output} is a folder. Name a file.")
-    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+    if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
         raise InputError(f"The output {output} is an input, and inputs are never overwritten. Choose another name.")
-    existing = next(parent for parent in output.absolute().parents if parent.exists())
+    existing = next(parent for parent in target.parents if parent.exists())
     if not existing.is_dir():
         raise InputError(f"Cannot write {output}: {existing} is not a folder.")
 

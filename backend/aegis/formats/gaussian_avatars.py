@@ -71,8 +71,10 @@ class GaussianAvatarsFile(AvatarFile):
     def check_output(self, output: Path) -> None:
         if output.suffix.lower() == ".zip":
             raise InputError("A GaussianAvatars avatar is written as a folder. Name one, or the PLY inside it.")
+        parameters = self.targets(output)[1].resolve()
+        if parameters == self._parameters_path.resolve():
+            raise InputError(f"{output} is in the avatar's own folder, which is never overwritten. Choose another.")
         super().check_output(output)
-        parameters = self.targets(output)[1]
         if output.suffix.lower() == ".ply" and parameters.exists() and parameters.read_bytes() != self._parameters:
             raise InputError(f"{parameters} belongs to another avatar and would be replaced. Choose another folder.")
 

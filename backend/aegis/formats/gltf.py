@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pygltflib
-from scipy.interpolate import CubicHermiteSpline, make_interp_spline
+from scipy.interpolate import BPoly, make_interp_spline
 from scipy.spatial.transform import Rotation, Slerp
 
 from aegis.common import Array
@@ -69,7 +69,9 @@ class Glb(pygltflib.GLTF2):
         times = np.clip(times, keys[0], keys[-1])
         interpolation = sampler.get("interpolation", pygltflib.ANIM_LINEAR)
         if interpolation == pygltflib.ANIM_CUBICSPLINE:
-            return CubicHermiteSpline(keys, values[1::3], values[2::3])(times)
+            # Each key has a tangent in, a value and a tangent out, which give each span's Bézier points.
+            starts, ends, thirds = values[1:-3:3], values[4::3], np.diff(keys)[:, None] / 3
+            return BPoly([starts, starts + thirds * values[2:-3:3], ends - thirds * values[3::3], ends], keys)(times)
         if interpolation == pygltflib.ANIM_STEP or len(keys) == 1:
             return values[np.searchsorted(keys, times, side="right") - 1]
         if is_rotation:

@@ -5,7 +5,7 @@ import io
 import logging
 import tempfile
 import zipfile
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath  # for members' names, which some tools write with backslashes
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class LamFile(AvatarFile):
                 raise InputError(f"{path} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB, the limit for an avatar.")
             self._members = {member: archive.read(member) for member in archive.infolist()}
             self._comment = archive.comment
-        splats = [member for member in self._members if PurePosixPath(member.filename).name == "offset.ply"]
+        splats = [member for member in self._members if PureWindowsPath(member.filename).name == "offset.ply"]
         if not splats:
             raise InputError(f"{path} is not a LAM avatar: it holds no offset.ply. Unzip other kinds of avatar first.")
         if len(splats) > 1:
@@ -51,8 +51,10 @@ class LamFile(AvatarFile):
             self._table = SplatTable(file, f"offset.ply in {path}")
 
     def _sibling(self, name: str) -> bytes | None:
-        wanted = PurePosixPath(self._splats.filename).with_name(name)
-        return next((data for member, data in self._members.items() if PurePosixPath(member.filename) == wanted), None)
+        wanted = PureWindowsPath(self._splats.filename).with_name(name)
+        return next(
+            (data for member, data in self._members.items() if PureWindowsPath(member.filename) == wanted), None
+        )
 
     def read(self, flame: FlameFiles) -> Avatar:
         skin_glb = self._sibling("skin.glb")
@@ -85,10 +87,10 @@ class LamFile(AvatarFile):
         with zipfile.ZipFile(buffer, "w") as archive:
             archive.comment = self._comment
             for member, data in self._members.items():
-                name = PurePosixPath(member.filename)
+                name = PureWindowsPath(member.filename)
                 if member is self._splats:
                     data = self._table.recoloured(colours)
                 elif name.suffix.lower() in _MAY_SHOW_THE_FACE and not name.name.startswith("._"):
-                    log.warning(f"{name} is kept in the zip unmasked. If it shows the face, remove it before sharing.")
+                    log.warning(f"{member.filename} is kept in the zip unmasked. If it shows the face, remove it.")
                 archive.writestr(copy.copy(member), data)
         return [buffer.getvalue()]

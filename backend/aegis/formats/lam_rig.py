@@ -1,6 +1,7 @@
 """The rig and clips of a LAM avatar: skin.glb, animation.glb and bsData.json."""
 
 import json
+import logging
 from functools import reduce
 from typing import Any
 
@@ -10,6 +11,8 @@ from scipy.spatial.transform import Rotation
 from aegis.avatar.rig import Clip, Rig
 from aegis.common import Array
 from aegis.formats.gltf import Glb, node_matrices
+
+log = logging.getLogger(__name__)
 
 _SKELETAL_FPS = 24.0
 _FACE_FPS = 30.0
@@ -22,7 +25,9 @@ class LamSkin:
     def __init__(self, skin_glb: bytes) -> None:
         glb = Glb.load_from_bytes(skin_glb)
         self._nodes = glb.document["nodes"]
-        node = next(node for node in self._nodes if "mesh" in node and "skin" in node)
+        node = next((node for node in self._nodes if "mesh" in node and "skin" in node), None)
+        if node is None:
+            raise ValueError("it has no skinned mesh")
         mesh, skin = glb.document["meshes"][node["mesh"]], glb.document["skins"][node["skin"]]
         (primitive,) = mesh["primitives"]
         vertices = glb.accessor(primitive["attributes"]["POSITION"])  # (V, 3)
@@ -64,15 +69,25 @@ class LamSkin:
     def face_clip(self, bs_data: bytes) -> Clip:
         """The ARKit weights of bsData.json. A name that the mesh has no shape for is left out."""
         document = json.loads(bs_data)
-        recorded = np.array([frame["weights"] for frame in document["frames"]], dtype=np.float64)  # (T, names)
+        names, frames = document["names"], [frame["weights"] for frame in document["frames"]]
+        if not frames:
+            raise ValueError("it has no frames")
+        for number, frame in enumerate(frames):
+            if len(frame) != len(names):
+                raise ValueError(f"frame {number} has {len(frame)} weights for {len(names)} names")
+        recorded = np.array(frames, dtype=np.float64)  # (T, names)
         if not np.isfinite(recorded).all():
             raise ValueError("a weight is not a finite number")
         weights = np.zeros((len(recorded), len(self.rig.shapes)))
-        for name, column in zip(document["names"], recorded.T, strict=True):
-            if name in self.rig.shape_names:
-                weights[:, self.rig.shape_names.index(name)] = column
+        # Capture apps differ in case: jawOpen, JawOpen.
+        columns = {name.casefold(): column for name, column in zip(names, recorded.T)}
+        driven = {shape: name for shape, name in enumerate(map(str.casefold, self.rig.shape_names)) if name in columns}
+        if not driven:
+            log.warning("bsData.json names none of the avatar's shapes, so its clip does not move the face.")
+        for shape, name in driven.items():
+            weights[:, shape] = columns[name]
         fps = float(document.get("metadata", {}).get("fps", _FACE_FPS))
-        if not fps > 0:
+        if not 0 < fps < np.inf:
             raise ValueError(f"its frame rate is {fps}")
         still = np.zeros((len(weights), *self.rig.joints.shape))
         return Clip("face", fps, weights, still, still)

@@ -14,10 +14,11 @@ _SUPPORTED = "Use a 3DGS .ply, a LAM .zip or a GaussianAvatars folder."
 def open_avatar(path: Path) -> AvatarFile:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
-    if path.is_dir() or path.name == PARAMETERS_NAME:
-        path = _splats_in(path if path.is_dir() else path.parent)
-    if path.name == "offset.ply" and path.with_name("skin.glb").exists():
-        raise InputError(f"{path.parent} is an unzipped LAM avatar. Open its zip instead.")
+    folder = path if path.is_dir() else path.parent
+    if path in (folder, folder / "offset.ply") and (folder / "offset.ply").exists() and (folder / "skin.glb").exists():
+        raise InputError(f"{folder} is an unzipped LAM avatar. Open its zip instead.")
+    if path in (folder, folder / PARAMETERS_NAME):
+        path = _splats_in(folder)
     if path.suffix.lower() == ".zip":
         return LamFile(path)
     if path.suffix.lower() != ".ply":

@@ -98,6 +98,8 @@ class SplatTable:
         )
 
     def recoloured(self, colours: Array) -> bytes:
+        if colours.shape != (len(self), 3) or not np.isfinite(colours).all():
+            raise InputError(f"{self.name} needs one finite colour for each of its {len(self)} Gaussians.")
         rows = self._rows.copy()
         for column, values in zip(_COLOUR, colours.T):
             # Untouched colours keep their bytes, also where the file has doubles.

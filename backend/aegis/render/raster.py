@@ -20,16 +20,13 @@ _BAND_ROWS = 16
 
 
 def project(gaussians: Gaussians, camera: Camera) -> Array:  # (N, 8), in the columns that `kernels` names
-    arrays = (gaussians.means, gaussians.quats, gaussians.scales, gaussians.opacities)
-    matrices = (camera.world_to_camera, camera.intrinsics)
     # One memory layout, so that one compiled kernel serves all callers.
-    return kernels.project(
-        *(np.ascontiguousarray(array, np.float32) for array in arrays),
-        *(np.ascontiguousarray(matrix, np.float64) for matrix in matrices),
-        camera.width,
-        camera.height,
-        float(camera.near),
+    means, quats, scales, opacities = (
+        np.ascontiguousarray(array, np.float32)
+        for array in (gaussians.means, gaussians.quats, gaussians.scales, gaussians.opacities)
     )
+    view, lens = (np.ascontiguousarray(matrix, np.float64) for matrix in (camera.world_to_camera, camera.intrinsics))
+    return kernels.project(means, quats, scales, opacities, view, lens, camera.width, camera.height, float(camera.near))
 
 
 class Raster:

@@ -1,0 +1,81 @@
+import errno
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from aegis.errors import AegisError, InputError
+from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.files import write_atomically
+from aegis.formats.opening import open_avatar
+from aegis.formats.ply import encode_ply
+from synthetic import random_gaussians
+
+
+@pytest.fixture
+def source(tmp_path):
+    (tmp_path / "in.ply").write_bytes(encode_ply(random_gaussians(5)))
+    return tmp_path / "in.ply"
+
+
+def write(source, output):
+    file = open_avatar(source)
+    file.write(file.read(FlameFiles()).colours + 1, output)
+
+
+@pytest.mark.parametrize("name", ["in.ply", "symbolic.ply", "hard.ply", "folder/../in.ply", "new/../in.ply"])
+def test_an_input_is_never_overwritten_under_any_name(source, tmp_path, name):
+    before = source.read_bytes()
+    (tmp_path / "symbolic.ply").symlink_to(source)
+    (tmp_path / "hard.ply").hardlink_to(source)
+    (tmp_path / "folder").mkdir()
+    with pytest.raises(InputError, match="never overwritten"):
+        write(source, tmp_path / name)
+    assert source.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("out.zip", r"end in \.ply"), ("folder.ply", "is a folder"), ("in.ply/a.ply", "not a folder")]
+)
+def test_an_impossible_output_is_refused(source, tmp_path, name, message):
+    (tmp_path / "folder.ply").mkdir()
+    with pytest.raises(InputError, match=message):
+        write(source, tmp_path / name)
+
+
+def test_missing_folders_are_made_and_no_draft_is_left(source, tmp_path):
+    write(source, tmp_path / "a" / "b" / "OUT.PLY")
+    assert [path.name for path in (tmp_path / "a" / "b").iterdir()] == ["OUT.PLY"]
+
+
+def test_a_full_disk_leaves_every_old_file_whole(tmp_path, monkeypatch):
+    paths, write_bytes = [tmp_path / "first", tmp_path / "second"], Path.write_bytes
+    for path in paths:
+        path.write_bytes(b"old")
+
+    def fill_up(path, contents):
+        write_bytes(path, contents[:4])
+        if len(contents) > 4:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    with pytest.raises(AegisError, match="second: No space left"):
+        write_atomically(dict(zip(paths, [b"new", b"new and longer"])))
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == dict.fromkeys(paths, b"old")
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("absent.ply", "does not exist"), ("a.splat", "not an avatar file"), ("a.zip", "not a zip"), ("", "holds no")],
+)
+def test_what_is_no_avatar_gets_a_message(tmp_path, name, message):
+    for file in ("a.splat", "a.zip"):
+        (tmp_path / file).write_text("text")
+    with pytest.raises(InputError, match=message):
+        open_avatar(tmp_path / name)
+
+
+def test_reading_and_rendering_do_not_import_torch():
+    script = "import sys, aegis.formats.opening, aegis.render.raster, aegis.faces.recognizers; print(*sys.modules)"
+    assert "torch" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()

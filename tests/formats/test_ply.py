@@ -1,0 +1,163 @@
+from dataclasses import astuple
+
+import numpy as np
+import pytest
+from numpy.lib.recfunctions import append_fields, drop_fields, repack_fields
+from numpy.testing import assert_allclose, assert_array_equal
+from plyfile import PlyData, PlyElement
+
+from aegis.errors import InputError
+from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.opening import open_avatar
+from aegis.formats.ply import encode_ply
+from synthetic import random_gaussians
+
+COLOUR = ["f_dc_0", "f_dc_1", "f_dc_2"]
+
+
+def read(path):
+    return open_avatar(path).read(FlameFiles())
+
+
+def write_rows(path, rows, *more, **options):
+    PlyData([PlyElement.describe(rows, "vertex"), *more], **options).write(path)
+    return path
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "cloud é.ply"
+    path.write_bytes(encode_ply(random_gaussians(20, degree=1)))
+    return path
+
+
+@pytest.fixture
+def rows(path):
+    return PlyData.read(path, mmap=False)["vertex"].data
+
+
+@pytest.mark.parametrize("degree", range(4))
+def test_every_degree_survives_a_round_trip(path, degree):
+    gaussians = random_gaussians(50, degree)
+    path.write_bytes(encode_ply(gaussians))
+    found = read(path).gaussians
+    assert found.sh_degree == degree
+    for actual, expected in zip(astuple(found), astuple(gaussians)):
+        assert actual.dtype == np.float32
+        assert_allclose(actual, expected, rtol=1e-6)
+
+
+def test_columns_mean_what_3dgs_means(path, rows):
+    rows[0] = (1, 2, 3, 0, 0, 0, 0.1, 0.2, 0.3, *range(9), np.log(3), 0, np.log(2), -np.inf, 0, 0, 3, 4)
+    gaussians = read(write_rows(path, rows)).gaussians
+    assert_allclose(gaussians.means[0], [1, 2, 3])
+    assert_allclose(gaussians.dc[0], [0.1, 0.2, 0.3])
+    assert_array_equal(gaussians.sh_rest[0], [[0, 3, 6], [1, 4, 7], [2, 5, 8]])
+    assert_allclose(gaussians.opacities[0], 0.75)
+    assert_allclose(gaussians.scales[0], [1, 2, 0])
+    assert_allclose(gaussians.quats[0], [0, 0, 0.6, 0.8])
+
+
+def test_infinite_logits_and_zero_rotations_are_usable(path, rows):
+    rows["opacity"][:2] = np.inf, -np.inf
+    for axis in range(4):
+        rows[f"rot_{axis}"][0] = 0
+    gaussians = read(write_rows(path, rows)).gaussians
+    assert_array_equal(gaussians.opacities[:2], [1, 0])
+    assert_array_equal(gaussians.quats[0], [1, 0, 0, 0])
+
+
+@pytest.mark.parametrize("degree", range(4))
+def test_only_colour_bytes_change(path, tmp_path, degree):
+    path.write_bytes(before := encode_ply(random_gaussians(50, degree)))
+    colours = read(path).colours + np.float32(0.25)
+    open_avatar(path).write(colours, tmp_path / "out.ply")
+
+    header, body = before.split(b"end_header\n")
+    table = np.frombuffer(body, "<f4").reshape(50, -1).copy()
+    table[:, 6:9] = colours
+    assert (tmp_path / "out.ply").read_bytes() == header + b"end_header\n" + table.tobytes()
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("options", [{}, {"byte_order": ">"}, {"text": True}], ids=["little", "big", "ascii"])
+def test_an_unusual_file_keeps_everything_else(path, rows, tmp_path, options):
+    expected = read(path).gaussians
+    rows = append_fields(rows, "segment", np.arange(len(rows), dtype="u1"), usemask=False)
+    rows = repack_fields(rows[list(rows.dtype.names[::-1])])
+    camera = PlyElement.describe(np.array([(35.0,)], [("focal", "f8")]), "camera")
+    nothing = PlyElement.describe(np.zeros(0, [("unused", "f4")]), "empty")
+    file = open_avatar(write_rows(path, rows, camera, nothing, comments=["made by a studio"], **options))
+    avatar = file.read(FlameFiles())
+    assert_array_equal(avatar.gaussians.sh_rest, expected.sh_rest)
+
+    file.write(-avatar.colours, tmp_path / "out.ply")
+    written = PlyData.read(tmp_path / "out.ply")
+    assert written.header == PlyData.read(path).header
+    assert written["camera"]["focal"] == [35]
+    for column in rows.dtype.names:
+        assert_array_equal(written["vertex"][column], -rows[column] if column in COLOUR else rows[column])
+
+
+def test_untouched_doubles_keep_their_bytes(path, rows, tmp_path):
+    doubles = rows.astype([(column, "f8") for column in rows.dtype.names])
+    doubles["f_dc_0"] += 1e-12
+    colours = read(write_rows(path, doubles)).colours
+    colours[0, 0] = 2
+    open_avatar(path).write(colours, tmp_path / "out.ply")
+    assert_array_equal(PlyData.read(tmp_path / "out.ply")["vertex"]["f_dc_0"], [2, *doubles["f_dc_0"][1:]])
+
+
+def test_a_file_can_be_written_twice_and_after_its_source_is_gone(path, tmp_path):
+    before, file = path.read_bytes(), open_avatar(path)
+    path.write_bytes(b"")
+    colours = file.read(FlameFiles()).colours
+    file.write(colours + 1, tmp_path / "out.ply")
+    file.write(colours, tmp_path / "out.ply")
+    assert (tmp_path / "out.ply").read_bytes() == before
+
+
+@pytest.mark.parametrize("colours", [np.zeros((19, 3)), np.zeros((20, 2)), np.full((20, 3), np.nan)])
+def test_unusable_colours_are_not_written(path, tmp_path, colours):
+    with pytest.raises(InputError, match="20 Gaussians"):
+        open_avatar(path).write(colours, tmp_path / "out.ply")
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: rows[:0], "holds no Gaussians"),
+        (lambda rows: repack_fields(rows[["x", "y", "z"]]), "plain point cloud"),
+        (lambda rows: drop_fields(rows, "opacity"), "lacks the Gaussian properties opacity"),
+        (lambda rows: drop_fields(rows, "f_rest_8"), "8 f_rest properties"),
+        (lambda rows: rows.astype([(column, "i4") for column in rows.dtype.names]), "integers"),
+        (lambda rows: np.zeros(3, [("packed_position", "u4")]), "compressed PLY"),
+    ],
+)
+def test_another_kind_of_ply_is_named(path, rows, change, message):
+    with pytest.raises(InputError, match=message):
+        read(write_rows(path, change(rows)))
+
+
+@pytest.mark.parametrize(
+    ("column", "value"), [("y", np.inf), ("f_dc_1", np.nan), ("opacity", np.nan), ("scale_2", 500), ("rot_0", np.nan)]
+)
+def test_a_bad_number_is_located(path, rows, column, value):
+    rows[column][7] = value
+    with pytest.raises(InputError, match=f"{column} of row 7"):
+        read(write_rows(path, rows))
+
+
+@pytest.mark.parametrize("kept", [0, 30, -10])
+def test_a_truncated_file_is_refused(path, kept):
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(InputError, match="damaged or is not a PLY"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    "name", ["avatars/james.ply", "formats/decoded/james_v3.spz.ply", "formats/decoded/wave_0002.sog.ply"]
+)
+def test_other_tools_files_come_back_byte_for_byte(shared, name):
+    assert open_avatar(shared / name).recoloured(read(shared / name).colours) == [(shared / name).read_bytes()]

@@ -1,0 +1,81 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+
+from aegis.avatar.gaussians import SH_C0
+from aegis.errors import InputError
+from aegis.render.devices import choose_device, trial_render
+from aegis.render.sh import colour_offsets
+from aegis.render.sparse_crops import SparseCrops
+from aegis.render.warp import Warp
+from synthetic import random_gaussians
+
+CLOUD = random_gaussians(150, degree=2)
+WARPS = {
+    "turned": Warp(np.array([[0.7, 0.2, -9.3], [-0.2, 0.7, 1.1]]), 20),
+    "past the edge": Warp(np.array([[0.3, 0, 2.2], [0, 0.3, -1.4]]), 12),
+}
+VIEWS = [1, 0, 1]
+
+
+@pytest.fixture
+def scenes(camera):
+    return [(CLOUD, camera), (replace(CLOUD, means=-CLOUD.means), replace(camera, width=44))]
+
+
+def crops_and_gradient(render, device="cpu"):
+    """The crops, flattened, and the gradient of a random weighting of them. Some colours clamp at either end."""
+    dc = torch.tensor(2 * CLOUD.dc, device=device, requires_grad=True)
+    crops = render(dc)
+    assert [crop.shape for crop in crops.values()] == [(len(VIEWS), 3, w.size, w.size) for w in WARPS.values()]
+    pixels = torch.cat([crops[name].flatten() for name in WARPS]).cpu()
+    (gradient,) = torch.autograd.grad(pixels @ torch.randn(len(pixels), generator=torch.manual_seed(0)), dc)
+    return pixels.detach(), gradient.cpu()
+
+
+def through(renderer, scenes):
+    for gaussians, camera in scenes:
+        renderer.add_view(gaussians, camera, WARPS)
+    return lambda dc: renderer.crops(dc, VIEWS)
+
+
+def test_sparse_crops_agree_with_the_twin_forward_and_backward(scenes, twin):
+    def crop(dc, warp, gaussians, camera):
+        colours = (SH_C0 * dc + torch.tensor(colour_offsets(gaussians, camera))).clamp(min=0)
+        image, transmittance = twin(gaussians, colours, camera)
+        frame = (image + transmittance[..., None]).permute(2, 0, 1)[None]
+        grid = torch.tensor(2 * warp.sample_points()[None] / [camera.width - 1, camera.height - 1] - 1)
+        return torch.nn.functional.grid_sample(frame, grid, align_corners=True).clamp(max=1).float()
+
+    def render(dc):
+        return {name: torch.cat([crop(dc, warp, *scenes[view]) for view in VIEWS]) for name, warp in WARPS.items()}
+
+    pixels, gradient = crops_and_gradient(through(SparseCrops(), scenes))
+    expected_pixels, expected_gradient = crops_and_gradient(render)
+    assert expected_gradient.abs().max() > 0.5
+    assert_allclose(pixels, expected_pixels, atol=1e-5)
+    assert_allclose(gradient, expected_gradient, atol=1e-4)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("kind", ["gsplat", "sparse"])
+def test_cuda_agrees_with_the_cpu(scenes, kind):
+    from aegis.render.gsplat_crops import GsplatCrops
+
+    renderer = GsplatCrops(torch.device("cuda")) if kind == "gsplat" else SparseCrops()
+    pixels, gradient = crops_and_gradient(through(renderer, scenes), "cuda")
+    expected_pixels, expected_gradient = crops_and_gradient(through(SparseCrops(), scenes))
+    assert_allclose(pixels, expected_pixels, atol=5e-3)
+    assert (gradient - expected_gradient).norm() < 0.02 * expected_gradient.norm()
+
+
+def test_without_cuda_the_cpu_is_chosen_and_asking_for_cuda_gets_a_message(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    device = choose_device("auto")
+    assert device.torch_device.type == "cpu"
+    trial_render(device.new_renderer(), device.torch_device)
+    with pytest.raises(InputError, match="--device cpu"):
+        choose_device("cuda")
