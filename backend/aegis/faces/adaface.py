@@ -1,5 +1,6 @@
 """AdaFace's IR-50 and IR-101, built here so that a checkpoint supplies numbers only."""
 
+import pickle
 from pathlib import Path
 
 import safetensors.torch
@@ -75,8 +76,11 @@ def _read_tensors(path: Path) -> dict[str, Tensor]:
     if path.suffix.lower() == ".safetensors":
         return safetensors.torch.load_file(path)
     foreign = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    with torch.serialization.safe_globals([(_Ignored, name) for name in foreign]):
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    try:
+        with torch.serialization.safe_globals([(_Ignored, name) for name in foreign]):
+            checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:  # torch's own message advises running the code
+        raise ValueError("it cannot be read without running its code; use the weights as .safetensors") from error
     return checkpoint.get("state_dict", checkpoint)
 
 

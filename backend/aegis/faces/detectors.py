@@ -29,7 +29,10 @@ class Face:
 class Detector(ABC):
     def detect(self, image: Array) -> list[Face]:
         """The faces in an RGB image (H, W, 3), the surest first."""
-        faces = self._detect(cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+        # On a thin strip, YuNet reports faces that are not there and SCRFD fails.
+        below, right = (max(0, 64 - side, max(image.shape) // 4 - side) for side in image.shape[:2])
+        padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT)
+        faces = self._detect(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR))
         return sorted(faces, key=lambda face: -face.score)
 
     @abstractmethod
@@ -53,6 +56,7 @@ class YuNet(Detector):
     # It finds faces of 10 to 300 px, so a head shot is scaled down; larger sizes are tried for smaller faces.
     _LONG_SIDES = (320, 640, 1280)
     _MIN_SCORE = 0.6
+    _EXACT_FROM_HEIGHT = 64  # px; the landmarks of a smaller face are too rough to align on
 
     def __init__(self, path: Path) -> None:
         # From bytes, because OpenCV cannot open paths with accents on Windows.
@@ -61,15 +65,16 @@ class YuNet(Detector):
 
     def _detect(self, bgr: Array) -> list[Face]:
         size = np.array(bgr.shape[1::-1])
+        faces: list[Face] = []
         for long_side in self._LONG_SIDES:
             scaled = np.maximum(np.rint(size * min(1, long_side / size.max())), 1).astype(int)
             self._model.setInputSize(scaled.tolist())
             _, rows = self._model.detect(cv2.resize(bgr, scaled.tolist(), interpolation=cv2.INTER_AREA))
             if rows is not None:
-                return [self._face(row[:14].reshape(7, 2) * size / scaled, float(row[14])) for row in rows]
-            if long_side >= size.max():
+                faces = [self._face(row[:14].reshape(7, 2) * size / scaled, float(row[14])) for row in rows]
+            if long_side >= size.max() or (rows is not None and rows[:, 3].max() >= self._EXACT_FROM_HEIGHT):
                 break
-        return []
+        return faces
 
     @staticmethod
     def _face(pairs: Array, score: float) -> Face:  # (7, 2): corner, size, five landmarks

@@ -107,9 +107,10 @@ def _split(x: Tensor, split: Ints | None = None, *, axis: int = 0, num_outputs: 
     return x.chunk(num_outputs, axis) if split is None else x.split(_ints(split), axis)
 
 
-def _pad(x: Tensor, pads: Ints, value: Tensor | float | None = None, *, mode: bytes = b"constant") -> Tensor:
-    pads = _ints(pads)
-    last_axis_first = [pads[axis + side] for axis in reversed(range(x.ndim)) for side in (0, x.ndim)]
+def _pad(x: Tensor, pads: Ints, value: Any = None, axes: Ints | None = None, *, mode: bytes = b"constant") -> Tensor:
+    pads, axes = _ints(pads), _ints(range(x.ndim) if axes is None else axes)
+    sides = {axis % x.ndim: pads[at :: len(axes)] for at, axis in enumerate(axes)}
+    last_axis_first = [pad for axis in reversed(range(x.ndim)) for pad in sides.get(axis, (0, 0))]
     if mode == b"constant":
         return functional.pad(x, last_axis_first, value=0.0 if value is None else float(value))
     return functional.pad(x, last_axis_first[:4], {b"reflect": "reflect", b"edge": "replicate"}[mode])
