@@ -1,0 +1,62 @@
+"""Runs the job in a folder, for as long as the process that asked for it lives."""
+
+import contextlib
+import logging
+import os
+import shutil
+import sys
+import threading
+import time
+from pathlib import Path
+
+import psutil
+
+from aegis.common import Progress
+from aegis.errors import AegisError, InputError
+from aegis.worker import importing
+from aegis.worker.protocol import Events, Request, Result, read_request, write_result
+
+_PARENT_POLL_SECONDS = 0.5
+
+
+def main(arguments: list[str]) -> int:
+    if len(arguments) != 1:
+        print("usage: python -m aegis.worker JOB_DIR", file=sys.stderr)
+        return InputError.exit_status
+    events = Events()
+    log = logging.getLogger("aegis")
+    log.setLevel(logging.INFO)
+    log.addHandler(events)
+    try:
+        request = read_request(Path(arguments[0]))
+        threading.Thread(target=_exit_with_parent, args=(request,), daemon=True).start()
+        write_result(request.folder, _run(request, events.progress))
+    except AegisError as error:
+        events.send("error", text=str(error))
+        return error.exit_status
+    except MemoryError:
+        events.send("error", text="The backend ran out of memory. Close other programs and try again.")
+        return AegisError.exit_status
+    return 0
+
+
+def _run(request: Request, progress: Progress) -> Result:
+    if request.kind in importing.JOBS:
+        progress("Reading", 0, 1)
+        return importing.JOBS[request.kind](request)
+    progress("Loading the backend", 0, 1)
+    from aegis.worker import protecting  # loads torch, which importing does without
+
+    if request.kind not in protecting.JOBS:
+        raise InputError(f"This backend has no job {request.kind!r}. Install it from the add-on's release.")
+    return protecting.JOBS[request.kind](request, progress)
+
+
+def _exit_with_parent(request: Request) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(request.parent)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_PARENT_POLL_SECONDS)
+    # The folder holds the original colours, and nobody else is left to remove it.
+    shutil.rmtree(request.folder, ignore_errors=True)
+    os._exit(AegisError.exit_status)

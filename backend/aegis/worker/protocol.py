@@ -1,0 +1,78 @@
+"""A job folder and the events on standard output. The add-on's client/job.py is the other end."""
+
+import json
+import logging
+import os
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from aegis import __version__
+from aegis.common import Array
+from aegis.errors import InputError
+from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.files import parsing
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Request:
+    folder: Path
+    kind: str
+    parent: int  # the process that waits for the result
+    options: dict[str, Any]
+    arrays: dict[str, Array]
+
+    def path(self, option: str) -> Path | None:
+        value = self.options.get(option)
+        return Path(value) if value else None
+
+    @property
+    def flame(self) -> FlameFiles:
+        return FlameFiles(model=self.path("flame"), masks=self.path("flame_masks"))
+
+
+@dataclass(frozen=True)
+class Result:
+    info: dict[str, Any] = field(default_factory=dict)
+    arrays: dict[str, Array] = field(default_factory=dict)
+
+
+def read_request(folder: Path) -> Request:
+    with parsing(folder, "a job folder"):
+        job = json.loads((folder / "job.json").read_text(encoding="utf-8"))
+        if job["version"] != VERSION:
+            raise InputError(
+                f"The add-on speaks version {job['version']} of the job protocol, and the backend ({__version__}) "
+                f"version {VERSION}. Install both from the same release."
+            )
+        with np.load(folder / "job.npz", allow_pickle=False) as arrays:
+            return Request(folder, job["kind"], job["parent"], job["options"], dict(arrays))
+
+
+def write_result(folder: Path, result: Result) -> None:
+    arrays: dict[str, Any] = result.arrays
+    np.savez(folder / "result.npz", **arrays)
+    (folder / "result.json").write_text(json.dumps(result.info), encoding="utf-8")
+
+
+class Events(logging.Handler):
+    """Takes standard output for JSON lines. Whatever libraries print goes to standard error instead."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.INFO)
+        self._stream = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8")
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    def send(self, event: str, **fields: object) -> None:
+        print(json.dumps({"event": event, **fields}), file=self._stream, flush=True)
+
+    def progress(self, stage: str, done: int, total: int) -> None:
+        self.send("progress", stage=stage, done=int(done), total=int(total))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.send("warning" if record.levelno >= logging.WARNING else "note", text=record.getMessage())

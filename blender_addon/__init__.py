@@ -1,0 +1,34 @@
+"""AEGIS for Blender: import, pose, render, mask, verify and export 3D Gaussian head avatars."""
+
+import bpy
+
+from . import preferences, settings
+from .operators import editing, files, jobs, protecting
+from .scene import render_settings, viewport
+from .ui import menus, panels
+
+_CLASSES = (
+    preferences.Preferences,
+    settings.Settings,
+    jobs.Cancel,
+    *files.CLASSES,
+    *protecting.CLASSES,
+    *editing.CLASSES,
+    *menus.CLASSES,
+    *panels.CLASSES,
+)
+_register_classes, _unregister_classes = bpy.utils.register_classes_factory(_CLASSES)
+_HOOKED = (settings, menus, render_settings, viewport)
+
+
+def register() -> None:
+    _register_classes()
+    for module in _HOOKED:
+        module.register()
+
+
+def unregister() -> None:
+    jobs.stop()
+    for module in reversed(_HOOKED):
+        module.unregister()
+    _unregister_classes()

@@ -1,0 +1,1 @@
+"""Talks to the backend, which runs in a Python of its own. Nothing here uses bpy."""

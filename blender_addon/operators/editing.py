@@ -1,0 +1,138 @@
+"""The operators that need no backend."""
+
+from math import ceil
+
+import bpy
+from bpy.props import EnumProperty, IntProperty
+
+from ..errors import AddonError
+from ..scene import clips, objects, painting, render_settings
+from ..scene.avatar import Avatar
+
+
+class AvatarOperator(bpy.types.Operator):
+    bl_options = {"UNDO"}
+
+    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        raise NotImplementedError
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        cls.poll_message_set("Select an avatar, outside Edit Mode")
+        avatar = Avatar.active(context)
+        return avatar is not None and not avatar.mesh.is_editmode
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        try:
+            if avatar := Avatar.active(context):
+                self.act(context, avatar)
+        except AddonError as error:
+            self.report({"ERROR"}, str(error))
+            return {"CANCELLED"}
+        return {"FINISHED"}
+
+
+class PaintArea(AvatarOperator):
+    """Paint where the mask may act, with Weight Paint's brushes. Press again to keep the area"""
+
+    bl_idname = "aegis.paint_area"
+    bl_label = "Paint Area"
+
+    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        shell = painting.shell_of(avatar)
+        if shell is None:
+            painting.start(context, avatar)
+        elif count := painting.finish(context, avatar, shell):
+            self.report({"INFO"}, f"The next mask may change {count:,} Gaussians.")
+        else:
+            self.report({"WARNING"}, "Nothing is painted, so the next mask may act anywhere.")
+
+
+class ClearArea(AvatarOperator):
+    """Forget the painted area, so that the mask may act anywhere"""
+
+    bl_idname = "aegis.clear_area"
+    bl_label = "Clear Painted Area"
+
+    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        painting.clear(avatar)
+
+
+class PlayClip(AvatarOperator):
+    """Give the rig this motion, and fit the scene's frame range to it"""
+
+    bl_idname = "aegis.play_clip"
+    bl_label = "Use Clip"
+
+    clip: IntProperty(name="Clip", description="The clip's place in the list, from 0; -1 is the rest pose", min=-1)
+
+    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        if avatar.armature is None or self.clip >= len(clips.names(avatar.armature)):
+            raise AddonError(f"{avatar.root.name} has no clip {self.clip}.")
+        last_frame = clips.play(avatar.armature, avatar.skin, self.clip if self.clip >= 0 else None)
+        if self.clip >= 0:
+            context.scene.frame_start, context.scene.frame_end = clips.FIRST_FRAME, ceil(last_frame)
+
+
+class PoseBones(AvatarOperator):
+    """Enter or leave Pose Mode on the avatar's armature"""
+
+    bl_idname = "aegis.pose_bones"
+    bl_label = "Pose Bones"
+
+    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        armature = avatar.armature
+        if armature is None or not armature.visible_get():
+            raise AddonError(f"{avatar.root.name} has no visible armature.")
+        was_posing = armature.mode == "POSE"
+        objects.leave_mode()
+        objects.select(context, avatar.root if was_posing else armature)
+        if not was_posing:
+            bpy.ops.object.mode_set(mode="POSE")
+
+
+class DuplicateAvatar(AvatarOperator):
+    """Copy the avatar together with its rig, so that the copy has a pose of its own"""
+
+    bl_idname = "aegis.duplicate_avatar"
+    bl_label = "Duplicate with Rig"
+
+    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        parts = [part for part in (avatar.root, avatar.armature, avatar.skin) if part]
+        if not all(part.visible_get() for part in parts):
+            raise AddonError("Blender duplicates only visible objects. Show the avatar's armature and skin first.")
+        objects.leave_mode()
+        objects.select(context, *parts)
+        bpy.ops.object.duplicate()
+
+
+class SetUpRender(bpy.types.Operator):
+    """Set the colour management, filters and transparency depth that splats need in EEVEE and Cycles"""
+
+    bl_idname = "aegis.set_up_render"
+    bl_label = "Set Up Render"
+    bl_options = {"REGISTER", "UNDO"}
+
+    view_transform: EnumProperty(
+        name="Colours",
+        items=[
+            ("Raw", "Exact", "The Raw view: splats look as in other viewers, and other objects come out dark"),
+            (
+                "Standard",
+                "With Other Objects",
+                "The Standard view: other objects look right, and splats a little paler",
+            ),
+        ],
+    )
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        try:
+            changed = render_settings.apply(context.scene, self.view_transform)
+        except TypeError:
+            self.report({"ERROR"}, f"This display or OpenColorIO configuration has no {self.view_transform} view.")
+            return {"CANCELLED"}
+        self.report({"INFO"}, f"Changed: {', '.join(changed)}." if changed else "The render was already set up.")
+        return {"FINISHED"}
+
+
+CLASSES = (PaintArea, ClearArea, PlayClip, PoseBones, DuplicateAvatar, SetUpRender)

@@ -1,0 +1,99 @@
+"""The operators that bring files in."""
+
+from pathlib import Path
+
+import bpy
+from bpy.props import EnumProperty, StringProperty
+
+from ..client.job import Request, Result
+from ..errors import AddonError
+from ..scene import building, clips
+from .jobs import AvatarJobOperator, JobOperator
+
+
+class FileJob(JobOperator):
+    filepath: StringProperty(subtype="FILE_PATH", options={"HIDDEN", "SKIP_SAVE"})
+
+    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        if self.filepath:  # dropped on the window
+            return super().invoke(context, event)
+        return self.browse(context)
+
+    def browse(self, context: bpy.types.Context) -> set[str]:
+        self.in_background = True
+        context.window_manager.fileselect_add(self)
+        return {"RUNNING_MODAL"}
+
+    def path(self) -> str:
+        if not self.filepath:
+            raise AddonError("Choose a file.")
+        return str(Path(bpy.path.abspath(self.filepath)).absolute())
+
+
+class ImportAvatar(FileJob):
+    """Import a Gaussian head avatar: a 3DGS .ply, a LAM .zip, or a GaussianAvatars folder"""
+
+    bl_idname = "aegis.import_avatar"
+    bl_label = "Import Avatar"
+
+    filter_glob: StringProperty(default="*.ply;*.zip;*.npz", options={"HIDDEN"})
+    up: EnumProperty(
+        name="Up",
+        description="The file's up axis",
+        items=[("Y", "Y", "Head avatars"), ("-Y", "-Y", "Most scans"), ("Z", "Z", "Files made in Blender's axes")],
+    )
+
+    def request(self, context: bpy.types.Context) -> Request:
+        return Request("import_avatar", {"path": self.path()})
+
+    def finish(self, context: bpy.types.Context, result: Result) -> None:
+        root = building.add_avatar(context, result, self.up)
+        self.report({"INFO"}, f"Imported {root.name}: {len(root.data.vertices):,} Gaussians.")
+        if self.in_background:
+            _frame_selected(context)
+
+
+class ImportFlame(FileJob):
+    """Import a FLAME model alone, as a mesh with expressions and an armature"""
+
+    bl_idname = "aegis.import_flame"
+    bl_label = "Import FLAME Model"
+
+    filter_glob: StringProperty(default="*.pkl", options={"HIDDEN"})
+
+    def request(self, context: bpy.types.Context) -> Request:
+        return Request("import_flame", {"path": self.path()})
+
+    def finish(self, context: bpy.types.Context, result: Result) -> None:
+        building.add_flame(context, result)
+
+
+class ImportMotion(FileJob, AvatarJobOperator):
+    """Drive this FLAME avatar with a GaussianAvatars motion file"""
+
+    bl_idname = "aegis.import_motion"
+    bl_label = "Import Motion"
+
+    filter_glob: StringProperty(default="*.npz", options={"HIDDEN"})
+
+    def request(self, context: bpy.types.Context) -> Request:
+        return Request("import_motion", {"path": self.path()}, {"source": self.take_avatar(context).source()})
+
+    def finish(self, context: bpy.types.Context, result: Result) -> None:
+        avatar = self.same_avatar()
+        if avatar.armature is None:
+            raise AddonError(f"The rig of {avatar.root.name} was deleted. Import the avatar again.")
+        clips.add(context.scene, avatar.armature, avatar.skin, result)
+        clips.play(avatar.armature, avatar.skin, -1)
+
+
+def _frame_selected(context: bpy.types.Context) -> None:
+    """A head is a speck in the default view."""
+    for area in context.screen.areas if context.screen else ():
+        if area.type == "VIEW_3D" and area.spaces.active.region_3d.view_perspective != "CAMERA":
+            region = next(region for region in area.regions if region.type == "WINDOW")
+            with context.temp_override(area=area, region=region):
+                bpy.ops.view3d.view_selected()
+
+
+CLASSES = (ImportAvatar, ImportFlame, ImportMotion)

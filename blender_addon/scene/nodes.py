@@ -1,0 +1,123 @@
+"""Writes node trees as formulas."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import bpy
+
+# Part of each tree's name. Raise it when a tree changes, so that older files keep theirs.
+VERSION = 1
+ROLE = "aegis_role"
+
+
+class Socket:
+    """An output. Arithmetic on it adds Math or Vector Math nodes."""
+
+    def __init__(self, graph: "Graph", output: bpy.types.NodeSocket) -> None:
+        self.graph, self.output = graph, output
+
+    def __add__(self, other: "Value") -> "Socket":
+        return self.graph.math("ADD", self, other)
+
+    def __sub__(self, other: "Value") -> "Socket":
+        return self.graph.math("SUBTRACT", self, other)
+
+    def __mul__(self, other: "Value") -> "Socket":
+        return self.graph.math("MULTIPLY", self, other)
+
+    def __truediv__(self, other: "Value") -> "Socket":
+        return self.graph.math("DIVIDE", self, other)
+
+    def __iter__(self) -> Iterator["Socket"]:
+        return iter(self.graph.outputs("ShaderNodeSeparateXYZ", self).values())
+
+
+Value = Socket | float | tuple[float, float, float]
+
+
+class Graph:
+    def __init__(self, tree: bpy.types.NodeTree) -> None:
+        self.tree = tree
+        self._columns: dict[str, int] = {}
+        self._rows: Counter[int] = Counter()
+
+    def outputs(
+        self, kind: str, *inputs: Any, named: dict[str, Any] | None = None, **options: Any
+    ) -> dict[str, Socket]:
+        """Adds a node, with inputs in their order or by name."""
+        node = self.tree.nodes.new(kind)
+        for option, value in options.items():
+            setattr(node, option, value)
+        sockets = [socket for socket in node.inputs if socket.enabled]
+        by_name = {socket.name: socket for socket in sockets}
+        column = 0
+        for socket, value in [*zip(sockets, inputs), *((by_name[key], item) for key, item in (named or {}).items())]:
+            if isinstance(value, Socket):
+                self.tree.links.new(value.output, socket)
+                column = max(column, self._columns[value.output.node.name] + 1)
+            else:
+                socket.default_value = (
+                    (value,) * 3 if socket.type == "VECTOR" and isinstance(value, int | float) else value
+                )
+        self._columns[node.name] = column
+        node.location = (200 * column, -220 * self._rows[column])
+        self._rows[column] += 1
+        return {output.name: Socket(self, output) for output in node.outputs if output.enabled}
+
+    def node(self, kind: str, *inputs: Any, named: dict[str, Any] | None = None, **options: Any) -> Socket:
+        """Adds a node, and gives its first output."""
+        return next(iter(self.outputs(kind, *inputs, named=named, **options).values()))
+
+    def math(self, operation: str, *inputs: Value) -> Socket:
+        on_vectors = any(isinstance(value, Socket) and value.output.type == "VECTOR" for value in inputs)
+        return self.node("ShaderNodeVectorMath" if on_vectors else "ShaderNodeMath", *inputs, operation=operation)
+
+    def vector(self, x: Value, y: Value, z: Value) -> Socket:
+        return self.node("ShaderNodeCombineXYZ", x, y, z)
+
+    def switch(self, data_type: str, condition: Socket, if_true: Value, if_false: Value) -> Socket:
+        return self.node("GeometryNodeSwitch", condition, if_false, if_true, input_type=data_type)
+
+    def attribute(self, name: str, data_type: str = "FLOAT_VECTOR") -> Socket:
+        return self.node("GeometryNodeInputNamedAttribute", name, data_type=data_type)
+
+    def store(self, geometry: Socket, name: str, data_type: str, value: Socket, domain: str = "POINT") -> Socket:
+        inputs = {"Name": name, "Value": value}
+        return self.node("GeometryNodeStoreNamedAttribute", geometry, named=inputs, data_type=data_type, domain=domain)
+
+    def sample(self, geometry: Socket, data_type: str, value: Socket, index: Socket, domain: str = "POINT") -> Socket:
+        return self.node("GeometryNodeSampleIndex", geometry, value, index, data_type=data_type, domain=domain)
+
+    def from_scene(self, expression: str, **variables: tuple[str, float]) -> Socket:
+        """A value driven by the scene's properties, each given as its path and a value for when it is missing.
+
+        Blender evaluates simple expressions itself, so these work where Python scripts may not run.
+        """
+        value = self.node("ShaderNodeValue")
+        driver = value.output.driver_add("default_value").driver
+        for name, (path, fallback) in variables.items():
+            variable = driver.variables.new()
+            variable.name, variable.type = name, "CONTEXT_PROP"
+            target = variable.targets[0]
+            target.context_property, target.data_path = "ACTIVE_SCENE", path
+            target.use_fallback_value, target.fallback_value = True, fallback
+        driver.expression = expression
+        return value
+
+
+def geometry_tree(
+    role: str, variant: str, build: Callable[[Graph, dict[str, Socket]], Socket], inputs: dict[str, str] | None = None
+) -> bpy.types.NodeTree:
+    """The file's tree of this role and variant, built on first use. `inputs` maps names to socket types."""
+    name = f"AEGIS {role} ({variant}) v{VERSION}"
+    tree = bpy.data.node_groups.get((name, None))
+    if tree is None or tree.get(ROLE) != role:
+        tree = bpy.data.node_groups.new(name, "GeometryNodeTree")
+        tree[ROLE] = role
+        tree.interface.new_socket("Geometry", in_out="OUTPUT", socket_type="NodeSocketGeometry")
+        for socket, socket_type in {"Geometry": "NodeSocketGeometry", **(inputs or {})}.items():
+            tree.interface.new_socket(socket, in_out="INPUT", socket_type=socket_type)
+        graph = Graph(tree)
+        graph.outputs("NodeGroupOutput", build(graph, graph.outputs("NodeGroupInput")))
+    return tree

@@ -1,0 +1,87 @@
+"""The node tree that binds Gaussians to their rig. It mirrors the backend's avatar/binding.py."""
+
+from functools import partial, reduce
+
+import bpy
+
+from . import attributes
+from .modifiers import POSE
+from .nodes import Graph, Socket, geometry_tree
+
+PROBE_LENGTH = 1 / 64
+
+_INPUTS = {
+    "Rig": "NodeSocketObject",
+    "Show Original": "NodeSocketBool",
+    "Colour Gain": "NodeSocketFloat",
+    "Colour Bias": "NodeSocketFloat",
+}
+
+# A Gaussian's frame: origin, rotation and size.
+Frame = tuple[Socket, Socket, Socket]
+
+
+def pose_tree(binding: str) -> bpy.types.NodeTree:
+    return geometry_tree(POSE, binding, partial(_build, binding), _INPUTS)
+
+
+def _build(binding: str, graph: Graph, inputs: dict[str, Socket]) -> Socket:
+    points, centre = inputs["Geometry"], graph.attribute(attributes.OFFSET)
+    if binding != "none":
+        # In the rig's own space, so that the avatar's transform applies once.
+        rig = graph.outputs("GeometryNodeObjectInfo", inputs["Rig"], transform_space="ORIGINAL")["Geometry"]
+        origin, turn, size = (_triangle_frame if binding == "triangle" else _vertex_frame)(graph, rig)
+        centre = origin + graph.node("FunctionNodeRotateVector", centre, turn) * size
+        rotation = graph.node("FunctionNodeRotateRotation", graph.attribute(attributes.ROTATION, "QUATERNION"), turn)
+        points = graph.store(points, attributes.ROTATION, "QUATERNION", rotation)
+        points = graph.store(points, attributes.SCALE, "FLOAT_VECTOR", graph.attribute(attributes.SCALE) * size)
+    points = graph.node("GeometryNodeSetPosition", points, named={"Position": centre})
+
+    original = graph.outputs("GeometryNodeInputNamedAttribute", attributes.ORIGINAL, data_type="FLOAT_VECTOR")
+    unmasked = graph.node("FunctionNodeBooleanMath", inputs["Show Original"], original["Exists"], operation="AND")
+    stored = graph.switch("VECTOR", unmasked, original["Attribute"], graph.attribute(attributes.COLOUR))
+    return graph.store(points, attributes.RGB, "FLOAT_VECTOR", stored * inputs["Colour Gain"] + inputs["Colour Bias"])
+
+
+def _axes(graph: Graph, along_x: Socket, towards_y: Socket) -> Socket:
+    return graph.node("FunctionNodeAxesToRotation", along_x, towards_y, primary_axis="X", secondary_axis="Y")
+
+
+def _triangle_frame(graph: Graph, rig: Socket) -> Frame:
+    """Worked out once a triangle, then looked up by each Gaussian."""
+    position, first_corner = graph.node("GeometryNodeInputPosition"), graph.node("GeometryNodeInputIndex") * 3
+    a, b, c = (
+        graph.node(
+            "GeometryNodeFieldAtIndex",
+            named={"Index": first_corner + corner, "Value": position},
+            domain="CORNER",
+            data_type="FLOAT_VECTOR",
+        )
+        for corner in range(3)
+    )
+    edge = b - a
+    normal, length = graph.math("CROSS_PRODUCT", edge, c - a), graph.math("LENGTH", edge)
+    size = (length + graph.math("LENGTH", normal) / length) / 2
+    # The normal of a millimetre triangle is so short that the node would take it for zero.
+    turn = _axes(graph, graph.math("NORMALIZE", edge), graph.math("NORMALIZE", normal))
+    triangle = graph.attribute(attributes.ANCHOR, "INT")
+    return (
+        graph.sample(rig, "FLOAT_VECTOR", (a + b + c) / 3, triangle, "FACE"),
+        graph.sample(rig, "QUATERNION", turn, triangle, "FACE"),
+        graph.sample(rig, "FLOAT", size, triangle, "FACE"),
+    )
+
+
+def _vertex_frame(graph: Graph, rig: Socket) -> Frame:
+    """Nodes cannot read bones, so the rig mesh has three loose vertices a joint: at it, and a step along X and Y."""
+    position = graph.node("GeometryNodeInputPosition")
+    x_axes, y_axes = [], []
+    for influence in range(attributes.INFLUENCES):
+        probe = graph.attribute(attributes.probe(influence), "INT")
+        weight = graph.attribute(attributes.weight(influence), "FLOAT") / PROBE_LENGTH
+        joint, along_x, along_y = (graph.sample(rig, "FLOAT_VECTOR", position, probe + step) for step in range(3))
+        x_axes.append((along_x - joint) * weight)
+        y_axes.append((along_y - joint) * weight)
+    x_axis, y_axis = reduce(Socket.__add__, x_axes), reduce(Socket.__add__, y_axes)
+    origin = graph.sample(rig, "FLOAT_VECTOR", position, graph.attribute(attributes.ANCHOR, "INT"))
+    return origin, _axes(graph, x_axis, y_axis), graph.math("LENGTH", x_axis)

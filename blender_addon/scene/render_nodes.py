@@ -1,0 +1,138 @@
+"""The node tree that EEVEE and Cycles see: each Gaussian as a quad that faces the camera, sorted far to near."""
+
+from functools import partial
+from math import e, pi, sqrt
+
+import bpy
+
+from . import attributes, material
+from .modifiers import RENDER
+from .nodes import Graph, Socket, geometry_tree
+from .render_settings import RAW_FLAG
+
+DILATION = 0.3  # px², which 3DGS adds to each projected covariance
+
+_ACROSS, _UP, _REACH = "aegis_across", "aegis_up", "aegis_reach"
+
+
+def render_tree(sh_count: int) -> bpy.types.NodeTree:
+    return geometry_tree(RENDER, f"{sh_count} SH", partial(_build, sh_count))
+
+
+def _build(sh_count: int, graph: Graph, inputs: dict[str, Socket]) -> Socket:
+    camera = graph.outputs("GeometryNodeObjectInfo", graph.node("GeometryNodeInputActiveCamera"))
+    camera_to_world = graph.node("FunctionNodeCombineTransform", camera["Location"], camera["Rotation"])
+    to_world = graph.outputs("GeometryNodeObjectInfo", graph.node("GeometryNodeSelfObject"))["Transform"]
+    to_camera = graph.node(
+        "FunctionNodeMatrixMultiply", graph.node("FunctionNodeInvertMatrix", camera_to_world), to_world
+    )
+    from_camera = graph.node("FunctionNodeInvertMatrix", to_camera)
+
+    centre = graph.node("FunctionNodeTransformPoint", graph.node("GeometryNodeInputPosition"), to_camera)
+    *_, z = centre
+    orthographic = graph.from_scene("kind == 1", kind=("camera.data.type", 0))
+    ray = graph.switch("VECTOR", orthographic, (0, 0, -1), centre / (z * -1))  # to the centre, one unit deep
+    pixel = _pixel_size(graph) * graph.switch("FLOAT", orthographic, 1, z)
+    across, up = _footprint(graph, to_camera, ray, pixel * pixel * DILATION)
+
+    def in_object(direction: Socket) -> Socket:
+        return graph.node("FunctionNodeTransformDirection", direction, from_camera)
+
+    # In standard deviations, out to where alpha falls under 1/255.
+    levels = graph.math("MAXIMUM", graph.attribute(attributes.OPACITY, "FLOAT") * 255, 1)
+    reach = graph.math("SQRT", graph.math("LOGARITHM", levels, e) * 2)
+    colour = _colour(graph, graph.math("NORMALIZE", in_object(ray)), sh_count)
+    points = graph.store(inputs["Geometry"], _ACROSS, "FLOAT_VECTOR", in_object(across))
+    points = graph.store(points, _UP, "FLOAT_VECTOR", in_object(up))
+    points = graph.store(points, _REACH, "FLOAT", reach)
+    points = graph.store(points, attributes.RGB, "FLOAT_VECTOR", colour)
+    # EEVEE blends a mesh's faces in their order.
+    return _quads(graph, graph.node("GeometryNodeSortElements", points, named={"Sort Weight": z}))
+
+
+def _pixel_size(graph: Graph) -> Socket:
+    """A pixel's width: in an orthographic camera's view, or one unit in front of a perspective one."""
+    return graph.from_scene(
+        "(scale if kind == 1 else (tall if fit == 2 else wide) / lens)"
+        " / ((x if fit == 1 else y if fit == 2 else max(x, y)) * percent / 100)",
+        kind=("camera.data.type", 0),
+        scale=("camera.data.ortho_scale", 1),
+        fit=("camera.data.sensor_fit", 0),
+        wide=("camera.data.sensor_width", 36),
+        tall=("camera.data.sensor_height", 24),
+        lens=("camera.data.lens", 50),
+        x=("render.resolution_x", 1920),
+        y=("render.resolution_y", 1080),
+        percent=("render.resolution_percentage", 100),
+    )
+
+
+def _footprint(graph: Graph, to_camera: Socket, ray: Socket, dilation: Socket) -> tuple[Socket, Socket]:
+    """The columns of the Cholesky factor of the covariance, flattened along the ray into the image plane."""
+    rotation, scale = graph.attribute(attributes.ROTATION, "QUATERNION"), graph.attribute(attributes.SCALE)
+    xx, xy, yy = dilation, dilation * 0, dilation
+    for unit in ((1, 0, 0), (0, 1, 0), (0, 0, 1)):
+        axis = graph.node("FunctionNodeRotateVector", scale * unit, rotation)
+        axis = graph.node("FunctionNodeTransformDirection", axis, to_camera)
+        x, y, _ = axis + ray * graph.math("DOT_PRODUCT", axis, (0, 0, 1))
+        xx, xy, yy = xx + x * x, xy + x * y, yy + y * y
+    width = graph.math("SQRT", xx)
+    shear = xy / width
+    return graph.vector(width, shear, 0), graph.vector(0, graph.math("SQRT", yy - shear * shear), 0)
+
+
+def _colour(graph: Graph, direction: Socket, sh_count: int) -> Socket:
+    colour = graph.attribute(attributes.RGB)
+    if sh_count:
+        for number, (factor, term) in enumerate(_sh_basis(*direction)[:sh_count]):
+            colour = colour + graph.attribute(attributes.sh(number)) * (term * (factor / sqrt(pi)))
+    colour = graph.math("MAXIMUM", colour, 0)
+    # Splats hold sRGB values. Raw shows them as they are; any other view transform expects linear light.
+    raw = graph.from_scene("raw", raw=(f'["{RAW_FLAG}"]', 0))
+    return graph.switch("VECTOR", raw, colour, graph.vector(*(_to_linear(graph, channel) for channel in colour)))
+
+
+def _sh_basis(x: Socket, y: Socket, z: Socket) -> list[tuple[float, Socket]]:
+    xx, yy, zz = x * x, y * y, z * z
+    return [
+        (-sqrt(3 / 4), y),
+        (sqrt(3 / 4), z),
+        (-sqrt(3 / 4), x),
+        (sqrt(15 / 4), x * y),
+        (-sqrt(15 / 4), y * z),
+        (sqrt(5 / 16), zz * 3 - 1),
+        (-sqrt(15 / 4), x * z),
+        (sqrt(15 / 16), xx - yy),
+        (-sqrt(35 / 32), y * (xx * 3 - yy)),
+        (sqrt(105 / 4), x * y * z),
+        (-sqrt(21 / 32), y * (zz * 5 - 1)),
+        (sqrt(7 / 16), z * (zz * 5 - 3)),
+        (-sqrt(21 / 32), x * (zz * 5 - 1)),
+        (sqrt(105 / 16), z * (xx - yy)),
+        (-sqrt(35 / 32), x * (xx - yy * 3)),
+    ]
+
+
+def _to_linear(graph: Graph, value: Socket) -> Socket:
+    dark = graph.math("LESS_THAN", value, 0.04045)
+    return graph.switch("FLOAT", dark, value / 12.92, graph.math("POWER", (value + 0.055) / 1.055, 2.4))
+
+
+def _quads(graph: Graph, points: Socket) -> Socket:
+    count = graph.node("GeometryNodeAttributeDomainSize", points, component="MESH")
+    square = graph.node("GeometryNodeMeshGrid", 2, 2, 2, 2)
+    copies = graph.outputs("GeometryNodeDuplicateElements", square, named={"Amount": count}, domain="FACE")
+    position = graph.node("GeometryNodeInputPosition")
+
+    def of_gaussian(value: Socket, data_type: str = "FLOAT_VECTOR") -> Socket:
+        return graph.sample(points, data_type, value, copies["Duplicate Index"])
+
+    spot = position * of_gaussian(graph.attribute(_REACH, "FLOAT"), "FLOAT")
+    opacity = of_gaussian(graph.attribute(attributes.OPACITY, "FLOAT"), "FLOAT")
+    quads = graph.store(copies["Geometry"], material.SPOT, "FLOAT_VECTOR", spot)
+    quads = graph.store(quads, attributes.OPACITY, "FLOAT", opacity)
+    quads = graph.store(quads, attributes.RGB, "FLOAT_VECTOR", of_gaussian(graph.attribute(attributes.RGB)))
+    x, y, _ = spot
+    corner = of_gaussian(position) + of_gaussian(graph.attribute(_ACROSS)) * x + of_gaussian(graph.attribute(_UP)) * y
+    quads = graph.node("GeometryNodeSetPosition", quads, named={"Position": corner})
+    return graph.node("GeometryNodeSetMaterial", quads, named={"Material": material.splat_material()})

@@ -1,0 +1,97 @@
+"""Shows each visible avatar in the 3D viewports, and keeps its copy on the GPU current."""
+
+import bpy
+import gpu
+from mathutils import Vector
+
+from . import attributes, native, splat_shader
+from .avatar import is_avatar
+from .splat_shader import Splats
+
+_SEE_THROUGH = 0.6  # the splats' opacity while bones or paint lie under them
+_NEEDED = (attributes.RGB, attributes.OPACITY, attributes.ROTATION, attributes.SCALE)
+
+# By the root's session_uid. Handlers run without a GPU context, so they only mark, and drawing frees.
+_uploaded: dict[int, Splats] = {}
+_current: set[int] = set()
+_same_mesh: set[int] = set()
+_draw_handlers: list[object] = []
+
+
+def _draw() -> None:
+    context = bpy.context
+    roots = [root for root in context.visible_objects if is_avatar(root) and not native.is_used(root)]
+    for key in _uploaded.keys() - _same_mesh:
+        del _uploaded[key]
+    view, depsgraph = context.region_data, context.evaluated_depsgraph_get()
+    visible = []
+    for root in roots:
+        posed = root.evaluated_get(depsgraph)
+        if root.visible_get(viewport=context.space_data) and (splats := _splats(root.session_uid, posed.data)):
+            to_view = view.view_matrix @ posed.matrix_world
+            visible.append(((to_view @ Vector(splats.centre)).z, splats, to_view, root))
+    size = tuple(gpu.state.viewport_get()[2:])
+    active = context.view_layer.objects.active
+    for _, splats, to_view, root in sorted(visible, key=lambda entry: entry[0]):
+        worked_on = active is not None and active.mode in ("POSE", "WEIGHT_PAINT") and active.parent == root
+        layer = splats.render(to_view, view.window_matrix, size)
+        layer.show(_SEE_THROUGH if worked_on else 1.0, behind_objects=not worked_on)
+
+
+def _splats(key: int, mesh: bpy.types.Mesh) -> Splats | None:
+    if not all(name in mesh.attributes and len(mesh.attributes[name].data) for name in _NEEDED):
+        return None
+    before = _uploaded.get(key)
+    if before is None or key not in _current:
+        # The harmonics are most of the data, and posing leaves them alone.
+        _uploaded[key] = Splats(mesh, before.harmonics if before and len(before) == len(mesh.vertices) else None)
+        _current.add(key)
+        _same_mesh.add(key)
+    return _uploaded[key]
+
+
+@bpy.app.handlers.persistent
+def _on_update(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
+    if not _uploaded:
+        return
+    for update in depsgraph.updates:
+        changed = update.id.original
+        if update.is_updated_geometry:
+            _current.discard(changed.session_uid)
+        if isinstance(changed, bpy.types.Mesh) and attributes.ROW in changed.attributes:
+            _same_mesh.clear()
+    if depsgraph.id_type_updated("COLLECTION"):  # an avatar may have been deleted
+        _same_mesh.intersection_update(root.session_uid for root in scene.objects)
+
+
+@bpy.app.handlers.persistent
+def _on_frame(*_: object) -> None:
+    _current.clear()
+
+
+@bpy.app.handlers.persistent
+def _on_reload(*_: object) -> None:
+    _same_mesh.clear()
+
+
+_HANDLERS = {
+    "depsgraph_update_post": _on_update,
+    "frame_change_post": _on_frame,
+    "undo_post": _on_reload,
+    "redo_post": _on_reload,
+    "load_post": _on_reload,
+}
+
+
+def register() -> None:
+    for event, handler in _HANDLERS.items():
+        getattr(bpy.app.handlers, event).append(handler)
+    _draw_handlers.append(bpy.types.SpaceView3D.draw_handler_add(_draw, (), "WINDOW", "POST_VIEW"))
+
+
+def unregister() -> None:
+    bpy.types.SpaceView3D.draw_handler_remove(_draw_handlers.pop(), "WINDOW")
+    for event, handler in _HANDLERS.items():
+        getattr(bpy.app.handlers, event).remove(handler)
+    _uploaded.clear()
+    splat_shader.release()

@@ -1,0 +1,125 @@
+"""The scene's masking settings, and the switches on an avatar's object."""
+
+from typing import Any
+
+import bpy
+from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, PointerProperty, StringProperty
+
+from .scene import modifiers, native
+
+# Saved files hold each region as the bit of its position, so add new ones at the end.
+_REGIONS = (
+    "eyes",
+    "forehead",
+    "nose",
+    "lips",
+    "face",
+    "neck",
+    "scalp",
+    "boundary",
+    "eye_region",
+    "left_eye_region",
+    "right_eye_region",
+    "left_eyeball",
+    "right_eyeball",
+    "left_ear",
+    "right_ear",
+)
+
+
+class Settings(bpy.types.PropertyGroup):
+    preset: EnumProperty(
+        name="Strength",
+        items=[
+            ("subtle", "Subtle", "The least visible change"),
+            ("balanced", "Balanced", "Between looks and protection"),
+            ("strong", "Strong", "The widest margin, and the most visible change"),
+        ],
+        default="balanced",
+    )
+    method: EnumProperty(
+        name="Method",
+        items=[
+            ("perceptual", "Perceptual", "Keeps the change as hard to see as it can"),
+            ("pgd", "PGD", "The method of the AEGIS paper"),
+        ],
+    )
+    epsilon: FloatProperty(
+        name="Colour Limit",
+        description="The most that a colour may change (epsilon): 0.1 is 7 of 255 levels. 0 leaves it to the method",
+        min=0,
+        soft_max=1,
+    )
+    steps: IntProperty(name="Steps", description="How long to optimise. 0 leaves it to the method", min=0)
+    regions: EnumProperty(
+        name="Regions",
+        description="Change only these parts. With none chosen, the whole head may change",
+        items=[(name, name.replace("_", " ").title(), "") for name in _REGIONS],
+        options={"ENUM_FLAG"},
+    )
+    recognizers: StringProperty(
+        name="Recognizers", description="The recognizers to mask against, with commas between. Empty for the default"
+    )
+    held_out: StringProperty(
+        name="Held Out", description="Recognizers that only check the mask, with commas between. Empty for the default"
+    )
+    reference: StringProperty(
+        name="Photo",
+        description="A photo of the person to compare with, in place of the unmasked avatar",
+        subtype="FILE_PATH",
+    )
+    seed: IntProperty(name="Seed", description="The same seed gives the same views and the same mask", min=0)
+    device: EnumProperty(
+        name="Device",
+        items=[
+            ("auto", "Automatic", "The graphics card where the backend can use it"),
+            ("cpu", "CPU", "The processor"),
+            ("cuda", "CUDA", "An NVIDIA graphics card"),
+        ],
+    )
+
+    def mask_options(self) -> dict[str, Any]:
+        return {
+            "method": self.method,
+            "preset": self.preset,
+            # Blender's float32 0.3 is above 0.3, and epsilon is a hard bound.
+            "epsilon": float(f"{self.epsilon:.6g}") or None,
+            "steps": self.steps or None,
+            "regions": sorted(self.regions),
+            "device": self.device,
+        }
+
+    def check_options(self) -> dict[str, Any]:
+        return {
+            "recognizers": self.recognizers.replace(",", " ").split(),
+            "held_out": self.held_out.replace(",", " ").split(),
+            "references": [bpy.path.abspath(self.reference)] if self.reference else [],
+            "seed": self.seed,
+            "offline": not bpy.app.online_access,
+        }
+
+
+def register() -> None:
+    bpy.types.Scene.aegis = PointerProperty(type=Settings)
+    # The modifiers hold both switches, so that they keep working without the add-on.
+    bpy.types.Object.aegis_show = EnumProperty(
+        name="Show",
+        items=[
+            ("MASKED", "Masked", "Show and render the masked colours"),
+            ("ORIGINAL", "Original", "Show and render the original colours, which recognizers match"),
+        ],
+        options=set(),
+        get=lambda root: int(modifiers.shows_original(root)),
+        set=lambda root, value: modifiers.show_original(root, bool(value)),
+    )
+    bpy.types.Object.aegis_native = BoolProperty(
+        name="Native Splats",
+        description="Draw and render with Blender's own Gaussian splats (Blender 5.3 and later)",
+        options=set(),
+        get=lambda root: native.is_used(root),
+        set=lambda root, value: native.use(root, value),
+    )
+
+
+def unregister() -> None:
+    del bpy.types.Scene.aegis, bpy.types.Object.aegis_show, bpy.types.Object.aegis_native

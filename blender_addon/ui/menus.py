@@ -1,0 +1,54 @@
+"""The File menu's entries, drag and drop, and the list of clips."""
+
+import bpy
+
+from ..scene import clips
+from ..scene.avatar import Avatar
+
+
+class DropAvatar(bpy.types.FileHandler):
+    bl_idname = "AEGIS_FH_avatar"
+    bl_label = "Gaussian Avatar (AEGIS)"
+    bl_import_operator = "aegis.import_avatar"
+    bl_file_extensions = ".ply;.zip;.npz"
+
+    @classmethod
+    def poll_drop(cls, context: bpy.types.Context) -> bool:
+        return context.area is not None and context.area.type in ("VIEW_3D", "OUTLINER")
+
+
+class ClipMenu(bpy.types.Menu):
+    bl_idname = "AEGIS_MT_clips"
+    bl_label = "Clips"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        avatar = Avatar.active(context)
+        names = clips.names(avatar.armature) if avatar and avatar.armature else []
+        for number, name in enumerate(["Rest Pose", *names], start=-1):
+            self.layout.operator("aegis.play_clip", text=name, translate=False).clip = number
+        if avatar and avatar.file["binding"] == "triangle":
+            self.layout.separator()
+            self.layout.operator_context = "INVOKE_DEFAULT"
+            self.layout.operator("aegis.import_motion", text="Import Motion...")
+
+
+def _import_entries(menu: bpy.types.Menu, context: bpy.types.Context) -> None:
+    menu.layout.operator("aegis.import_avatar", text="Gaussian Avatar (.ply, .zip)")
+    menu.layout.operator("aegis.import_flame", text="FLAME Model (.pkl)")
+
+
+def _export_entry(menu: bpy.types.Menu, context: bpy.types.Context) -> None:
+    menu.layout.operator("aegis.export_avatar", text="Gaussian Avatar (.ply, .zip)")
+
+
+def register() -> None:
+    bpy.types.TOPBAR_MT_file_import.append(_import_entries)
+    bpy.types.TOPBAR_MT_file_export.append(_export_entry)
+
+
+def unregister() -> None:
+    bpy.types.TOPBAR_MT_file_import.remove(_import_entries)
+    bpy.types.TOPBAR_MT_file_export.remove(_export_entry)
+
+
+CLASSES = (DropAvatar, ClipMenu)

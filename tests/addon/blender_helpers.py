@@ -1,0 +1,84 @@
+"""Steps that the add-on's tests and benchmark share."""
+
+import json
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from tools import headless  # before bpy, whose user folder it sets
+
+# isort: split
+import bpy
+from mathutils import Matrix
+
+__all__ = ["bpy", "headless"]
+
+
+def addon():
+    return __import__(headless.PACKAGE, fromlist=["scene"])
+
+
+def active_avatar():
+    return addon().scene.avatar.Avatar.active(bpy.context)
+
+
+def import_avatar(path, **options):
+    assert bpy.ops.aegis.import_avatar(filepath=str(path), **options) == {"FINISHED"}
+    return active_avatar()
+
+
+def posed(avatar, frame=None):
+    if frame is not None:
+        bpy.context.scene.frame_set(int(frame), subframe=frame % 1)
+    return avatar.posed(bpy.context)
+
+
+def shown_colours(avatar):
+    mesh = avatar.root.evaluated_get(bpy.context.evaluated_depsgraph_get()).data
+    return addon().scene.attributes.read(mesh, "aegis_rgb")
+
+
+def recolour(avatar, change=0.3):
+    """Stands in for a mask where a test needs only other colours."""
+    avatar.set_masked_colours(avatar.colours()[0] + np.float32(change))
+
+
+def reference(path, **request):
+    request = json.dumps({"path": str(path), "flame": os.environ.get("AEGIS_FLAME"), **request})
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder) / "reference.npz"
+        script = Path(__file__).with_name("reference.py")
+        subprocess.run([os.environ["AEGIS_PYTHON"], script, request, output], check=True)
+        with np.load(output) as arrays:
+            return dict(arrays)
+
+
+def backend_camera(root):
+    """The scene's perspective camera in the avatar's own space, as the backend takes it."""
+    bpy.context.view_layer.update()
+    scene = bpy.context.scene
+    camera, (width, height) = scene.camera, (scene.render.resolution_x, scene.render.resolution_y)
+    view = Matrix.Diagonal((1, -1, -1, 1)) @ camera.matrix_world.normalized().inverted() @ root.matrix_world
+    longer = max(width, height)
+    focal = camera.data.lens / camera.data.sensor_width * longer
+    centre = (width / 2 - camera.data.shift_x * longer, height / 2 + camera.data.shift_y * longer)
+    intrinsics = [[focal, 0, centre[0]], [0, focal, centre[1]], [0, 0, 1]]
+    return {"view": np.array(view).tolist(), "intrinsics": intrinsics, "size": (width, height)}
+
+
+def psnr(first, second):
+    return float(-10 * np.log10(np.mean((first - second) ** 2) + 1e-12))
+
+
+def pose_error(avatar, path, frames, step=1.0, **request):
+    """The largest distance from the backend's centres in metres, with rotations and scales checked on the way."""
+    expected, worst = reference(path, frames=frames, **request), 0.0
+    for number, frame in enumerate(frames):
+        actual = posed(avatar, 1 + frame * step)
+        worst = max(worst, np.linalg.norm(actual["means"] - expected["means"][number], axis=1).max())
+        assert np.abs((actual["quats"] * expected["quats"][number]).sum(axis=1)).min() > 0.9999
+        np.testing.assert_allclose(actual["scales"], expected["scales"][number], rtol=5e-3)
+    return worst

@@ -1,0 +1,52 @@
+"""Every test gets an empty scene in a Blender that has the built extension installed."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from addon.blender_helpers import bpy, headless
+from tools.extension import build_extension
+
+
+@pytest.fixture(scope="session")
+def extension(tmp_path_factory):
+    path = build_extension(tmp_path_factory.mktemp("extension"))
+    headless.install(path)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def job_folders(extension, tmp_path, monkeypatch):
+    """Where jobs put their folders. They hold the original colours, so no test may leave one."""
+    headless.empty_scene()
+    folder = tmp_path / "temporary"
+    folder.mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(folder))
+    yield folder
+    assert not list(folder.glob("aegis-job-*"))
+
+
+@pytest.fixture(scope="session")
+def _synthetic_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("synthetic")
+    subprocess.run([os.environ["AEGIS_PYTHON"], Path(__file__).parents[1] / "synthetic.py", folder], check=True)
+    return folder
+
+
+@pytest.fixture
+def synthetic(_synthetic_files, monkeypatch):
+    monkeypatch.setenv("AEGIS_FLAME", str(_synthetic_files / "flame.pkl"))
+    monkeypatch.setenv("AEGIS_FLAME_MASKS", str(_synthetic_files / "flame_masks.pkl"))
+    return _synthetic_files
+
+
+@pytest.fixture
+def quick_mask(job_folders, test_models, monkeypatch):
+    """The scene's settings, for the shortest mask there is."""
+    monkeypatch.setenv("AEGIS_MODELS", str(test_models))
+    settings = bpy.context.scene.aegis
+    settings.method, settings.epsilon, settings.steps, settings.recognizers = "pgd", 0.3, 1, "sface"
+    return settings

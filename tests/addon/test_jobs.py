@@ -1,0 +1,195 @@
+"""The worker's life, and what happens to the scene when something goes wrong."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from addon.blender_helpers import active_avatar, addon, bpy, import_avatar, recolour
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="uses a shell script and signals")
+
+
+def datablocks():
+    return [len(getattr(bpy.data, kind)) for kind in ("objects", "meshes", "texts", "armatures", "actions")]
+
+
+def start_job(kind="import_avatar", **options):
+    client = addon().client.job
+    return client.Job(Path(os.environ["AEGIS_PYTHON"]), client.Request(kind, options))
+
+
+def wait(job):
+    while not job.poll():
+        time.sleep(0.05)
+
+
+def while_the_job_runs(monkeypatch, interference):
+    """Does to the scene what an artist could do between a click and the job's end."""
+    job_class = addon().client.job.Job
+    poll = job_class.poll
+
+    def interfering(job):
+        monkeypatch.setattr(job_class, "poll", poll)
+        interference()
+        return poll(job)
+
+    monkeypatch.setattr(job_class, "poll", interfering)
+
+
+def test_the_extension_passes_blenders_validation(extension):
+    script = Path(bpy.utils.system_resource("SCRIPTS")) / "addons_core/bl_pkg/cli/blender_ext.py"
+    assert subprocess.run([sys.executable, script, "validate", extension]).returncode == 0
+
+
+def test_the_extension_can_be_disabled_and_enabled():
+    handlers = len(bpy.app.handlers.depsgraph_update_post)
+    bpy.ops.preferences.addon_disable(module=addon().__name__)
+    assert not hasattr(bpy.context.scene, "aegis")
+    bpy.ops.preferences.addon_enable(module=addon().__name__)
+    assert len(bpy.app.handlers.depsgraph_update_post) == handlers
+    assert bpy.context.scene.aegis.preset == "balanced"
+
+
+def test_the_choices_in_the_panel_are_the_backends():
+    script = (
+        "import json; from aegis.jobs import settings as s;"
+        "print(json.dumps(dict(regions=s.REGION_NAMES, preset=[*s.PRESETS], method=s.METHODS, device=s.DEVICES)))"
+    )
+    for name, known in json.loads(subprocess.check_output([os.environ["AEGIS_PYTHON"], "-c", script])).items():
+        assert set(bpy.context.scene.aegis.bl_rna.properties[name].enum_items.keys()) == set(known)
+
+
+@pytest.mark.parametrize(("python", "message"), [("", "needs its backend"), ("/no/such/python", "no Python at")])
+def test_a_missing_backend_says_how_to_get_one(python, message, sample_ply, monkeypatch):
+    monkeypatch.setenv("AEGIS_PYTHON", python)
+    with pytest.raises(RuntimeError, match=f"{message}.*build.py"):
+        bpy.ops.aegis.import_avatar(filepath=str(sample_ply))
+
+
+def test_a_python_without_the_backend_is_named(sample_ply, tmp_path, monkeypatch):
+    subprocess.run([os.environ["AEGIS_PYTHON"], "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    monkeypatch.setenv("AEGIS_PYTHON", str(tmp_path / "bare"))
+    with pytest.raises(RuntimeError, match=r"bare.* with the AEGIS backend"):
+        bpy.ops.aegis.import_avatar(filepath=str(sample_ply))
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("last_act", "message"),
+    [
+        ("kill -9 $$", "killed .signal 9"),
+        ("echo out of luck >&2; exit 7", "status 7.*out of luck"),
+        ("echo {", "status 0"),
+    ],
+)
+def test_a_worker_that_dies_leaves_the_scene_as_it_was(last_act, message, sample_ply, tmp_path, monkeypatch):
+    avatar, before = import_avatar(sample_ply), datablocks()
+    script = tmp_path / "python"
+    script.write_text(f"#!/bin/sh\n{last_act}\n")
+    script.chmod(0o755)
+    monkeypatch.setenv("AEGIS_PYTHON", str(script))
+    with pytest.raises(RuntimeError, match=message):
+        bpy.ops.aegis.mask()
+    assert (datablocks(), avatar.is_masked(), avatar.verdict) == (before, False, None)
+
+
+def test_bad_files_get_the_backends_message(synthetic, tmp_path, monkeypatch):
+    (tmp_path / "Zoë's.ply").write_text("not a PLY")
+    monkeypatch.delenv("AEGIS_FLAME")
+    for path, message in [(tmp_path / "Zoë's.ply", "Zoë's.ply is damaged"), (synthetic / "flame_avatar", "flame2023")]:
+        with pytest.raises(RuntimeError, match=message):
+            bpy.ops.aegis.import_avatar(filepath=str(path))
+    assert not any(datablocks())
+
+
+def test_a_worker_of_another_version_says_so(monkeypatch):
+    monkeypatch.setattr(addon().client.job, "PROTOCOL_VERSION", 99)
+    job = start_job()
+    wait(job)
+    with pytest.raises(addon().errors.AddonError, match="same release"):
+        job.result()
+    job.close()
+
+
+def test_importing_loads_no_torch(sample_ply, job_folders):
+    job = start_job(path=str(sample_ply))
+    wait(job)
+    command = [os.environ["AEGIS_PYTHON"], "-X", "importtime", "-m", "aegis.worker", *job_folders.glob("aegis-job-*")]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    job.close()
+    assert "plyfile" in imports
+    assert "torch" not in imports
+    assert "onnx" not in imports
+
+
+@posix_only
+def test_closing_a_job_ends_its_worker(tmp_path):
+    os.mkfifo(tmp_path / "never.pkl")
+    job = start_job("import_flame", path=str(tmp_path / "never.pkl"))
+    job.close()
+    with pytest.raises(ProcessLookupError):
+        os.kill(job._process.pid, 0)
+
+
+@posix_only
+def test_the_worker_and_its_folder_go_when_blender_dies(tmp_path):
+    os.mkfifo(tmp_path / "never.pkl")  # reading it blocks, like a long job
+    blender = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
+    folder = tmp_path / "job"
+    folder.mkdir()
+    job = {
+        "version": 1,
+        "kind": "import_flame",
+        "parent": blender.pid,
+        "options": {"path": str(tmp_path / "never.pkl")},
+    }
+    (folder / "job.json").write_text(json.dumps(job))
+    np.savez(folder / "job.npz")
+    with subprocess.Popen([os.environ["AEGIS_PYTHON"], "-m", "aegis.worker", folder], stdout=subprocess.PIPE) as worker:
+        assert json.loads(worker.stdout.readline())["event"] == "progress"
+        blender.communicate(b"\n")
+    assert worker.returncode == 1
+    assert not folder.exists()
+
+
+def test_a_mask_does_not_land_on_the_avatar_that_took_its_place(sample_ply, quick_mask, monkeypatch):
+    root = import_avatar(sample_ply).root
+
+    def replace_it():
+        name, twin = root.name, root.copy()
+        bpy.context.scene.collection.objects.link(twin)
+        bpy.data.objects.remove(root)
+        twin.name, bpy.context.view_layer.objects.active = name, twin
+
+    while_the_job_runs(monkeypatch, replace_it)
+    with pytest.raises(RuntimeError, match="deleted or replaced"):
+        bpy.ops.aegis.mask()
+    assert not active_avatar().is_masked()
+
+
+def test_colours_that_change_during_a_check_get_no_verdict(sample_ply, quick_mask, monkeypatch):
+    avatar = import_avatar(sample_ply)
+    while_the_job_runs(monkeypatch, lambda: recolour(avatar))
+    with pytest.raises(RuntimeError, match="colours changed"):
+        bpy.ops.aegis.verify()
+    assert avatar.verdict is None
+
+
+@pytest.mark.parametrize("edit", ["add", "reorder"])
+def test_edited_points_are_refused(edit, sample_ply):
+    avatar = import_avatar(sample_ply)
+    if edit == "add":
+        avatar.mesh.vertices.add(1)
+    else:
+        bpy.ops.object.mode_set(mode="EDIT")
+        bpy.ops.mesh.select_all(action="SELECT")
+        bpy.ops.mesh.sort_elements(type="REVERSE", elements={"VERT"})
+        bpy.ops.object.mode_set(mode="OBJECT")
+    with pytest.raises(RuntimeError, match="added, deleted or reordered"):
+        bpy.ops.aegis.mask()

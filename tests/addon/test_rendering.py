@@ -1,0 +1,112 @@
+"""Blender's pictures against the backend's rasteriser."""
+
+import numpy as np
+import pytest
+
+from addon.blender_helpers import addon, backend_camera, bpy, headless, import_avatar, psnr, recolour, reference
+
+ENGINES = ["CYCLES", "BLENDER_EEVEE"]
+TARGET_DB = 35
+
+
+def turned_flame_avatar(synthetic):
+    """SH degree 3, away from the origin, seen from the side through a shifted lens."""
+    avatar = import_avatar(synthetic / "flame_avatar")
+    avatar.root.location, avatar.root.rotation_euler, avatar.root.scale = (1, -2, 0.5), (1.2, 0.4, 2.0), (3, 3, 3)
+    camera = headless.add_camera(avatar.root, yaw=2.4, pitch=0.2)
+    camera.data.shift_x, camera.data.shift_y = 0.05, -0.03
+    return avatar
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_nyx_renders_as_in_the_backend(engine, shared):
+    avatar = import_avatar(shared / "avatars/nyx.zip")
+    headless.add_camera(avatar.root, yaw=0.3)
+    headless.set_up_render(192, 192, engine)
+    (expected,) = reference(shared / "avatars/nyx.zip", frames=[0], camera=backend_camera(avatar.root))["pictures"]
+    assert psnr(headless.render(), expected) > TARGET_DB
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_animation_of_degree_3_renders_as_in_the_backend(engine, synthetic, tmp_path):
+    avatar, scene = turned_flame_avatar(synthetic), bpy.context.scene
+    headless.set_up_render(160, 120, engine)
+    scene.frame_end, scene.frame_step, scene.render.filepath = 6, 5, str(tmp_path / "frame#")
+    bpy.ops.render.render(animation=True)
+    expected = reference(synthetic / "flame_avatar", frames=[0, 5], camera=backend_camera(avatar.root))["pictures"]
+    assert psnr(*expected) < TARGET_DB - 5
+    for frame, picture in zip((1, 6), expected):
+        assert psnr(headless.read_picture(tmp_path / f"frame{frame}.png"), picture) > TARGET_DB + 10
+
+
+def test_the_viewport_shader_draws_as_the_backend(synthetic):
+    import gpu
+
+    avatar, scene, size = turned_flame_avatar(synthetic), bpy.context.scene, (160, 120)
+    headless.set_up_render(*size, "BLENDER_WORKBENCH")
+    if hasattr(gpu, "init"):
+        gpu.init()
+    else:
+        headless.render()  # which starts the GPU
+    depsgraph = bpy.context.evaluated_depsgraph_get()
+    shader = addon().scene.splat_shader
+    to_view = scene.camera.matrix_world.inverted() @ avatar.root.matrix_world
+    projection = scene.camera.calc_matrix_camera(depsgraph, x=size[0], y=size[1])
+    layer = shader.Splats(avatar.root.evaluated_get(depsgraph).data).render(to_view, projection, size)
+    pixels = np.array(layer.colours.read().to_list())[::-1]  # (H, W, 4) premultiplied
+    del layer
+    shader.release()
+    (expected,) = reference(synthetic / "flame_avatar", frames=[0], camera=backend_camera(avatar.root))["pictures"]
+    assert psnr((pixels[..., :3] + 1 - pixels[..., 3:]).clip(0, 1), expected) > TARGET_DB + 10
+
+
+def test_quads_follow_a_cut_to_an_orthographic_camera(sample_ply, tmp_path):
+    avatar, scene = import_avatar(sample_ply), bpy.context.scene
+    headless.set_up_render(96, 96)
+    distant = headless.add_camera(avatar.root, yaw=1.2)
+    distant.data.lens = 3000
+    distant.location += distant.rotation_euler.to_matrix().col[2] * 25
+    distant.data.clip_start, distant.data.clip_end = 20, 30
+    camera = backend_camera(avatar.root)
+    depth = (np.array(camera["view"]) @ [0, 1.6, 0, 1])[2]
+    (expected,) = reference(sample_ply, camera=camera)["pictures"]
+
+    orthographic = headless.add_camera(avatar.root, yaw=1.2)
+    orthographic.data.type, orthographic.data.ortho_scale = "ORTHO", depth * 36 / 3000
+    scene.timeline_markers.new("front", frame=1).camera = headless.add_camera(avatar.root)
+    scene.timeline_markers.new("side", frame=2).camera = orthographic
+    scene.frame_end, scene.render.filepath = 2, str(tmp_path / "frame#")
+    bpy.ops.render.render(animation=True)
+    assert psnr(headless.read_picture(tmp_path / "frame2.png"), expected) > TARGET_DB
+
+
+def test_renders_follow_the_switch_and_the_view_transform(sample_ply):
+    avatar = import_avatar(sample_ply)
+    headless.add_camera(avatar.root)
+    headless.set_up_render(64, 64)
+    original = headless.render()
+    recolour(avatar, -1)
+    assert psnr(headless.render(), original) < 20
+    avatar.root.aegis_show = "ORIGINAL"
+    np.testing.assert_array_equal(headless.render(), original)
+
+    bpy.context.scene.view_settings.view_transform = "Standard"
+    assert 22 < psnr(headless.render(), original) < 60
+
+
+@pytest.mark.skipif(bpy.app.version < (5, 3), reason="native splats came with Blender 5.3")
+def test_native_splats_look_like_the_quads(synthetic):
+    avatar = turned_flame_avatar(synthetic)
+    headless.set_up_render(96, 96)
+    bpy.ops.aegis.set_up_render(view_transform="Standard")
+    bpy.context.scene.cycles.samples = 16
+    bpy.context.scene.frame_set(5)
+    quads, means = headless.render(), avatar.posed(bpy.context)["means"]
+    avatar.root.aegis_native = True
+    geometry = avatar.root.evaluated_get(bpy.context.evaluated_depsgraph_get()).evaluated_geometry()
+    assert geometry.pointcloud.type == "GAUSSIAN_SPLAT"
+    assert psnr(headless.render(), quads) > 25
+    np.testing.assert_array_equal(avatar.posed(bpy.context)["means"], means)
+
+    avatar.root.aegis_native = False
+    np.testing.assert_array_equal(headless.render(), quads)

@@ -1,0 +1,125 @@
+"""Import, mask, verify and export, with the real backend and a real recognizer."""
+
+import shutil
+import zipfile
+
+import numpy as np
+import pytest
+
+from addon.blender_helpers import (
+    active_avatar,
+    addon,
+    bpy,
+    import_avatar,
+    posed,
+    recolour,
+    reference,
+    shown_colours,
+)
+
+
+def test_the_sample_head_goes_from_matched_to_protected(sample_ply, quick_mask, tmp_path):
+    avatar = import_avatar(sample_ply)
+    before = shown_colours(avatar)
+    assert bpy.ops.aegis.verify() == {"FINISHED"}
+    assert avatar.verdict.status == "not_protected"
+
+    quick_mask.steps = 40
+    assert bpy.ops.aegis.mask() == {"FINISHED"}
+    original, masked = avatar.colours()
+    assert avatar.verdict.status == "protected"
+    assert 0.1 < np.abs(masked.astype(float) - original).max() <= 0.3
+    assert not np.allclose(shown_colours(avatar), before)
+
+    avatar.root.aegis_show = "ORIGINAL"
+    np.testing.assert_array_equal(shown_colours(avatar), before)
+    del avatar.mesh["aegis_verdict"]
+    assert bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.ply")) == {"FINISHED"}
+    assert avatar.verdict.status == "protected"
+    np.testing.assert_array_equal(reference(tmp_path / "out.ply")["colours"], masked)
+
+    avatar.mesh.attributes["aegis_colour"].data[0].vector = original[0] + 1
+    assert avatar.verdict is None
+
+
+def test_a_lam_mask_starts_from_the_original_and_keeps_to_the_painted_area(synthetic, quick_mask, tmp_path):
+    avatar = import_avatar(synthetic / "lam.zip")
+    means = posed(avatar)["means"]
+    recolour(avatar, 0.2)
+    bpy.ops.aegis.paint_area()
+    shell = bpy.context.active_object
+    assert shell.mode == "WEIGHT_PAINT"
+    with pytest.raises(RuntimeError, match="Done Painting"):
+        bpy.ops.aegis.mask()
+    shell.vertex_groups[0].add([vertex.index for vertex in shell.data.vertices if vertex.co.x > 0], 1, "REPLACE")
+    bpy.ops.aegis.paint_area()
+    bpy.context.scene.frame_set(8)
+
+    bpy.ops.aegis.mask()
+    original, masked = avatar.colours()
+    changed = (original != masked).any(axis=1)
+    assert changed[means[:, 0] > 0.01].mean() > 0.1
+    assert not changed[means[:, 0] < -0.01].any()
+
+    bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.zip"))
+    np.testing.assert_array_equal(reference(tmp_path / "out.zip")["colours"], masked)
+    with zipfile.ZipFile(synthetic / "lam.zip") as source, zipfile.ZipFile(tmp_path / "out.zip") as output:
+        assert source.namelist() == output.namelist()
+        differing = [name for name in source.namelist() if source.read(name) != output.read(name)]
+    assert [name.rpartition("/")[2] for name in differing] == ["offset.ply"]
+
+
+def test_a_flame_mask_keeps_to_its_region(synthetic, quick_mask):
+    avatar = import_avatar(synthetic / "flame_avatar")
+    quick_mask.regions = {"nose"}
+    bpy.ops.aegis.mask()
+    original, masked = avatar.colours()
+    changed = (original != masked).any(axis=1)
+    rest = addon().scene.attributes.read(avatar.mesh, "position")
+    assert changed.any()
+    assert np.ptp(rest[changed], axis=0).max() < 0.4 * np.ptp(rest, axis=0).max()
+
+
+def test_a_saved_file_exports_without_its_source_and_warns_when_unmasked(synthetic, tmp_path, capfd):
+    shutil.copytree(synthetic / "flame_avatar", tmp_path / "gone")
+    import_avatar(tmp_path / "gone")
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
+    shutil.rmtree(tmp_path / "gone")
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
+
+    bpy.ops.aegis.export_avatar(filepath="//out")
+    assert "unmasked" in capfd.readouterr().out
+    assert active_avatar().verdict is None
+    for name in ("point_cloud.ply", "flame_param.npz"):
+        assert (tmp_path / "out" / name).read_bytes() == (synthetic / "flame_avatar" / name).read_bytes()
+
+
+def test_the_stored_source_holds_no_colours(sample_ply, tmp_path):
+    (tmp_path / "source.zip").write_bytes(import_avatar(sample_ply).source().tobytes())
+    with zipfile.ZipFile(tmp_path / "source.zip") as archive:
+        assert not reference(archive.extract("avatar.ply", tmp_path))["colours"].any()
+
+
+def test_export_refuses_the_imported_file_and_another_format(sample_ply, tmp_path):
+    contents = sample_ply.read_bytes()
+    recolour(import_avatar(sample_ply))
+    with pytest.raises(RuntimeError, match="never overwritten"):
+        bpy.ops.aegis.export_avatar(filepath=str(sample_ply))
+    with pytest.raises(RuntimeError, match=r"must end in \.ply"):
+        bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.zip"))
+    assert sample_ply.read_bytes() == contents
+
+
+def test_an_export_that_cannot_be_verified_writes_nothing(sample_ply, quick_mask, tmp_path):
+    recolour(import_avatar(sample_ply))
+    quick_mask.recognizers = "misspelt"
+    with pytest.raises(RuntimeError, match="misspelt"):
+        bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.ply"))
+    assert not (tmp_path / "out.ply").exists()
+
+
+def test_no_download_starts_while_blender_is_offline(sample_ply):
+    import_avatar(sample_ply)
+    assert not bpy.app.online_access
+    with pytest.raises(RuntimeError, match=r"(?i)offline|online access"):
+        bpy.ops.aegis.verify()
