@@ -45,41 +45,38 @@ def landmark_regions(names: Sequence[str], points: Array, landmarks: Array) -> A
 
     `points` (N, 3) and the five `landmarks` (5, 3) are in head axes: x to the viewer's right, y up, z to the viewer.
     """
-    right_eye, left_eye, nose, mouth_right, mouth_left = landmarks  # the avatar's own left and right
-    origin, unit = (right_eye + left_eye) / 2, np.linalg.norm(left_eye - right_eye)
-    points = (points - origin) / unit
-    right_eye, left_eye, nose, mouth = (
-        (point - origin) / unit for point in (right_eye, left_eye, nose, (mouth_right + mouth_left) / 2)
-    )
-    x, y, z = points.T
-    chin = mouth[1] - 0.75
+    if unknown := [name for name in names if name not in REGION_NAMES]:
+        raise InputError(f"There is no region {unknown[0]!r}. Choose from: {', '.join(REGION_NAMES)}.")
+    # Lengths are in eye distances, from between the eyes, and follow FLAME's masks on LAM avatars. The depths of the
+    # other landmarks are not used: one that falls between the lips lands deep inside the head.
+    origin, unit = landmarks[:2].mean(axis=0), np.linalg.norm(landmarks[1, :2] - landmarks[0, :2])
+    x, y, z = ((points - origin) / unit).T
+    right_eye, left_eye, nose, *corners = ((landmarks - origin) / unit)[:, :2]  # the avatar's own left and right
+    mouth_x, mouth_y = np.mean(corners, axis=0)
 
-    def oval(centre: Array, half_width: float, half_height: float, rise: float = 0.0, depth: float = 0.6) -> Array:
-        across = ((x - centre[0]) / half_width) ** 2 + ((y - centre[1] - rise) / half_height) ** 2
-        return (across <= 1) & (z > centre[2] - depth)
+    def oval(centre_x: float, centre_y: float, half_width: float, half_height: float, depth: float) -> Array:
+        return (np.hypot((x - centre_x) / half_width, (y - centre_y) / half_height) <= 1) & (z > -depth)
 
-    def ear(side: int) -> Array:
-        return (side * x > 1.0) & (np.abs(y + 0.3) < 0.55) & (np.abs(z + 1.35) < 0.4)
-
-    between_eyes = np.zeros(3)
-    left_socket, right_socket = (oval(eye, 0.42, 0.33, rise=0.03) for eye in (left_eye, right_eye))
-    face = oval(between_eyes, 1.25, (1.1 - chin) / 2, rise=(1.1 + chin) / 2, depth=1.0)
-    neck = ~face & (y < mouth[1])
+    left_socket, right_socket = (oval(eye[0], eye[1] + 0.08, 0.45, 0.48, depth=0.7) for eye in (left_eye, right_eye))
+    left_eyeball, right_eyeball = (oval(eye[0], eye[1], 0.22, 0.13, depth=0.6) for eye in (left_eye, right_eye))
+    left_ear, right_ear = ((side * x > 0.8) & (abs(y + 0.3) < 0.65) & (abs(z + 1.6) < 0.45) for side in (1, -1))
+    face = oval(0, mouth_y / 2 - 0.05, 1.4, 1.8, depth=1.0)
+    neck = ~face & (y < mouth_y - 0.7)
     regions = {
         "eyes": left_socket | right_socket,
-        "eye_region": left_socket | right_socket,
-        "left_eye_region": left_socket,
-        "right_eye_region": right_socket,
-        "left_eyeball": oval(left_eye, 0.24, 0.14),
-        "right_eyeball": oval(right_eye, 0.24, 0.14),
-        "forehead": oval(between_eyes, 1.05, 0.45, rise=0.72, depth=0.7),
-        "nose": oval(nose, 0.36, 0.22 - nose[1] / 2, rise=-nose[1] / 2 - 0.06, depth=0.7),
-        "lips": oval(mouth, 0.52, 0.26),
+        "forehead": oval(0, 0.8, 1.3, 0.4, depth=0.85),
+        "nose": oval(nose[0], mouth_y / 2 + 0.22, 0.35, 0.62, depth=0.1),
+        "lips": oval(mouth_x, mouth_y - 0.08, 0.55, 0.3, depth=0.35),
         "face": face,
-        "left_ear": ear(1),
-        "right_ear": ear(-1),
         "neck": neck,
-        "boundary": neck & (y < chin - 0.6),
-        "scalp": ~(face | neck | ear(1) | ear(-1)),
+        "scalp": ~(face | neck | left_ear | right_ear),
+        "boundary": y < mouth_y - 2.3,
+        "eye_region": (left_socket | right_socket) & ~(left_eyeball | right_eyeball),
+        "left_eye_region": left_socket & ~left_eyeball,
+        "right_eye_region": right_socket & ~right_eyeball,
+        "left_eyeball": left_eyeball,
+        "right_eyeball": right_eyeball,
+        "left_ear": left_ear,
+        "right_ear": right_ear,
     }
     return np.any([regions[name] for name in names], axis=0)
