@@ -7,16 +7,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from aegis.faces.prelu import frozen_prelu
-
 _STAGE_WIDTHS = (64, 128, 256, 512)
 _STAGE_LENGTHS = {50: (3, 4, 14, 3), 101: (3, 13, 30, 3)}
 _FIRST_WEIGHT = "input_layer.0.weight"
-
-
-class _Prelu(nn.PReLU):
-    def forward(self, x: Tensor) -> Tensor:
-        return frozen_prelu(x, self.weight)
 
 
 # Attribute names and positions are those of the published checkpoints.
@@ -31,7 +24,7 @@ class _Block(nn.Module):
         self.res_layer = nn.Sequential(
             nn.BatchNorm2d(inputs),
             *_convolution(inputs, outputs, stride=1),
-            _Prelu(outputs),
+            nn.PReLU(outputs),
             *_convolution(outputs, outputs, stride),
         )
 
@@ -47,7 +40,7 @@ class IResNet(nn.Module):
     def __init__(self, depth: int) -> None:
         super().__init__()
         width = _STAGE_WIDTHS[0]
-        self.input_layer = nn.Sequential(*_convolution(3, width, stride=1), _Prelu(width))
+        self.input_layer = nn.Sequential(*_convolution(3, width, stride=1), nn.PReLU(width))
         self.body = nn.Sequential()
         for stage_width, length in zip(_STAGE_WIDTHS, _STAGE_LENGTHS[depth]):
             for position in range(length):
