@@ -5,6 +5,9 @@ import os
 import bpy
 from bpy.props import StringProperty
 
+# What a path property needs in order to take paths that start with //.
+RELATIVE_PATHS = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
+
 _VARIABLES = {
     "python": "AEGIS_PYTHON",
     "models": "AEGIS_MODELS",

@@ -5,6 +5,7 @@ from typing import Any
 import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, PointerProperty, StringProperty
 
+from .preferences import RELATIVE_PATHS
 from .scene import modifiers, native
 
 # Saved files hold each region as the bit of its position, so add new ones at the end.
@@ -67,6 +68,7 @@ class Settings(bpy.types.PropertyGroup):
         name="Photo",
         description="A photo of the person to compare with, in place of the unmasked avatar",
         subtype="FILE_PATH",
+        options=RELATIVE_PATHS,
     )
     seed: IntProperty(name="Seed", description="The same seed gives the same views and the same mask", min=0)
     device: EnumProperty(

@@ -7,12 +7,13 @@ from bpy.props import EnumProperty, StringProperty
 
 from ..client.job import Request, Result
 from ..errors import AddonError
+from ..preferences import RELATIVE_PATHS
 from ..scene import building, clips
 from .jobs import AvatarJobOperator, JobOperator
 
 
 class FileJob(JobOperator):
-    filepath: StringProperty(subtype="FILE_PATH", options={"HIDDEN", "SKIP_SAVE"})
+    filepath: StringProperty(subtype="FILE_PATH", options={"HIDDEN", "SKIP_SAVE", *RELATIVE_PATHS})
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         if self.filepath:  # dropped on the window

@@ -51,9 +51,10 @@ def _build(sh_count: int, graph: Graph, inputs: dict[str, Socket]) -> Socket:
     red, green, blue = (graph.attribute(attributes.RGB) - 0.5) / _SH_C0
     base = graph.node("FunctionNodeCombineColor", red, green, blue, graph.attribute(attributes.OPACITY, "FLOAT"))
     points = graph.node("GeometryNodeMeshToPoints", inputs["Geometry"])
-    points = graph.store(points, "radiance:base", "FLOAT4", base)
+    # As a colour, because a FLOAT4 stored by nodes loses its fourth value.
+    points = graph.store(points, "radiance:base", "FLOAT_COLOR", base)
     points = graph.store(points, "scale", "FLOAT_VECTOR", graph.attribute(attributes.SCALE))
     points = graph.store(points, "rotation", "QUATERNION", graph.attribute(attributes.ROTATION, "QUATERNION"))
     for number in range(sh_count):
         points = graph.store(points, f"radiance:sh_{number}", "FLOAT_VECTOR", graph.attribute(attributes.sh(number)))
-    return graph.node("GeometryNodePointsSetType", points, type="GAUSSIAN_SPLAT")
+    return graph.node("GeometryNodePointsSetType", points, "3D Gaussian Splat")

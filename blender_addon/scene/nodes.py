@@ -82,9 +82,9 @@ class Graph:
     def attribute(self, name: str, data_type: str = "FLOAT_VECTOR") -> Socket:
         return self.node("GeometryNodeInputNamedAttribute", name, data_type=data_type)
 
-    def store(self, geometry: Socket, name: str, data_type: str, value: Socket, domain: str = "POINT") -> Socket:
+    def store(self, geometry: Socket, name: str, data_type: str, value: Value) -> Socket:
         inputs = {"Name": name, "Value": value}
-        return self.node("GeometryNodeStoreNamedAttribute", geometry, named=inputs, data_type=data_type, domain=domain)
+        return self.node("GeometryNodeStoreNamedAttribute", geometry, named=inputs, data_type=data_type)
 
     def sample(self, geometry: Socket, data_type: str, value: Socket, index: Socket, domain: str = "POINT") -> Socket:
         return self.node("GeometryNodeSampleIndex", geometry, value, index, data_type=data_type, domain=domain)
@@ -114,10 +114,10 @@ def geometry_tree(
     tree = bpy.data.node_groups.get((name, None))
     if tree is None or tree.get(ROLE) != role:
         tree = bpy.data.node_groups.new(name, "GeometryNodeTree")
-        tree[ROLE] = role
         tree.interface.new_socket("Geometry", in_out="OUTPUT", socket_type="NodeSocketGeometry")
         for socket, socket_type in {"Geometry": "NodeSocketGeometry", **(inputs or {})}.items():
             tree.interface.new_socket(socket, in_out="INPUT", socket_type=socket_type)
         graph = Graph(tree)
         graph.outputs("NodeGroupOutput", build(graph, graph.outputs("NodeGroupInput")))
+        tree[ROLE] = role
     return tree

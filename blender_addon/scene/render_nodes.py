@@ -135,4 +135,6 @@ def _quads(graph: Graph, points: Socket) -> Socket:
     x, y, _ = spot
     corner = of_gaussian(position) + of_gaussian(graph.attribute(_ACROSS)) * x + of_gaussian(graph.attribute(_UP)) * y
     quads = graph.node("GeometryNodeSetPosition", quads, named={"Position": corner})
+    # Sorting shuffles the quads between frames, which motion blur would take for movement.
+    quads = graph.store(quads, "velocity", "FLOAT_VECTOR", (0, 0, 0))
     return graph.node("GeometryNodeSetMaterial", quads, named={"Material": material.splat_material()})

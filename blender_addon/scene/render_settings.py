@@ -36,9 +36,9 @@ def apply(scene: bpy.types.Scene, view_transform: str) -> list[str]:
     return changed
 
 
-def is_ready(scene: bpy.types.Scene) -> bool:
+def is_ready(scene: bpy.types.Scene, views: tuple[str, ...]) -> bool:
     enough_layers = scene.render.engine != "CYCLES" or scene.cycles.transparent_max_bounces >= 256
-    return enough_layers and scene.view_settings.view_transform in ("Raw", "Standard")
+    return enough_layers and scene.view_settings.view_transform in views
 
 
 @bpy.app.handlers.persistent

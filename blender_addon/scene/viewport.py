@@ -8,7 +8,7 @@ from . import attributes, native, splat_shader
 from .avatar import is_avatar
 from .splat_shader import Splats
 
-_SEE_THROUGH = 0.6  # the splats' opacity while bones or paint lie under them
+_SEE_THROUGH = {"POSE": 0.45, "WEIGHT_PAINT": 0.25}  # the splats' opacity while bones or paint lie under them
 _NEEDED = (attributes.RGB, attributes.OPACITY, attributes.ROTATION, attributes.SCALE)
 
 # By the root's session_uid. Handlers run without a GPU context, so they only mark, and drawing frees.
@@ -33,9 +33,9 @@ def _draw() -> None:
     size = tuple(gpu.state.viewport_get()[2:])
     active = context.view_layer.objects.active
     for _, splats, to_view, root in sorted(visible, key=lambda entry: entry[0]):
-        worked_on = active is not None and active.mode in ("POSE", "WEIGHT_PAINT") and active.parent == root
+        worked_on = active is not None and active.mode in _SEE_THROUGH and active.parent == root
         layer = splats.render(to_view, view.window_matrix, size)
-        layer.show(_SEE_THROUGH if worked_on else 1.0, behind_objects=not worked_on)
+        layer.show(_SEE_THROUGH[active.mode] if worked_on else 1.0, behind_objects=not worked_on)
 
 
 def _splats(key: int, mesh: bpy.types.Mesh) -> Splats | None:

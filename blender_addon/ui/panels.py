@@ -48,7 +48,8 @@ class MainPanel(SidebarPanel):
             box.operator("preferences.addon_show", text="Preferences").module = preferences.Preferences.bl_idname
         if job := jobs.running():
             row = layout.row(align=True)
-            row.progress(factor=job.fraction, text=job.stage)
+            # An empty bar makes Blender 4.3 lose the sidebar's tabs.
+            row.progress(factor=max(job.fraction, 0.03), text=job.stage)
             row.operator("aegis.cancel", text="", icon="X")
         layout.operator("aegis.import_avatar", text="Import", icon="IMPORT")
         avatar = Avatar.active(context)
@@ -167,9 +168,11 @@ class RenderPanel(AvatarPanel):
     bl_label = "Render"
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        if not render_settings.is_ready(context.scene):
+        # Native splats convert their own colours to linear light, so Raw would show them dark.
+        views = ("Standard",) if native.is_used(avatar.root) else ("Raw", "Standard")
+        if not render_settings.is_ready(context.scene, views):
             _paragraph(self.layout, context, "With these render settings, splats come out dull or with black patches.")
-        self.layout.operator("aegis.set_up_render", icon="RENDER_STILL")
+        self.layout.operator("aegis.set_up_render", icon="RENDER_STILL").view_transform = views[0]
         if native.is_available() or native.is_used(avatar.root):
             self.layout.prop(avatar.root, "aegis_native")
 

@@ -18,6 +18,8 @@ def main(request, output):
     avatar = open_avatar(Path(request["path"])).read(flame)
     poses = [avatar.at_frame(frame, request.get("clip")) for frame in request.get("frames", [None])]
     arrays = {name: [getattr(pose, name) for pose in poses] for name in ("means", "quats", "scales")}
+    if avatar.rigging and avatar.rigging.clips:
+        arrays["fps"] = avatar.clip(request.get("clip")).fps or 0
     if camera := request.get("camera"):
         from aegis.render.camera import Camera
         from aegis.render.raster import render_image

@@ -80,6 +80,17 @@ def test_quads_follow_a_cut_to_an_orthographic_camera(sample_ply, tmp_path):
     assert psnr(headless.read_picture(tmp_path / "frame2.png"), expected) > TARGET_DB
 
 
+def test_motion_blur_does_not_smear_a_still_avatar_between_sort_orders(sample_ply):
+    scene, camera = bpy.context.scene, headless.add_camera(import_avatar(sample_ply).root)
+    headless.set_up_render(64, 64)
+    for frame in (0, 2):
+        camera.rotation_euler.z = frame * 0.002
+        camera.keyframe_insert("rotation_euler", frame=frame)
+    sharp = headless.render()
+    scene.render.use_motion_blur = True
+    assert psnr(headless.render(), sharp) > TARGET_DB
+
+
 def test_renders_follow_the_switch_and_the_view_transform(sample_ply):
     avatar = import_avatar(sample_ply)
     headless.add_camera(avatar.root)
@@ -97,16 +108,16 @@ def test_renders_follow_the_switch_and_the_view_transform(sample_ply):
 @pytest.mark.skipif(bpy.app.version < (5, 3), reason="native splats came with Blender 5.3")
 def test_native_splats_look_like_the_quads(synthetic):
     avatar = turned_flame_avatar(synthetic)
-    headless.set_up_render(96, 96)
+    headless.set_up_render(256, 256)
     bpy.ops.aegis.set_up_render(view_transform="Standard")
-    bpy.context.scene.cycles.samples = 16
     bpy.context.scene.frame_set(5)
     quads, means = headless.render(), avatar.posed(bpy.context)["means"]
     avatar.root.aegis_native = True
     geometry = avatar.root.evaluated_get(bpy.context.evaluated_depsgraph_get()).evaluated_geometry()
     assert geometry.pointcloud.type == "GAUSSIAN_SPLAT"
-    assert psnr(headless.render(), quads) > 25
+    bpy.context.scene.cycles.samples = 32  # native splats are sampled at random
+    assert psnr(headless.render(), quads) > 28
     np.testing.assert_array_equal(avatar.posed(bpy.context)["means"], means)
 
-    avatar.root.aegis_native = False
+    avatar.root.aegis_native, bpy.context.scene.cycles.samples = False, 1
     np.testing.assert_array_equal(headless.render(), quads)

@@ -36,10 +36,10 @@ def test_lam_clips_follow_the_backend_at_the_scenes_frame_rate(synthetic):
     bpy.context.scene.render.fps = 60
     avatar = import_avatar(synthetic / "lam.zip")
     assert addon().scene.clips.names(avatar.armature) == ["face", "turn", "nod"]
-    assert pose_error(avatar, synthetic / "lam.zip", [0, 4, 9], step=60 / 30) < 1e-5
+    assert pose_error(avatar, synthetic / "lam.zip", [0, 4, 9]) < 1e-5
     bpy.ops.aegis.play_clip(clip=2)
     assert bpy.context.scene.frame_end == 61
-    assert pose_error(avatar, synthetic / "lam.zip", [7, 24], step=60 / 24, clip="nod") < 1e-5
+    assert pose_error(avatar, synthetic / "lam.zip", [7, 24], clip="nod") < 1e-5
 
 
 @pytest.mark.parametrize(("name", "frames"), [("avatars/nyx.zip", [0, 40]), ("flame/avatar", [0, 2, 5])])

@@ -1,6 +1,5 @@
 """Runs the job in a folder, for as long as the process that asked for it lives."""
 
-import contextlib
 import logging
 import os
 import shutil
@@ -53,10 +52,15 @@ def _run(request: Request, progress: Progress) -> Result:
 
 
 def _exit_with_parent(request: Request) -> None:
-    with contextlib.suppress(psutil.NoSuchProcess):
-        parent = psutil.Process(request.parent)
-        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(_PARENT_POLL_SECONDS)
+    while _is_alive(request.parent):
+        time.sleep(_PARENT_POLL_SECONDS)
     # The folder holds the original colours, and nobody else is left to remove it.
     shutil.rmtree(request.folder, ignore_errors=True)
     os._exit(AegisError.exit_status)
+
+
+def _is_alive(parent: int) -> bool:
+    try:
+        return psutil.Process(parent).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return os.name == "posix" and os.getppid() == parent  # a sandbox without /proc hides every process

@@ -1,0 +1,74 @@
+"""How fast Blender poses bound Gaussians, and how closely its poses and renders follow the backend's."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tests.addon.blender_helpers import backend_camera, bpy, headless, import_avatar, pose_error, psnr, reference
+from tools.extension import ROOT, build_extension
+
+# Run by the backend's Python, since this one may have only bpy.
+_WRITE_AVATAR = """
+import pathlib, sys, synthetic
+folder, count = pathlib.Path(sys.argv[1]), int(sys.argv[2])
+synthetic.write_flame_avatar(folder / "avatar", synthetic.write_flame_model(folder / "flame.pkl"), count)
+"""
+_FRAMES = 60
+_PICTURE_SIZE = 512
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("avatars", nargs="*", type=Path, help="rigged avatars to compare with the backend")
+    parser.add_argument("--count", type=int, default=100_000, help="Gaussians to time (default: %(default)s)")
+    options = parser.parse_args()
+    python = os.environ.setdefault("AEGIS_PYTHON", sys.executable)
+    lines = [f"Blender {bpy.app.version_string}, {os.cpu_count()} cores"]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        headless.install(build_extension(folder))
+        lines += [_fidelity(path.absolute()) for path in options.avatars]
+        subprocess.run([python, "-c", _WRITE_AVATAR, folder, str(options.count)], cwd=ROOT / "tests", check=True)
+        os.environ["AEGIS_FLAME"] = str(folder / "flame.pkl")
+        lines.append(_speed(folder / "avatar"))
+    print("", *lines, sep="\n")
+
+
+def _speed(path: Path) -> str:
+    """Times whole frame changes: actions, drivers, 136 shape keys, the armature and the binding."""
+    headless.empty_scene()
+    avatar, scene = import_avatar(path), bpy.context.scene
+    bpy.ops.aegis.play_clip(clip=0)
+    seconds = []
+    for number in range(_FRAMES):
+        start = time.perf_counter()
+        scene.frame_set(1 + (number + 1) % scene.frame_end)
+        seconds.append(time.perf_counter() - start)
+    return (
+        f"{len(avatar.mesh.vertices):,} bound Gaussians: {1000 * statistics.median(seconds):.1f} ms a frame "
+        f"(median of {_FRAMES}; slowest {1000 * max(seconds):.1f})"
+    )
+
+
+def _fidelity(path: Path) -> str:
+    """Compares the first clip's first six frames, and renders the last of them from 0.3 rad to one side."""
+    headless.empty_scene()
+    avatar, frames = import_avatar(path), list(range(6))
+    figures = [f"centres within {1000 * pose_error(avatar, path, frames):.4f} mm"]
+    headless.add_camera(avatar.root, yaw=0.3)
+    headless.set_up_render(_PICTURE_SIZE, _PICTURE_SIZE)
+    (expected,) = reference(path, frames=frames[-1:], camera=backend_camera(avatar.root))["pictures"]
+    for engine, view in (("CYCLES", "Raw"), ("BLENDER_EEVEE", "Raw"), ("CYCLES", "Standard")):
+        headless.set_up_render(_PICTURE_SIZE, _PICTURE_SIZE, engine)
+        bpy.context.scene.view_settings.view_transform = view
+        figures.append(f"{engine} {view} {psnr(headless.render(), expected):.1f} dB")
+    return f"{path.name}: {', '.join(figures)}"
+
+
+if __name__ == "__main__":
+    main()
