@@ -38,7 +38,6 @@ def main() -> int:
     try:
         bpy.ops.aegis.import_avatar(filepath=str(path.absolute()))
         avatar = addon.scene.avatar.Avatar.active(bpy.context)
-        print("Masking, which takes some minutes without a GPU.", flush=True)
         bpy.ops.aegis.mask()
         bpy.ops.aegis.verify()
         output = folder / f"{bpy.path.clean_name(avatar.root.name)}_masked{avatar.file['suffix']}"

@@ -1,5 +1,6 @@
 """What the operators that use the backend share: scripts wait for the job, and clicks run it modally."""
 
+import sys
 import time
 from dataclasses import replace
 from typing import ClassVar
@@ -66,8 +67,7 @@ class JobOperator(bpy.types.Operator):
             context.window_manager.modal_handler_add(self)
             return {"RUNNING_MODAL"}
         try:
-            while not self._job.poll():
-                time.sleep(_POLL_SECONDS)
+            _wait(self._job)
             return self._conclude(context)
         finally:
             self._job.close()
@@ -163,6 +163,15 @@ class Cancel(bpy.types.Operator):
     def execute(self, context: bpy.types.Context) -> set[str]:
         stop()
         return {"FINISHED"}
+
+
+def _wait(job: Job) -> None:
+    printed = ""
+    while not job.poll():
+        status = f"AEGIS: {job.stage}, {int(job.fraction * 4) / 4:.0%}"
+        if status != printed:
+            print(printed := status, file=sys.stderr, flush=True)
+        time.sleep(_POLL_SECONDS)
 
 
 def _is_idle(window: bpy.types.Window, job: JobOperator) -> bool:

@@ -1,5 +1,9 @@
 """Blender's pictures against the backend's rasteriser."""
 
+import os
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -121,3 +125,19 @@ def test_native_splats_look_like_the_quads(synthetic):
 
     avatar.root.aegis_native, bpy.context.scene.cycles.samples = False, 1
     np.testing.assert_array_equal(headless.render(), quads)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_lower_sh_degrees_and_other_up_axes_render_as_in_the_backend(degree, tmp_path):
+    script = (
+        "import sys, synthetic; from aegis.formats.ply import encode_ply;"
+        f"sys.stdout.buffer.write(encode_ply(synthetic.random_gaussians(50, {degree})))"
+    )
+    path = tmp_path / "cloud.ply"
+    path.write_bytes(subprocess.check_output([os.environ["AEGIS_PYTHON"], "-c", script], cwd=Path(__file__).parents[1]))
+    bpy.ops.aegis.import_avatar(filepath=str(path), up="-Y")
+    root = bpy.context.active_object
+    headless.add_camera(root, yaw=1, pitch=0.5)
+    headless.set_up_render(48, 64)
+    np.testing.assert_allclose(root.matrix_world.to_3x3().col[1], (0, 0, -1), atol=1e-6)
+    assert psnr(headless.render(), reference(path, camera=backend_camera(root))["pictures"][0]) > TARGET_DB + 10

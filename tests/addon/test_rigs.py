@@ -193,3 +193,13 @@ def test_a_painted_area_can_be_edited_and_cleared(sample_ply):
     np.testing.assert_array_equal(painted(avatar), area)
     bpy.ops.aegis.clear_area()
     assert painted(avatar) is None
+
+
+def test_a_rig_imports_from_edit_mode_and_past_a_hidden_collection(synthetic):
+    bpy.ops.mesh.primitive_cube_add(enter_editmode=True)
+    bpy.context.scene.collection.children.link(bpy.data.collections.new("Hidden"))
+    layer = bpy.context.view_layer.layer_collection.children["Hidden"]
+    bpy.context.view_layer.active_layer_collection, layer.hide_viewport = layer, True
+    avatar = import_avatar(synthetic / "lam.zip")
+    assert avatar.root.visible_get()
+    assert len(avatar.armature.pose.bones) == 2
