@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from aegis.common import Array
-from aegis.evaluation.fidelity import Fidelity, measure_fidelity
 from aegis.faces.detectors import Detector, Face
 from aegis.faces.recognizers import Recognizer
+from aegis.masking.fidelity import Fidelity, measure_fidelity
 from aegis.masking.reference import Portrait, embed_portraits
 
 _SAME_FACE_OVERLAP = 0.3

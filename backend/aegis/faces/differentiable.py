@@ -12,10 +12,12 @@ from aegis.faces.recognizers import OnnxRecognizer, Recognizer, probe_crops
 from aegis.formats.files import parsing
 
 MIN_AGREEMENT = 0.9999
+_MIN_BF16_AGREEMENT = 0.995
 
 
 class DifferentiableRecognizer:
-    def __init__(self, recognizer: Recognizer, device: torch.device) -> None:
+    def __init__(self, recognizer: Recognizer, device: torch.device, allow_bf16: bool = False) -> None:
+        self._bf16 = False
         self.name, self.crop, self.threshold = recognizer.name, recognizer.crop, recognizer.spec.threshold
         self._gain = torch.tensor(255 * recognizer.input_gain, device=device)  # (C, 3)
         self._bias = torch.tensor(recognizer.input_bias, device=device)  # (C,)
@@ -26,12 +28,22 @@ class DifferentiableRecognizer:
             else:
                 self._network = load_adaface(recognizer.path).to(device)
             self._check_against(recognizer, device)
+        if allow_bf16 and _has_fast_bf16(device):
+            self._try_bf16(_probes(recognizer, device))
+
+    def _try_bf16(self, crops: Tensor) -> None:
+        exact = self(crops)
+        self._bf16 = True
+        try:
+            self._bf16 = bool((self(crops) * exact).sum(dim=1).min() >= _MIN_BF16_AGREEMENT)
+        except RuntimeError:  # an operator that does not mix precisions
+            self._bf16 = False
 
     def _check_against(self, recognizer: Recognizer, device: torch.device) -> None:
         """Gradients of a mistranslated network would mask against nobody, so compare it with the real one."""
         probes = probe_crops(recognizer.spec.size)
         expected = torch.tensor(np.stack([recognizer.embed_crop(probe) for probe in probes]), device=device)
-        crops = torch.tensor(probes / 255, dtype=torch.float32, device=device).permute(0, 3, 1, 2)
+        crops = _probes(recognizer, device)
         # Some graphs have a batch of one built into their reshapes.
         for self._one_at_a_time in (False, True):
             try:
@@ -49,5 +61,15 @@ class DifferentiableRecognizer:
     def __call__(self, crops: Tensor) -> Tensor:  # (B, 3, size, size) RGB in 0..1 -> (B, D) unit
         # Computed pixel by pixel, this also leaves the batch channels-last, the faster layout.
         batch = (crops.permute(0, 2, 3, 1) @ self._gain.T + self._bias).permute(0, 3, 1, 2)
-        outputs = [self._network(part) for part in batch.split(1 if self._one_at_a_time else len(batch))]
-        return torch.nn.functional.normalize(torch.cat(outputs).reshape(len(crops), -1), dim=1)
+        with torch.autocast(batch.device.type, torch.bfloat16, enabled=self._bf16):
+            outputs = [self._network(part) for part in batch.split(1 if self._one_at_a_time else len(batch))]
+        return torch.nn.functional.normalize(torch.cat(outputs).float().reshape(len(crops), -1), dim=1)
+
+
+def _probes(recognizer: Recognizer, device: torch.device) -> Tensor:  # (2, 3, size, size)
+    return torch.tensor(probe_crops(recognizer.spec.size) / 255, dtype=torch.float32, device=device).permute(0, 3, 1, 2)
+
+
+def _has_fast_bf16(device: torch.device) -> bool:
+    """Elsewhere torch emulates bfloat16, which is slower than float32."""
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -38,7 +38,12 @@ def _window_padding(
 def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
     x, padding = _window_padding(x, weight.shape[2:], attributes)
     stride, dilation = attributes.get("strides", 1), attributes.get("dilations", 1)
-    return functional.conv2d(x, weight, bias, stride, padding, dilation, attributes.get("group", 1))
+    groups = attributes.get("group", 1)
+    if groups > 1 and x.dtype == torch.bfloat16 and max(attributes.get("strides", [1])) > 1:
+        # oneDNN has no fast bfloat16 gradient for this one.
+        with torch.autocast(x.device.type, enabled=False):
+            return functional.conv2d(x.float(), weight, bias, stride, padding, dilation, groups).to(x.dtype)
+    return functional.conv2d(x, weight, bias, stride, padding, dilation, groups)
 
 
 def _max_pool(x: Tensor, *, kernel_shape: list[int], ceil_mode: int = 0, **attributes: Any) -> Tensor:

@@ -16,7 +16,7 @@ from aegis.render.raster import Raster, render_image
 
 # In head sizes. Together with the field of view, they give a head shot with some room around it.
 _DISTANCE = 5.0
-_PIVOT_DEPTH = 0.4
+_PIVOT = np.array([0, 0.06, -0.4])  # from the landmarks' centre, in head axes
 
 # Landmarks are too rough to correct a smaller tilt than this, so such a head keeps the file's axes. In radians.
 _TILT_TO_CORRECT = np.array([0.3, 0.15, 0.15])
@@ -32,7 +32,7 @@ class Head:
     size: float  # the side of a recognizer's crop, in the avatar's units
 
     def camera(self, yaw: float = 0.0, pitch: float = 0.0, pixels: int = FRAME_SIZE) -> Camera:
-        pivot = self.landmarks.mean(axis=0) - _PIVOT_DEPTH * self.size * self.axes[:, 2]
+        pivot = self.landmarks.mean(axis=0) + self.size * self.axes @ _PIVOT
         return facing_camera(pivot, turned(self.axes, yaw, pitch), _DISTANCE * self.size, FIELD_OF_VIEW, pixels)
 
     def following(self, rest: Gaussians, posed: Gaussians) -> "Head":
@@ -87,11 +87,13 @@ def _lift(gaussians: Gaussians, camera: Camera, face: Face, axes: Array) -> Head
 
 def _straightened(gaussians: Gaussians, detector: Detector, head: Head) -> Head:
     typical = np.column_stack([TEMPLATE * [1, -1], _TEMPLATE_DEPTHS])
-    for _ in range(2):
+    least = _TILT_TO_CORRECT.copy()
+    for _ in range(4):
         tilt = Rotation.from_matrix(head.axes.T @ _similarity(typical, head.landmarks)[0]).as_rotvec()
-        tilt[np.abs(tilt) < _TILT_TO_CORRECT] = 0
+        tilt[np.abs(tilt) < least] = 0
         if not tilt.any():
             break
+        least[tilt != 0] = 0.03  # detectors understate a tilt, so one that is real takes several looks
         straighter = replace(head, axes=head.axes @ Rotation.from_rotvec(tilt).as_matrix())
         head = _look_closer(gaussians, detector, straighter) or head
     return head

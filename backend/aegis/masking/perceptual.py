@@ -1,10 +1,47 @@
-"""The default method: Adam against the recognizers, with a penalty on what people would see."""
+"""The default method: Adam against the recognizers, paying for whatever people would see."""
 
+import torch
+
+from aegis.avatar.gaussians import SH_C0
 from aegis.common import Array
-from aegis.errors import InputError
+from aegis.masking.budget import Budget
+from aegis.masking.identity_loss import IdentityLoss
 from aegis.masking.presets import Preset
 from aegis.masking.problem import Problem
+from aegis.masking.settling import settle
+from aegis.masking.visibility_loss import VisibilityLoss
+
+_LEARNING_RATE = 0.05  # in DC units
+_CHROMA_WEIGHT = 14.0
+_UNSEEN_WEIGHT = 0.1  # keeps Gaussians calm that the fidelity views hardly show
+
+# Adam moves each coordinate about equally fast, so these are brightness and two slower colour axes.
+_AXES = [[1.0, 1.0, 1.0], [0.35, -0.18, 0.0], [0.0, -0.1, 0.5]]
 
 
 def perceptual(problem: Problem, preset: Preset) -> Array:
-    raise InputError("The perceptual method is not available yet. Use --method pgd.")
+    """The change (N, 3) of the DC coefficients."""
+    identity, visibility, budget = IdentityLoss(problem), VisibilityLoss(problem), Budget(preset, problem.steps)
+    original = problem.tensor(problem.subject.avatar.gaussians.dc)  # (N, 3)
+    axes, (low, high) = original.new_tensor(_AXES), problem.bounds(-torch.inf, torch.inf)
+    inverse_axes = torch.linalg.inv(axes)
+
+    coordinates = torch.zeros_like(original, requires_grad=True)  # (N, 3)
+    optimiser = torch.optim.Adam([coordinates], _LEARNING_RATE, betas=(0.8, 0.99))
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min(1, 0.05 + 2 * (1 - step / problem.steps)))
+    for step in range(problem.steps):
+        change = coordinates @ axes
+        recognisable, seen = identity(original + change), visibility(original + change)
+        prices = budget.prices(seen.in_face_box, identity.scores.max())
+        tints = _CHROMA_WEIGHT * seen.chroma_error + _UNSEEN_WEIGHT * (SH_C0 * change).square().mean()
+        ssim_price, error_price = prices / budget.limits
+        cost = ssim_price * seen.dissimilarity + error_price * seen.squared_error
+        optimiser.zero_grad()
+        (recognisable + cost + prices.mean() / budget.limits[1] * tints).backward()
+        optimiser.step()
+        schedule.step()
+        with torch.no_grad():
+            change = (coordinates @ axes).clamp(low, high)
+            coordinates.copy_(change @ inverse_axes)
+        problem.progress("Masking", step + 1, problem.steps)
+    return settle(problem, preset, change.cpu().numpy())

@@ -10,6 +10,7 @@ PGD_STEPS = 300
 
 @dataclass(frozen=True)
 class Preset:
+    name: str
     margin: float  # how far below its threshold a recognizer should be, in units of (1 - threshold)
     ssim: float  # the fidelity limit, as means over views in the face box
     psnr: float
@@ -18,7 +19,10 @@ class Preset:
 
 
 PRESETS = {
-    "subtle": Preset(margin=0.5, ssim=0.97, psnr=34.0, epsilon=0.6, steps=150),
-    "balanced": Preset(margin=1.0, ssim=0.952, psnr=31.2, epsilon=1.0, steps=250),
-    "strong": Preset(margin=1.4, ssim=0.92, psnr=28.0, epsilon=1.4, steps=300),
+    preset.name: preset
+    for preset in (
+        Preset("subtle", margin=0.4, ssim=0.96, psnr=33.0, epsilon=0.8, steps=150),
+        Preset("balanced", margin=0.7, ssim=0.937, psnr=30.0, epsilon=1.5, steps=250),
+        Preset("strong", margin=0.95, ssim=0.9, psnr=27.0, epsilon=2.0, steps=250),
+    )
 }

@@ -27,7 +27,8 @@ class Stream(IntEnum):
     WIDE_POOL = 1
     FIDELITY = 2
     OPTIMISER = 3
-    CHECK = 4
+    SETTLING = 4
+    CHECK = 5
 
     def random(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])

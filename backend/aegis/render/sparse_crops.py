@@ -12,6 +12,7 @@ from torch import Tensor
 from aegis.avatar.gaussians import SH_C0, Gaussians
 from aegis.common import Array
 from aegis.render.camera import Camera
+from aegis.render.products import blend, blend_transposed
 from aegis.render.raster import THREADS, WHITE, Raster
 from aegis.render.sh import colour_offsets
 from aegis.render.warp import Warp
@@ -29,13 +30,15 @@ class _Blend(torch.autograd.Function):
     def forward(ctx: Any, dc: Tensor, views: Sequence[_View], background: float) -> Tensor:  # (N, 3) -> (views, P, 3)
         base = SH_C0 * dc.detach().cpu().numpy()
         ctx.views, ctx.colours = views, [np.maximum(base + view.colour_offsets, 0) for view in views]
-        pixels = THREADS.map(lambda view, rgb: view.weights @ rgb + background * view.transmittance, views, ctx.colours)
+        pixels = THREADS.map(
+            lambda view, rgb: blend(view.weights, rgb) + background * view.transmittance, views, ctx.colours
+        )
         return torch.from_numpy(np.stack(list(pixels))).to(dc.device)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         parts = THREADS.map(
-            lambda view, rgb, pixels: (view.weights.T @ pixels) * (rgb > 0),
+            lambda view, rgb, pixels: blend_transposed(view.weights, pixels) * (rgb > 0),
             ctx.views,
             ctx.colours,
             gradient.contiguous().cpu().numpy(),

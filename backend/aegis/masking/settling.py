@@ -1,0 +1,81 @@
+"""Holds a finished mask to its preset, on views that the optimiser has not seen."""
+
+import logging
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from aegis.common import Array
+from aegis.masking.fidelity import measure_fidelity
+from aegis.masking.identity_loss import aiming_threshold
+from aegis.masking.presets import Preset
+from aegis.masking.problem import Problem
+from aegis.masking.reference import Portrait, embed_portraits
+from aegis.masking.views import Stream
+from aegis.render.raster import WHITE, Raster, to_8_bit
+from aegis.render.sh import view_colours
+
+log = logging.getLogger(__name__)
+
+_VIEWS = 16
+_MAX_TRIES = 4
+_MARGIN_TOLERANCE = 0.05  # the optimiser aims at the margin itself, so it lands on either side
+
+
+@dataclass(frozen=True)
+class _Sample:
+    portrait: Portrait
+    clean: Array  # (H, W, 3) float
+    difference: Array  # (H, W, 3) what the whole change adds
+
+    def masked(self, strength: float) -> Portrait:
+        return Portrait(to_8_bit(self.clean + strength * self.difference), self.portrait.face)
+
+
+def settle(problem: Problem, preset: Preset, change: Array) -> Array:  # (N, 3) -> (N, 3)
+    """The change, weakened if it exceeds the fidelity limit. Warns if it then falls short of the margin."""
+    samples = _samples(problem, change)
+    if not samples:
+        return change
+    strength = 1.0
+    for _ in range(_MAX_TRIES):
+        measured = [measure_fidelity(s.portrait.image, s.masked(strength).image, s.portrait.face.box) for s in samples]
+        ssim, psnr = np.mean([(each.ssim, each.psnr) for each in measured], axis=0)
+        excess = max((1 - ssim) / (1 - preset.ssim), 10 ** ((preset.psnr - psnr) / 10))
+        if excess <= 1:
+            break
+        strength *= 0.998 * excess**-0.6  # both measures grow a little slower than the square of the strength
+    _warn_of_shortfall(problem, preset, [sample.masked(strength) for sample in samples])
+    return strength * change
+
+
+def _samples(problem: Problem, change: Array) -> list[_Sample]:
+    samples = []
+    for number, view in enumerate(islice(problem.subject.views(Stream.SETTLING.random(problem.seed)), _VIEWS)):
+        clean = view_colours(view.gaussians, view.camera)
+        masked = view_colours(view.gaussians.with_dc(view.gaussians.dc + change), view.camera)
+        painted, transmittance = Raster(view.gaussians, view.camera).paint(np.hstack([clean, masked - clean]))
+        picture = painted[..., :3] + WHITE * transmittance[..., None]
+        image = to_8_bit(picture)
+        if faces := problem.detector.detect(image):
+            samples.append(_Sample(Portrait(image, faces[0]), picture, painted[..., 3:]))
+        problem.progress("Checking fidelity", number + 1, _VIEWS)
+    return samples
+
+
+def _warn_of_shortfall(problem: Problem, preset: Preset, masked: list[Portrait]) -> None:
+    shortfalls = []
+    for recognizer in problem.recognizers:
+        references = embed_portraits(recognizer, problem.photos or [problem.frontal])
+        similarity = (embed_portraits(recognizer, masked) @ references.T).max(axis=1).mean()
+        threshold = aiming_threshold(recognizer)
+        aim = threshold - preset.margin * (1 - threshold)
+        if similarity > aim + _MARGIN_TOLERANCE:
+            shortfalls.append(f"{recognizer.name} reached a similarity of {similarity:.2f}, not {aim:.2f}")
+    if shortfalls:
+        log.warning(
+            f"The {preset.name} preset cannot reach its safety margin on this avatar within its limits: "
+            f"{'; '.join(shortfalls)}. Other recognizers are more likely to see through this mask. "
+            "A stronger preset, or fewer restrictions on epsilon, steps and regions, may help."
+        )

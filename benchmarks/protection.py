@@ -1,0 +1,110 @@
+"""Masks avatars with each method, and judges the written files on new views through the whole pipeline.
+
+Results gather in a folder, one JSON file a run, so that a long benchmark can be split or continued.
+"""
+
+import argparse
+import json
+import os
+import time
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from aegis.common import Array
+from aegis.evaluation.verdict import Verification
+from aegis.evaluation.verification import render_pair, tally_all
+from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.images import encode_png
+from aegis.formats.opening import open_avatar
+from aegis.jobs.settings import CheckSettings, MaskSettings
+from aegis.jobs.workbench import Workbench
+from aegis.masking.presets import PRESETS
+from aegis.masking.views import STANDARD_ANGLE, WIDE_ANGLE, Stream
+from benchmarks.protection_report import write_report
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+
+VIEWS = 50
+VIEW_SEED = 1000  # not the masks' seed, so these views are new even to `aegis mask`'s own check
+DARK = 0.1
+
+
+def jpeg(image: Array) -> Array:
+    encoded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])[1]
+    return np.ascontiguousarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR)[..., ::-1])
+
+
+DEGRADATIONS: dict[str, Callable[[Array], Array]] = {
+    "JPEG 75": jpeg,
+    "half size": lambda image: cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA),
+    "1 px blur": lambda image: cv2.GaussianBlur(image, (0, 0), 1.0),
+}
+
+
+def judge_conditions(bench: Workbench, masked_dc: Array, robustness: bool) -> dict[str, Any]:
+    def pairs(angle: float, background: float = 1.0) -> list[list[Array]]:
+        views = islice(bench.subject.views(Stream.CHECK.random(VIEW_SEED), angle), VIEWS)
+        return [render_pair(view, masked_dc, background) for view in views]
+
+    conditions = {"0.5 rad": pairs(STANDARD_ANGLE)}
+    if robustness:
+        for name, degrade in DEGRADATIONS.items():
+            conditions[name] = [[degrade(image) for image in pair] for pair in conditions["0.5 rad"]]
+        conditions |= {"dark background": pairs(STANDARD_ANGLE, DARK), "0.8 rad": pairs(WIDE_ANGLE)}
+    results = {}
+    for name, pictures in conditions.items():
+        sightings = [bench.judge.compare(*pair) for pair in pictures]
+        tallies = tally_all(bench.judge, bench.held_out_names, sightings)
+        results[name] = Verification(sightings, tallies, "its unmasked frontal render").to_json()
+    return results
+
+
+def run(path: Path, method: str, options: argparse.Namespace) -> None:
+    name = path.stem if path.is_file() else path.parent.name
+    result_path = options.out / f"{name}_{method.replace(':', '-')}_{options.held_out or 'default'}.json"
+    if result_path.exists():
+        return
+    settings = MaskSettings(preset=method) if method in PRESETS else MaskSettings("pgd", epsilon=float(method[4:]))
+    roles = {"recognizers": tuple(options.recognizer), "held_out": (options.held_out,)} if options.held_out else {}
+    flame, file = FlameFiles(options.flame), open_avatar(path)
+    output = result_path.with_name(result_path.stem.replace(".", "") + file.suffix)
+    start = time.perf_counter()
+    bench = Workbench(file.read(flame), CheckSettings(options.models, **roles))  # type: ignore[arg-type]
+    file.write(bench.mask(settings), output)
+    seconds = time.perf_counter() - start
+    masked_dc = open_avatar(output).read(flame).gaussians.dc
+    conditions = judge_conditions(bench, masked_dc, robustness=method == "balanced" and not options.held_out)
+    result_path.with_suffix(".png").write_bytes(encode_png(np.vstack(render_pair(bench.subject.frontal(), masked_dc))))
+    result = {"avatar": name, "method": method, "rotated": bool(options.held_out), "seconds": seconds}
+    result_path.write_text(json.dumps(result | {"conditions": conditions}, indent=1))
+    print(f"{name}, {method}: {conditions['0.5 rad']['verdict']}", flush=True)
+
+
+def main() -> None:
+    avatars = [*(SHARED / f"avatars/{name}.zip" for name in ("james", "nyx", "ink", "statue")), SHARED / "flame/avatar"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("avatars", nargs="*", type=Path, default=avatars)
+    parser.add_argument("--method", action="append", help="a preset, or pgd:EPSILON; repeatable")
+    parser.add_argument("--held-out", help="hold this recognizer out, and optimise on each --recognizer")
+    parser.add_argument("--recognizer", action="append", default=[])
+    parser.add_argument("--models", type=Path, default=os.environ.get("AEGIS_MODELS", SHARED / "models"))
+    parser.add_argument("--flame", type=Path, default=os.environ.get("AEGIS_FLAME", SHARED / "flame/standin_flame.pkl"))
+    parser.add_argument("--out", type=Path, default=ROOT / "build/protection")
+    options = parser.parse_args()
+    if missing := [path for path in (*options.avatars, options.models) if not path.exists()]:
+        raise SystemExit(f"{missing[0]} does not exist. Name your own avatars, and a model folder with --models.")
+    options.out.mkdir(parents=True, exist_ok=True)
+    for method in options.method or [*PRESETS, "pgd:0.1", "pgd:0.2", "pgd:0.3"]:
+        for path in options.avatars:
+            run(path, method, options)
+    print(write_report(options.out))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,21 @@
+import pytest
+
+from aegis.faces.detectors import load_detector
+from aegis.faces.store import ModelStore
+from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.opening import open_avatar
+from aegis.jobs.settings import CheckSettings
+from aegis.jobs.workbench import Workbench
+from synthetic import write_lam
+
+
+@pytest.fixture(scope="session")
+def detector(test_models):
+    return load_detector(ModelStore(test_models), "yunet")
+
+
+@pytest.fixture(scope="session")
+def bench(test_models, tmp_path_factory):
+    path = tmp_path_factory.mktemp("lam") / "lam.zip"
+    write_lam(path)
+    return Workbench(open_avatar(path).read(FlameFiles()), CheckSettings(models=test_models))

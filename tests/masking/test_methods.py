@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from aegis.avatar.gaussians import SH_C0
+from aegis.errors import InputError
+from aegis.jobs.settings import CheckSettings, MaskSettings
+from aegis.jobs.workbench import Workbench
+
+METHODS = pytest.mark.parametrize("method", ["pgd", "perceptual"])
+
+
+def dc_change(bench, colours):  # the avatar stores plain RGB
+    return (colours.astype(float) - bench.subject.avatar.colours) / SH_C0
+
+
+@METHODS
+def test_epsilon_the_files_range_and_the_painted_area_are_hard_bounds(bench, method):
+    painted = bench.subject.avatar.gaussians.means[:, 0] > 0
+    steps = 33 if method == "pgd" else 4
+    colours = bench.mask(MaskSettings(method=method, epsilon=0.03, steps=steps), allowed=painted)
+    change = dc_change(bench, colours)
+    assert 0.029 < np.abs(change).max() <= 0.03
+    assert not change[~painted].any()
+    assert colours.min() >= 0 and colours.max() <= 1
+
+
+@METHODS
+def test_a_seed_repeats_a_mask(bench, test_models, method):
+    settings = MaskSettings(method=method, steps=2)
+    reseeded = Workbench(bench.subject.avatar, CheckSettings(models=test_models, seed=1))
+    first = bench.mask(settings)
+    assert np.array_equal(first, bench.mask(settings))
+    assert not np.array_equal(first, reseeded.mask(settings))
+
+
+def test_pgd_steps_by_a_thirtieth_of_epsilon(bench):
+    change = np.abs(dc_change(bench, bench.mask(MaskSettings(method="pgd", epsilon=0.3, steps=1))))
+    assert np.median(change[change > 0]) == pytest.approx(0.01, rel=1e-3)
+
+
+def test_a_region_confines_the_mask(bench):
+    change = dc_change(bench, bench.mask(MaskSettings(method="pgd", steps=1, regions=("nose",))))
+    changed = bench.subject.avatar.gaussians.means[change.any(axis=1)]
+    assert len(changed) > 20
+    assert np.linalg.norm(changed - bench.subject.head.landmarks[2], axis=1).max() < 0.06
+
+
+def test_an_empty_selection_is_refused(bench):
+    with pytest.raises(InputError, match="nothing to mask"):
+        bench.mask(MaskSettings(), allowed=np.zeros(len(bench.subject.avatar.colours), bool))
+
+
+def test_painting_the_face_out_is_not_protection(bench):
+    avatar = bench.subject.avatar
+    result = bench.verify(avatar.with_colours(np.ones_like(avatar.colours)))
+    assert result.status == "not_protected"
+    assert result.faces_lost >= 20
