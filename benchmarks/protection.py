@@ -100,7 +100,7 @@ def main() -> None:
     if missing := [path for path in (*options.avatars, options.models) if not path.exists()]:
         raise SystemExit(f"{missing[0]} does not exist. Name your own avatars, and a model folder with --models.")
     options.out.mkdir(parents=True, exist_ok=True)
-    for method in options.method or [*PRESETS, "pgd:0.1", "pgd:0.2", "pgd:0.3"]:
+    for method in options.method or [*PRESETS, "pgd:0.1", "pgd:0.2"]:
         for path in options.avatars:
             run(path, method, options)
     print(write_report(options.out))

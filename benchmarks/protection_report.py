@@ -92,7 +92,7 @@ def _plot(by_method: dict[str, list[Run]], path: Path) -> None:
             for ssim, rate, method in points:
                 offset = (0, -13) if is_preset else (0, 7)
                 style = {"textcoords": "offset points", "ha": "center", "color": line.get_color()}
-                axes.annotate(method.removeprefix("pgd:"), (ssim, rate), offset, **style)  # type: ignore[arg-type]
+                axes.annotate(method.removeprefix("pgd:"), (ssim, rate), offset, **style)
         title = "Held-out recognizer" if held_out else "Recognizers optimised on"
         axes.set(title=title, xlabel="SSIM in the face box (higher is less visible)", ylim=(-10, 100))
         axes.margins(x=0.1)

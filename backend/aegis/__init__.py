@@ -3,4 +3,10 @@
 The public surface is the `aegis` command. The modules of this package are internal.
 """
 
+import os
+
 __version__ = "0.1.0"
+
+# torch reads this as it loads. Its threads otherwise spin while they wait, which makes masking several times slower
+# as soon as anything else, such as Blender, wants a core.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

@@ -7,6 +7,8 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from aegis.faces.feature_momentum import MIDDLE_DEPTH
+
 _STAGE_WIDTHS = (64, 128, 256, 512)
 _STAGE_LENGTHS = {50: (3, 4, 14, 3), 101: (3, 13, 30, 3)}
 _FIRST_WEIGHT = "input_layer.0.weight"
@@ -53,6 +55,10 @@ class IResNet(nn.Module):
             nn.Linear(width * 7 * 7, 512),
             nn.BatchNorm1d(512, affine=False),
         )
+
+    @property
+    def middle(self) -> nn.Module:
+        return self.body[int(MIDDLE_DEPTH * len(self.body))]
 
     def forward(self, x: Tensor) -> Tensor:  # (B, 3, 112, 112) -> (B, 512)
         return self.output_layer(self.body(self.input_layer(x)))

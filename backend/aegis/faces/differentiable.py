@@ -5,7 +5,8 @@ import torch
 from torch import Tensor
 
 from aegis.errors import InputError
-from aegis.faces.adaface import load_adaface
+from aegis.faces.adaface import IResNet, load_adaface
+from aegis.faces.feature_momentum import FeatureMomentum
 from aegis.faces.onnx_files import load_model
 from aegis.faces.onnx_torch import OnnxModule
 from aegis.faces.recognizers import OnnxRecognizer, Recognizer, probe_crops
@@ -21,7 +22,7 @@ class DifferentiableRecognizer:
         self.name, self.crop, self.threshold = recognizer.name, recognizer.crop, recognizer.spec.threshold
         self._gain = torch.tensor(255 * recognizer.input_gain, device=device)  # (C, 3)
         self._bias = torch.tensor(recognizer.input_bias, device=device)  # (C,)
-        self._network: torch.nn.Module
+        self._network: OnnxModule | IResNet
         with parsing(recognizer.path, "a network that AEGIS can differentiate"):
             if isinstance(recognizer, OnnxRecognizer):
                 self._network = OnnxModule(load_model(recognizer.path), recognizer.output, device)
@@ -30,6 +31,10 @@ class DifferentiableRecognizer:
             self._check_against(recognizer, device)
         if allow_bf16 and _has_fast_bf16(device):
             self._try_bf16(_probes(recognizer, device))
+
+    def steady_gradients(self) -> None:
+        """From now on, gradients lean towards what this network has kept asking for. They are no longer exact."""
+        self._network.middle.register_forward_hook(FeatureMomentum())
 
     def _try_bf16(self, crops: Tensor) -> None:
         exact = self(crops)

@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 
 from aegis.errors import InputError
+from aegis.faces.feature_momentum import MIDDLE_DEPTH
 from aegis.faces.onnx_files import open_session
 from aegis.faces.onnx_ops import OPERATORS
 
@@ -39,6 +40,20 @@ class OnnxModule(torch.nn.Module):
         weights = _evaluate(model, {name for step in self._steps for name in step.inputs} - computed)
         self._constants = {name: torch.tensor(value, device=device) for name, value in weights.items()}
         self._simplify()
+        self.middle = torch.nn.Identity()  # all that the input contributes passes through here, so hooks see it
+        self._before_middle = self._find_middle()
+
+    def _find_middle(self) -> _Step | None:
+        """The step nearest to the usual depth whose result is the only one that later steps read."""
+        last_reads = {name: number for number, step in enumerate(self._steps) for name in step.inputs}
+        depths = np.cumsum([step.operator == "Conv" for step in self._steps])
+        needed_until, cuts = last_reads.get(self._input, 0), []
+        for number, step in enumerate(self._steps[:-1]):
+            if needed_until <= number and len(step.outputs) == 1:
+                cuts.append(number)
+            needed_until = max(needed_until, *(last_reads.get(name, 0) for name in step.outputs))
+        nearest = min(reversed(cuts), key=lambda cut: abs(depths[cut] - MIDDLE_DEPTH * depths[-1]), default=None)
+        return None if nearest is None else self._steps[nearest]
 
     def _simplify(self) -> None:
         """Merges what follows a convolution into it, which saves passes over the activations both ways."""
@@ -93,6 +108,8 @@ class OnnxModule(torch.nn.Module):
         values: dict[str, Any] = {**self._constants, "": None, self._input: x}
         for step in self._steps:
             result = OPERATORS[step.operator](*(values[name] for name in step.inputs), **step.attributes)
+            if step is self._before_middle:
+                result = self.middle(result)
             values.update(zip(step.outputs, (result,) if isinstance(result, Tensor) else result))
         return values[self._output]
 

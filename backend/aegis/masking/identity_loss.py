@@ -17,9 +17,10 @@ from aegis.masking.views import STANDARD_ANGLE, WIDE_ANGLE, Stream
 from aegis.render.raster import WHITE
 from aegis.render.warp import Warp
 
-STANDARD_VIEWS, WIDE_VIEWS = 48, 16
+POOL_SIZE = 64
 VIEWS_PER_STEP = 3
 
+_FRONTAL_ANGLE = 0.2  # views this near the front are the most recognisable, so they get a quarter of the pool
 _ANGLE_RESERVE = 0.05  # radians beyond those at which masks are judged
 _BORDER = 12  # pixels around the aligned crop, from which jittered crops and box crops are cut
 _JITTER = 0.03  # of the crop's half-width
@@ -47,6 +48,8 @@ class IdentityLoss:
         portraits = self._fill_pool()
         device = problem.device.torch_device
         self._networks = [DifferentiableRecognizer(each, device, allow_bf16=True) for each in problem.recognizers]
+        for network in self._networks:
+            network.steady_gradients()
         self._thresholds = [aiming_threshold(each) for each in problem.recognizers]
         self._references = [problem.tensor(self._owner(each, portraits)) for each in problem.recognizers]  # (D,) each
         self._crop_to_patch = {
@@ -62,10 +65,11 @@ class IdentityLoss:
 
     def _fill_pool(self) -> list[Portrait]:
         problem, subject = self._problem, self._problem.subject
-        near = subject.views(Stream.POOL.random(problem.seed), STANDARD_ANGLE + _ANGLE_RESERVE)
+        frontal = subject.views(Stream.FRONTAL_POOL.random(problem.seed), _FRONTAL_ANGLE)
+        standard = subject.views(Stream.POOL.random(problem.seed), STANDARD_ANGLE + _ANGLE_RESERVE)
         wide = subject.views(Stream.WIDE_POOL.random(problem.seed), WIDE_ANGLE + _ANGLE_RESERVE)
-        views = chain.from_iterable(zip(*[near] * (STANDARD_VIEWS // WIDE_VIEWS), wide))
-        size = min(STANDARD_VIEWS + WIDE_VIEWS, VIEWS_PER_STEP * problem.steps)
+        views = chain.from_iterable(zip(standard, frontal, standard, wide))
+        size = min(POOL_SIZE, VIEWS_PER_STEP * problem.steps)
         return problem.fill_pool(self._renderer, views, size, lambda portrait: {"patch": _patch_warp(portrait)})
 
     def _owner(self, recognizer: Recognizer, portraits: list[Portrait]) -> Array:  # (D,) unit

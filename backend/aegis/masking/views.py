@@ -29,6 +29,7 @@ class Stream(IntEnum):
     OPTIMISER = 3
     SETTLING = 4
     CHECK = 5
+    FRONTAL_POOL = 6
 
     def random(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])

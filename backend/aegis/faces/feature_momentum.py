@@ -1,0 +1,30 @@
+"""Momentum on the gradient inside a network.
+
+A recognizer's last layers are the most particular to it. Averaging what they ask of its middle layer over many views
+and steps leaves the facial features that other recognizers respond to as well.
+"""
+
+import torch
+from torch import Tensor
+
+MIDDLE_DEPTH = 0.7  # as a share of a network's convolutions
+
+_SHARE = 0.6
+_DECAY = 0.97
+
+
+class FeatureMomentum:
+    """A forward hook for the middle layer."""
+
+    def __init__(self) -> None:
+        self._history: Tensor | float = 0.0
+
+    def __call__(self, module: torch.nn.Module, inputs: object, features: Tensor) -> None:
+        if features.requires_grad:
+            features.register_hook(self._steadied)
+
+    def _steadied(self, gradient: Tensor) -> Tensor:  # (B, C, H, W)
+        latest = gradient.float().mean(dim=0, keepdim=True)
+        self._history = history = _DECAY * self._history + latest
+        steady = history * (latest.norm() / history.norm().clamp(min=1e-20))
+        return ((1 - _SHARE) * gradient + _SHARE * steady).to(gradient.dtype)
