@@ -69,12 +69,12 @@ class IdentityLoss:
         standard = subject.views(Stream.POOL.random(problem.seed), STANDARD_ANGLE + _ANGLE_RESERVE)
         wide = subject.views(Stream.WIDE_POOL.random(problem.seed), WIDE_ANGLE + _ANGLE_RESERVE)
         views = chain.from_iterable(zip(standard, frontal, standard, wide))
-        size = min(POOL_SIZE, VIEWS_PER_STEP * problem.steps)
-        return problem.fill_pool(self._renderer, views, size, lambda portrait: {"patch": _patch_warp(portrait)})
+        pool = problem.with_shots(views, min(POOL_SIZE, VIEWS_PER_STEP * problem.steps))
+        return problem.fill_pool(self._renderer, *pool, lambda portrait: {"patch": _patch_warp(portrait)})
 
     def _owner(self, recognizer: Recognizer, portraits: list[Portrait]) -> Array:  # (D,) unit
         """Equal parts of the frontal render, the other views and the owner's photos."""
-        groups = [[self._problem.frontal], portraits[:_REFERENCE_VIEWS], self._problem.photos]
+        groups = [[self._problem.frontal], portraits[-_REFERENCE_VIEWS:], self._problem.photos]
         return _unit(np.sum([_unit(embed_portraits(recognizer, group).sum(0)) for group in groups if group], axis=0))
 
     def __call__(self, dc: Tensor) -> Tensor:  # (N, 3) -> ()

@@ -43,5 +43,5 @@ def perceptual(problem: Problem, preset: Preset) -> Array:
         with torch.no_grad():
             change = (coordinates @ axes).clamp(low, high)
             coordinates.copy_(change @ inverse_axes)
-        problem.progress("Masking", step + 1, problem.steps)
+        problem.report_step(step, change)
     return settle(problem, preset, change.cpu().numpy())

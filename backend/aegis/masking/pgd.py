@@ -19,10 +19,10 @@ LOGIT_SCALE = 10  # the paper's lambda
 def pgd(problem: Problem) -> Array:
     """The change (N, 3) of the DC coefficients."""
     renderer, crops = problem.device.new_renderer(), dict.fromkeys(each.crop for each in problem.recognizers)
+    cameras = problem.subject.views(Stream.POOL.random(problem.seed), posed=False)
     pool = problem.fill_pool(
         renderer,
-        problem.subject.views(Stream.POOL.random(problem.seed), posed=False),
-        min(POOL_SIZE, VIEWS_PER_STEP * problem.steps),
+        *problem.with_shots(cameras, min(POOL_SIZE, VIEWS_PER_STEP * problem.steps)),
         lambda portrait: {crop: face_warp(portrait.face, *crop) for crop in crops},
     )
     networks = [DifferentiableRecognizer(each, problem.device.torch_device) for each in problem.recognizers]
@@ -39,5 +39,5 @@ def pgd(problem: Problem) -> Array:
         loss = softplus(-2 * LOGIT_SCALE * torch.stack(similarities).mean())
         (gradient,) = torch.autograd.grad(loss, change)
         change = (change.detach() + STEP_IN_EPSILONS * problem.epsilon * gradient.sign()).clamp(low, high)
-        problem.progress("Masking", step + 1, problem.steps)
+        problem.report_step(step, change)
     return change.cpu().numpy()

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,10 @@ from aegis.masking.views import Subject, View
 from aegis.render.crops import CropRenderer
 from aegis.render.devices import Device
 from aegis.render.warp import Warp
+
+MAX_SHOTS = 32
+
+_STEPS_PER_PREVIEW = 5
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,19 @@ class Problem:
     seed: int
     device: Device
     progress: Progress
+    shots: Sequence[View] = ()  # the user's own views, which join every pool
+    preview: Callable[[Array], None] | None = None  # gets the change (N, 3) so far
+
+    def report_step(self, step: int, change: Tensor) -> None:
+        self.progress("Masking", step + 1, self.steps)
+        if self.preview and step % _STEPS_PER_PREVIEW == 0:
+            self.preview(change.cpu().numpy())
+
+    def with_shots(self, views: Iterator[View], size: int) -> tuple[Iterator[View], int]:
+        """A pool's views and size once the shots have joined it."""
+        count = min(len(self.shots), MAX_SHOTS)
+        chosen = np.linspace(0, len(self.shots) - 1, count).round().astype(int)
+        return chain((self.shots[number] for number in chosen), views), size + count
 
     def tensor(self, array: Array) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self.device.torch_device)
