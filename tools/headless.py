@@ -4,7 +4,10 @@ import atexit
 import importlib
 import os
 import shutil
+import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from math import tan
 from pathlib import Path
 from types import ModuleType
@@ -80,5 +83,20 @@ def render() -> NDArray[np.float32]:  # (H, W, 3)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "render.png"
         bpy.context.scene.render.filepath = str(path)
-        bpy.ops.render.render(write_still=True)
+        with _silenced():
+            bpy.ops.render.render(write_still=True)
         return read_picture(path)
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """Blender prints a line for each step of a render, straight to the process's standard output."""
+    sys.stdout.flush()
+    kept = os.dup(1)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 1)
+        yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)
