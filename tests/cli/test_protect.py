@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import numpy as np
@@ -42,10 +43,12 @@ def test_an_unmasked_avatar_is_matched_in_every_view(aegis, sample_ply):
 
 def test_a_mask_that_fails_is_still_written_in_the_inputs_form(aegis, rigged, tmp_path):
     flame = ("--flame", rigged / "flame.pkl", "--flame-masks", rigged / "flame_masks.pkl")
-    weak = ("--method", "pgd", "--steps", 1, "--region", "nose")
+    weak = ("--method", "pgd", "--steps", 1, "--region", "nose", "--report", tmp_path / "report.html")
     result = aegis("mask", rigged / "flame_avatar", "-o", tmp_path / "out", *flame, *weak)
     assert result.status == 3
     assert "Not protected" in result.out
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert (report["settings"]["regions"], report["scope"], report["status"]) == ("nose", "standard", "not_protected")
     before, after = (rows(folder / "point_cloud.ply") for folder in (rigged / "flame_avatar", tmp_path / "out"))
     assert 0 < (before != after).mean() < 0.1
     assert (tmp_path / "out/flame_param.npz").read_bytes() == (rigged / "flame_avatar/flame_param.npz").read_bytes()

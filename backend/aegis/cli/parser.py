@@ -35,8 +35,11 @@ def build_parser() -> argparse.ArgumentParser:
     _add_judging(mask)
 
     verify = command("verify", "protect", "Check on new views whether a masked avatar is still recognised.")
-    verify.add_argument("masked", type=Path, metavar="MASKED", help=_AVATAR)
-    verify.add_argument("--original", type=Path, required=True, metavar="AVATAR", help="what it was masked from")
+    add = verify.add_argument
+    add("masked", type=Path, metavar="MASKED", help=f"{_AVATAR}; or a picture, a folder of frames or a video")
+    add("--original", type=Path, metavar="AVATAR", help="what it was masked from; for frames, --reference will do")
+    add("--unmasked", type=Path, metavar="FRAMES", help="the same frames without the mask, which a pass needs")
+    add("--orbit", action="store_true", help="check an avatar on a grid of views out to 0.8 rad instead")
     _add_judging(verify)
 
     render = command("render", "avatars", "Draw an avatar.")
@@ -113,6 +116,8 @@ def _add_judging(parser: argparse.ArgumentParser) -> None:
     repeatable("--held-out", "NAME", "a recognizer that only judges")
     repeatable("--reference", "PHOTO", "a photo of the owner, to compare with in place of the frontal render", Path)
     parser.add_argument("--seed", type=int, default=0, help="chooses the views (default: %(default)s)")
+    parser.add_argument("--report", type=Path, metavar="FILE.html", help="write a report, and its data as FILE.json")
+    parser.add_argument("--no-unmasked-pictures", action="store_true", help="leave them out of the report")
 
 
 def _angle(text: str) -> float:

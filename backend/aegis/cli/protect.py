@@ -1,12 +1,19 @@
 """The commands that mask and verify."""
 
 from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
 
 from aegis.cli.avatars import read_avatar
 from aegis.cli.console import progress_bars, show
 from aegis.errors import InputError
+from aegis.evaluation.places import FRAMES, ORBIT
+from aegis.evaluation.shots import ORBIT_ANGLES, footage_pairs, orbit
 from aegis.evaluation.verdict import Verification
 from aegis.evaluation.verification import check_same_avatar
+from aegis.formats.footage import Footage, is_footage
+from aegis.jobs.models import load_models
+from aegis.jobs.reporting import Report
 from aegis.jobs.settings import CheckSettings, MaskSettings
 from aegis.jobs.workbench import Workbench
 
@@ -23,7 +30,17 @@ def _check_settings(options: Namespace) -> CheckSettings:
     )
 
 
+def _report(options: Namespace, subject: Path, inputs: Iterable[Path]) -> Report | None:
+    if options.report is None:
+        return None
+    report = Report(options.report, subject.resolve().name, not options.no_unmasked_pictures)
+    report.check_output([*inputs, *options.reference])
+    return report
+
+
 def _conclude(options: Namespace, verification: Verification, *first_lines: str, **fields: object) -> int:
+    if options.report:
+        first_lines, fields = (*first_lines, f"Wrote {options.report}"), fields | {"report": str(options.report)}
     show(options, verification.to_json() | fields, [*first_lines, *verification.lines(), verification.verdict])
     return 0 if verification.protected else NOT_SHOWN_PROTECTED
 
@@ -42,18 +59,62 @@ def mask(options: Namespace) -> int:
     check = _check_settings(options)
     file, original = read_avatar(options.avatar, options)
     file.check_output(options.output)
+    report = _report(options, options.output, file.inputs)
     with progress_bars() as progress:
         bench = Workbench(original, check, progress)
         file.write(bench.mask(settings, options.flame_masks), options.output)
         verification = bench.verify(read_avatar(options.output, options)[1])
+        if report:
+            report.write(verification, bench.examiner, bench.models, settings.described() | check.described())
     used = {"method": settings.method, "epsilon": settings.chosen_epsilon, "steps": settings.chosen_steps}
     return _conclude(options, verification, f"Wrote {options.output}", output=str(options.output), **used)
 
 
 def verify(options: Namespace) -> int:
     check = _check_settings(options)
-    masked, original = (read_avatar(path, options)[1] for path in (options.masked, options.original))
+    if is_footage(options.masked):
+        return _verify_footage(options, check)
+    masked_file, masked = read_avatar(options.masked, options)
+    if options.original is None:
+        raise InputError("Name the avatar that this one was masked from with --original.")
+    if options.unmasked:
+        raise InputError(f"--unmasked goes with frames, and {options.masked} is an avatar.")
+    original_file, original = read_avatar(options.original, options)
     check_same_avatar(original, masked)  # before the models load
+    report = _report(options, options.masked, [*masked_file.inputs, *original_file.inputs])
     with progress_bars() as progress:
-        verification = Workbench(original, check, progress).verify(masked)
+        bench = Workbench(original, check, progress)
+        if options.orbit:
+            pairs = (shot.pair(masked.gaussians.dc) for shot in orbit(bench.subject, original.gaussians))
+            verification = bench.examiner.check(ORBIT, pairs, len(ORBIT_ANGLES))
+        else:
+            verification = bench.verify(masked)
+        if report:
+            report.write(verification, bench.examiner, bench.models, check.described())
     return _conclude(options, verification)
+
+
+def _verify_footage(options: Namespace, check: CheckSettings) -> int:
+    if options.orbit:
+        raise InputError(f"--orbit goes with an avatar, and {options.masked} holds frames.")
+    if not (options.original or check.references):
+        raise InputError("Say who must not be recognised, with --original AVATAR or --reference PHOTO.")
+    if options.original and is_footage(options.original):
+        raise InputError("--original names the avatar. Name unmasked frames with --unmasked.")
+    masked, unmasked = Footage(options.masked), Footage(options.unmasked) if options.unmasked else None
+    file, original = read_avatar(options.original, options) if options.original else (None, None)
+    report = _report(
+        options, options.masked, [path for each in (masked, unmasked, file) if each for path in each.inputs]
+    )
+    with progress_bars() as progress:
+        if original:
+            bench = Workbench(original, check, progress)
+            models, examiner = bench.models, bench.examiner
+        else:
+            models = load_models(check, progress)
+            examiner = models.examiner(models.photos(check), None, progress)
+        verification = examiner.check(FRAMES, footage_pairs(masked, unmasked), masked.count)
+        if report:
+            report.write(verification, examiner, models, check.described())
+    hints = [] if unmasked else ["Without --unmasked, frames can be shown to leak, but not to be protected."]
+    return _conclude(options, verification, *hints)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from aegis.common import Array
 from aegis.faces.detectors import Detector, Face
 from aegis.faces.recognizers import Recognizer
@@ -10,6 +12,7 @@ from aegis.masking.fidelity import Fidelity, measure_fidelity
 from aegis.masking.reference import Portrait, embed_portraits
 
 _SAME_FACE_OVERLAP = 0.3
+_SSIM_WINDOW = 7  # px
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,7 @@ class Sighting:
     after: Mapping[str, float]
     face_lost: bool  # found in the original, and not in the masked picture
     fidelity: Fidelity | None
+    has_original: bool = True
 
 
 class Judge:
@@ -28,14 +32,19 @@ class Judge:
         self._detector = detector
         self._references = {each.name: embed_portraits(each, owner) for each in recognizers}  # (R, D) each
 
-    def compare(self, original: Array, masked: Array) -> Sighting:  # (H, W, 3) uint8 twice
+    def compare(self, original: Array | None, masked: Array) -> Sighting:  # (H, W, 3) uint8 twice
+        if original is None:
+            after = self._similarities(masked, self._detector.detect(masked))
+            return Sighting({}, after, face_lost=False, fidelity=None, has_original=False)
         faces_before, faces_after = self._detector.detect(original), self._detector.detect(masked)
         before, after = self._similarities(original, faces_before[:1]), self._similarities(masked, faces_after)
         if not faces_before:
             return Sighting(before, after, face_lost=False, fidelity=None)
         face = faces_before[0]
         lost = not any(face.overlap(other) > _SAME_FACE_OVERLAP for other in faces_after)
-        return Sighting(before, after, lost, measure_fidelity(original, masked, face.box))
+        corners = np.rint(face.box).reshape(2, 2).clip(0, original.shape[1::-1])
+        measurable = (corners[1] - corners[0]).min() >= _SSIM_WINDOW
+        return Sighting(before, after, lost, measure_fidelity(original, masked, face.box) if measurable else None)
 
     def _similarities(self, image: Array, faces: Sequence[Face]) -> dict[str, float]:
         """The highest over all faces and references: an attacker needs only one pair to match."""

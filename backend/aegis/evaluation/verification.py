@@ -1,6 +1,7 @@
 """The standard check of a masked avatar."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
@@ -8,8 +9,11 @@ import numpy as np
 from aegis.avatar.avatar import Avatar
 from aegis.common import Array, Progress
 from aegis.errors import InputError
+from aegis.evaluation.examiner import Examiner
+from aegis.evaluation.examiner import tally_all as tally_all
 from aegis.evaluation.judging import Judge, Sighting
-from aegis.evaluation.verdict import MIN_JUDGED, Tally, Verification, tally
+from aegis.evaluation.places import MIN_JUDGED, STANDARD, Pair, Place, angle_label
+from aegis.evaluation.verdict import Verification
 from aegis.masking.views import Stream, Subject, View
 from aegis.render.raster import WHITE, render_variants
 
@@ -40,10 +44,6 @@ def render_pair(view: View, masked_dc: Array, background: float = WHITE) -> list
     return render_variants([view.gaussians, view.gaussians.with_dc(masked_dc)], view.camera, background)
 
 
-def tally_all(judge: Judge, held_out: Collection[str], sightings: list[Sighting]) -> list[Tally]:
-    return [tally(each.name, each.spec.threshold, each.name in held_out, sightings) for each in judge.recognizers]
-
-
 def standard_check(
     subject: Subject,
     masked_dc: Array,
@@ -59,12 +59,16 @@ def standard_check(
     When to stop depends on the unmasked pictures alone, so a mask cannot influence which views it is judged on.
     """
     views: Iterator[View] = chain([subject.frontal()], subject.views(Stream.CHECK.random(seed)))
-    sightings: list[Sighting] = []
-    for view in islice(views, MAX_VIEWS):
-        sightings.append(judge.compare(*render_pair(view, masked_dc)))
+    pairs = (
+        Pair(Place(angle_label(view.yaw, view.pitch), yaw=view.yaw, pitch=view.pitch), *render_pair(view, masked_dc))
+        for view in islice(views, MAX_VIEWS)
+    )
+
+    def enough(sightings: Sequence[Sighting]) -> bool:
         tallies = tally_all(judge, held_out, sightings)
         judged = min((each.judged for each in tallies if each.threshold is not None), default=len(sightings))
         progress("Verifying", judged, MIN_JUDGED)
-        if judged >= MIN_JUDGED:
-            break
-    return Verification(sightings, tallies, reference, tuple(render_pair(subject.frontal(), masked_dc)))
+        return judged >= MIN_JUDGED
+
+    verification = Examiner(judge, held_out, reference, progress).check_until(STANDARD, pairs, enough)
+    return replace(verification, pictures=tuple(render_pair(subject.frontal(), masked_dc)))

@@ -26,6 +26,10 @@ class CheckSettings:
         if both := set(self.recognizers) & set(self.held_out):
             raise InputError(f"{min(both)} cannot be both optimised on and held out.")
 
+    def described(self) -> dict[str, object]:
+        """For a report, so without paths."""
+        return {"seed": self.seed, "reference_photos": len(self.references)}
+
 
 @dataclass(frozen=True)
 class MaskSettings:
@@ -55,3 +59,8 @@ class MaskSettings:
     @property
     def chosen_steps(self) -> int:
         return self.steps or (PGD_STEPS if self.method == "pgd" else PRESETS[self.preset].steps)
+
+    def described(self) -> dict[str, object]:
+        preset = {} if self.method == "pgd" else {"preset": self.preset}
+        limits = {"epsilon": self.chosen_epsilon, "steps": self.chosen_steps}
+        return {"method": self.method, **preset, **limits, "regions": ", ".join(self.regions) or "all"}

@@ -1,7 +1,7 @@
 """One avatar with its models loaded and its face found, ready to be masked and verified."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,18 +9,15 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import Gaussians
 from aegis.common import Array, Progress, no_progress
 from aegis.errors import InputError
-from aegis.evaluation.judging import Judge
 from aegis.evaluation.verdict import Verification
 from aegis.evaluation.verification import check_same_avatar, standard_check
-from aegis.faces.detectors import load_detector
-from aegis.faces.recognizers import load_recognizer
-from aegis.faces.store import ModelStore
+from aegis.jobs.models import load_models
 from aegis.jobs.settings import CheckSettings, MaskSettings
 from aegis.masking.framing import find_head
 from aegis.masking.presets import PRESETS
-from aegis.masking.reference import photo_portrait, view_portrait
+from aegis.masking.reference import view_portrait
 from aegis.masking.selection import select_regions
-from aegis.masking.views import Subject
+from aegis.masking.views import Subject, View
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +31,9 @@ class Workbench:
         extra_poses: Sequence[Gaussians] = (),
     ) -> None:
         self._seed, self._progress = settings.seed, progress
-        self._load_models(settings)
-        self._photos = [photo_portrait(path, self._detector) for path in settings.references]
+        self.models = load_models(settings, progress)
+        self._detector, self._optimised = self.models.detector, self.models.optimised
+        self._photos = self.models.photos(settings)
         progress("Finding the face", 0, 1)
         self.subject = Subject(original, find_head(original.gaussians, self._detector), extra_poses)
         frontal = view_portrait(self.subject.frontal(), self._detector)
@@ -43,29 +41,25 @@ class Workbench:
             raise InputError("The detector does not find this avatar's face from the front, so it cannot be judged.")
         self._frontal = frontal
         progress("Finding the face", 1, 1)
-        self.judge = Judge(self._detector, self._optimised + self._held_out, self._photos or [frontal])
-
-    def _load_models(self, settings: CheckSettings) -> None:
-        self._progress("Loading models", 0, 1)
-        store = ModelStore(settings.models, settings.offline, self._progress)
-        optimised = [name for name in settings.recognizers or store.models.optimize if name not in settings.held_out]
-        held_out = [name for name in (*store.models.held_out, *settings.held_out) if name not in optimised]
-        for name in optimised + held_out:
-            store.recognizer_spec(name)  # a misspelt name is reported before any download
-        self._detector = load_detector(store, str(store.models.detector))
-        self._optimised = [load_recognizer(store, name) for name in dict.fromkeys(optimised)]
-        self._held_out = [load_recognizer(store, name) for name in dict.fromkeys(held_out)]
-        for judge in self._held_out:
-            if twin := next((each for each in self._optimised if each.sha256 == judge.sha256), None):
-                raise InputError(f"{judge.name} cannot be held out: it is the same file as {twin.name}.")
-        self._progress("Loading models", 1, 1)
+        self.examiner = self.models.examiner(self._photos, frontal, progress)
+        self.judge = self.examiner.judge
 
     @property
     def held_out_names(self) -> list[str]:
-        return [each.name for each in self._held_out]
+        return [each.name for each in self.models.held_out]
 
-    def mask(self, settings: MaskSettings, flame_masks: Path | None = None, allowed: Array | None = None) -> Array:
-        """The masked colours (N, 3) as the file stores them. Only Gaussians in the regions and `allowed` change."""
+    def mask(
+        self,
+        settings: MaskSettings,
+        flame_masks: Path | None = None,
+        allowed: Array | None = None,
+        shots: Sequence[View] = (),
+        preview: Callable[[Array], None] | None = None,
+    ) -> Array:
+        """The masked colours (N, 3) as the file stores them. Only Gaussians in the regions and `allowed` change.
+
+        `shots` join the views that the mask is made on, and `preview` gets the colours so far every few steps.
+        """
         # These import torch, which verifying does not need.
         from aegis.masking.perceptual import perceptual
         from aegis.masking.pgd import pgd
@@ -92,10 +86,14 @@ class Workbench:
             seed=self._seed,
             device=device,
             progress=self._progress,
+            shots=shots,
+            preview=(lambda change: preview(self._shifted(change))) if preview else None,
         )
         change = pgd(problem) if settings.method == "pgd" else perceptual(problem, PRESETS[settings.preset])
         # Epsilon in float32 may be a hair above the one asked for.
-        change = change.astype(float).clip(-problem.epsilon, problem.epsilon)
+        return self._shifted(change.astype(float).clip(-problem.epsilon, problem.epsilon))
+
+    def _shifted(self, change: Array) -> Array:  # (N, 3) of DC -> (N, 3) as stored
         return self.subject.avatar.coding.shift(self.subject.avatar.colours, change)
 
     def verify(self, masked: Avatar) -> Verification:
@@ -108,7 +106,7 @@ class Workbench:
             masked.gaussians.dc,
             self.judge,
             held_out=self.held_out_names,
-            reference="the reference photos" if self._photos else "its unmasked frontal render",
+            reference=self.examiner.reference,
             seed=self._seed,
             progress=self._progress,
         )

@@ -14,6 +14,7 @@ class Camera:
     width: int
     height: int
     near: float = 0.01
+    orthographic: bool = False  # its focal lengths are then pixels per unit
 
     @property
     def position(self) -> Array:  # (3,)
@@ -21,7 +22,16 @@ class Camera:
 
     def unproject(self, pixels: Array, depths: Array) -> Array:  # (M, 2), (M,) -> (M, 3)
         rays = np.column_stack([pixels, np.ones(len(pixels))]) @ np.linalg.inv(self.intrinsics).T
-        return (rays * depths[:, None]) @ np.linalg.inv(self.world_to_camera[:3, :3]).T + self.position
+        points = np.column_stack([rays[:, :2], depths]) if self.orthographic else rays * depths[:, None]
+        return points @ np.linalg.inv(self.world_to_camera[:3, :3]).T + self.position
+
+    def rays(self, points: Array) -> Array:  # (M, 3) -> (M, 3) unit
+        """The directions in which the camera sees the points."""
+        if self.orthographic:
+            rays = np.tile(np.linalg.inv(self.world_to_camera)[:3, 2].astype(points.dtype), (len(points), 1))
+        else:
+            rays = points - self.position.astype(points.dtype)
+        return rays / np.maximum(np.linalg.norm(rays, axis=1, keepdims=True), 1e-12)
 
     def depths(self, points: Array) -> Array:  # (M, 3) -> (M,)
         return points @ self.world_to_camera[2, :3] + self.world_to_camera[2, 3]

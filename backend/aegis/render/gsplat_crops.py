@@ -62,6 +62,7 @@ class GsplatCrops:
             width=view.camera.width,
             height=view.camera.height,
             near_plane=view.camera.near,
+            camera_model="ortho" if view.camera.orthographic else "pinhole",
         )
         # gsplat's own `backgrounds` trips an assertion in its default packed mode.
         frame = (colours + background * (1 - alphas)).permute(0, 3, 1, 2)  # (1, 3, H, W)

@@ -30,6 +30,7 @@ def project(
     width: int,
     height: int,
     near: float,
+    orthographic: bool,
 ) -> Array:  # (N, 8); a splat that cannot be seen has opacity 0
     splats = np.zeros((len(means), 8), np.float32)
     fx, fy, cx, cy = intrinsics[0, 0], intrinsics[1, 1], intrinsics[0, 2], intrinsics[1, 2]
@@ -38,8 +39,9 @@ def project(
         depth = view[2, 0] * px + view[2, 1] * py + view[2, 2] * pz + view[2, 3]
         if depth <= near or opacities[i] < MIN_ALPHA:
             continue
-        slope_x = (view[0, 0] * px + view[0, 1] * py + view[0, 2] * pz + view[0, 3]) / depth
-        slope_y = (view[1, 0] * px + view[1, 1] * py + view[1, 2] * pz + view[1, 3]) / depth
+        shrink = 1.0 if orthographic else depth
+        slope_x = (view[0, 0] * px + view[0, 1] * py + view[0, 2] * pz + view[0, 3]) / shrink
+        slope_y = (view[1, 0] * px + view[1, 1] * py + view[1, 2] * pz + view[1, 3]) / shrink
         u, v = fx * slope_x + cx, fy * slope_y + cy
         # The linearisation blows up far outside the frame, so it is taken at most 15% beyond the edge.
         slope_x = (min(max(u, -0.15 * width), 1.15 * width) - cx) / fx
@@ -54,9 +56,9 @@ def project(
         xx, xy, yy = DILATION, 0.0, DILATION
         for k in range(3):
             ax, ay, az = axes[k]
-            forward = view[2, 0] * ax + view[2, 1] * ay + view[2, 2] * az
-            du = (view[0, 0] * ax + view[0, 1] * ay + view[0, 2] * az - slope_x * forward) * fx * scales[i, k] / depth
-            dv = (view[1, 0] * ax + view[1, 1] * ay + view[1, 2] * az - slope_y * forward) * fy * scales[i, k] / depth
+            forward = 0.0 if orthographic else view[2, 0] * ax + view[2, 1] * ay + view[2, 2] * az
+            du = (view[0, 0] * ax + view[0, 1] * ay + view[0, 2] * az - slope_x * forward) * fx * scales[i, k] / shrink
+            dv = (view[1, 0] * ax + view[1, 1] * ay + view[1, 2] * az - slope_y * forward) * fy * scales[i, k] / shrink
             xx, xy, yy = xx + du * du, xy + du * dv, yy + dv * dv
 
         determinant = xx * yy - xy * xy

@@ -26,7 +26,8 @@ def project(gaussians: Gaussians, camera: Camera) -> Array:  # (N, 8), in the co
         for array in (gaussians.means, gaussians.quats, gaussians.scales, gaussians.opacities)
     )
     view, lens = (np.ascontiguousarray(matrix, np.float64) for matrix in (camera.world_to_camera, camera.intrinsics))
-    return kernels.project(means, quats, scales, opacities, view, lens, camera.width, camera.height, float(camera.near))
+    frustum = camera.width, camera.height, float(camera.near), camera.orthographic
+    return kernels.project(means, quats, scales, opacities, view, lens, *frustum)
 
 
 class Raster:

@@ -37,9 +37,7 @@ def colour_offsets(gaussians: Gaussians, camera: Camera) -> Array:  # (N, 3), or
     count = gaussians.sh_rest.shape[1]
     if count == 0:
         return np.full((1, 3), 0.5, dtype=np.float32)
-    directions: Array = gaussians.means - camera.position.astype(np.float32)
-    directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-12)
-    return 0.5 + np.einsum("nk,nkc->nc", sh_basis(directions)[:, :count], gaussians.sh_rest)
+    return 0.5 + np.einsum("nk,nkc->nc", sh_basis(camera.rays(gaussians.means))[:, :count], gaussians.sh_rest)
 
 
 def view_colours(gaussians: Gaussians, camera: Camera) -> Array:  # (N, 3)

@@ -21,10 +21,11 @@ def render_twin(
     points = means @ view[:3, :3].T + view[:3, 3]  # (N, 3)
     order = points[:, 2].argsort(stable=True)
     order = order[points[order, 2] > camera.near]  # (M,)
-    points, depths = points[order], points[order, 2:]
+    points = points[order]
+    depths = torch.ones_like(points[:, 2:]) if camera.orthographic else points[:, 2:]
 
     pixels = focal * points[:, :2] / depths + centre  # (M, 2)
-    slopes = (pixels.clamp(-0.15 * size, 1.15 * size) - centre) / focal
+    slopes = (pixels.clamp(-0.15 * size, 1.15 * size) - centre) / focal * (not camera.orthographic)
     identity = torch.eye(2).to(means)
     jacobians = torch.cat([identity.expand(len(order), 2, 2), -slopes[..., None]], dim=2) * (focal / depths)[..., None]
     axes = jacobians @ view[:3, :3] @ (_rotations(quats[order]) * scales[order, None])  # (M, 2, 3)

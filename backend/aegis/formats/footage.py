@@ -1,0 +1,83 @@
+"""Rendered frames: a picture, a folder of pictures, or a video."""
+
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+
+from aegis.common import Array
+from aegis.errors import InputError
+from aegis.formats.files import parsing
+from aegis.formats.images import read_image
+
+_PICTURES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".tga")
+_VIDEOS = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v", ".ogv", ".gif")
+_UNREADABLE = (".exr", ".hdr", ".dpx", ".cin", ".jp2", ".rgb", ".avif", ".heic")
+
+
+@dataclass(frozen=True)
+class Frame:
+    name: str
+    number: int  # from 0
+    image: Array  # (H, W, 3) uint8
+
+
+def is_footage(path: Path) -> bool:
+    """A folder with a PLY in it is an avatar, whatever pictures lie beside that."""
+    if path.is_dir():
+        return not any(path.rglob("*.ply")) and any(is_footage(each) for each in path.iterdir() if each.is_file())
+    return path.suffix.lower() in _PICTURES + _VIDEOS + _UNREADABLE
+
+
+class Footage:
+    def __init__(self, path: Path) -> None:
+        self._is_video = path.suffix.lower() in _VIDEOS and not path.is_dir()
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        files = [each for each in path.iterdir() if not each.name.startswith(".")] if path.is_dir() else [path]
+        self.inputs = sorted((each for each in files if each.is_file() and is_footage(each)), key=_natural_order)
+        if not self.inputs:
+            raise InputError(f"{path} is not a picture, a folder of pictures or a video.")
+        # Skipping such a file would leave frames unchecked that the verdict seems to cover.
+        if not self._is_video and (odd := [each for each in self.inputs if each.suffix.lower() not in _PICTURES]):
+            raise InputError(f"Cannot check {odd[0]} as a frame. Use PNG or JPEG frames, and name a video by itself.")
+        self.count = sum(1 for _ in _decode(path)) if self._is_video else len(self.inputs)
+        if not self.count:
+            raise InputError(f"{path} holds no frames.")
+
+    def __iter__(self) -> Iterator[Frame]:
+        if self._is_video:
+            return (Frame(f"frame {number}", number, image) for number, image in enumerate(_decode(self.inputs[0])))
+        return (Frame(path.name, number, read_image(path)) for number, path in enumerate(self.inputs))
+
+
+def _natural_order(path: Path) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
+
+
+def _decode(path: Path) -> Iterator[Array]:
+    import av  # slow to load, and most commands need no video
+
+    # A playlist under a video's name must not make FFmpeg fetch what it lists.
+    containers = {"format_whitelist": "mov,matroska,avi,ogg,gif"}
+    with parsing(path, "a video"), path.open("rb") as file, av.open(file, "r", options=containers) as video:
+        for frame in video.decode(video=0):
+            yield np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
+
+
+def encode_mp4(images: Iterable[Array], fps: float) -> bytes:  # (H, W, 3) each, with even sides
+    import av
+
+    buffer = io.BytesIO()
+    with av.open(buffer, "w", format="mp4") as video:
+        stream = video.add_stream("libx264", Fraction(fps).limit_denominator(1001), options={"crf": "16"})
+        for number, image in enumerate(images):
+            if number == 0:
+                stream.height, stream.width = image.shape[:2]
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
+        video.mux(stream.encode())
+    return buffer.getvalue()

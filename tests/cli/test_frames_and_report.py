@@ -1,0 +1,99 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from skimage import data
+
+from aegis.formats.footage import Footage, encode_mp4
+
+OWNER = np.ascontiguousarray(data.astronaut()[:256, 100:356])
+BLANK = np.full_like(OWNER, 255)
+
+
+@pytest.fixture(autouse=True)
+def _workplace(test_models, tmp_path, monkeypatch):
+    monkeypatch.setenv("AEGIS_MODELS", str(test_models))
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(OWNER).save("owner.png")
+
+
+@pytest.fixture
+def frames(tmp_path):
+    def write(name, *images):
+        (tmp_path / name).mkdir()
+        for number, image in enumerate(images, start=9):  # 9 comes before 10
+            Image.fromarray(image).save(tmp_path / name / f"{number}.png")
+        return tmp_path / name
+
+    return write
+
+
+def test_one_leaking_frame_of_a_folder_or_a_video_is_found(aegis, frames, tmp_path):
+    (tmp_path / "shot.mp4").write_bytes(encode_mp4([BLANK, OWNER, BLANK], 24))
+    for footage, label in ((frames("shot", BLANK, OWNER, BLANK), "10.png"), ("shot.mp4", "frame 1")):
+        result = aegis("verify", footage, "--reference", "owner.png", "--json")
+        assert (result.status, result.json()["status"]) == (3, "not_protected")
+        assert [view["outcome"] for view in result.json()["view_results"]] == ["no_face", "matched", "no_face"]
+        assert result.json()["worst_view"]["label"] == label
+
+
+def test_frames_without_a_match_pass_only_beside_their_unmasked_twins(aegis, frames, test_models, monkeypatch):
+    # With so high a threshold, a mirror image stands in for a mask.
+    models = shutil.copytree(test_models, Path("models")) / "models.toml"
+    models.write_text(models.read_text().replace("0.363", "0.99"))
+    monkeypatch.setenv("AEGIS_MODELS", "models")
+    masked = frames("masked", OWNER[:, ::-1], BLANK)
+    alone = aegis("verify", masked, "--reference", "owner.png")
+    assert (alone.status, alone.out.splitlines()[-1][:10]) == (3, "No verdict")
+    unmasked = frames("unmasked", OWNER, BLANK)
+    paired = aegis("verify", masked, "--reference", "owner.png", "--unmasked", unmasked)
+    assert paired.status == 0
+    assert "2 rendered frames, of which sface judged 1" in paired.out
+
+
+def test_the_report_stands_alone_and_keeps_names_as_text(aegis, frames, tmp_path):
+    shot = frames("{{7 + 7}} & 'Zoë'", OWNER, BLANK)
+    check = ("verify", shot, "--unmasked", shot, "--reference", "owner.png")
+    assert aegis(*check, "--report", "full.html").status == 3
+    page, document = ((tmp_path / name).read_text(encoding="utf-8") for name in ("full.html", "full.json"))
+    assert "<h1>{{7 + 7}} &amp; &#39;Zoë&#39;</h1>" in page
+    assert page.count(" src=") == page.count(' src="data:image/png') == 4  # three pictures and the charts
+    assert str(tmp_path) not in page + document
+    report = json.loads(document)
+    assert [each["leaks"] for each in report["robustness"]] == [True] * 3
+    assert report["verdict"] in page
+    assert report["models"][1]["sha256"] in page
+
+    aegis(*check, "--report", "public.html", "--no-unmasked-pictures")
+    assert (tmp_path / "public.html").read_text(encoding="utf-8").count(" src=") == 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("shot", "Say who must not be recognised"),
+        ("shot --original shot", "Name unmasked frames with --unmasked"),
+        ("shot --reference owner.png --unmasked owner.png", "2 masked frames and 1 unmasked"),
+        ("shot --reference owner.png --report owner.png", "must end in .html"),
+        ("mixed --reference owner.png", "Cannot check"),
+        ("list.mp4 --reference owner.png", "a video"),
+        ("gone.mp4 --reference owner.png", "does not exist"),
+    ],
+)
+def test_bad_footage_is_named(aegis, frames, tmp_path, arguments, message):
+    frames("shot", OWNER, OWNER)
+    (frames("mixed", OWNER) / "10.exr").touch()
+    (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile owner.png\n")
+    result = aegis("verify", *arguments.split())
+    assert (result.status, result.out) == (2, "")
+    assert message in result.err
+
+
+def test_a_video_keeps_its_frames_and_colours(tmp_path):
+    (tmp_path / "clip.mp4").write_bytes(encode_mp4([OWNER, BLANK], 29.97))
+    first, second = Footage(tmp_path / "clip.mp4")
+    assert np.abs(first.image.astype(int) - OWNER).mean() < 4
+    assert second.image.min() > 250
