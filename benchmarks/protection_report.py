@@ -21,16 +21,16 @@ def write_report(folder: Path) -> str:
     runs = [json.loads(path.read_text()) | {"path": path} for path in sorted(folder.glob("*.json"))]
     usual = [run for run in runs if not run["rotated"]]
     balanced = [run for run in usual if run["method"] == "balanced"]
-    by_method = _grouped(usual, lambda run: run["method"])
-    by_held_out = _grouped([run for run in runs if run["method"] == "balanced"], _held_out)
+    by_method = _comparable(_grouped(usual, lambda run: run["method"]))
+    by_held_out = _comparable(_grouped([run for run in runs if run["method"] == "balanced"], _held_out))
     conditions = balanced[0]["conditions"] if balanced else ()
     tables = [
-        _table("Method", [(method, _results(group)) for method, group in by_method.items()]),
+        _table(f"Method ({_avatars(by_method)})", [(method, _results(group)) for method, group in by_method.items()]),
         _table("Avatar (balanced)", [(run["avatar"], _results([run])) for run in balanced]),
         _table("Condition (balanced)", [(name, _results(balanced, name)) for name in conditions]),
-        _table("Held out (balanced)", [(name, _results(group)) for name, group in by_held_out.items()]),
+        _table(f"Held out ({_avatars(by_held_out)})", [(name, _results(group)) for name, group in by_held_out.items()]),
     ]
-    if usual:
+    if by_method:
         _plot(by_method, folder / "protection.png")
     if balanced:
         _gallery(balanced, folder / "gallery.jpg")
@@ -44,6 +44,17 @@ def _grouped(runs: Iterable[Run], key: Callable[[Run], str]) -> dict[str, list[R
     for run in runs:
         groups.setdefault(key(run), []).append(run)
     return dict(sorted(groups.items()))
+
+
+def _comparable(groups: dict[str, list[Run]]) -> dict[str, list[Run]]:
+    """Only the avatars that every group has, since faces differ more than methods do."""
+    names = [{run["avatar"] for run in runs} for runs in groups.values()]
+    common = {key: [run for run in runs if all(run["avatar"] in n for n in names)] for key, runs in groups.items()}
+    return {key: runs for key, runs in common.items() if runs}
+
+
+def _avatars(groups: dict[str, list[Run]]) -> str:
+    return ", ".join(sorted({run["avatar"] for runs in groups.values() for run in runs}))
 
 
 def _held_out(run: Run) -> str:

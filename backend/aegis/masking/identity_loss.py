@@ -1,5 +1,6 @@
 """How recognisable the owner is, under the variations that an attacker's pictures will have."""
 
+from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
@@ -10,9 +11,10 @@ from torch.nn import functional
 from aegis.common import Array
 from aegis.faces.alignment import TEMPLATE_SIZE, face_warp, landmark_warp
 from aegis.faces.differentiable import DifferentiableRecognizer
+from aegis.faces.ghost import Ghost
 from aegis.faces.recognizers import Recognizer
 from aegis.masking.problem import Problem
-from aegis.masking.reference import Portrait, embed_portraits
+from aegis.masking.reference import Portrait
 from aegis.masking.views import STANDARD_ANGLE, WIDE_ANGLE, Stream
 from aegis.render.raster import WHITE
 from aegis.render.warp import Warp
@@ -24,9 +26,11 @@ _FRONTAL_ANGLE = 0.2  # views this near the front are the most recognisable, so 
 _ANGLE_RESERVE = 0.05  # radians beyond those at which masks are judged
 _BORDER = 12  # pixels around the aligned crop, from which jittered crops and box crops are cut
 _JITTER = 0.03  # of the crop's half-width
-_DARK_SHARE = 0.25
+_DARK_SHARE = 0.25  # of the steps
+_FILMIC_SHARE = 0.25
 _ATTENTION = 2.0  # how strongly views that still leak, and those that show the owner best, are preferred
-_REFERENCE_VIEWS = 24
+_FEATURE_WEIGHT = 2.0  # recognizers share their features more than their embeddings
+_REFERENCE_BATCH = 8
 
 # Only a scale for the optimiser where a model has no threshold. It never judges.
 _NOMINAL_THRESHOLD = 0.3
@@ -41,27 +45,50 @@ def leak_score(similarity: Tensor, threshold: float) -> Tensor:
     return (similarity - threshold) / (1 - threshold)
 
 
+class _Opponent:
+    """One recognizer, and what it knows the owner by."""
+
+    def __init__(
+        self, problem: Problem, recognizer: Recognizer, portraits: list[Portrait], random: np.random.Generator
+    ) -> None:
+        self._random, self._size, self._threshold = random, recognizer.spec.size, aiming_threshold(recognizer)
+        self._crop_to_patch = np.stack([_crop_to_patch(each, *recognizer.crop) for each in portraits])  # (views, 3, 3)
+
+        def crops_of(group: Sequence[Portrait]) -> Tensor:  # (portraits, 3, size, size)
+            crops = [face_warp(each.face, *recognizer.crop).apply(each.image) for each in group]
+            return problem.tensor(np.stack(crops) / 255).permute(0, 3, 1, 2)
+
+        network = DifferentiableRecognizer(recognizer, problem.device.torch_device, allow_bf16=True)
+        network.steady_gradients()
+        self._ghost = Ghost(network, random, crops_of([problem.frontal]))
+        passes = [self._ghost(batch, noisy=False) for batch in crops_of(portraits).split(_REFERENCE_BATCH)]
+        embeddings, features = (torch.cat(parts) for parts in zip(*passes))  # (views, D), (views, F)
+        # The frontal render, the other views and the owner's photos count equally.
+        groups = [embeddings, *(network(crops_of(group)) for group in ([problem.frontal], problem.photos) if group)]
+        self._embedding = _unit(torch.stack([_unit(group.sum(0)) for group in groups]).sum(0))  # (D,)
+        self._features = features.mean(0, keepdim=True)  # (1, F)
+        self.clean_scores = leak_score(embeddings @ self._embedding, self._threshold).cpu().numpy()  # (views,)
+
+    def __call__(self, patches: Tensor, views: Array) -> tuple[Tensor, Tensor]:
+        """The leak scores (views,), and how alike the late features are to the owner's ()."""
+        # An attacker's detector finds other landmarks, all the more on a masked face.
+        jitter = np.eye(3) + np.pad(self._random.normal(0, _JITTER, (len(views), 2, 3)), ((0, 0), (0, 1), (0, 0)))
+        affine = patches.new_tensor((self._crop_to_patch[views] @ jitter)[:, :2])
+        grid = functional.affine_grid(affine, [len(views), 3, self._size, self._size], align_corners=False)
+        embeddings, features = self._ghost(functional.grid_sample(patches, grid, "bilinear", "border", False))
+        likeness = functional.cosine_similarity(features, self._features).mean()
+        return leak_score(embeddings @ self._embedding, self._threshold), likeness
+
+
 class IdentityLoss:
     def __init__(self, problem: Problem) -> None:
         self._problem, self._random = problem, Stream.OPTIMISER.random(problem.seed)
         self._renderer = problem.device.new_renderer()
         portraits = self._fill_pool()
-        device = problem.device.torch_device
-        self._networks = [DifferentiableRecognizer(each, device, allow_bf16=True) for each in problem.recognizers]
-        for network in self._networks:
-            network.steady_gradients()
-        self._thresholds = [aiming_threshold(each) for each in problem.recognizers]
-        self._references = [problem.tensor(self._owner(each, portraits)) for each in problem.recognizers]  # (D,) each
-        self._crop_to_patch = {
-            each.crop: np.stack([_crop_to_patch(portrait, *each.crop) for portrait in portraits])  # (views, 3, 3)
-            for each in problem.recognizers
-        }
-        with torch.no_grad():
-            original = problem.tensor(problem.subject.avatar.gaussians.dc)
-            batches = np.array_split(np.arange(len(portraits)), max(1, len(portraits) // VIEWS_PER_STEP))
-            self._clean = np.concatenate([self._scores(original, views).mean(0).cpu().numpy() for views in batches])
-        self._latest = self._clean.copy()  # (views,) the worst recognizer's score when each was last seen
-        self.scores = np.ones(len(self._networks))  # a running mean for each recognizer
+        self._opponents = [_Opponent(problem, each, portraits, self._random) for each in problem.recognizers]
+        self._clean = np.mean([each.clean_scores for each in self._opponents], axis=0)  # (views,)
+        self._latest = self._clean.copy()  # the worst recognizer's score when each view was last seen
+        self.scores = np.ones(len(self._opponents))  # a running mean for each recognizer
 
     def _fill_pool(self) -> list[Portrait]:
         problem, subject = self._problem, self._problem.subject
@@ -72,34 +99,25 @@ class IdentityLoss:
         pool = problem.with_shots(views, min(POOL_SIZE, VIEWS_PER_STEP * problem.steps))
         return problem.fill_pool(self._renderer, *pool, lambda portrait: {"patch": _patch_warp(portrait)})
 
-    def _owner(self, recognizer: Recognizer, portraits: list[Portrait]) -> Array:  # (D,) unit
-        """Equal parts of the frontal render, the other views and the owner's photos."""
-        groups = [[self._problem.frontal], portraits[-_REFERENCE_VIEWS:], self._problem.photos]
-        return _unit(np.sum([_unit(embed_portraits(recognizer, group).sum(0)) for group in groups if group], axis=0))
-
     def __call__(self, dc: Tensor) -> Tensor:  # (N, 3) -> ()
         attention = np.exp(_ATTENTION * (self._latest + self._clean), dtype=np.float64)
         count = min(VIEWS_PER_STEP, len(attention))
         views = self._random.choice(len(attention), count, replace=False, p=attention / attention.sum())
         background = self._random.uniform(0, 0.3) if self._random.random() < _DARK_SHARE else WHITE
-        scores = self._scores(dc, views, background)
-        seen = scores.detach().cpu().numpy()
+        patches = self._renderer.crops(dc, views.tolist(), background)["patch"]
+        if self._random.random() < _FILMIC_SHARE:
+            patches = _filmic(patches)
+        scores, likeness = (torch.stack(parts) for parts in zip(*(each(patches, views) for each in self._opponents)))
+        seen = scores.detach().cpu().numpy()  # (recognizers, views)
         self._latest[views] = seen.max(axis=0)
         self.scores += 0.2 * (seen.mean(axis=1) - self.scores)
-        return self._problem.tensor(self.scores).softmax(0) @ scores.mean(dim=1)
+        return self._problem.tensor(self.scores).softmax(0) @ scores.mean(dim=1) + _FEATURE_WEIGHT * likeness.mean()
 
-    def _scores(self, dc: Tensor, views: Array, background: float = WHITE) -> Tensor:  # (recognizers, views)
-        patches = self._renderer.crops(dc, views.tolist(), background)["patch"]
-        scores = []
-        for network, reference, threshold in zip(self._networks, self._references, self._thresholds):
-            # An attacker's detector finds other landmarks, all the more on a masked face.
-            jitter = np.eye(3) + np.pad(self._random.normal(0, _JITTER, (len(views), 2, 3)), ((0, 0), (0, 1), (0, 0)))
-            affine = self._problem.tensor((self._crop_to_patch[network.crop][views] @ jitter)[:, :2])
-            size = network.crop[1]
-            grid = functional.affine_grid(affine, [len(views), 3, size, size], align_corners=False)
-            crops = functional.grid_sample(patches, grid, padding_mode="border", align_corners=False)
-            scores.append(leak_score(network(crops) @ reference, threshold))
-        return torch.stack(scores)
+
+def _filmic(images: Tensor) -> Tensor:  # (B, 3, H, W)
+    """Roughly Blender's default view transform, AgX, which flattens the highlights and so weakens a mask there."""
+    paler = torch.lerp(images, images.mean(dim=1, keepdim=True), 0.2)
+    return paler * (1.25 - 0.48 * paler)
 
 
 def _patch_warp(portrait: Portrait) -> Warp:
@@ -115,5 +133,5 @@ def _crop_to_patch(portrait: Portrait, kind: str, size: int) -> Array:  # (3, 3)
     return from_frame(_patch_warp(portrait)) @ np.linalg.inv(from_frame(face_warp(portrait.face, kind, size)))
 
 
-def _unit(vector: Array) -> Array:
-    return vector / np.linalg.norm(vector)
+def _unit(vector: Tensor) -> Tensor:
+    return vector / vector.norm()

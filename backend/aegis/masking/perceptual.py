@@ -1,5 +1,6 @@
 """The default method: Adam against the recognizers, paying for whatever people would see."""
 
+import numpy as np
 import torch
 
 from aegis.avatar.gaussians import SH_C0
@@ -17,6 +18,9 @@ _UNSEEN_WEIGHT = 0.1  # keeps Gaussians calm that the fidelity views hardly show
 
 # Adam moves each coordinate about equally fast, so these are brightness and two slower colour axes.
 _AXES = [[1.0, 1.0, 1.0], [0.35, -0.18, 0.0], [0.0, -0.1, 0.5]]
+# On each axis, the distances from the face, in head sizes, between which the mask fades out. Hair and clothes say
+# little about identity, and a tint on them catches the eye.
+_FADE_START, _FADE_END = np.array([0.6, 0.35, 0.35]), np.array([0.95, 0.6, 0.6])
 
 
 def perceptual(problem: Problem, preset: Preset) -> Array:
@@ -25,6 +29,8 @@ def perceptual(problem: Problem, preset: Preset) -> Array:
     original = problem.tensor(problem.subject.avatar.gaussians.dc)  # (N, 3)
     axes, (low, high) = original.new_tensor(_AXES), problem.bounds(-torch.inf, torch.inf)
     inverse_axes = torch.linalg.inv(axes)
+
+    reach = problem.epsilon * problem.tensor(_reach(problem))  # (N, 3)
 
     coordinates = torch.zeros_like(original, requires_grad=True)  # (N, 3)
     optimiser = torch.optim.Adam([coordinates], _LEARNING_RATE, betas=(0.8, 0.99))
@@ -41,7 +47,13 @@ def perceptual(problem: Problem, preset: Preset) -> Array:
         optimiser.step()
         schedule.step()
         with torch.no_grad():
-            change = (coordinates @ axes).clamp(low, high)
+            change = (coordinates.clamp(-reach, reach) @ axes).clamp(low, high)
             coordinates.copy_(change @ inverse_axes)
         problem.report_step(step, change)
     return settle(problem, preset, change.cpu().numpy())
+
+
+def _reach(problem: Problem) -> Array:  # (N, 3) in 0..1
+    head, means = problem.subject.head, problem.subject.avatar.gaussians.means
+    distances = np.linalg.norm(means - head.landmarks.mean(axis=0), axis=1, keepdims=True) / head.size
+    return ((_FADE_END - distances) / (_FADE_END - _FADE_START)).clip(0, 1) ** 2

@@ -21,8 +21,8 @@ class Preset:
 PRESETS = {
     preset.name: preset
     for preset in (
-        Preset("subtle", margin=0.5, ssim=0.96, psnr=33.0, epsilon=0.8, steps=150),
-        Preset("balanced", margin=0.8, ssim=0.937, psnr=30.0, epsilon=1.5, steps=200),
-        Preset("strong", margin=1.1, ssim=0.9, psnr=27.0, epsilon=2.0, steps=200),
+        Preset("subtle", margin=0.45, ssim=0.96, psnr=33.0, epsilon=0.8, steps=150),
+        Preset("balanced", margin=0.7, ssim=0.941, psnr=30.0, epsilon=2.0, steps=250),
+        Preset("strong", margin=1.0, ssim=0.9, psnr=27.0, epsilon=2.5, steps=250),
     )
 }
