@@ -3,7 +3,7 @@
 import bpy
 
 from . import preferences, settings
-from .operators import editing, files, jobs, protecting
+from .operators import editing, files, jobs, protecting, reviewing
 from .scene import render_settings, viewport
 from .ui import menus, panels
 
@@ -14,6 +14,7 @@ _CLASSES = (
     *files.CLASSES,
     *protecting.CLASSES,
     *editing.CLASSES,
+    *reviewing.CLASSES,
     *menus.CLASSES,
     *panels.CLASSES,
 )

@@ -28,6 +28,13 @@ _REGIONS = (
 )
 
 
+_SHOWN = [
+    ("MASKED", "Masked", "Show and render the masked colours"),
+    ("ORIGINAL", "Original", "Show and render the original colours, which recognizers match"),
+    ("DIFFERENCE", "Change", "Show and render what the mask changed, five times as strong. Grey is unchanged"),
+]
+
+
 class Settings(bpy.types.PropertyGroup):
     preset: EnumProperty(
         name="Strength",
@@ -37,6 +44,44 @@ class Settings(bpy.types.PropertyGroup):
             ("strong", "Strong", "The widest margin, and the most visible change"),
         ],
         default="balanced",
+    )
+    mask_shots: BoolProperty(
+        name="Include My Shots",
+        description="Also mask for the cameras and frames chosen under Verify, and check them afterwards",
+    )
+    views: EnumProperty(
+        name="Views",
+        description="Where to look for the face",
+        items=[
+            ("STANDARD", "New Angles", "Angles and expressions that the mask was not made on"),
+            ("CAMERA", "Active Camera", "The scene's camera, following markers that switch it"),
+            ("SELECTED", "Selected Cameras", "Every selected camera"),
+            ("ORBIT", "Orbit", "25 views around the head, out to 46 degrees each way"),
+        ],
+    )
+    frames: EnumProperty(
+        name="Frames",
+        items=[
+            ("CURRENT", "This Frame", "Check the pose that you see"),
+            ("RANGE", "Animation", "Check the scene's frame range"),
+        ],
+    )
+    frame_step: IntProperty(
+        name="Step",
+        description="Take every frame, every second one, and so on. Skipped frames may leak",
+        min=1,
+        default=1,
+    )
+    use_renders: BoolProperty(
+        name="Use Blender's Renders",
+        description="Render each shot with and without the mask, with the scene's lights, objects and colour "
+        "management. Slower, and closest to what you publish",
+    )
+    original_file: StringProperty(
+        name="Original File",
+        description="The unmasked avatar that was imported, to verify against once its colours are discarded",
+        subtype="FILE_PATH",
+        options=RELATIVE_PATHS,
     )
     method: EnumProperty(
         name="Method",
@@ -106,13 +151,10 @@ def register() -> None:
     # The modifiers hold both switches, so that they keep working without the add-on.
     bpy.types.Object.aegis_show = EnumProperty(
         name="Show",
-        items=[
-            ("MASKED", "Masked", "Show and render the masked colours"),
-            ("ORIGINAL", "Original", "Show and render the original colours, which recognizers match"),
-        ],
+        items=_SHOWN,
         options=set(),
-        get=lambda root: int(modifiers.shows_original(root)),
-        set=lambda root, value: modifiers.show_original(root, bool(value)),
+        get=lambda root: [item[0] for item in _SHOWN].index(modifiers.shown(root)),
+        set=lambda root, value: modifiers.show(root, _SHOWN[value][0]),
     )
     bpy.types.Object.aegis_native = BoolProperty(
         name="Native Splats",

@@ -5,7 +5,9 @@ import os
 import shutil
 import subprocess
 import tempfile
+import time
 import weakref
+from collections.abc import Callable, Generator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +21,19 @@ from .backend import HOW_TO_INSTALL
 
 PROTOCOL_VERSION = 1
 
+_FEEDING_SECONDS = 0.03  # of each poll
+
 Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    stage: str
+    fraction: float
+    rendering: bool = False  # the scene has temporary settings, and nothing more can be done for now
+
+
+Feed = Generator[Step, None, None]
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,7 @@ class Request:
     kind: str
     options: dict[str, Any]
     arrays: dict[str, Array] = field(default_factory=dict)
+    feed: Callable[[Path], Feed] | None = None  # adds files to the job's folder, a step at a time
 
 
 @dataclass(frozen=True)
@@ -43,6 +58,8 @@ class Job:
         self.fraction = 0.0
         self.notes: list[str] = []
         self.warnings: list[str] = []
+        self.step: Step | None = None  # while the feed runs
+        self._feed: Feed | None = None
         self._python = python
         self._error = ""
         self._unfinished_line = b""
@@ -74,6 +91,10 @@ class Job:
         cleanup.callback(self._process.wait)
         cleanup.callback(self._process.kill)
         self._events = cleanup.enter_context((folder / "events.jsonl").open("rb"))
+        if request.feed:
+            self._feed = request.feed(folder)
+            self.step = Step(self.stage, 0.0)
+            cleanup.callback(self._feed.close)
 
     def poll(self) -> bool:
         """Takes in the worker's news, and says whether it has ended."""
@@ -83,7 +104,30 @@ class Job:
             # A wrapper script or a sitecustomize may print before the worker takes the stream.
             with suppress(ValueError, KeyError, TypeError):
                 self._take(json.loads(line))
+        if self._feed and not ended:
+            self._advance(self._feed)
         return ended
+
+    def _advance(self, feed: Feed) -> None:
+        deadline = time.monotonic() + _FEEDING_SECONDS
+        try:
+            for step in feed:
+                self.step, self.stage, self.fraction = step, step.stage, step.fraction
+                if step.rendering or time.monotonic() > deadline:
+                    return
+            self.stage, self.fraction = "Starting", 0.0
+        except (AddonError, OSError) as error:
+            self._error = str(error)
+            self._process.kill()
+        self._feed = self.step = None
+
+    def take_preview(self) -> Array | None:  # (N, 3) RGB
+        """The newest colours of a mask in progress, if there are any since the last call."""
+        paths = sorted(self._folder.glob("preview-*.npy"))
+        colours = np.load(paths[-1], allow_pickle=False) if paths else None
+        for path in paths:
+            path.unlink()
+        return colours
 
     def _take(self, event: dict[str, Any]) -> None:
         if event["event"] == "progress":

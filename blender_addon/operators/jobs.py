@@ -10,7 +10,7 @@ from bpy.props import BoolProperty
 
 from .. import preferences
 from ..client.backend import find_python
-from ..client.job import Job, Request, Result
+from ..client.job import Array, Job, Request, Result
 from ..errors import AddonError
 from ..scene.avatar import Avatar, fingerprint, is_avatar
 
@@ -42,6 +42,12 @@ class JobOperator(bpy.types.Operator):
     def can_finish(self) -> bool:
         return True
 
+    def preview(self, colours: Array | None) -> None:
+        """Shows the job's colours so far, or with None the scene's own again."""
+
+    def is_modal(self) -> bool:
+        return self.in_background and not bpy.app.background
+
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
         cls.poll_message_set("Another AEGIS job is running")
@@ -61,7 +67,7 @@ class JobOperator(bpy.types.Operator):
         except AddonError as error:
             self.report({"ERROR"}, str(error))
             return {"CANCELLED"}
-        if self.in_background and not bpy.app.background:
+        if self.is_modal():
             self._timer = context.window_manager.event_timer_add(_POLL_SECONDS, window=context.window)
             self._shown = ""
             context.window_manager.modal_handler_add(self)
@@ -73,12 +79,25 @@ class JobOperator(bpy.types.Operator):
             self._job.close()
 
     def modal(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        try:
+            return self._handle(context, event)
+        except Exception:  # Blender then drops the operator without cancelling it
+            self.cancel(context)
+            raise
+
+    def _handle(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         if (event.type == "ESC" and event.value == "PRESS") or not self._job.close.alive:
             self.cancel(context)
             self.report({"WARNING"}, "Cancelled. Nothing was changed.")
             return {"CANCELLED"}
+        rendering = self._job.step is not None and self._job.step.rendering
         if event.type != "TIMER":
+            # An edit or a save would now keep the render's temporary settings, such as the original colours.
+            return {"RUNNING_MODAL" if rendering else "PASS_THROUGH"}
+        if self._job.step and not rendering and not _is_idle(context.window, self):
             return {"PASS_THROUGH"}
+        if (colours := self._job.take_preview()) is not None:
+            self.preview(colours)
         if self._job.poll() and _is_idle(context.window, self) and self.can_finish():
             try:
                 return self._conclude(context)
@@ -94,6 +113,7 @@ class JobOperator(bpy.types.Operator):
         """Blender also calls this when it loads another file, closes the window or quits."""
         if timer := getattr(self, "_timer", None):  # none while the file browser is open
             self._job.close()
+            self.preview(None)
             context.window_manager.event_timer_remove(timer)
             self._timer = None
             _show(context, None)
@@ -115,10 +135,16 @@ class AvatarJobOperator(JobOperator):
 
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
-        if Avatar.active(context) is None:
-            cls.poll_message_set("Select an avatar first")
+        avatar = Avatar.active(context)
+        if obstacle := cls.obstacle(context, avatar) if avatar else "Select an avatar first":
+            cls.poll_message_set(obstacle)
             return False
         return super().poll(context)
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context, avatar: Avatar) -> str:
+        """Why the button is disabled, if it is."""
+        return ""
 
     def take_avatar(self, context: bpy.types.Context) -> Avatar:
         avatar = Avatar.active(context)
@@ -158,6 +184,7 @@ class Cancel(bpy.types.Operator):
 
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
+        cls.poll_message_set("No AEGIS job is running")
         return running() is not None
 
     def execute(self, context: bpy.types.Context) -> set[str]:
@@ -171,7 +198,7 @@ def _wait(job: Job) -> None:
         status = f"AEGIS: {job.stage}, {int(job.fraction * 4) / 4:.0%}"
         if status != printed:
             print(printed := status, file=sys.stderr, flush=True)
-        time.sleep(_POLL_SECONDS)
+        time.sleep(0 if job.step else _POLL_SECONDS)
 
 
 def _is_idle(window: bpy.types.Window, job: JobOperator) -> bool:

@@ -1,6 +1,8 @@
-"""Mask, Verify and Export."""
+"""Mask, Verify, Export, and the report and video that show the result."""
 
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ from bpy.props import BoolProperty, StringProperty
 
 from ..client.job import Array, Request, Result
 from ..errors import AddonError
-from ..scene import painting
+from ..scene import cameras, markers, painting, shots, viewport
 from ..scene.avatar import Avatar, Verdict, fingerprint
 from .files import FileJob
 from .jobs import AvatarJobOperator
@@ -19,14 +21,41 @@ from .jobs import AvatarJobOperator
 class VerdictJob(AvatarJobOperator):
     def avatar_request(self, context: bpy.types.Context, avatar: Avatar, kind: str, **options: Any) -> Request:
         self._sent = original, colours = avatar.colours()
-        arrays = {"source": avatar.source(), "original": original, "colours": colours, **avatar.posed(context)}
-        return Request(kind, {"check": context.scene.aegis.check_options(), **options}, arrays)
+        arrays = {"source": avatar.source(), "colours": colours, **avatar.posed(context)}
+        settings, check = context.scene.aegis, context.scene.aegis.check_options()
+        if avatar.has_original():
+            arrays["original"] = original
+        elif settings.original_file:
+            options["original_file"] = bpy.path.abspath(settings.original_file)
+        if kind != "mask" and (recipe := avatar.recipe):
+            # A recognizer that the mask was made against must never pass for a held-out one.
+            check["recognizers"] = [*recipe["recognizers"], *check["recognizers"]]
+            check["held_out"] = [name for name in check["held_out"] if name not in recipe["recognizers"]]
+            options |= {"made_on": recipe["shots"], "mask_settings": recipe["settings"]}
+        return Request(kind, {"check": check, **options}, arrays)
 
-    def announce(self, result: Result, colours: Array, preface: str = "") -> Verdict:
-        """Reports the verdict, and ties it to the colours that the backend judged."""
-        found = result.info["verification"]
-        self.report({"INFO" if found["status"] == "protected" else "WARNING"}, preface + found["verdict"])
-        return Verdict(found["status"], found["verdict"], result.info["lines"], fingerprint(self._sent[0], colours))
+    def with_shots(self, request: Request, plan: shots.Plan) -> Request:
+        feed = partial(shots.feed, plan, self.unchanged_avatar, not self.is_modal())
+        return replace(request, options=request.options | {"shots": True}, feed=feed)
+
+    def unchanged_avatar(self) -> Avatar:
+        avatar = self.same_avatar()
+        if not np.array_equal(avatar.colours()[1], self._sent[1]):
+            raise AddonError("The avatar's colours changed while AEGIS worked on it. Try again.")
+        return avatar
+
+    def announce(self, result: Result, colours: Array, preface: str = "") -> list[Verdict]:
+        """Reports the verdicts, and ties them to the colours that the backend judged."""
+        verdicts = []
+        for found in result.info["verifications"]:
+            self.report({"INFO" if found["status"] == "protected" else "WARNING"}, preface + found["verdict"])
+            verdicts.append(Verdict.from_backend(found, fingerprint(self._sent[0], colours)))
+        return verdicts
+
+    def keep(self, context: bpy.types.Context, avatar: Avatar, verdicts: list[Verdict]) -> None:
+        for verdict in verdicts:
+            avatar.set_verdict(verdict)
+        markers.refresh(context.scene)
 
 
 class Mask(VerdictJob):
@@ -35,67 +64,177 @@ class Mask(VerdictJob):
     bl_idname = "aegis.mask"
     bl_label = "Mask"
 
+    use_shots: BoolProperty(
+        name="Use Shots", description="Also mask for the cameras and frames chosen under Verify", options={"SKIP_SAVE"}
+    )
+
+    @classmethod
+    def description(cls, context: bpy.types.Context, properties: Any) -> str:
+        return "Mask again, with most care for the shots that leak, then check them" if properties.use_shots else ""
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context, avatar: Avatar) -> str:
+        return "" if avatar.has_original() else "The original colours were discarded. Import the avatar to mask it anew"
+
     def request(self, context: bpy.types.Context) -> Request:
-        avatar = self.take_avatar(context)
+        avatar, settings = self.take_avatar(context), context.scene.aegis
         if painting.shell_of(avatar):
             raise AddonError("Press Done Painting first.")
-        request = self.avatar_request(context, avatar, "mask", mask=context.scene.aegis.mask_options())
+        # Earlier leaks count too, or fixing one shot would undo the fix of another.
+        leaking = [label for verdicts in avatar.verdicts() for verdict in verdicts for label in verdict.leaks]
+        leaking += avatar.recipe["leaks"] if avatar.recipe else []
+        options = {"mask": settings.mask_options(), "leaking": leaking, "preview": self.is_modal()}
+        request = self.avatar_request(context, avatar, "mask", **options)
         if (area := painting.painted(avatar)) is not None:
             request.arrays["allowed"] = area
+        if self.use_shots or settings.mask_shots:
+            return self.with_shots(request, shots.plan(context, may_render=False))
         return request
+
+    def preview(self, colours: Array | None) -> None:
+        viewport.preview(self._root_uid, colours)
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         avatar, colours = self.same_avatar(), result.arrays["colours"]
-        avatar.set_masked_colours(colours)
-        avatar.set_verdict(self.announce(result, colours))
+        avatar.set_masked_colours(colours, result.info["recipe"])
+        self.keep(context, avatar, self.announce(result, colours))
 
 
-class Verify(VerdictJob):
-    """Check whether face recognizers match the masked avatar, from new angles and in its current pose"""
+class Check(VerdictJob):
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context, avatar: Avatar) -> str:
+        settings = context.scene.aegis
+        if not (avatar.has_original() or settings.original_file or settings.reference):
+            return "The original colours were discarded. Choose the Original File or a Photo"
+        if settings.views == "CAMERA" and context.scene.camera is None:
+            return "The scene has no camera"
+        if settings.views == "SELECTED" and not cameras.selected(context):
+            return "Shift-click the cameras to check"
+        return ""
+
+    def check_request(self, context: bpy.types.Context, **options: Any) -> Request:
+        request = self.avatar_request(context, self.take_avatar(context), "verify", **options)
+        if context.scene.aegis.views == "STANDARD":
+            return request
+        return self.with_shots(request, shots.plan(context, may_render=True))
+
+    def finish(self, context: bpy.types.Context, result: Result) -> None:
+        self.keep(context, self.unchanged_avatar(), self.announce(result, self._sent[1]))
+
+
+class Verify(Check):
+    """Check whether face recognizers still match the masked avatar in the chosen views"""
 
     bl_idname = "aegis.verify"
     bl_label = "Verify"
 
     def request(self, context: bpy.types.Context) -> Request:
-        return self.avatar_request(context, self.take_avatar(context), "verify")
+        return self.check_request(context)
+
+
+class SaveJob(FileJob):
+    check_existing: BoolProperty(default=True, options={"HIDDEN"})
+
+    def name_ending(self, avatar: Avatar) -> str:
+        raise NotImplementedError
+
+    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        avatar = Avatar.active(context)
+        if avatar and not self.filepath:
+            self.filepath = f"{bpy.path.clean_name(avatar.root.name)}_{self.name_ending(avatar)}"
+        return self.browse(context)
+
+
+class SaveReport(SaveJob, Check):
+    """Verify the chosen views, and write the result as a web page with pictures and charts"""
+
+    bl_idname = "aegis.save_report"
+    bl_label = "Save Report"
+
+    filter_glob: StringProperty(default="*.html", options={"HIDDEN"})
+    unmasked_pictures: BoolProperty(
+        name="Unmasked Pictures",
+        description="Show the original beside the masked face. Turn it off for a report that others will see",
+        default=True,
+    )
+
+    def name_ending(self, avatar: Avatar) -> str:
+        return "report.html"
+
+    def request(self, context: bpy.types.Context) -> Request:
+        avatar = self.take_avatar(context)
+        report = {"path": self.path(), "title": avatar.root.name, "unmasked_pictures": self.unmasked_pictures}
+        return self.check_request(context, report=report, inputs=avatar.file["inputs"])
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
-        avatar = self.same_avatar()
-        if not np.array_equal(avatar.colours()[1], self._sent[1]):
-            raise AddonError("The avatar's colours changed while it was verified. Verify it again.")
-        avatar.set_verdict(self.announce(result, self._sent[1]))
+        self.report({"INFO"}, f"Wrote {Path(self.path()).name}.")
+        super().finish(context, result)
 
 
-class ExportAvatar(FileJob, VerdictJob):
+class SaveComparison(SaveJob, VerdictJob):
+    """Write a video of the animation with the original, the masked avatar and their difference side by side"""
+
+    bl_idname = "aegis.save_comparison"
+    bl_label = "Save Comparison Video"
+
+    filter_glob: StringProperty(default="*.mp4", options={"HIDDEN"})
+
+    @classmethod
+    def obstacle(cls, context: bpy.types.Context, avatar: Avatar) -> str:
+        if not avatar.has_original():
+            return "The original colours were discarded"
+        return "" if avatar.is_masked() else "Mask the avatar first"
+
+    def name_ending(self, avatar: Avatar) -> str:
+        return "comparison.mp4"
+
+    def request(self, context: bpy.types.Context) -> Request:
+        scene, frames = context.scene, cameras.frame_range(context.scene)
+        fps = scene.render.fps / scene.render.fps_base / frames.step
+        request = self.avatar_request(context, self.take_avatar(context), "compare", path=self.path(), fps=fps)
+        return self.with_shots(request, shots.Plan("cameras", frames))
+
+    def finish(self, context: bpy.types.Context, result: Result) -> None:
+        self.report({"WARNING"}, f"Wrote {Path(self.path()).name}. It shows the unmasked face, so keep it private.")
+
+
+class ExportAvatar(SaveJob, VerdictJob):
     """Write the avatar in its own format with the masked colours, and verify the written file"""
 
     bl_idname = "aegis.export_avatar"
     bl_label = "Export Avatar"
 
     filter_glob: StringProperty(default="*.ply;*.zip", options={"HIDDEN"})
-    check_existing: BoolProperty(default=True, options={"HIDDEN"})
 
-    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+    def name_ending(self, avatar: Avatar) -> str:
+        return ("masked" if avatar.is_masked() else "unmasked") + avatar.file["suffix"]
+
+    def draw(self, context: bpy.types.Context) -> None:
         avatar = Avatar.active(context)
-        if avatar and not self.filepath:
-            state = "masked" if avatar.is_masked() else "unmasked"
-            self.filepath = f"{bpy.path.clean_name(avatar.root.name)}_{state}{avatar.file['suffix']}"
-        return self.browse(context)
+        if avatar and not avatar.is_masked():
+            self.layout.alert = True
+            self.layout.label(text="This avatar is not masked", icon="ERROR")
 
     def request(self, context: bpy.types.Context) -> Request:
         avatar = self.take_avatar(context)
+        self._masked = avatar.is_masked()
         return self.avatar_request(context, avatar, "export", path=self.path(), inputs=avatar.file["inputs"])
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
-        name = Path(self.path()).name
-        if "verification" not in result.info:
-            self.report(
-                {"WARNING"}, f"Exported {name} unmasked: recognizers can match it. Press Mask and export again."
-            )
-            return
-        verdict = self.announce(result, self._sent[1], f"Exported {name}. ")
-        with suppress(AddonError):  # the file is written, whatever became of the avatar
-            self.same_avatar().set_verdict(verdict)
+        exported = f"Exported {Path(self.path()).name}"
+        if not self._masked:
+            self.report({"WARNING"}, f"{exported} unmasked: recognizers can match it. Press Mask and export again.")
+        elif "verifications" not in result.info:
+            self.report({"WARNING"}, f"{exported} without a check, since the original colours were discarded.")
+        else:
+            verdicts = self.announce(result, self._sent[1], f"{exported}. ")
+            with suppress(AddonError):  # the file is written, whatever became of the avatar
+                avatar = self.unchanged_avatar()
+                self.keep(context, avatar, verdicts)
+                if avatar.verdict and avatar.verdict.scope != "standard":
+                    self.report(
+                        {"WARNING"}, f"In the {avatar.verdict.checked} checked earlier: {avatar.verdict.sentence}"
+                    )
 
 
-CLASSES = (Mask, Verify, ExportAvatar)
+CLASSES = (Mask, Verify, SaveReport, SaveComparison, ExportAvatar)

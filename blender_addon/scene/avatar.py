@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import bpy
@@ -16,6 +17,7 @@ VERSION = 1
 
 # ID properties of the mesh.
 FILE, SOURCE, VERDICT = "aegis_file", "aegis_source", "aegis_verdict"
+RECIPE, DISCARDED = "aegis_recipe", "aegis_discarded"
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,33 @@ class Verdict:
     sentence: str
     lines: list[str]
     colours: str  # the fingerprint of the colours that it was given on
+    scope: str  # "standard", "orbit", "cameras" or "frames"
+    checked: str  # the views, in words
+    outcomes: dict[str, int]  # how many views had each
+    worst: dict[str, Any] | None  # label, frame and camera
+    leaks: list[str]  # the labels of the views
+    leaking_frames: list[int]
+
+    @classmethod
+    def from_backend(cls, found: dict[str, Any], colours: str) -> "Verdict":
+        leaks, worst = [view for view in found["view_results"] if view["leaks"]], found["worst_view"]
+        return cls(
+            status=found["status"],
+            sentence=found["verdict"],
+            lines=found["lines"],
+            colours=colours,
+            scope=found["scope"],
+            checked=found["checked"],
+            outcomes=dict(Counter(view["outcome"] for view in found["view_results"])),
+            worst=worst and {key: worst[key] for key in ("label", "frame", "camera")},
+            leaks=[view["label"] for view in leaks],
+            leaking_frames=sorted({view["frame"] for view in leaks} - {None}),
+        )
+
+
+def leading(verdicts: list[Verdict]) -> Verdict | None:
+    """The latest that found a leak, or else the latest: a pass in some views must not hide a leak in others."""
+    return next(reversed([each for each in verdicts if each.status == "not_protected"] or verdicts), None)
 
 
 def is_avatar(candidate: bpy.types.Object | None) -> bool:
@@ -43,8 +72,15 @@ class Avatar:
 
     @classmethod
     def active(cls, context: bpy.types.Context) -> "Avatar | None":
-        """The active object's avatar: itself, or the one whose rig or paint shell it is."""
-        active = context.view_layer.objects.active
+        """The active object's avatar: itself, or the one whose rig or paint shell it is.
+
+        While a camera is active, it is the only selected avatar, or else the only one there is.
+        """
+        layer = context.view_layer.objects
+        active = layer.active
+        if active and active.type == "CAMERA":
+            roots = list(filter(is_avatar, layer.selected)) or list(filter(is_avatar, layer))
+            return cls(roots[0]) if len(roots) == 1 else None
         return next((cls(root) for root in (active, active and active.parent) if is_avatar(root)), None)
 
     @property
@@ -63,34 +99,61 @@ class Avatar:
         return next((modifier.object for modifier in stack if modifier.type == "ARMATURE"), None)
 
     def _has_colours(self) -> bool:
-        names = (attributes.ORIGINAL, attributes.COLOUR)
+        names = (attributes.ORIGINAL, attributes.COLOUR) if self.has_original() else (attributes.COLOUR,)
         return not self.mesh.is_editmode and all(name in self.mesh.attributes for name in names)
 
+    def has_original(self) -> bool:
+        return DISCARDED not in self.mesh
+
     def colours(self) -> tuple[Array, Array]:  # (N, 3) each
-        """The original colours, and those that an export gets."""
-        return attributes.read(self.mesh, attributes.ORIGINAL), attributes.read(self.mesh, attributes.COLOUR)
+        """The original colours, which are zeros once discarded, and those that an export gets."""
+        colours = attributes.read(self.mesh, attributes.COLOUR)
+        return attributes.read(self.mesh, attributes.ORIGINAL) if self.has_original() else np.zeros_like(
+            colours
+        ), colours
 
     def is_masked(self) -> bool:
         return self._has_colours() and not np.array_equal(*self.colours())
 
-    def set_masked_colours(self, colours: Array) -> None:
+    def set_masked_colours(self, colours: Array, recipe: dict[str, Any] | None = None) -> None:
         attributes.write(self.mesh, attributes.COLOUR, "FLOAT_VECTOR", colours)
-        modifiers.show_original(self.root, False)
+        self.mesh[RECIPE] = json.dumps(recipe)
+        modifiers.show(self.root, "MASKED")
 
-    def has_verdict(self) -> bool:
-        """Whether one was ever given, on these colours or earlier ones."""
-        return VERDICT in self.mesh
+    @property
+    def recipe(self) -> dict[str, Any] | None:
+        """How the mask was made: its settings, its recognizers, its shots, and those of them that had leaked."""
+        return json.loads(self.mesh.get(RECIPE, "null"))
+
+    def discard_original(self) -> None:
+        current, _ = self.verdicts()
+        for name in (attributes.ORIGINAL, attributes.RGB):  # applying the Pose modifier stores the second
+            if name in self.mesh.attributes:
+                self.mesh.attributes.remove(self.mesh.attributes[name])
+        self.mesh[DISCARDED] = True
+        modifiers.show(self.root, "MASKED")
+        for verdict in current:
+            self.set_verdict(replace(verdict, colours=fingerprint(*self.colours())))
+
+    def _stored_verdicts(self) -> list[Verdict]:
+        stored = self.mesh.get(VERDICT, "[]") if self.file["version"] == VERSION else "[]"
+        return [Verdict(**each) for each in json.loads(stored)]
+
+    def verdicts(self) -> tuple[list[Verdict], list[Verdict]]:
+        """The last of each scope, oldest first: those given on the present colours, and the stale ones."""
+        stored = self._stored_verdicts()
+        present = fingerprint(*self.colours()) if stored and self._has_colours() else None
+        return [each for each in stored if each.colours == present], [
+            each for each in stored if each.colours != present
+        ]
 
     @property
     def verdict(self) -> Verdict | None:
-        """The last verdict, only while the colours are those that it was given on."""
-        if not (self.has_verdict() and self._has_colours() and self.file["version"] == VERSION):
-            return None
-        verdict = Verdict(**json.loads(self.mesh[VERDICT]))
-        return verdict if verdict.colours == fingerprint(*self.colours()) else None
+        return leading(self.verdicts()[0])
 
     def set_verdict(self, verdict: Verdict) -> None:
-        self.mesh[VERDICT] = json.dumps(asdict(verdict))
+        others = [each for each in self._stored_verdicts() if each.scope != verdict.scope]
+        self.mesh[VERDICT] = json.dumps([asdict(each) for each in (*others, verdict)])
 
     def check_intact(self) -> None:
         """Refuses an avatar whose points no longer stand for the rows of its file."""

@@ -8,6 +8,8 @@ from .nodes import ROLE
 
 POSE, RENDER, NATIVE = "Pose", "Render", "Native"
 
+_SWITCHES = {"DIFFERENCE": "Show Difference", "ORIGINAL": "Show Original"}
+
 
 def find(root: bpy.types.Object, role: str) -> bpy.types.NodesModifier | None:
     for modifier in root.modifiers:
@@ -36,11 +38,13 @@ def set_input(modifier: bpy.types.NodesModifier, name: str, value: object) -> No
     modifier.id_data.update_tag()
 
 
-def shows_original(root: bpy.types.Object) -> bool:
+def shown(root: bpy.types.Object) -> str:
+    """MASKED, ORIGINAL or DIFFERENCE."""
     pose = find(root, POSE)
-    return bool(pose and get_input(pose, "Show Original"))
+    return next((colours for colours, name in _SWITCHES.items() if pose and get_input(pose, name)), "MASKED")
 
 
-def show_original(root: bpy.types.Object, shown: bool) -> None:
+def show(root: bpy.types.Object, colours: str) -> None:
     if pose := find(root, POSE):
-        set_input(pose, "Show Original", shown)
+        for candidate, name in _SWITCHES.items():
+            set_input(pose, name, candidate == colours)

@@ -10,9 +10,12 @@ from .nodes import Graph, Socket, geometry_tree
 
 PROBE_LENGTH = 1 / 64
 
+_AMPLIFICATION = 5
+
 _INPUTS = {
     "Rig": "NodeSocketObject",
     "Show Original": "NodeSocketBool",
+    "Show Difference": "NodeSocketBool",
     "Colour Gain": "NodeSocketFloat",
     "Colour Bias": "NodeSocketFloat",
 }
@@ -40,7 +43,11 @@ def _build(binding: str, graph: Graph, inputs: dict[str, Socket]) -> Socket:
     original = graph.outputs("GeometryNodeInputNamedAttribute", attributes.ORIGINAL, data_type="FLOAT_VECTOR")
     unmasked = graph.node("FunctionNodeBooleanMath", inputs["Show Original"], original["Exists"], operation="AND")
     stored = graph.switch("VECTOR", unmasked, original["Attribute"], graph.attribute(attributes.COLOUR))
-    return graph.store(points, attributes.RGB, "FLOAT_VECTOR", stored * inputs["Colour Gain"] + inputs["Colour Bias"])
+    rgb = stored * inputs["Colour Gain"] + inputs["Colour Bias"]
+    change = (graph.attribute(attributes.COLOUR) - original["Attribute"]) * inputs["Colour Gain"]
+    compared = graph.node("FunctionNodeBooleanMath", inputs["Show Difference"], original["Exists"], operation="AND")
+    rgb = graph.switch("VECTOR", compared, change * _AMPLIFICATION + 0.5, rgb)
+    return graph.store(points, attributes.RGB, "FLOAT_VECTOR", rgb)
 
 
 def _axes(graph: Graph, along_x: Socket, towards_y: Socket) -> Socket:

@@ -103,13 +103,15 @@ void main() {
 class Splats:
     """A posed mesh's Gaussians on the GPU."""
 
-    def __init__(self, mesh: bpy.types.Mesh, harmonics: "gpu.types.GPUTexture | None" = None) -> None:
+    def __init__(
+        self, mesh: bpy.types.Mesh, harmonics: "gpu.types.GPUTexture | None" = None, rgb: Array | None = None
+    ) -> None:
         self._means = attributes.read(mesh, "position")
         table = np.zeros((len(self._means), 4, 4), np.float32)
         table[:, 0, :3], table[:, 0, 3] = self._means, attributes.read(mesh, attributes.OPACITY)
         table[:, 1] = attributes.read(mesh, attributes.ROTATION)
         table[:, 2, :3] = attributes.read(mesh, attributes.SCALE)
-        table[:, 3, :3] = attributes.read(mesh, attributes.RGB)
+        table[:, 3, :3] = rgb if rgb is not None and len(rgb) == len(table) else attributes.read(mesh, attributes.RGB)
         self._table = _texture(table.reshape(-1, 4), "RGBA32F")
         self._sh_count = attributes.sh_count(mesh)
         self.harmonics = harmonics or _harmonics(mesh, self._sh_count)

@@ -4,6 +4,7 @@ import bpy
 import gpu
 from mathutils import Vector
 
+from ..client.job import Array
 from . import attributes, native, splat_shader
 from .avatar import is_avatar
 from .splat_shader import Splats
@@ -15,7 +16,21 @@ _NEEDED = (attributes.RGB, attributes.OPACITY, attributes.ROTATION, attributes.S
 _uploaded: dict[int, Splats] = {}
 _current: set[int] = set()
 _same_mesh: set[int] = set()
+_previews: dict[int, Array] = {}
 _draw_handlers: list[object] = []
+
+
+def preview(key: int, rgb: Array | None) -> None:  # (N, 3)
+    """Draws an avatar in other colours. They are not in the scene, so no save, render or undo step can keep them."""
+    if rgb is None:
+        _previews.pop(key, None)
+    else:
+        _previews[key] = rgb
+    _current.discard(key)
+    for window in bpy.context.window_manager.windows:
+        for area in window.screen.areas:
+            if area.type == "VIEW_3D":
+                area.tag_redraw()
 
 
 def _draw() -> None:
@@ -44,7 +59,8 @@ def _splats(key: int, mesh: bpy.types.Mesh) -> Splats | None:
     before = _uploaded.get(key)
     if before is None or key not in _current:
         # The harmonics are most of the data, and posing leaves them alone.
-        _uploaded[key] = Splats(mesh, before.harmonics if before and len(before) == len(mesh.vertices) else None)
+        harmonics = before.harmonics if before and len(before) == len(mesh.vertices) else None
+        _uploaded[key] = Splats(mesh, harmonics, _previews.get(key))
         _current.add(key)
         _same_mesh.add(key)
     return _uploaded[key]
@@ -94,4 +110,5 @@ def unregister() -> None:
     for event, handler in _HANDLERS.items():
         getattr(bpy.app.handlers, event).remove(handler)
     _uploaded.clear()
+    _previews.clear()
     splat_shader.release()

@@ -1,6 +1,5 @@
 """The AEGIS tab of the 3D viewport's sidebar."""
 
-import textwrap
 from typing import Any
 
 import bpy
@@ -11,22 +10,8 @@ from ..operators import jobs
 from ..scene import attributes, native, painting, render_settings
 from ..scene.avatar import Avatar
 from ..scene.rig import CORRECTIVE_PREFIX
-
-_HEADINGS = {
-    "protected": ("Protected", "CHECKMARK"),
-    "not_protected": ("Not protected", "ERROR"),
-    "no_verdict": ("No verdict", "QUESTION"),
-}
-_CHARACTER_WIDTH, _MARGINS = 6.2, 60  # in pixels, at an interface scale of 1
-
-
-def _paragraph(layout: bpy.types.UILayout, context: bpy.types.Context, text: str, alert: bool = False) -> None:
-    """Labels do not wrap by themselves."""
-    width = (context.region.width / (context.preferences.system.ui_scale or 1) - _MARGINS) / _CHARACTER_WIDTH
-    column = layout.column(align=True)
-    column.alert, column.scale_y = alert, 0.8
-    for line in textwrap.wrap(text, max(int(width), 12)):
-        column.label(text=line, translate=False)
+from .text import paragraph
+from .verdict import draw_verdict
 
 
 class SidebarPanel(bpy.types.Panel):
@@ -37,14 +22,14 @@ class SidebarPanel(bpy.types.Panel):
 
 class MainPanel(SidebarPanel):
     bl_idname = "AEGIS_PT_main"
-    bl_label = "AEGIS"
+    bl_label = "Avatar"
 
     def draw(self, context: bpy.types.Context) -> None:
         layout = self.layout
         if not preferences.location("python"):
             box = layout.box()
             box.label(text="No backend yet", icon="ERROR")
-            _paragraph(box, context, HOW_TO_INSTALL)
+            paragraph(box, context, HOW_TO_INSTALL)
             box.operator("preferences.addon_show", text="Preferences").module = preferences.Preferences.bl_idname
         if job := jobs.running():
             row = layout.row(align=True)
@@ -55,38 +40,63 @@ class MainPanel(SidebarPanel):
         avatar = Avatar.active(context)
         if avatar:
             layout.label(text=f"{avatar.root.name}: {len(avatar.mesh.vertices):,} Gaussians", translate=False)
-        layout.row().prop(context.scene.aegis, "preset", expand=True)
-        row = layout.row(align=True)
-        row.scale_y = 1.4
-        row.operator("aegis.mask", icon="MOD_MASK")
-        row.operator("aegis.verify", icon="VIEWZOOM")
-        if avatar:
-            self._draw_state(context, avatar)
-        layout.operator("aegis.export_avatar", text="Export", icon="EXPORT")
-
-    def _draw_state(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        masked, verdict = avatar.is_masked(), avatar.verdict
-        if masked:
-            self.layout.row().prop(avatar.root, "aegis_show", expand=True)
-        box = self.layout.box()
-        if masked and avatar.root.aegis_show == "ORIGINAL":
-            _paragraph(box, context, "The viewport and renders show the original, which is not protected.", alert=True)
-        elif verdict:
-            heading, icon = _HEADINGS[verdict.status]
-            row = box.row()
-            row.alert = verdict.status != "protected"
-            row.label(text=heading, icon=icon)
-            _paragraph(box, context, verdict.sentence)
-            header, figures = box.panel("aegis_figures", default_closed=True)
-            header.label(text="Figures")
-            for line in verdict.lines if figures else ():
-                _paragraph(figures, context, " ".join(line.split()))
-        elif avatar.mesh.is_editmode:
-            box.label(text="No verdict in Edit Mode", icon="QUESTION")
-        elif masked or avatar.has_verdict():
-            _paragraph(box, context, "The colours have changed since the last check. Press Verify.", alert=True)
         else:
-            box.label(text="Not masked yet", icon="INFO")
+            paragraph(layout, context, "Import an avatar, or click the box around one.")
+
+
+class MaskPanel(SidebarPanel):
+    bl_idname = "AEGIS_PT_mask"
+    bl_label = "Mask"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        layout, avatar = self.layout, Avatar.active(context)
+        layout.row().prop(context.scene.aegis, "preset", expand=True)
+        layout.prop(context.scene.aegis, "mask_shots")
+        _main_button(layout, "aegis.mask", "MOD_MASK")
+        if avatar and avatar.has_original() and avatar.is_masked():
+            layout.row().prop(avatar.root, "aegis_show", expand=True)
+
+
+class VerifyPanel(SidebarPanel):
+    bl_idname = "AEGIS_PT_verify"
+    bl_label = "Verify"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        layout, settings, avatar = self.layout, context.scene.aegis, Avatar.active(context)
+        column = layout.column(align=True)
+        column.prop(settings, "views", text="")
+        if settings.views != "STANDARD":
+            row = column.row(align=True)
+            row.prop(settings, "frames", text="")
+            if settings.frames == "RANGE":
+                row.prop(settings, "frame_step")
+        if settings.views in ("CAMERA", "SELECTED"):
+            layout.prop(settings, "use_renders")
+        layout.prop(settings, "reference", text="", placeholder="Owner's photo (optional)")
+        if avatar and not avatar.has_original():
+            layout.prop(settings, "original_file", text="", placeholder="Original file")
+        _main_button(layout, "aegis.verify", "VIEWZOOM")
+        if avatar:
+            draw_verdict(layout.box(), context, avatar)
+
+
+class SharePanel(SidebarPanel):
+    bl_idname = "AEGIS_PT_share"
+    bl_label = "Share"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        column = self.layout.column(align=True)
+        column.operator("aegis.export_avatar", icon="EXPORT")
+        row = column.row(align=True)
+        row.operator("aegis.save_report", text="Report", icon="FILE_TEXT")
+        row.operator("aegis.save_comparison", text="Video", icon="FILE_MOVIE")
+        column.operator("aegis.discard_original", icon="TRASH")
+
+
+def _main_button(layout: bpy.types.UILayout, operator: str, icon: str) -> None:
+    row = layout.row()
+    row.scale_y = 1.4
+    row.operator(operator, icon=icon)
 
 
 class AvatarPanel(SidebarPanel):
@@ -107,6 +117,7 @@ class AvatarPanel(SidebarPanel):
 class AreaPanel(AvatarPanel):
     bl_idname = "AEGIS_PT_area"
     bl_label = "Where to Mask"
+    bl_parent_id = MaskPanel.bl_idname
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
         row = self.layout.row(align=True)
@@ -149,6 +160,7 @@ class ShapeList(bpy.types.UIList):
 class PosePanel(AvatarPanel):
     bl_idname = "AEGIS_PT_pose"
     bl_label = "Pose"
+    bl_parent_id = MainPanel.bl_idname
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
         layout, skin, armature = self.layout, avatar.skin, avatar.armature
@@ -166,12 +178,13 @@ class PosePanel(AvatarPanel):
 class RenderPanel(AvatarPanel):
     bl_idname = "AEGIS_PT_render"
     bl_label = "Render"
+    bl_parent_id = MainPanel.bl_idname
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
         # Native splats convert their own colours to linear light, so Raw would show them dark.
         views = ("Standard",) if native.is_used(avatar.root) else ("Raw", "Standard")
         if not render_settings.is_ready(context.scene, views):
-            _paragraph(self.layout, context, "With these render settings, splats come out dull or with black patches.")
+            paragraph(self.layout, context, "With these render settings, splats come out dull or with black patches.")
         self.layout.operator("aegis.set_up_render", icon="RENDER_STILL").view_transform = views[0]
         if native.is_available() or native.is_used(avatar.root):
             self.layout.prop(avatar.root, "aegis_native")
@@ -180,11 +193,12 @@ class RenderPanel(AvatarPanel):
 class AdvancedPanel(AvatarPanel):
     bl_idname = "AEGIS_PT_advanced"
     bl_label = "Advanced"
+    bl_parent_id = MaskPanel.bl_idname
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
         self.layout.use_property_split, self.layout.use_property_decorate = True, False
-        for name in ("method", "epsilon", "steps", "recognizers", "held_out", "reference", "seed", "device"):
+        for name in ("method", "epsilon", "steps", "recognizers", "held_out", "seed", "device"):
             self.layout.prop(context.scene.aegis, name)
 
 
-CLASSES = (MainPanel, AreaPanel, ShapeList, PosePanel, RenderPanel, AdvancedPanel)
+CLASSES = (MainPanel, ShapeList, PosePanel, RenderPanel, MaskPanel, AreaPanel, AdvancedPanel, VerifyPanel, SharePanel)

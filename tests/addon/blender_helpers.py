@@ -15,7 +15,6 @@ from tools import headless  # before bpy, whose user folder it sets
 
 # isort: split
 import bpy
-from mathutils import Matrix
 
 __all__ = ["bpy", "headless"]
 
@@ -60,16 +59,7 @@ def reference(path: Path, **request: object) -> dict[str, Any]:
 
 
 def backend_camera(root: bpy.types.Object) -> dict[str, Any]:
-    """The scene's perspective camera in the avatar's own space, as the backend takes it."""
-    bpy.context.view_layer.update()
-    scene = bpy.context.scene
-    camera, (width, height) = scene.camera, (scene.render.resolution_x, scene.render.resolution_y)
-    view = Matrix.Diagonal((1, -1, -1, 1)) @ camera.matrix_world.normalized().inverted() @ root.matrix_world
-    longer = max(width, height)
-    focal = camera.data.lens / camera.data.sensor_width * longer
-    centre = (width / 2 - camera.data.shift_x * longer, height / 2 + camera.data.shift_y * longer)
-    intrinsics = [[focal, 0, centre[0]], [0, focal, centre[1]], [0, 0, 1]]
-    return {"view": np.array(view).tolist(), "intrinsics": intrinsics, "size": (width, height)}
+    return addon().scene.cameras.described(bpy.context, bpy.context.scene.camera, root)
 
 
 def psnr(first: Any, second: Any) -> float:

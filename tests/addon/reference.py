@@ -1,6 +1,7 @@
 """What the backend makes of an avatar. The tests run this with AEGIS_PYTHON, since their Python may lack the backend.
 
-`python reference.py REQUEST_JSON OUT.npz`. The request has a path, and may have flame, frames, clip and camera.
+`python reference.py REQUEST_JSON OUT.npz`. The request has a path, and may have flame, frames, clip, camera
+and cameras.
 """
 
 import json
@@ -11,6 +12,12 @@ import numpy as np
 
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.opening import open_avatar
+from aegis.render.camera import Camera
+
+
+def as_camera(fields):
+    del fields["name"]
+    return Camera(np.array(fields.pop("view")), np.array(fields.pop("intrinsics")), **fields)
 
 
 def main(request, output):
@@ -21,11 +28,13 @@ def main(request, output):
     if avatar.rigging and avatar.rigging.clips:
         arrays["fps"] = avatar.clip(request.get("clip")).fps or 0
     if camera := request.get("camera"):
-        from aegis.render.camera import Camera
         from aegis.render.raster import render_image
 
-        camera = Camera(np.array(camera["view"]), np.array(camera["intrinsics"]), *camera["size"])
-        arrays["pictures"] = [render_image(pose, camera) / 255 for pose in poses]
+        arrays["pictures"] = [render_image(pose, as_camera(dict(camera))) / 255 for pose in poses]
+    if cameras := request.get("cameras"):
+        from aegis.render.raster import project
+
+        arrays["pixels"] = [project(poses[0], as_camera(camera))[:, :2] for camera in cameras]  # zeros where unseen
     np.savez(output, colours=avatar.colours, **arrays)
 
 

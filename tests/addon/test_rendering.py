@@ -67,16 +67,9 @@ def test_the_viewport_shader_draws_as_the_backend(synthetic):
 def test_quads_follow_a_cut_to_an_orthographic_camera(sample_ply, tmp_path):
     avatar, scene = import_avatar(sample_ply), bpy.context.scene
     headless.set_up_render(96, 96)
-    distant = headless.add_camera(avatar.root, yaw=1.2)
-    distant.data.lens = 3000
-    distant.location += distant.rotation_euler.to_matrix().col[2] * 25
-    distant.data.clip_start, distant.data.clip_end = 20, 30
-    camera = backend_camera(avatar.root)
-    depth = (np.array(camera["view"]) @ [0, 1.6, 0, 1])[2]
-    (expected,) = reference(sample_ply, camera=camera)["pictures"]
-
     orthographic = headless.add_camera(avatar.root, yaw=1.2)
-    orthographic.data.type, orthographic.data.ortho_scale = "ORTHO", depth * 36 / 3000
+    orthographic.data.type, orthographic.data.ortho_scale = "ORTHO", 0.3
+    (expected,) = reference(sample_ply, camera=backend_camera(avatar.root))["pictures"]
     scene.timeline_markers.new("front", frame=1).camera = headless.add_camera(avatar.root)
     scene.timeline_markers.new("side", frame=2).camera = orthographic
     scene.frame_end, scene.render.filepath = 2, str(tmp_path / "frame#")

@@ -10,6 +10,7 @@ from addon.blender_helpers import (
     active_avatar,
     addon,
     bpy,
+    headless,
     import_avatar,
     posed,
     recolour,
@@ -54,8 +55,12 @@ def test_a_lam_mask_starts_from_the_original_and_keeps_to_the_painted_area(synth
     shell.vertex_groups[0].add([vertex.index for vertex in shell.data.vertices if vertex.co.x > 0], 1, "REPLACE")
     bpy.ops.aegis.paint_area()
     bpy.context.scene.frame_set(8)
+    headless.add_camera(avatar.root)
+    headless.set_up_render(256, 256)
 
-    bpy.ops.aegis.mask()
+    bpy.ops.aegis.mask(use_shots=True)
+    assert avatar.recipe["shots"] == ["Camera, frame 8"]
+    assert "made on 1 of these views" in avatar.verdict.sentence
     original, masked = avatar.colours()
     changed = (original != masked).any(axis=1)
     assert changed[means[:, 0] > 0.01].mean() > 0.1

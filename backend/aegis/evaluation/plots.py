@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from aegis.common import Array
 
 _UNMASKED, _MASKED, _THRESHOLD = "#8a8f98", "#1f6fd0", "#c62828"
-_CELL = 0.2  # radians
+_CELL, _ORBIT_CELL = 0.2, 0.4  # radians
 
 
 def recognizer_charts(views: Sequence[dict[str, Any]], name: str, threshold: float | None) -> bytes:
@@ -58,15 +58,17 @@ def _draw_timeline(axes: Axes, frames: list[int | None], before: Array, after: A
 
 
 def _draw_heat_map(axes: Axes, angles: Array, after: Array, threshold: float | None) -> None:
-    cells = np.rint(angles / _CELL).astype(int)
-    reach = max(3, np.abs(cells).max())
+    on_orbit = np.allclose(angles, np.rint(angles / _ORBIT_CELL) * _ORBIT_CELL)
+    cell = _ORBIT_CELL if on_orbit else _CELL
+    cells = np.rint(angles / cell).astype(int)
+    reach = max(2, np.abs(cells).max())
     highest = np.full((2 * reach + 1, 2 * reach + 1), np.nan)  # (pitch, yaw)
     np.fmax.at(highest, (cells[:, 1] + reach, cells[:, 0] + reach), after)
-    edges = (np.arange(-reach, reach + 2) - 0.5) * _CELL
+    edges = (np.arange(-reach, reach + 2) - 0.5) * cell
     if threshold is None:
         mesh = axes.pcolormesh(edges, edges, highest, cmap="Purples")
     else:
         mesh = axes.pcolormesh(edges, edges, highest, cmap="RdBu_r", norm=CenteredNorm(threshold, 0.6))
-        axes.plot(*(cells[after >= threshold] * _CELL).T, "x", color="black")
+        axes.plot(*(cells[after >= threshold] * cell).T, "x", color="black")
     axes.set(title="Masked, by angle (x: matched)", xlabel="yaw (rad)", ylabel="pitch (rad)", facecolor="#d4d4d4")
     axes.figure.colorbar(mesh, ax=axes, label="highest similarity")

@@ -60,6 +60,13 @@ def write_result(folder: Path, result: Result) -> None:
     (folder / "result.json").write_text(json.dumps(result.info), encoding="utf-8")
 
 
+def write_preview(folder: Path, number: int, rgb: Array) -> None:  # (N, 3)
+    """Each gets a name of its own, since Windows cannot replace a file that Blender is reading."""
+    draft = folder / "draft-preview.npy"
+    np.save(draft, rgb.astype(np.float32))
+    draft.replace(folder / f"preview-{number:06}.npy")
+
+
 class Events(logging.Handler):
     """Takes standard output for JSON lines. Whatever libraries print goes to standard error instead."""
 

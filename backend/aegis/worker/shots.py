@@ -1,0 +1,77 @@
+"""The poses, cameras and renders that Blender adds to a job's folder while the worker starts."""
+
+import json
+import time
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from aegis.avatar.gaussians import Gaussians
+from aegis.errors import InputError
+from aegis.evaluation.places import CAMERAS, FRAMES, ORBIT, Pair, Place
+from aegis.evaluation.shots import ORBIT_ANGLES, Shot, camera_view, orbit
+from aegis.formats.images import read_image
+from aegis.masking.views import Subject
+from aegis.render.camera import Camera
+from aegis.worker.protocol import Request
+
+_POLL_SECONDS = 0.1
+
+
+class SceneShots:
+    def __init__(self, request: Request, subject: Subject) -> None:
+        self._folder, self._subject = request.folder, subject
+        self._made_on = set(request.options.get("made_on", ()))
+        listing = request.folder / "shots.json"
+        while not listing.exists():  # Blender writes it last, and ends this process if it cannot
+            time.sleep(_POLL_SECONDS)
+        contents = json.loads(listing.read_text(encoding="utf-8"))
+        self.scope = {each.name: each for each in (ORBIT, CAMERAS, FRAMES)}[contents["scope"]]
+        self._frames: list[dict[str, Any]] = contents["frames"]
+
+    def __len__(self) -> int:
+        return sum(len(ORBIT_ANGLES if self.scope == ORBIT else frame["cameras"]) for frame in self._frames)
+
+    def poses(self) -> Iterator[Gaussians]:
+        for frame in self._frames:
+            with np.load(self._folder / frame["pose"], allow_pickle=False) as arrays:
+                parts = {name: arrays[name] for name in ("means", "quats", "scales")}
+            if not all(np.isfinite(part).all() for part in parts.values()):
+                raise InputError(f"The avatar's pose at frame {frame['number']} holds values that are not numbers.")
+            yield replace(self._subject.avatar.gaussians, **parts)
+
+    def frame_count(self) -> int:
+        return len(self._frames)
+
+    def shots(self) -> Iterator[Shot]:
+        for frame, posed in zip(self._frames, self.poses()):
+            shots = orbit(self._subject, posed, frame["number"]) if self.scope == ORBIT else self._cameras(frame, posed)
+            for shot in shots:
+                yield replace(shot, place=replace(shot.place, optimised=shot.place.label in self._made_on))
+
+    def renders(self) -> Iterator[Pair]:
+        cameras = (camera for frame in self._frames for camera in frame["cameras"])
+        for shot, camera in zip(self.shots(), cameras):
+            original = read_image(self._folder / camera["original"]) if "original" in camera else None
+            yield Pair(shot.place, original, read_image(self._folder / camera["masked"]))
+
+    def choose_for_masking(self, leaking: Collection[str], limit: int) -> list[Shot]:
+        """Shots that are known to leak come first. From now on, the chosen ones count as optimised on."""
+        labels = [shot.place.label for shot in self.shots()]
+        chosen = _spread([label for label in labels if label in leaking], limit)
+        chosen += _spread([label for label in labels if label not in leaking], limit - len(chosen))
+        self._made_on = set(chosen)
+        return [shot for shot in self.shots() if shot.place.optimised]
+
+    def _cameras(self, frame: dict[str, Any], posed: Gaussians) -> Iterator[Shot]:
+        for each in frame["cameras"]:
+            matrices = np.array(each["view"]), np.array(each["intrinsics"])
+            camera = Camera(*matrices, each["width"], each["height"], each["near"], each["orthographic"])
+            view, name, number = camera_view(self._subject, posed, camera), each["name"], frame["number"]
+            yield Shot(view, Place(f"{name}, frame {number}", number, name, view.yaw, view.pitch))
+
+
+def _spread(labels: list[str], limit: int) -> list[str]:
+    return [labels[round(place)] for place in np.linspace(0, len(labels) - 1, min(limit, len(labels)))]

@@ -1,0 +1,76 @@
+"""What follows a verdict: going to the worst view, and making the file safe to hand on."""
+
+import bpy
+
+from ..errors import AddonError
+from ..scene.avatar import FILE, Avatar, is_avatar
+from . import jobs
+from .editing import AvatarOperator
+
+
+class ShowWorstView(AvatarOperator):
+    """Go to the frame and camera in which the face comes closest to being recognised"""
+
+    bl_idname = "aegis.show_worst_view"
+    bl_label = "Show Worst View"
+
+    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        verdict, scene = avatar.verdict, context.scene
+        if verdict is None or verdict.worst is None or verdict.worst["frame"] is None:
+            raise AddonError("Verify through a camera or an orbit first.")
+        name = verdict.worst["camera"]
+        if name and name not in scene.objects:
+            raise AddonError(f"The camera {name} is no longer in the scene. Verify again.")
+        scene.frame_set(verdict.worst["frame"])
+        if name:
+            scene.camera = scene.objects[name]
+            if context.area and context.area.type == "VIEW_3D":
+                context.area.spaces.active.region_3d.view_perspective = "CAMERA"
+
+
+class DiscardOriginal(bpy.types.Operator):
+    """Remove the unmasked colours of every avatar in this file, so that you can hand the .blend on"""
+
+    bl_idname = "aegis.discard_original"
+    bl_label = "Discard Original Colours"
+    bl_options = {"UNDO"}
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        if jobs.running():
+            cls.poll_message_set("Another AEGIS job is running")
+            return False
+        cls.poll_message_set("This file holds no original colours")
+        return any(avatar.has_original() for avatar in _avatars())
+
+    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        message = "To mask again, you will have to import the avatar anew."
+        return context.window_manager.invoke_confirm(self, event, message=message, confirm_text="Discard")
+
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        avatars = _avatars()
+        used = {avatar.mesh for avatar in avatars}
+        # A mesh without an object is saved too, if something keeps it.
+        kept = [
+            mesh.name
+            for mesh in bpy.data.meshes
+            if FILE in mesh and mesh.users and not mesh.library and mesh not in used
+        ]
+        if unsafe := kept + [avatar.root.name for avatar in avatars if not avatar.is_masked()]:
+            names = ", ".join(unsafe)
+            self.report({"ERROR"}, f"Nothing was discarded. Leave Edit Mode, and mask or delete these first: {names}.")
+            return {"CANCELLED"}
+        for avatar in avatars:
+            avatar.discard_original()
+            if not (avatar.verdict and avatar.verdict.status == "protected"):
+                self.report({"WARNING"}, f"The masked colours of {avatar.root.name} are not shown to be protected.")
+        self.report({"WARNING"}, "Discarded. Save under a new name: earlier saves and .blend1 files still hold them.")
+        return {"FINISHED"}
+
+
+def _avatars() -> list[Avatar]:
+    """Those whose colours this file stores, in any scene."""
+    return [Avatar(root) for root in bpy.data.objects if is_avatar(root) and not root.data.library]
+
+
+CLASSES = (ShowWorstView, DiscardOriginal)

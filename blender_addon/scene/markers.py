@@ -1,0 +1,16 @@
+"""Timeline markers on the frames that leak."""
+
+import bpy
+
+from .avatar import Avatar, is_avatar
+
+NAME = "AEGIS leak"
+
+
+def refresh(scene: bpy.types.Scene) -> None:
+    markers = scene.timeline_markers
+    for marker in [each for each in markers if each.name == NAME and each.camera is None]:
+        markers.remove(marker)
+    verdicts = (verdict for root in scene.objects if is_avatar(root) for verdict in Avatar(root).verdicts()[0])
+    for frame in sorted({frame for verdict in verdicts for frame in verdict.leaking_frames}):
+        markers.new(NAME, frame=frame).select = False

@@ -1,0 +1,16 @@
+"""Running text in a panel."""
+
+import textwrap
+
+import bpy
+
+_CHARACTER_WIDTH, _MARGINS = 6.2, 60  # in pixels, at an interface scale of 1
+
+
+def paragraph(layout: bpy.types.UILayout, context: bpy.types.Context, text: str, alert: bool = False) -> None:
+    """Labels do not wrap by themselves."""
+    width = (context.region.width / (context.preferences.system.ui_scale or 1) - _MARGINS) / _CHARACTER_WIDTH
+    column = layout.column(align=True)
+    column.alert, column.scale_y = alert, 0.8
+    for line in textwrap.wrap(text, max(int(width), 12)):
+        column.label(text=line, translate=False)

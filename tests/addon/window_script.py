@@ -1,0 +1,186 @@
+"""Runs inside a windowed Blender for test_window.py. Each `yield` hands control back to the event loop."""
+
+import importlib
+import json
+import os
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+import bpy
+import numpy as np
+
+FOLDER = Path(__file__).parent
+PATIENCE = 600  # seconds for any one wait
+
+tempfile.tempdir = str(FOLDER)
+os.environ["AEGIS_MODELS"] = str(FOLDER / "models")
+bpy.context.preferences.view.show_splash = False
+bpy.context.preferences.extensions.repos.new(name="t", module="t", custom_directory=str(FOLDER / "extensions"))
+bpy.ops.preferences.addon_enable(module="bl_ext.t.aegis")
+addon = importlib.import_module("bl_ext.t.aegis")
+jobs, previews = addon.operators.jobs, addon.scene.viewport._previews
+longest_calls = {}
+
+
+def record_durations(modal=jobs.JobOperator.modal):
+    def timed(self, context, event):
+        stage, start = self._job.stage.split(" frame")[0], np.array([time.perf_counter(), time.thread_time()])
+        result = modal(self, context, event)
+        taken = np.rint(1000 * ([time.perf_counter(), time.thread_time()] - start))
+        longest_calls[stage] = np.maximum(longest_calls.get(stage, 0), taken).tolist()
+        return result
+
+    jobs.JobOperator.modal = timed
+
+
+def window():
+    return bpy.context.window_manager.windows[0]
+
+
+def region(kind):
+    area = next(area for area in window().screen.areas if area.type == "VIEW_3D")
+    return {"area": area, "region": next(each for each in area.regions if each.type == kind)}
+
+
+def avatar():
+    return addon.scene.avatar.Avatar.active(bpy.context)
+
+
+def until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        yield
+
+
+def click(operator, **options):
+    assert operator("INVOKE_DEFAULT", True, **options) == {"RUNNING_MODAL"}
+    return jobs.running()
+
+
+def press(key):
+    for value in ("PRESS", "RELEASE"):
+        window().event_simulate(key, value, x=400, y=500)
+
+
+def ended(job):
+    yield from until(lambda: not any(each.bl_idname.startswith("AEGIS") for each in window().modal_operators))
+    assert job._process.poll() is not None
+    assert not list(FOLDER.glob("aegis-job-*"))
+    assert not previews
+
+
+def picture(name):
+    region("UI")["area"].tag_redraw()
+    for number in range(40):
+        if number == 20:
+            print("PICTURE", name, flush=True)
+        yield
+
+
+def set_the_scene():
+    bpy.data.batch_remove([bpy.data.objects["Cube"]])
+    yield from ended(click(bpy.ops.aegis.import_avatar, filepath=str(FOLDER / "sample.ply")))
+    scene = bpy.context.scene
+    scene.camera.location, scene.camera.rotation_euler = (0, -0.9, 1.6), (np.pi / 2, 0, 0)
+    scene.camera.data.lens, scene.render.resolution_x, scene.render.resolution_y = 85, 256, 256
+    scene.render.engine, scene.cycles.samples, scene.frame_end = "CYCLES", 1, 2
+    scene.aegis.method, scene.aegis.epsilon, scene.aegis.steps = "pgd", 0.3, 30
+    bpy.ops.aegis.set_up_render()
+    region("UI")["area"].spaces.active.show_region_ui = True
+    yield from picture("imported")
+    region("UI")["region"].active_panel_category = "AEGIS"
+
+
+def a_leaking_shot_is_found_and_fixed():
+    settings = bpy.context.scene.aegis
+    avatar().set_masked_colours(avatar().colours()[0] + np.float32(0.01))
+    settings.views, settings.frames, settings.use_renders = "CAMERA", "RANGE", True
+    yield from ended(click(bpy.ops.aegis.verify))
+    assert (avatar().verdict.scope, avatar().verdict.leaking_frames) == ("frames", [1, 2])
+    assert (avatar().root.aegis_show, len(bpy.context.scene.timeline_markers)) == ("MASKED", 2)
+    bpy.ops.aegis.show_worst_view()
+    yield from picture("leak")
+
+    before, job = avatar().colours()[1], click(bpy.ops.aegis.mask, use_shots=True)
+    yield from until(lambda: previews)
+    assert np.array_equal(avatar().colours()[1], before)
+    yield from picture("masking")
+    yield from ended(job)
+    assert (avatar().verdict.status, avatar().verdict.scope) == ("protected", "cameras")
+    assert not len(bpy.context.scene.timeline_markers)
+    yield from picture("protected")
+
+
+def cancelling_changes_nothing():
+    colours, verdict = avatar().colours()[1], avatar().verdict
+    job = click(bpy.ops.aegis.mask)
+    yield from until(lambda: previews)
+    press("ESC")
+    yield from ended(job)
+
+    job = click(bpy.ops.aegis.verify)
+    yield from until(lambda: avatar().root.aegis_show == "ORIGINAL")
+    bpy.ops.aegis.cancel()
+    yield from ended(job)
+    yield from until(lambda: not bpy.app.is_job_running("RENDER"))
+    assert (avatar().root.aegis_show, avatar().verdict) == ("MASKED", verdict)
+    assert np.array_equal(avatar().colours()[1], colours)
+
+
+def undoing_and_deleting_leave_no_wrong_verdict():
+    bpy.context.scene.aegis.use_renders = False
+    bpy.ops.ed.undo_push(message="masked")
+    avatar().set_masked_colours(avatar().colours()[0] + np.float32(0.02))
+    bpy.ops.ed.undo_push(message="recoloured")
+    job = click(bpy.ops.aegis.verify)
+    yield from until(lambda: job.step is None)
+    bpy.ops.ed.undo()
+    yield from ended(job)
+    assert avatar().verdict.status == "protected"  # the earlier one, and not that on the undone colours
+
+    bpy.ops.wm.save_as_mainfile(filepath=str(FOLDER / "shot.blend"))
+    job = click(bpy.ops.aegis.mask, use_shots=True)
+    bpy.data.objects.remove(avatar().root)
+    yield from ended(job)
+
+
+def loading_a_file_ends_the_job():
+    for _ in range(2):
+        job = jobs.running()
+        bpy.ops.wm.open_mainfile(filepath=str(FOLDER / "shot.blend"), load_ui=False)
+        yield
+        if job:
+            yield from ended(job)
+        assert avatar().verdict.status == "protected"
+        click(bpy.ops.aegis.mask)
+        yield
+
+
+def story():
+    record_durations()
+    yield from set_the_scene()
+    yield from a_leaking_shot_is_found_and_fixed()
+    yield from cancelling_changes_nothing()
+    yield from undoing_and_deleting_leave_no_wrong_verdict()
+    yield from loading_a_file_ends_the_job()
+    ending = {"longest_calls": longest_calls, "worker_at_quit": jobs.running()._process.pid}
+    (FOLDER / "ending.json").write_text(json.dumps(ending))
+
+
+def tick(steps=story()):  # noqa: B008
+    with bpy.context.temp_override(window=window(), **region("WINDOW")):
+        try:
+            next(steps)
+            return 0.05
+        except StopIteration:
+            pass
+        except Exception:
+            traceback.print_exc()
+    bpy.ops.wm.quit_blender()
+    return None
+
+
+bpy.app.timers.register(tick, first_interval=1, persistent=True)
