@@ -27,16 +27,16 @@ def draw_verdict(box: bpy.types.UILayout, context: bpy.types.Context, avatar: Av
     if masked and avatar.has_original() and avatar.root.aegis_show != "MASKED":
         paragraph(box, context, "The viewport and renders do not show the mask. Switch back to Masked.", alert=True)
     elif verdict := leading(current):
+        for each in stale:
+            if each.leaks:
+                paragraph(box, context, f"Verify again: {each.checked} leaked with earlier colours.", alert=True)
         _draw_leading(box, context, verdict, can_fix=masked and avatar.has_original())
         others = box.column(align=True)
         for each in current:
             if each is not verdict:
                 others.label(text=f"{_HEADINGS[each.status][0]}: {each.checked}", icon=_HEADINGS[each.status][1])
         for each in stale:
-            if each.leaks:
-                paragraph(others, context, f"Verify again: {each.checked} leaked with earlier colours.", alert=True)
-            else:
-                others.label(text=f"Stale: {each.checked}", icon="TIME")
+            others.label(text=f"Stale: {each.checked}", icon="TIME")
     elif stale:
         box.label(text="Stale verdict", icon="TIME")
         paragraph(box, context, "The colours have changed since the last check. Press Verify.", alert=True)

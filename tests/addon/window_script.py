@@ -130,6 +130,18 @@ def cancelling_changes_nothing():
     assert np.array_equal(avatar().colours()[1], colours)
 
 
+def discarding_asks_first_and_can_be_undone():
+    bpy.ops.ed.undo_push(message="with the original")
+    click(bpy.ops.aegis.discard_original)
+    yield from picture("discarding")
+    assert avatar().has_original()
+    press("RET")
+    yield from until(lambda: not avatar().has_original())
+    bpy.ops.ed.undo()
+    yield
+    assert avatar().has_original()
+
+
 def undoing_and_deleting_leave_no_wrong_verdict():
     bpy.context.scene.aegis.use_renders = False
     bpy.ops.ed.undo_push(message="masked")
@@ -164,6 +176,7 @@ def story():
     yield from set_the_scene()
     yield from a_leaking_shot_is_found_and_fixed()
     yield from cancelling_changes_nothing()
+    yield from discarding_asks_first_and_can_be_undone()
     yield from undoing_and_deleting_leave_no_wrong_verdict()
     yield from loading_a_file_ends_the_job()
     ending = {"longest_calls": longest_calls, "worker_at_quit": jobs.running()._process.pid}
