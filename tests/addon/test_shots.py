@@ -28,6 +28,8 @@ LENSES = [
     ({"type": "ORTHO", "ortho_scale": 1.5, "shift_x": 0.1, "shift_y": 0.05}, (200, 320, 1)),
 ]
 
+once_is_enough = pytest.mark.skipif(bpy.app.version >= (5, 0), reason="mostly the backend's work; runs on bpy 4.5")
+
 
 def verdict_on(avatar, status, scope):
     found = {"status": status, "scope": scope, "verdict": "", "lines": [], "checked": "", "worst_view": None}
@@ -116,6 +118,7 @@ def test_a_pass_in_some_views_does_not_hide_a_leak_in_others(sample_ply):
     assert [len(verdicts) for verdicts in avatar.verdicts()] == [0, 2]
 
 
+@once_is_enough
 def test_the_comparison_video_has_a_picture_for_each_frame(sample_ply, quick_mask, tmp_path):
     recolour(import_avatar(sample_ply))
     bpy.context.scene.frame_end, quick_mask.frame_step = 5, 2
@@ -124,6 +127,7 @@ def test_the_comparison_video_has_a_picture_for_each_frame(sample_ply, quick_mas
     assert (video.frame_duration, video.size[0] / video.size[1], video.fps) == (3, 3, 12)
 
 
+@once_is_enough
 def test_a_discarded_original_is_gone_from_the_file(sample_ply, quick_mask, tmp_path):
     avatar = import_avatar(sample_ply)
     twin = avatar.root.copy()
