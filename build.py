@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parent
 # bpy's wheels exist for one Python each.
 MAIN_PYTHON = (3, 11)
 MAIN_PACKAGES = (("torch==2.13.0",), ("bpy==4.5.*", "--editable", f"{ROOT}[dev]"))
-NEWEST_BLENDER_PACKAGES = (("bpy==5.3.*", "pytest"),)
+NEWEST_BLENDER_PACKAGES = (("bpy==5.3.*", "pytest", "pytest-xdist"),)
 
 
 def run(*command: str | Path, **variables: str) -> None:
@@ -70,11 +70,15 @@ def demo(options: argparse.Namespace) -> None:
 
 def test(options: argparse.Namespace) -> None:
     python = main_environment()
-    for check in (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",), ("pytest",)):
-        run(python, "-m", *check, AEGIS_PYTHON=str(python))
+    for check in (("ruff", "check"), ("ruff", "format", "--check"), ("mypy",), ("tools.model_copies",)):
+        run(python, "-m", *check)
+    # Two test processes of one thread each use two cores better than one process does.
+    pytest = ("-m", "pytest", "--numprocesses", "2", "--dist", "loadfile")
+    variables = {"AEGIS_PYTHON": str(python), "OMP_NUM_THREADS": "1"}
+    run(python, *pytest, **variables)
     if options.python313:
         newest = environment(".venv-bpy53", options.python313, NEWEST_BLENDER_PACKAGES)
-        run(newest, "-m", "pytest", "tests/addon", AEGIS_PYTHON=str(python))
+        run(newest, *pytest, "tests/addon", **variables)
 
 
 def bench(options: argparse.Namespace) -> None:

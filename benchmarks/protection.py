@@ -7,17 +7,17 @@ import argparse
 import json
 import os
 import time
-from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from aegis.common import Array
+from aegis.evaluation.examiner import tally_all
+from aegis.evaluation.robustness import DEGRADATIONS
 from aegis.evaluation.verdict import Verification
-from aegis.evaluation.verification import render_pair, tally_all
+from aegis.evaluation.verification import render_pair
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.images import encode_png
 from aegis.formats.opening import open_avatar
@@ -33,18 +33,6 @@ SHARED = ROOT.parent / "shared"
 VIEWS = 50
 VIEW_SEED = 1000  # not the masks' seed, so these views are new even to `aegis mask`'s own check
 DARK = 0.1
-
-
-def jpeg(image: Array) -> Array:
-    encoded = cv2.imencode(".jpg", image[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 75])[1]
-    return np.ascontiguousarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR)[..., ::-1])
-
-
-DEGRADATIONS: dict[str, Callable[[Array], Array]] = {
-    "JPEG 75": jpeg,
-    "half size": lambda image: cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA),
-    "1 px blur": lambda image: cv2.GaussianBlur(image, (0, 0), 1.0),
-}
 
 
 def judge_conditions(bench: Workbench, masked_dc: Array, robustness: bool) -> dict[str, Any]:

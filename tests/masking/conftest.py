@@ -4,8 +4,9 @@ from aegis.faces.detectors import load_detector
 from aegis.faces.store import ModelStore
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.opening import open_avatar
-from aegis.jobs.settings import CheckSettings
+from aegis.jobs.settings import CheckSettings, MaskSettings
 from aegis.jobs.workbench import Workbench
+from aegis.masking import identity_loss
 from synthetic import write_lam
 
 
@@ -19,3 +20,11 @@ def bench(test_models, tmp_path_factory):
     path = tmp_path_factory.mktemp("lam") / "lam.zip"
     write_lam(path)
     return Workbench(open_avatar(path).read(FlameFiles()), CheckSettings(models=test_models))
+
+
+@pytest.fixture(scope="session")
+def protected(bench):
+    """The avatar after a short run of the default method."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(identity_loss, "POOL_SIZE", 24)
+        return bench.subject.avatar.with_colours(bench.mask(MaskSettings(steps=50)))

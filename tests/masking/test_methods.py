@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from aegis.avatar.gaussians import SH_C0
 from aegis.errors import InputError
+from aegis.evaluation.examiner import tally_all
 from aegis.jobs.settings import CheckSettings, MaskSettings
 from aegis.jobs.workbench import Workbench
+from aegis.masking import pgd
 
 METHODS = pytest.mark.parametrize("method", ["pgd", "perceptual"])
 
@@ -14,7 +18,8 @@ def dc_change(bench, colours):  # the avatar stores plain RGB
 
 
 @METHODS
-def test_epsilon_the_files_range_and_the_painted_area_are_hard_bounds(bench, method):
+def test_epsilon_the_files_range_and_the_painted_area_are_hard_bounds(bench, method, monkeypatch):
+    monkeypatch.setattr(pgd, "POOL_SIZE", 1)  # for time
     painted = bench.subject.avatar.gaussians.means[:, 0] > 0
     steps = 33 if method == "pgd" else 4
     colours = bench.mask(MaskSettings(method=method, epsilon=0.03, steps=steps), allowed=painted)
@@ -55,3 +60,15 @@ def test_painting_the_face_out_is_not_protection(bench):
     result = bench.verify(avatar.with_colours(np.ones_like(avatar.colours)))
     assert result.status == "not_protected"
     assert result.faces_lost >= 20
+
+
+def test_a_mask_taken_for_the_original_gets_no_verdict(protected, bench, test_models, caplog):
+    # Undoing the mask moves far from this "original", and straight back to the owner.
+    again = Workbench(protected, CheckSettings(models=test_models))
+    result = again.verify(bench.subject.avatar)
+    assert not result.protected
+    assert "itself a mask" in caplog.text
+    harmless = [replace(each, after={"sface": 0.0}) for each in result.sightings]
+    tallies = tally_all(again.judge, (), harmless)
+    assert replace(result, sightings=harmless, tallies=tallies).status == "no_verdict"
+    assert replace(result, sightings=harmless, tallies=tallies, doubt="").protected

@@ -21,6 +21,7 @@ class Examiner:
     held_out: Collection[str]
     reference: str  # in words
     progress: Progress
+    doubt: str = ""  # why the reference may not show the owner
 
     def check(self, scope: Scope, pairs: Iterable[Pair], count: int, stage: str = "Verifying") -> Verification:
         def report(sightings: Sequence[Sighting]) -> bool:
@@ -45,4 +46,6 @@ class Examiner:
                 break
         tallies = tally_all(self.judge, self.held_out, sightings)
         kept = [pair for _, pair in closest]
-        return Verification(sightings, tallies, self.reference, scope=scope, places=places, closest=kept)
+        return Verification(
+            sightings, tallies, self.reference, scope=scope, places=places, closest=kept, doubt=self.doubt
+        )

@@ -79,6 +79,7 @@ class Verification:
     scope: Scope = STANDARD
     places: Sequence[Place] = ()  # one for each sighting
     closest: Sequence[Pair] = field(default=(), repr=False)  # the views nearest to a match, the worst first
+    doubt: str = ""  # why the reference may not show the owner
 
     @property
     def faces_lost(self) -> int:
@@ -112,6 +113,8 @@ class Verification:
                 f"Not protected: masking hides the face from the detector in {self.faces_lost} of "
                 f"{len(self.sightings)} views, which another detector may still recognise."
             )
+        if self.doubt:
+            return "no_verdict", f"No verdict: {self.doubt}"
         if not judges:
             return "no_verdict", f"No verdict: there is no threshold for {_listed(t.name for t in self.tallies)}."
         if not any(each.has_original for each in self.sightings):

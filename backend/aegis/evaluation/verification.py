@@ -1,17 +1,16 @@
 """The standard check of a masked avatar."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 
 from aegis.avatar.avatar import Avatar
-from aegis.common import Array, Progress
+from aegis.common import Array
 from aegis.errors import InputError
-from aegis.evaluation.examiner import Examiner
-from aegis.evaluation.examiner import tally_all as tally_all
-from aegis.evaluation.judging import Judge, Sighting
+from aegis.evaluation.examiner import Examiner, tally_all
+from aegis.evaluation.judging import Sighting
 from aegis.evaluation.places import MIN_JUDGED, STANDARD, Pair, Place, angle_label
 from aegis.evaluation.verdict import Verification
 from aegis.masking.views import Stream, Subject, View
@@ -44,16 +43,7 @@ def render_pair(view: View, masked_dc: Array, background: float = WHITE) -> list
     return render_variants([view.gaussians, view.gaussians.with_dc(masked_dc)], view.camera, background)
 
 
-def standard_check(
-    subject: Subject,
-    masked_dc: Array,
-    judge: Judge,
-    *,
-    held_out: Collection[str],
-    reference: str,
-    seed: int,
-    progress: Progress,
-) -> Verification:
+def standard_check(subject: Subject, masked_dc: Array, examiner: Examiner, seed: int) -> Verification:
     """Takes the frontal view, then random ones until every recognizer has judged enough.
 
     When to stop depends on the unmasked pictures alone, so a mask cannot influence which views it is judged on.
@@ -65,10 +55,10 @@ def standard_check(
     )
 
     def enough(sightings: Sequence[Sighting]) -> bool:
-        tallies = tally_all(judge, held_out, sightings)
+        tallies = tally_all(examiner.judge, examiner.held_out, sightings)
         judged = min((each.judged for each in tallies if each.threshold is not None), default=len(sightings))
-        progress("Verifying", judged, MIN_JUDGED)
+        examiner.progress("Verifying", judged, MIN_JUDGED)
         return judged >= MIN_JUDGED
 
-    verification = Examiner(judge, held_out, reference, progress).check_until(STANDARD, pairs, enough)
+    verification = examiner.check_until(STANDARD, pairs, enough)
     return replace(verification, pictures=tuple(render_pair(subject.frontal(), masked_dc)))

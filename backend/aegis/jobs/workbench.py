@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import Gaussians
 from aegis.common import Array, Progress, no_progress
@@ -14,12 +16,18 @@ from aegis.evaluation.verification import check_same_avatar, standard_check
 from aegis.jobs.models import load_models
 from aegis.jobs.settings import CheckSettings, MaskSettings
 from aegis.masking.framing import find_head
+from aegis.masking.ledger import is_known_mask, remember_mask
 from aegis.masking.presets import PRESETS
 from aegis.masking.reference import view_portrait
 from aegis.masking.selection import select_regions
 from aegis.masking.views import Subject, View
 
 log = logging.getLogger(__name__)
+
+_ALREADY_MASKED = (
+    "the avatar taken for the original is itself a mask, so it does not show who must be hidden. "
+    "Start from the unmasked avatar, or name a photo of the owner."
+)
 
 
 class Workbench:
@@ -42,6 +50,9 @@ class Workbench:
         self._frontal = frontal
         progress("Finding the face", 1, 1)
         self.examiner = self.models.examiner(self._photos, frontal, progress)
+        if is_known_mask(original.gaussians.dc) and not self._photos:
+            log.warning(f"There will be no verdict: {_ALREADY_MASKED}")
+            self.examiner = replace(self.examiner, doubt=_ALREADY_MASKED)
         self.judge = self.examiner.judge
 
     @property
@@ -91,7 +102,11 @@ class Workbench:
         )
         change = pgd(problem) if settings.method == "pgd" else perceptual(problem, PRESETS[settings.preset])
         # Epsilon in float32 may be a hair above the one asked for.
-        return self._shifted(change.astype(float).clip(-problem.epsilon, problem.epsilon))
+        colours = self._shifted(change.astype(float).clip(-problem.epsilon, problem.epsilon))
+        masked_dc = self.subject.avatar.coding.to_dc(colours)
+        if not np.array_equal(masked_dc, self.subject.avatar.gaussians.dc):
+            remember_mask(masked_dc)
+        return colours
 
     def _shifted(self, change: Array) -> Array:  # (N, 3) of DC -> (N, 3) as stored
         return self.subject.avatar.coding.shift(self.subject.avatar.colours, change)
@@ -101,12 +116,4 @@ class Workbench:
         check_same_avatar(original, masked)
         # It is the masked file that gets published, so its rig gives the poses.
         subject = replace(self.subject, avatar=replace(original, rigging=masked.rigging or original.rigging))
-        return standard_check(
-            subject,
-            masked.gaussians.dc,
-            self.judge,
-            held_out=self.held_out_names,
-            reference=self.examiner.reference,
-            seed=self._seed,
-            progress=self._progress,
-        )
+        return standard_check(subject, masked.gaussians.dc, self.examiner, self._seed)

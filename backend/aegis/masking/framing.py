@@ -88,9 +88,11 @@ def _lift(gaussians: Gaussians, camera: Camera, face: Face, axes: Array) -> Head
 def _straightened(gaussians: Gaussians, detector: Detector, head: Head) -> Head:
     typical = np.column_stack([TEMPLATE * [1, -1], _TEMPLATE_DEPTHS])
     least = _TILT_TO_CORRECT.copy()
-    for _ in range(4):
+    for _ in range(6):
         tilt = Rotation.from_matrix(head.axes.T @ _similarity(typical, head.landmarks)[0]).as_rotvec()
         tilt[np.abs(tilt) < least] = 0
+        if tilt[2]:
+            tilt[:2] = 0  # on a rolled face, the nose's landmark feigns a turn
         if not tilt.any():
             break
         least[tilt != 0] = 0.03  # detectors understate a tilt, so one that is real takes several looks
