@@ -41,6 +41,14 @@ def test_an_unmasked_avatar_is_matched_in_every_view(aegis, sample_ply):
     assert result.json()["recognizers"][0]["matched"] == 20
 
 
+def test_an_orbit_reaches_the_papers_widest_angles(aegis, sample_ply):
+    result = aegis("verify", sample_ply, "--original", sample_ply, "--orbit", "--json")
+    views = result.json()["view_results"]
+    assert (result.status, len(views)) == (3, 25)
+    assert max(view["yaw"] for view in views) == pytest.approx(0.8)
+    assert min(view["pitch"] for view in views) == pytest.approx(-0.8)
+
+
 def test_a_mask_that_fails_is_still_written_in_the_inputs_form(aegis, rigged, tmp_path):
     flame = ("--flame", rigged / "flame.pkl", "--flame-masks", rigged / "flame_masks.pkl")
     weak = ("--method", "pgd", "--steps", 1, "--region", "nose", "--report", tmp_path / "report.html")

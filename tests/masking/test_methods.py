@@ -8,7 +8,7 @@ from aegis.errors import InputError
 from aegis.evaluation.examiner import tally_all
 from aegis.jobs.settings import CheckSettings, MaskSettings
 from aegis.jobs.workbench import Workbench
-from aegis.masking import pgd
+from aegis.masking import pgd, settling
 
 METHODS = pytest.mark.parametrize("method", ["pgd", "perceptual"])
 
@@ -30,7 +30,8 @@ def test_epsilon_the_files_range_and_the_painted_area_are_hard_bounds(bench, met
 
 
 @METHODS
-def test_a_seed_repeats_a_mask(bench, test_models, method):
+def test_a_seed_repeats_a_mask(bench, test_models, method, monkeypatch):
+    monkeypatch.setattr(settling, "_VIEWS", 1)  # for time
     settings = MaskSettings(method=method, steps=2)
     reseeded = Workbench(bench.subject.avatar, CheckSettings(models=test_models, seed=1))
     first = bench.mask(settings)

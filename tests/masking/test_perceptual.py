@@ -11,7 +11,7 @@ from aegis.faces.adaface import IResNet
 from aegis.faces.differentiable import DifferentiableRecognizer
 from aegis.faces.ghost import Ghost
 from aegis.jobs.settings import MaskSettings
-from aegis.masking import pgd, presets
+from aegis.masking import pgd, presets, settling
 from aegis.masking.budget import Budget
 from aegis.masking.views import Stream
 from aegis.masking.visibility_loss import ssim_map
@@ -39,9 +39,11 @@ def test_a_limit_that_is_too_tight_holds_and_is_reported(bench, monkeypatch, cap
     assert "The subtle preset cannot reach its safety margin" in caplog.text
 
 
-def test_shots_join_the_pool_and_previews_arrive(bench, monkeypatch):
-    monkeypatch.setattr(pgd, "POOL_SIZE", 1)
-    settings, previews = MaskSettings(method="pgd", steps=1), []
+@pytest.mark.parametrize("method", ["pgd", "perceptual"])
+def test_shots_join_the_pool_and_previews_arrive(bench, monkeypatch, method):
+    monkeypatch.setattr(pgd, "POOL_SIZE", 1)  # for time
+    monkeypatch.setattr(settling, "_VIEWS", 1)
+    settings, previews = MaskSettings(method=method, steps=1), []
     shots = list(islice(bench.subject.views(Stream.CHECK.random(9)), 3))
     colours = bench.mask(settings, shots=shots, preview=previews.append)
     np.testing.assert_allclose(previews[-1], colours, atol=1e-6)
