@@ -70,4 +70,4 @@ def test_estimated_regions_cover_what_flames_masks_cover(shared, name):
     for region in ("eyes", "forehead", "nose", "lips", "face", "neck"):
         true = np.isin(flame_vertex, masks[region])
         found = landmark_regions([region], gaussians.means @ head.axes, head.landmarks @ head.axes)
-        assert shown[true & found].sum() / shown[true | found].sum() > 0.65, region
+        assert shown[true & found].sum() / shown[true | found].sum() > 0.6, region

@@ -7,6 +7,8 @@ from scipy.spatial.transform import Rotation
 
 from aegis.avatar.sample import sample_head
 from aegis.errors import InputError
+from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.opening import open_avatar
 from aegis.masking.framing import find_head
 from aegis.masking.views import Stream
 from synthetic import random_gaussians
@@ -56,3 +58,8 @@ def test_the_users_own_poses_are_among_the_views(bench):
     own = moved(bench.subject.avatar.gaussians, Rotation.identity(), shift=1.0)
     views = islice(replace(bench.subject, extra_poses=[own]).views(Stream.CHECK.random(0)), 10)
     assert sum(view.gaussians.means is own.means for view in views) == 4
+
+
+def test_landmark_noise_does_not_turn_a_head_that_faces_the_front(detector, shared):
+    ink = open_avatar(shared / "avatars/ink.zip").read(FlameFiles())
+    assert np.array_equal(find_head(ink.gaussians, detector).axes, np.eye(3))

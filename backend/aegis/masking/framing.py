@@ -19,7 +19,7 @@ _DISTANCE = 5.0
 _PIVOT = np.array([0, 0.06, -0.4])  # from the landmarks' centre, in head axes
 
 # Landmarks are too rough to correct a smaller tilt than this, so such a head keeps the file's axes. In radians.
-_TILT_TO_CORRECT = np.array([0.3, 0.15, 0.15])
+_TILT_TO_CORRECT = np.array([0.3, 0.3, 0.15])
 
 # In the template's pixels: a typical face's nose stands out this far, and its mouth this far, from its eyes.
 _TEMPLATE_DEPTHS = np.array([0, 0, 16, 1, 1])
@@ -93,9 +93,9 @@ def _straightened(gaussians: Gaussians, detector: Detector, head: Head) -> Head:
         tilt[np.abs(tilt) < least] = 0
         if tilt[2]:
             tilt[:2] = 0  # on a rolled face, the nose's landmark feigns a turn
+            least[2] = 0.03  # detectors understate a roll, so one that is real takes several looks
         if not tilt.any():
             break
-        least[tilt != 0] = 0.03  # detectors understate a tilt, so one that is real takes several looks
         straighter = replace(head, axes=head.axes @ Rotation.from_rotvec(tilt).as_matrix())
         head = _look_closer(gaussians, detector, straighter) or head
     return head
