@@ -105,7 +105,7 @@ def _plot(by_method: dict[str, list[Run]], path: Path) -> None:
                 style = {"textcoords": "offset points", "ha": "center", "color": line.get_color()}
                 axes.annotate(method.removeprefix("pgd:"), (ssim, rate), offset, **style)
         title = "Held-out recognizer" if held_out else "Recognizers optimised on"
-        axes.set(title=title, xlabel="SSIM in the face box (higher is less visible)", ylim=(-10, 100))
+        axes.set(title=title, xlabel="SSIM in the face box (higher is less visible)", ylim=(-10, 106))
         axes.margins(x=0.1)
         axes.grid(alpha=0.3)
     figure.axes[0].set_ylabel("Judged views still matched (%)")
