@@ -1,9 +1,11 @@
 """Fixtures for all tests. The add-on's also run where the backend is not installed, so this imports none of it."""
 
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -46,3 +48,19 @@ def sample_ply(tmp_path_factory):
     path = tmp_path_factory.mktemp("sample") / "sample.ply"
     subprocess.run([os.environ["AEGIS_PYTHON"], "-m", "aegis", "sample", "-o", path], check=True)
     return path
+
+
+@pytest.fixture
+def aegis(capsys):
+    """Runs the command in this process."""
+    from aegis.cli.main import main
+
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as usage_error:
+            status = usage_error.code
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err, json=lambda: json.loads(out))
+
+    return run
