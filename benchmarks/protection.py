@@ -14,17 +14,17 @@ from typing import Any
 import numpy as np
 
 from aegis.common import Array
-from aegis.evaluation.examiner import tally_all
-from aegis.evaluation.robustness import DEGRADATIONS
-from aegis.evaluation.verdict import Verification
-from aegis.evaluation.verification import render_pair
+from aegis.files.images import encode_png
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.images import encode_png
-from aegis.formats.opening import open_avatar
+from aegis.formats.registry import open_avatar
 from aegis.jobs.settings import CheckSettings, MaskSettings
-from aegis.jobs.workbench import Workbench
-from aegis.masking.presets import PRESETS
-from aegis.masking.views import STANDARD_ANGLE, WIDE_ANGLE, Stream
+from aegis.jobs.workbench import AvatarSession
+from aegis.presets import PRESETS
+from aegis.verification.robustness import DEGRADATIONS
+from aegis.verification.verdict import Verification
+from aegis.verification.verification import render_pair
+from aegis.verification.verifier import tally_all
+from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream
 from benchmarks.protection_report import write_report
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -35,9 +35,9 @@ VIEW_SEED = 1000  # not the masks' seed, so these views are new even to `aegis m
 DARK = 0.1
 
 
-def judge_conditions(bench: Workbench, masked_dc: Array, robustness: bool) -> dict[str, Any]:
+def judge_conditions(bench: AvatarSession, masked_dc: Array, robustness: bool) -> dict[str, Any]:
     def pairs(angle: float, background: float = 1.0) -> list[list[Array]]:
-        views = islice(bench.subject.views(Stream.CHECK.random(VIEW_SEED), angle), VIEWS)
+        views = islice(bench.subject.views(RandomStream.CHECK.random(VIEW_SEED), angle), VIEWS)
         return [render_pair(view, masked_dc, background) for view in views]
 
     conditions = {"0.5 rad": pairs(STANDARD_ANGLE)}
@@ -63,7 +63,7 @@ def run(path: Path, method: str, options: argparse.Namespace) -> None:
     flame, file = FlameFiles(options.flame), open_avatar(path)
     output = result_path.with_name(result_path.stem.replace(".", "") + file.suffix)
     start = time.perf_counter()
-    bench = Workbench(file.read(flame), CheckSettings(options.models, **roles))  # type: ignore[arg-type]
+    bench = AvatarSession(file.read(flame), CheckSettings(options.models, **roles))  # type: ignore[arg-type]
     file.write(bench.mask(settings), output)
     seconds = time.perf_counter() - start
     masked_dc = open_avatar(output).read(flame).gaussians.dc

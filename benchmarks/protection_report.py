@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from aegis.formats.images import read_image
-from aegis.masking.presets import PRESETS
+from aegis.files.images import read_image
+from aegis.presets import PRESETS
 
 Run = dict[str, Any]
 STANDARD = "0.5 rad"

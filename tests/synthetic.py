@@ -26,8 +26,8 @@ from aegis.avatar import flame
 from aegis.avatar.binding import triangle_frames
 from aegis.avatar.gaussians import SH_C0, Gaussians
 from aegis.avatar.sample import sample_head
-from aegis.formats.flame_pickle import read_flame_model
 from aegis.formats.ply import encode_ply
+from aegis.formats.support.flame_pickle import read_flame_model
 
 GAUSSIAN_COUNT = 8000
 HEAD_CENTRE = np.array([0.0, 1.6, 0.0])  # of the sample head; the FLAME-shaped one is at the origin

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from aegis.faces.adaface import load_adaface
-from aegis.faces.alignment import landmark_warp
-from aegis.faces.differentiable import DifferentiableRecognizer
-from aegis.faces.recognizers import Recognizer
 from aegis.jobs.settings import MaskSettings
+from aegis.masking.inputs import MaskInputs
 from aegis.masking.pgd import LOGIT_SCALE, VIEWS_PER_STEP, pgd
-from aegis.masking.problem import Problem
+from aegis.recognition.adaface import load_adaface
+from aegis.recognition.alignment import landmark_warp
+from aegis.recognition.differentiable import DifferentiableRecognizer
+from aegis.recognition.recognizers import Recognizer
 from aegis.render.raster import to_8_bit
 from aegis.render.warp import Warp
 from benchmarks.speed.clock import StepClock, seconds, there_and_back
@@ -23,21 +23,21 @@ _STEPS = 12
 _WIDTH, _HEIGHT = 960, 540
 
 
-class _InFloat32(Problem):
+class _InFloat32(MaskInputs):
     def network(self, recognizer: Recognizer) -> DifferentiableRecognizer:
         return DifferentiableRecognizer(recognizer, self.device.recognizer_device)
 
 
 def steps(workload: Workload) -> Iterator[str]:
-    problem = workload.bench(IR50).problem(MaskSettings("pgd", steps=_STEPS, device=workload.device))
-    device = problem.device.recognizer_device
-    frozen = load_adaface(problem.recognizers[0].path)
+    inputs = workload.bench(IR50).mask_inputs(MaskSettings("pgd", steps=_STEPS, device=workload.device))
+    device = inputs.device.recognizer_device
+    frozen = load_adaface(inputs.recognizers[0].path)
     frozen.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     floor = there_and_back(frozen, VIEWS_PER_STEP, 112, device)
     for name, each, rival_name, rival, every in (
-        ("in float32", _InFloat32(**vars(problem)), "floor", floor, 1),
-        ("as shipped", problem, "floor", floor, 1),
-        ("as shipped", problem, "baseline", _papers_step(problem), 3),
+        ("in float32", _InFloat32(**vars(inputs)), "floor", floor, 1),
+        ("as shipped", inputs, "floor", floor, 1),
+        ("as shipped", inputs, "baseline", _papers_step(inputs), 3),
     ):
         clock = StepClock(rival, every)
         pgd(replace(each, progress=clock))
@@ -49,38 +49,38 @@ def steps(workload: Workload) -> Iterator[str]:
 def full_run(workload: Workload) -> Iterator[str]:
     """300 steps, which only a GPU does in a benchmark's time."""
     for names in ((IR50,), ()):
-        problem = workload.bench(*names).problem(MaskSettings("pgd", device=workload.device))
-        pgd(replace(problem, steps=2))  # warms up
+        inputs = workload.bench(*names).mask_inputs(MaskSettings("pgd", device=workload.device))
+        pgd(replace(inputs, steps=2))  # warms up
         clock = StepClock()
-        whole = seconds(lambda: pgd(replace(problem, progress=clock)))  # noqa: B023
-        recognizers = " and ".join(each.name for each in problem.recognizers)
-        title = f"{problem.steps} steps of {VIEWS_PER_STEP} views with {recognizers}"
-        yield f"{title}: {clock.totals(problem.steps)[0]:.2f} s, and {whole:.1f} s with building the views"
+        whole = seconds(lambda: pgd(replace(inputs, progress=clock)))  # noqa: B023
+        recognizers = " and ".join(each.name for each in inputs.recognizers)
+        title = f"{inputs.steps} steps of {VIEWS_PER_STEP} views with {recognizers}"
+        yield f"{title}: {clock.totals(inputs.steps)[0]:.2f} s, and {whole:.1f} s with building the views"
 
 
-def _papers_step(problem: Problem) -> Callable[[], object]:
+def _papers_step(inputs: MaskInputs) -> Callable[[], object]:
     """For each view: a render of 960 x 540 with gradients, the detector, and the unfrozen recognizer on one crop."""
-    device, gaussians = problem.device.torch_device, problem.subject.avatar.gaussians
-    network = load_adaface(problem.recognizers[0].path).to(device).requires_grad_(True)
+    device, gaussians = inputs.device.torch_device, inputs.subject.avatar.gaussians
+    network = load_adaface(inputs.recognizers[0].path).to(device).requires_grad_(True)
     dc, reference = (
-        problem.tensor(gaussians.dc).requires_grad_(),
+        inputs.tensor(gaussians.dc).requires_grad_(),
         functional.normalize(torch.ones(512, device=device), dim=0),
     )
-    views = problem.subject.views(np.random.default_rng(0), posed=False)
+    views = inputs.subject.views(np.random.default_rng(0), posed=False)
 
     def similarity() -> torch.Tensor:
         camera = next(views).camera
         lens = np.diag([_HEIGHT / camera.height] * 2 + [1]) @ camera.intrinsics
         lens[0, 2] = _WIDTH / 2
-        renderer = problem.device.new_renderer()
+        renderer = inputs.device.new_renderer()
         renderer.add_view(
             gaussians,
             replace(camera, intrinsics=lens, width=_WIDTH, height=_HEIGHT),
             {"all": Warp(np.eye(2, 3), _WIDTH)},
         )
         frame = renderer.crops(dc, [0])["all"][:, :, :_HEIGHT]  # (1, 3, H, W)
-        face = problem.detector.detect(to_8_bit(frame[0].detach().permute(1, 2, 0).cpu().numpy()))[0]
-        grid = problem.tensor((2 * landmark_warp(face.landmarks).sample_points()[None] + 1) / [_WIDTH, _HEIGHT] - 1)
+        face = inputs.detector.detect(to_8_bit(frame[0].detach().permute(1, 2, 0).cpu().numpy()))[0]
+        grid = inputs.tensor((2 * landmark_warp(face.landmarks).sample_points()[None] + 1) / [_WIDTH, _HEIGHT] - 1)
         crop = functional.grid_sample(frame, grid, align_corners=False)
         return functional.normalize(network(2 * crop - 1)[0], dim=0) @ reference
 

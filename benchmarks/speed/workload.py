@@ -11,12 +11,12 @@ from scipy.spatial.transform import Rotation
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import Gaussians
-from aegis.faces.adaface import IResNet
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.opening import open_avatar
 from aegis.formats.ply import encode_ply
+from aegis.formats.registry import open_avatar
 from aegis.jobs.settings import CheckSettings
-from aegis.jobs.workbench import Workbench
+from aegis.jobs.workbench import AvatarSession
+from aegis.recognition.adaface import IResNet
 
 IR50 = "timing_ir50"
 
@@ -57,8 +57,8 @@ class Workload:
             path.write_bytes(encode_ply(_split(read(self.source).gaussians, times * self.count)))
         return path
 
-    def bench(self, *recognizers: str) -> Workbench:
-        return Workbench(read(self.ply()), CheckSettings(self.models, recognizers))
+    def bench(self, *recognizers: str) -> AvatarSession:
+        return AvatarSession(read(self.ply()), CheckSettings(self.models, recognizers))
 
 
 def read(path: Path) -> Avatar:

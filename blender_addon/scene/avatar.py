@@ -13,7 +13,7 @@ import numpy as np
 
 from ..client.job import Array
 from ..errors import AddonError
-from . import attributes, circumstances, modifiers, native, verdicts
+from . import attributes, modifiers, native, scene_fingerprint, verdicts
 from .digests import checksum
 from .verdicts import Verdict
 
@@ -136,7 +136,7 @@ class Avatar:
         return [each for each in history if each.colours == present]
 
     def changes(self, seconds: float | None = None) -> list[tuple[Verdict, list[str]]]:
-        """Each verdict with what has changed since. `seconds` is as for `circumstances.describe`."""
+        """Each verdict with what has changed since. `seconds` is as for `scene_fingerprint.describe`."""
         present = self.on_present_colours()
         return [(each, self._changes(each, seconds) if each in present else [COLOURS]) for each in self.history()]
 
@@ -148,7 +148,7 @@ class Avatar:
         if verdict.found_leak or not now[PHOTO] or PHOTO not in verdict.circumstances:
             del now[PHOTO]
         if verdict.plan:
-            now |= circumstances.describe(self.root, verdict.plan, seconds)
+            now |= scene_fingerprint.describe(self.root, verdict.plan, seconds)
         return [name for name, value in now.items() if verdict.circumstances.get(name, "") != value]
 
     def common_circumstances(self) -> dict[str, str]:

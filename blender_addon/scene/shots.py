@@ -11,7 +11,7 @@ import numpy as np
 
 from ..client.job import Array, Feed, Step
 from ..errors import AddonError
-from . import cameras, circumstances, stills
+from . import cameras, scene_fingerprint, stills
 from .avatar import Avatar
 from .cameras import Plan
 from .digests import OutOfTimeError
@@ -38,7 +38,7 @@ class Shots:
         as_posed = self.plan.frames == [bpy.context.scene.frame_current]
         frames = yield from self._read_frames(folder, as_posed)
         if not as_posed:
-            self.circumstances[circumstances.UNKEYED] = ""  # changing the frame has dropped it
+            self.circumstances[scene_fingerprint.UNKEYED] = ""  # changing the frame has dropped it
             yield from self._note_edits()
         if self.plan.scope == "frames":
             yield from self._render(frames, folder)
@@ -57,12 +57,12 @@ class Shots:
             root = self._avatar().root
             bpy.context.view_layer.update()  # which reports a script's edits to the handlers
             with suppress(OutOfTimeError):
-                return circumstances.describe(root, self.plan, _SECONDS_A_STEP)
+                return scene_fingerprint.describe(root, self.plan, _SECONDS_A_STEP)
 
     def _note_edits(self) -> Feed:
         """Frames from before and after an edit fit no state of the scene, so taking it back must not give a pass."""
         now = yield from self._describe()
-        for name in circumstances.READ_BY_FRAME:
+        for name in scene_fingerprint.READ_BY_FRAME:
             if now.get(name) != self.circumstances.get(name):
                 self.circumstances[name] = "edited while it was read"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.opening import open_avatar
+from aegis.formats.registry import open_avatar
 from aegis.render.camera import Camera
 
 

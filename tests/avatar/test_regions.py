@@ -7,13 +7,13 @@ from aegis.avatar.flame import VERTEX_COUNT
 from aegis.avatar.regions import REGION_NAMES, flame_region, landmark_regions
 from aegis.avatar.sample import sample_head
 from aegis.errors import InputError
-from aegis.faces.detectors import load_detector
-from aegis.faces.store import ModelStore
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.flame_pickle import read_flame_masks
-from aegis.formats.opening import open_avatar
-from aegis.masking.framing import find_head
+from aegis.formats.registry import open_avatar
+from aegis.formats.support.flame_pickle import read_flame_masks
+from aegis.recognition.detectors import load_detector
+from aegis.recognition.store import ModelStore
 from aegis.render.raster import Raster
+from aegis.views.head_search import find_head
 from synthetic import CHIN, HEAD_CENTRE, LEFT_EYE, MOUTH, NOSE, RIGHT_EYE
 
 LANDMARKS = np.array([RIGHT_EYE, LEFT_EYE, NOSE, *np.add(MOUTH, [(-0.025, 0, -0.01), (0.025, 0, -0.01)])])

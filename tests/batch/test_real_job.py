@@ -14,7 +14,7 @@ from aegis.cli.main import main
 from aegis.common import no_progress
 from aegis.errors import AegisError
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.opening import open_avatar
+from aegis.formats.registry import open_avatar
 
 
 def test_a_batch_masks_and_verifies(sample_ply, test_models, tmp_path, capsys):

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.opening import open_avatar
+from aegis.formats.registry import open_avatar
 from synthetic import FACE_FRAMES, GAUSSIAN_COUNT
 
 

@@ -13,12 +13,12 @@ from plyfile import PlyData
 from skimage import data
 
 from aegis.cli import protect
-from aegis.evaluation import verification
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.converting import encode_as
-from aegis.formats.opening import open_avatar
+from aegis.formats.registry import open_avatar
+from aegis.known_masks import is_known_mask
 from aegis.masking import pgd
-from aegis.masking.ledger import is_known_mask
+from aegis.verification import verification
 from synthetic import random_gaussians
 
 QUICK = ("--method", "momentum", "--epsilon", "0.3")
@@ -87,7 +87,7 @@ def test_the_verdict_is_on_the_files_written_and_not_on_an_older_avatar_beside_t
         raise KeyboardInterrupt
 
     bench = SimpleNamespace(mask=lambda *_: np.ones((20, 3), np.float32), verify=verify)
-    monkeypatch.setattr(protect, "Workbench", lambda *_: bench)
+    monkeypatch.setattr(protect, "AvatarSession", lambda *_: bench)
     aegis("mask", tmp_path / "in", "-o", tmp_path / "out")
     assert np.array_equal(judged, np.ones((1, 20, 3)))
 

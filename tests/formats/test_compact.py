@@ -18,12 +18,12 @@ from scipy.spatial.transform import Rotation
 
 from aegis.avatar.gaussians import SH_C0
 from aegis.errors import InputError
+from aegis.files.footage import is_footage
 from aegis.formats import sog
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.converting import encode_as
-from aegis.formats.footage import is_footage
-from aegis.formats.opening import open_avatar, open_contents
-from aegis.formats.ply_elements import ply_bytes
+from aegis.formats.registry import open_avatar, open_contents
+from aegis.formats.support.ply_elements import ply_bytes
 from aegis.render.sh import sh_basis
 from synthetic import random_gaussians, spz_version_4
 

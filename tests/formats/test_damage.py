@@ -17,7 +17,7 @@ from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.converting import encode_as
 from aegis.formats.gaussian_avatars import read_motion
-from aegis.formats.opening import open_contents
+from aegis.formats.registry import open_contents
 
 NAMES = ["a.ply", "a.splat", "a.compressed.ply", "a.spz", "v4.spz", "a.sog", "a.zip"]
 TRIALS = 40

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from aegis.errors import AegisError, InputError
+from aegis.files.access import write_atomically
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.files import write_atomically
-from aegis.formats.opening import list_avatars, open_avatar
 from aegis.formats.ply import encode_ply
+from aegis.formats.registry import list_avatars, open_avatar
 from synthetic import random_gaussians
 
 
@@ -100,9 +100,9 @@ def test_a_plain_training_run_may_be_written_as_a_folder(source, tmp_path):
 
 def test_a_ply_needs_only_light_imports_and_rendering_no_torch(source):
     script = (
-        "import sys, pathlib; from aegis.formats.opening import open_avatar;"
+        "import sys, pathlib; from aegis.formats.registry import open_avatar;"
         "file = open_avatar(pathlib.Path(sys.argv[1])); file.recoloured(file.read(None).colours); print(*sys.modules);"
-        "import aegis.render.raster, aegis.faces.recognizers, aegis.jobs.conversion; print(*sys.modules)"
+        "import aegis.render.raster, aegis.recognition.recognizers, aegis.jobs.conversion; print(*sys.modules)"
     )
     reading, rendering = subprocess.check_output([sys.executable, "-c", script, source], text=True).splitlines()
     assert not {"scipy", "PIL", "pydantic", "pygltflib"} & set(reading.split())

@@ -9,7 +9,7 @@ import synthetic
 from aegis.avatar.sample import sample_head
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.opening import open_avatar
+from aegis.formats.registry import open_avatar
 
 COUNT = 300
 

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from PIL import ExifTags, Image
 
 from aegis.errors import InputError
-from aegis.formats.images import encode_png, read_image
+from aegis.files.images import encode_png, read_image
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
 

@@ -13,7 +13,7 @@ from aegis.avatar.sample import sample_head
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.lam import LamFile
-from aegis.formats.opening import open_avatar
+from aegis.formats.registry import open_avatar
 
 COUNT = 1500
 

@@ -9,8 +9,8 @@ from plyfile import PlyData, PlyElement
 
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.opening import open_avatar
 from aegis.formats.ply import SplatTable, encode_ply
+from aegis.formats.registry import open_avatar
 from synthetic import random_gaussians
 
 COLOUR = ["f_dc_0", "f_dc_1", "f_dc_2"]

@@ -1,12 +1,12 @@
 import pytest
 
-from aegis.faces.detectors import load_detector
-from aegis.faces.store import ModelStore
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.opening import open_avatar
+from aegis.formats.registry import open_avatar
 from aegis.jobs.settings import CheckSettings, MaskSettings
-from aegis.jobs.workbench import Workbench
+from aegis.jobs.workbench import AvatarSession
 from aegis.masking import identity_loss
+from aegis.recognition.detectors import load_detector
+from aegis.recognition.store import ModelStore
 from synthetic import write_lam
 
 
@@ -19,7 +19,7 @@ def detector(test_models):
 def bench(test_models, tmp_path_factory):
     path = tmp_path_factory.mktemp("lam") / "lam.zip"
     write_lam(path)
-    return Workbench(open_avatar(path).read(FlameFiles()), CheckSettings(models=test_models))
+    return AvatarSession(open_avatar(path).read(FlameFiles()), CheckSettings(models=test_models))
 
 
 @pytest.fixture(scope="session")

@@ -5,11 +5,11 @@ import pytest
 
 from aegis.avatar.gaussians import SH_C0
 from aegis.errors import InputError
-from aegis.evaluation.examiner import tally_all
-from aegis.evaluation.verification import render_pair
 from aegis.jobs.settings import CheckSettings, MaskSettings
-from aegis.jobs.workbench import Workbench
-from aegis.masking import pgd, settling
+from aegis.jobs.workbench import AvatarSession
+from aegis.masking import fidelity_limit, pgd
+from aegis.verification.verification import render_pair
+from aegis.verification.verifier import tally_all
 
 METHODS = pytest.mark.parametrize("method", ["pgd", "perceptual"])
 
@@ -32,9 +32,9 @@ def test_epsilon_the_files_range_and_the_painted_area_are_hard_bounds(bench, met
 
 @METHODS
 def test_a_seed_repeats_a_mask(bench, test_models, method, monkeypatch):
-    monkeypatch.setattr(settling, "_VIEWS", 1)  # for time
+    monkeypatch.setattr(fidelity_limit, "_VIEWS", 1)  # for time
     settings = MaskSettings(method=method, steps=2)
-    reseeded = Workbench(bench.subject.avatar, CheckSettings(models=test_models, seed=1))
+    reseeded = AvatarSession(bench.subject.avatar, CheckSettings(models=test_models, seed=1))
     first = bench.mask(settings)
     assert np.array_equal(first, bench.mask(settings))
     assert not np.array_equal(first, reseeded.mask(settings))
@@ -66,7 +66,7 @@ def test_painting_the_face_out_is_not_protection(bench):
 
 def test_a_mask_taken_for_the_original_gets_no_verdict(protected, bench, test_models, caplog):
     # Undoing the mask moves far from this "original", and straight back to the owner.
-    again = Workbench(protected, CheckSettings(models=test_models))
+    again = AvatarSession(protected, CheckSettings(models=test_models))
     result = again.verify(bench.subject.avatar)
     assert not result.protected
     assert "itself a mask" in caplog.text

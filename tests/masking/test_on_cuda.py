@@ -6,14 +6,14 @@ import pytest
 import torch
 
 from aegis.errors import AegisError
-from aegis.faces.differentiable import DifferentiableRecognizer
-from aegis.faces.ghost import Ghost
-from aegis.faces.replay import replayed
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.opening import open_avatar
+from aegis.formats.registry import open_avatar
 from aegis.jobs.settings import CheckSettings, MaskSettings
-from aegis.jobs.workbench import Workbench
+from aegis.jobs.workbench import AvatarSession
+from aegis.masking.gain_jitter import GainJitter
 from aegis.masking.methods import find_change
+from aegis.recognition.cuda_graphs import as_cuda_graph
+from aegis.recognition.differentiable import DifferentiableRecognizer
 from aegis.render.devices import ON_CPU
 
 pytestmark = pytest.mark.cuda
@@ -30,14 +30,14 @@ def test_a_mask_made_on_the_gpu_protects(bench, device, settings):
 
 def test_the_default_method_holds_against_two_recognizers_on_the_gpu(shared):
     avatar = open_avatar(shared / "avatars/james.zip").read(FlameFiles())
-    bench = Workbench(avatar, CheckSettings(shared / "models"))
+    bench = AvatarSession(avatar, CheckSettings(shared / "models"))
     assert len(bench.models.optimised) == 2
     assert bench.verify(avatar.with_colours(bench.mask(MaskSettings(device="cuda-sparse")))).protected
 
 
 @pytest.mark.parametrize("method", ["perceptual", "pgd"])
 def test_recognizers_may_run_apart_from_the_renderer_as_they_do_with_mps(bench, method):
-    problem = bench.problem(MaskSettings(method=method, steps=2, device="cpu"))
+    problem = bench.mask_inputs(MaskSettings(method=method, steps=2, device="cpu"))
     apart = replace(problem, device=replace(ON_CPU, recognizer_device=torch.device("cuda")))
     first, second = (find_change(each, method, "balanced").ravel() for each in (problem, apart))
     assert np.corrcoef(first, second)[0, 1] > 0.7
@@ -48,8 +48,8 @@ def test_a_cuda_graph_follows_the_ghosts_gains_and_the_gradients_momentum(bench)
 
     def gradients(record):
         network = DifferentiableRecognizer(bench.models.optimised[0], torch.device("cuda"))
-        momentum, ghost = network.steady_gradients(), Ghost(network, np.random.default_rng(0), batches[0])
-        run = replayed(ghost, batches[0]) if record else ghost
+        momentum, ghost = network.add_feature_momentum(), GainJitter(network, np.random.default_rng(0), batches[0])
+        run = as_cuda_graph(ghost, batches[0]) if record else ghost
         assert (run is not ghost) == record
         momentum.forget()
         for batch in batches:
@@ -66,7 +66,7 @@ def test_a_cuda_graph_outlives_the_callers_hold_on_the_network(bench):
         return DifferentiableRecognizer(bench.models.optimised[0], torch.device("cuda"))
 
     crops = torch.rand(2, 3, 112, 112, device="cuda", requires_grad=True)
-    run = replayed(network(), crops)
+    run = as_cuda_graph(network(), crops)
     gc.collect()
     torch.cuda.empty_cache()
     assert torch.cosine_similarity(run(crops), network()(crops)).min() > 0.999
@@ -76,7 +76,7 @@ def test_a_network_that_waits_for_the_gpu_runs_without_a_graph():
     def scaled(x):
         return x / float(x.detach().max())
 
-    assert replayed(scaled, torch.ones(2, device="cuda")) is scaled
+    assert as_cuda_graph(scaled, torch.ones(2, device="cuda")) is scaled
 
 
 def test_running_out_of_gpu_memory_gives_a_message(bench):

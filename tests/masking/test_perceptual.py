@@ -7,14 +7,15 @@ import torch
 from skimage import data
 from skimage.metrics import structural_similarity
 
-from aegis.faces.adaface import IResNet
-from aegis.faces.differentiable import DifferentiableRecognizer
-from aegis.faces.ghost import Ghost
+from aegis import presets
 from aegis.jobs.settings import MaskSettings
-from aegis.masking import pgd, presets, settling
-from aegis.masking.budget import Budget
-from aegis.masking.views import Stream
+from aegis.masking import fidelity_limit, pgd
+from aegis.masking.gain_jitter import GainJitter
+from aegis.masking.loss_weights import LossWeights
 from aegis.masking.visibility_loss import ssim_map
+from aegis.recognition.adaface import IResNet
+from aegis.recognition.differentiable import DifferentiableRecognizer
+from aegis.views.sampling import RandomStream
 
 BALANCED = presets.PRESETS["balanced"]
 
@@ -42,9 +43,9 @@ def test_a_limit_that_is_too_tight_holds_and_is_reported(bench, monkeypatch, cap
 @pytest.mark.parametrize("method", ["pgd", "perceptual"])
 def test_shots_join_the_pool_and_previews_arrive(bench, monkeypatch, method):
     monkeypatch.setattr(pgd, "POOL_SIZE", 1)  # for time
-    monkeypatch.setattr(settling, "_VIEWS", 1)
+    monkeypatch.setattr(fidelity_limit, "_VIEWS", 1)
     settings, previews = MaskSettings(method=method, steps=1), []
-    shots = list(islice(bench.subject.views(Stream.CHECK.random(9)), 3))
+    shots = list(islice(bench.subject.views(RandomStream.CHECK.random(9)), 3))
     colours = bench.mask(settings, shots=shots, preview=previews.append)
     np.testing.assert_allclose(previews[-1], colours, atol=1e-6)
     assert not np.array_equal(colours, bench.mask(settings))
@@ -53,7 +54,7 @@ def test_shots_join_the_pool_and_previews_arrive(bench, monkeypatch, method):
 @pytest.mark.parametrize(("strength", "spends"), [(0.5, 1.0), (2 * BALANCED.margin, 0.25)])
 def test_the_budget_spends_what_the_margin_needs_and_no_more_than_the_limit(strength, spends):
     # A toy avatar: its score is -strength * x at a cost of x² limits, so the best x for a price is known.
-    budget, x = Budget(BALANCED, 400), 0.0
+    budget, x = LossWeights(BALANCED, 400), 0.0
     for _ in range(400):
         price = budget.prices(tuple(budget.limits * x**2), -strength * x).sum()
         x += 0.1 * (strength / (2 * price) - x)
@@ -73,7 +74,7 @@ def face_crops():
 
 def test_a_ghost_resembles_its_recognizer_and_differs_from_pass_to_pass(bench):
     network, crops = DifferentiableRecognizer(bench.models.optimised[0], torch.device("cpu")), face_crops()
-    ghost, exact = Ghost(network, np.random.default_rng(0), crops), network(crops)
+    ghost, exact = GainJitter(network, np.random.default_rng(0), crops), network(crops)
     assert torch.equal(ghost(crops, noisy=False)[0], exact)
     ghost.vary()
     first, features = ghost(crops)
@@ -87,7 +88,7 @@ def test_a_ghost_resembles_its_recognizer_and_differs_from_pass_to_pass(bench):
 def test_a_ghost_also_wraps_adaface():
     torch.manual_seed(0)
     network, crops = IResNet(50).eval().requires_grad_(False), face_crops()
-    ghost = Ghost(network, np.random.default_rng(0), crops)
+    ghost = GainJitter(network, np.random.default_rng(0), crops)
     ghost.vary()
     embeddings, features = ghost(crops)
     assert features.shape == (1, 256 * 14 * 14)
@@ -97,7 +98,7 @@ def test_a_ghost_also_wraps_adaface():
 def test_steadied_gradients_remember_earlier_passes(bench):
     def last_gradient(earlier_axis):
         network = DifferentiableRecognizer(bench.models.optimised[0], torch.device("cpu"))
-        network.steady_gradients()
+        network.add_feature_momentum()
         for axis in (earlier_axis, 0):
             crops = face_crops().requires_grad_()
             (gradient,) = torch.autograd.grad(network(crops)[0, axis], crops)

@@ -4,7 +4,7 @@ import torch
 from scipy.spatial.transform import Rotation
 
 from aegis.render.camera import Camera
-from aegis.render.twin import render_twin
+from aegis.render.torch_reference import render_reference
 
 
 @pytest.fixture
@@ -20,6 +20,6 @@ def camera():
 def twin():
     def render(gaussians, colours, camera):
         arrays = (gaussians.means, gaussians.quats, gaussians.scales, gaussians.opacities, colours)
-        return render_twin(*(torch.as_tensor(array).double() for array in arrays), camera)
+        return render_reference(*(torch.as_tensor(array).double() for array in arrays), camera)
 
     return render

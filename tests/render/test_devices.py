@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from aegis.errors import AegisError, InputError
-from aegis.formats.files import parsing
+from aegis.files.access import parsing
 from aegis.render import devices
 from aegis.render.devices import ON_CPU, choose_device, reporting_gpu_faults, trial_render
 from aegis.render.sparse_crops import SparseCrops

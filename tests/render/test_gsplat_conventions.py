@@ -8,7 +8,7 @@ import torch
 from gsplat.cuda._torch_impl import _fully_fused_projection, _quat_scale_to_covar_preci, _spherical_harmonics
 from numpy.testing import assert_allclose
 
-from aegis.render import kernels
+from aegis.render import projection
 from aegis.render.raster import project
 from aegis.render.sh import view_colours
 from synthetic import random_gaussians
@@ -27,16 +27,16 @@ def test_projection(camera):
     radii, centres, depths, conics = (output[0].numpy() for output in outputs[:4])
 
     splats = project(cloud, camera)
-    seen = splats[:, kernels.OPACITY] > 0
-    assert_allclose(splats[seen][:, [kernels.X, kernels.Y]], centres[seen], rtol=1e-5)
-    assert_allclose(splats[seen, kernels.DEPTH], depths[seen], rtol=1e-5)
-    across, skew, down = splats[seen][:, [kernels.ACROSS, kernels.SKEW, kernels.DOWN]].T
+    seen = splats[:, projection.OPACITY] > 0
+    assert_allclose(splats[seen][:, [projection.X, projection.Y]], centres[seen], rtol=1e-5)
+    assert_allclose(splats[seen, projection.DEPTH], depths[seen], rtol=1e-5)
+    across, skew, down = splats[seen][:, [projection.ACROSS, projection.SKEW, projection.DOWN]].T
     assert_allclose(
         np.column_stack([across, across * skew, across * skew**2 + down]), conics[seen], rtol=1e-4, atol=1e-6
     )
 
     in_frame = ((centres > 0) & (centres < [camera.width, camera.height])).all(axis=1) & (depths > camera.near)
-    assert seen[in_frame & (cloud.opacities > kernels.MIN_ALPHA)].all()
+    assert seen[in_frame & (cloud.opacities > projection.MIN_ALPHA)].all()
     assert radii[seen].all()
     assert (centres[seen, 0] < -0.15 * camera.width).any(), "no Gaussian tests the clamp beyond the frame"
 

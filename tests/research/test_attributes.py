@@ -3,10 +3,10 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from aegis.faces.attributes import load_attribute_models
-from aegis.faces.detectors import Face, load_detector
-from aegis.faces.store import ModelStore
-from aegis.formats.images import read_image
+from aegis.files.images import read_image
+from aegis.recognition.attributes import load_attribute_models
+from aegis.recognition.detectors import Face, load_detector
+from aegis.recognition.store import ModelStore
 
 FEEDING = 'file = "heads.onnx"\ncrop = "box"\nsize = 16\nchannels = "bgr"\nmean = 0.0\nstd = 10.0\n'
 

@@ -8,11 +8,10 @@ from numpy.testing import assert_allclose
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.opening import open_avatar
-from aegis.render.camera import facing_camera
-from aegis.render.framing import overview_camera, turned
+from aegis.formats.registry import open_avatar
+from aegis.render.camera import facing_camera, overview_camera, turned
 from aegis.render.raster import render_image
-from aegis.render.twin import render_twin, render_twin_at
+from aegis.render.torch_reference import render_reference, render_reference_at
 from aegis.render.warp import Warp
 from aegis.research.components import FIELDS, changed_avatar
 from aegis.research.full_crops import ComponentCrops
@@ -53,7 +52,10 @@ def test_the_twin_for_whole_avatars_equals_the_plain_one_forward_and_backward():
     arrays = (cloud.means, cloud.quats, cloud.scales, cloud.opacities, cloud.dc)
     inputs = [torch.tensor(array, dtype=torch.float64, requires_grad=True) for array in arrays]
     outcomes = []
-    for image, transmittance in (render_twin(*inputs, CAMERAS[0]), render_twin_at(*inputs, CAMERAS[0], wanted)):
+    for image, transmittance in (
+        render_reference(*inputs, CAMERAS[0]),
+        render_reference_at(*inputs, CAMERAS[0], wanted),
+    ):
         seen = torch.cat([image, transmittance[..., None]], dim=2)[wanted]
         outcomes.append([seen.detach(), *torch.autograd.grad(seen.sin().sum(), inputs)])
     for expected, actual in zip(*outcomes):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from aegis.faces.recognizers import Recognizer
+from aegis.recognition.recognizers import Recognizer
 
 
 def test_compare_measures_in_the_box_of_the_first_picture(aegis, portraits, save, tmp_path):

@@ -4,8 +4,8 @@ from math import comb
 import numpy as np
 import pytest
 
+from aegis.research.measures import Score
 from aegis.research.retrieval import chance, ranks
-from aegis.research.scoring import Score
 from aegis.research.summary import summarise
 from aegis.research.tables import encode_csv, measures_table
 

@@ -6,7 +6,7 @@ import pytest
 
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.sample import sample_head
-from aegis.cli import research_study
+from aegis.cli.research import study as research_study
 from aegis.formats.ply import encode_ply
 from aegis.research import publishing
 from aegis.research.folder import StudyFolder

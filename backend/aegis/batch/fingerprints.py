@@ -7,11 +7,11 @@ from pathlib import Path
 
 from aegis import __version__
 from aegis.batch.job import Settings
-from aegis.faces.store import file_hash
+from aegis.files.access import parsing
 from aegis.formats.avatar_file import AvatarFile
-from aegis.formats.files import parsing
 from aegis.formats.gaussian_avatars import GaussianAvatarsFile
 from aegis.jobs.models import Models
+from aegis.recognition.store import file_hash
 
 
 def models_fingerprint(models: Models) -> str:

@@ -6,16 +6,16 @@ from aegis.batch.fingerprints import job_fingerprint, models_fingerprint
 from aegis.batch.job import Job, Outcome, report_path
 from aegis.common import Progress
 from aegis.errors import AegisError
-from aegis.faces.store import file_hash
-from aegis.formats.opening import open_avatar
+from aegis.formats.registry import open_avatar
 from aegis.jobs.reporting import Report
-from aegis.jobs.workbench import Workbench
+from aegis.jobs.workbench import AvatarSession
+from aegis.recognition.store import file_hash
 
 
 def mask_and_verify(job: Job, folder: Path, progress: Progress) -> Outcome:
     settings, name = job.settings, job.avatar.name
     file = open_avatar(job.avatar)
-    bench = Workbench(file.read(settings.flame), settings.check, progress)
+    bench = AvatarSession(file.read(settings.flame), settings.check, progress)
     if job_fingerprint(file, settings, models_fingerprint(bench.models)) != job.fingerprint:
         raise AegisError(
             "The avatar, photos, models or version of AEGIS are not those that the batch started with. "

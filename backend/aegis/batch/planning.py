@@ -8,9 +8,9 @@ from aegis.batch.job import REPORTS, Job, Settings
 from aegis.batch.state import STATE_FOLDER, OutputFolder
 from aegis.batch.summary import CSV_NAME, HTML_NAME
 from aegis.errors import InputError
-from aegis.formats.files import entries
+from aegis.files.access import entries
 from aegis.formats.names import PICTURE_SUFFIXES
-from aegis.formats.opening import is_avatar, list_avatars, open_avatar
+from aegis.formats.registry import is_avatar, list_avatars, open_avatar
 
 
 def find_avatars(folder: Path, output: OutputFolder) -> list[Path]:

@@ -14,8 +14,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from aegis.batch.job import Job, Outcome, report_path
 from aegis.errors import AegisError, InputError
-from aegis.faces.store import file_hash
-from aegis.formats.files import write_atomically
+from aegis.files.access import write_atomically
+from aegis.recognition.store import file_hash
 
 STATE_FOLDER = ".aegis-batch"
 

@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from aegis import __version__
 from aegis.batch.job import Outcome, Status, report_path
-from aegis.formats.files import write_atomically
+from aegis.files.access import write_atomically
 
 CSV_NAME, HTML_NAME = "summary.csv", "summary.html"
 JSON_VERSION = 1

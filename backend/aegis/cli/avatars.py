@@ -9,10 +9,10 @@ import numpy as np
 from aegis.avatar.avatar import Avatar
 from aegis.cli.console import show
 from aegis.errors import InputError
+from aegis.files.access import check_output, write_atomically
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.files import check_output, write_atomically
-from aegis.formats.opening import open_avatar
 from aegis.formats.ply import encode_ply
+from aegis.formats.registry import open_avatar
 
 
 def read_avatar(path: Path, options: Namespace) -> tuple[AvatarFile, Avatar]:
@@ -36,8 +36,8 @@ def _write(options: Namespace, contents: bytes) -> int:
 
 
 def render(options: Namespace) -> int:
-    from aegis.formats.images import encode_png
-    from aegis.render.framing import overview_camera, turned  # numba takes a while to load
+    from aegis.files.images import encode_png
+    from aegis.render.camera import overview_camera, turned  # numba takes a while to load
     from aegis.render.raster import render_image
 
     file, avatar = read_avatar(options.avatar, options)

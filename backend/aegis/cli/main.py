@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO)
     logger.addHandler(console)  # for tqdm to take the place of
     # A command's module is imported only when it runs, which keeps torch out of the light ones.
-    module, function = options.handler.split(".")
+    module, function = options.handler.rsplit(".", 1)
     try:
         with logging_redirect_tqdm([logger]):
             return getattr(importlib.import_module(f"aegis.cli.{module}"), function)(options)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from aegis.avatar.region_names import REGION_NAMES
 from aegis.jobs.settings import DEVICES, Direction
-from aegis.masking.presets import METHODS, PGD_EPSILON, PRESETS, STEPS
+from aegis.presets import METHODS, PGD_EPSILON, PRESETS, STEPS
 
 # Adds a command from its name, the module of aegis.cli whose function of that name runs it, and its summary.
 AddCommand = Callable[[str, str, str], argparse.ArgumentParser]

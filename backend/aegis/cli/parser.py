@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from aegis import __version__
-from aegis.cli import batch_options, research_options
+from aegis.cli import batch_options
 from aegis.cli.options import (
     AVATAR_HELP,
     add_common,
@@ -16,6 +16,7 @@ from aegis.cli.options import (
     angle,
     picture_size,
 )
+from aegis.cli.research import options as research_options
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -7,18 +7,18 @@ from pathlib import Path
 from aegis.cli.avatars import read_avatar
 from aegis.cli.console import progress_bars, show
 from aegis.errors import InputError
-from aegis.evaluation.places import FRAMES, ORBIT
-from aegis.evaluation.shots import ORBIT_ANGLES, footage_pairs, orbit
-from aegis.evaluation.verdict import Verification
+from aegis.files.footage import Footage, is_footage
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.converting import asks_for_another_format
-from aegis.formats.footage import Footage, is_footage
 from aegis.jobs.conversion import in_format_of
 from aegis.jobs.counterpart import unmasked_counterpart
 from aegis.jobs.models import load_models
 from aegis.jobs.reporting import Report
 from aegis.jobs.settings import CheckSettings, MaskSettings
-from aegis.jobs.workbench import Workbench
+from aegis.jobs.workbench import AvatarSession
+from aegis.verification.shots import ORBIT_ANGLES, footage_pairs, orbit
+from aegis.verification.verdict import Verification
+from aegis.verification.view_sets import FRAMES, ORBIT
 
 NOT_SHOWN_PROTECTED = 3
 
@@ -74,7 +74,7 @@ def mask(options: Namespace) -> int:
     file.check_output(options.output)
     report = _report(options, options.output, file.inputs)
     with progress_bars() as progress:
-        bench = Workbench(original, check, progress)
+        bench = AvatarSession(original, check, progress)
         file.write(bench.mask(settings, options.flame_masks), options.output)
         # By its own file, since an output folder may also hold an avatar of another format.
         verification = bench.verify(read_avatar(file.targets(options.output)[0], options)[1])
@@ -101,7 +101,7 @@ def verify(options: Namespace) -> int:
     unmasked_counterpart(original, masked)  # refuses another avatar before the models load
     report = _report(options, options.masked, [*masked_file.inputs, *original_file.inputs])
     with progress_bars() as progress:
-        bench = Workbench(original, check, progress)
+        bench = AvatarSession(original, check, progress)
         if options.orbit:
             subject = bench.subject_of(masked)
             pairs = (shot.pair(masked.gaussians.dc) for shot in orbit(subject, subject.avatar.gaussians))
@@ -127,7 +127,7 @@ def _verify_footage(options: Namespace, check: CheckSettings) -> int:
     )
     with progress_bars() as progress:
         if original:
-            bench = Workbench(original, check, progress)
+            bench = AvatarSession(original, check, progress)
             models, examiner = bench.models, bench.examiner
         else:
             models = load_models(check, progress)

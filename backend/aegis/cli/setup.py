@@ -11,7 +11,7 @@ from typing import Any
 from aegis import __version__
 from aegis.cli.console import progress_bars, show
 from aegis.errors import InputError
-from aegis.faces.store import ModelStore
+from aegis.recognition.store import ModelStore
 
 
 def _roles_by_default(store: ModelStore) -> dict[str, str]:
@@ -93,9 +93,9 @@ def _try_device(name: str) -> str:
 def _try_model(store: ModelStore, name: str, role: str) -> str:
     import torch
 
-    from aegis.faces.detectors import load_detector
-    from aegis.faces.differentiable import DifferentiableRecognizer
-    from aegis.faces.recognizers import load_recognizer
+    from aegis.recognition.detectors import load_detector
+    from aegis.recognition.differentiable import DifferentiableRecognizer
+    from aegis.recognition.recognizers import load_recognizer
 
     spec = store.detector_spec(name) if role == "detects" else store.recognizer_spec(name)
     if not store.is_own(spec) and not store.location(spec).is_file():
@@ -110,6 +110,6 @@ def _try_model(store: ModelStore, name: str, role: str) -> str:
 
 
 def _try_flame(options: Namespace) -> str:
-    from aegis.formats.flame_pickle import read_flame_model
+    from aegis.formats.support.flame_pickle import read_flame_model
 
     return f"{len(read_flame_model(options.flame).template):,} vertices"

@@ -7,7 +7,7 @@ from pathlib import Path
 from aegis.avatar.avatar import Avatar
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.formats.files import check_output, write_atomically
+from aegis.files.access import check_output, write_atomically
 from aegis.formats.names import SUFFIXES
 
 

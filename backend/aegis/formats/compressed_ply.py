@@ -10,12 +10,12 @@ from plyfile import PlyData, PlyElement
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
 from aegis.common import Array
-from aegis.formats import quantising
+from aegis.files.access import parsing
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.files import parsing
-from aegis.formats.numbers import check_colours, finite, unit_quats
 from aegis.formats.ply import REST_COLUMN_COUNTS, rest_columns, rest_from_columns, rest_to_columns
-from aegis.formats.ply_elements import ply_bytes
+from aegis.formats.support import quantising
+from aegis.formats.support.numbers import check_colours, finite, unit_quats
+from aegis.formats.support.ply_elements import ply_bytes
 
 log = logging.getLogger(__name__)
 
@@ -131,7 +131,7 @@ def encode_compressed_ply(gaussians: Gaussians) -> bytes:
     errors = np.abs(_VECTOR.decode(position, position_ranges) - gaussians.means).max(axis=1)
     if np.percentile(errors, 99) > np.median(gaussians.scales.max(axis=1)) / 4:
         log.warning("The Gaussians are sorted by place, since in their own order this format would blur them.")
-        gaussians = gaussians.subset(quantising.neighbourly_order(gaussians.means))
+        gaussians = gaussians.subset(quantising.spatial_order(gaussians.means))
         position, position_ranges = _VECTOR.encode(gaussians.means)
     scale, scale_ranges = _VECTOR.encode(quantising.log_scales(gaussians.scales))
     rgb, colour_ranges = _RGB.encode(SH_C0 * gaussians.dc + 0.5)

@@ -15,12 +15,12 @@ from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.rig import Clip
 from aegis.common import Array
 from aegis.errors import InputError
+from aegis.files.access import find_file, parsing, read_whole
+from aegis.files.limits import check_frames, check_unpacked
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.files import find_file, parsing, read_whole
-from aegis.formats.flame_pickle import FLAME_SITE, read_flame_model
-from aegis.formats.limits import check_frames, check_unpacked
 from aegis.formats.names import BINDING_COLUMN, PARAMETERS_NAME, SPLATS_NAME
 from aegis.formats.ply import SplatTable
+from aegis.formats.support.flame_pickle import FLAME_SITE, read_flame_model
 
 
 class GaussianAvatarsFile(AvatarFile):

@@ -14,13 +14,12 @@ from aegis.avatar.gaussians import RGB_CODING
 from aegis.avatar.rig import Clip
 from aegis.common import Array
 from aegis.errors import InputError
+from aegis.files.access import entries, find_file, parsing, read_whole
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.bundle import Bundle, BundleFile
-from aegis.formats.files import entries, find_file, parsing, read_whole
-from aegis.formats.lam_rig import LamSkin
-from aegis.formats.limits import MAX_UNPACKED_BYTES as MAX_UNPACKED_BYTES  # where 0.1.0 had it
 from aegis.formats.names import LAM_NAMES
 from aegis.formats.ply import SplatTable
+from aegis.formats.support.bundle import Bundle, BundleFile
+from aegis.formats.support.lam_rig import LamSkin
 
 log = logging.getLogger(__name__)
 

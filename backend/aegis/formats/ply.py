@@ -12,10 +12,10 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING, ColourCoding, Gaussians
 from aegis.common import Array
 from aegis.errors import InputError
+from aegis.files.access import read_whole
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.files import read_whole
-from aegis.formats.numbers import LARGEST, check_colours, refuse_rows, refuse_unusable, unit_quats
-from aegis.formats.ply_elements import ply_bytes, read_ply
+from aegis.formats.support.numbers import LARGEST, check_colours, refuse_rows, refuse_unusable, unit_quats
+from aegis.formats.support.ply_elements import ply_bytes, read_ply
 
 _POSITION = ["x", "y", "z"]
 _COLOUR = ["f_dc_0", "f_dc_1", "f_dc_2"]

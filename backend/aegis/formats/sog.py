@@ -15,13 +15,13 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.formats import quantising
+from aegis.files.access import find_file, parsing, read_whole
+from aegis.files.limits import MAX_GAUSSIANS, check_gaussians
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.bundle import Bundle, BundleFile, zipped
-from aegis.formats.files import find_file, parsing, read_whole
-from aegis.formats.limits import MAX_GAUSSIANS, check_gaussians
 from aegis.formats.names import SOG_NAME
-from aegis.formats.numbers import check_colours, finite, unit_quats
+from aegis.formats.support import quantising
+from aegis.formats.support.bundle import Bundle, BundleFile, zipped
+from aegis.formats.support.numbers import check_colours, finite, unit_quats
 
 _LEVELS = 256
 _QUAT_TAG = 252  # plus which component is the largest
@@ -161,7 +161,7 @@ def _picture(rows: Array, size: tuple[int, int], kind: str = "WEBP") -> bytes:  
 def _palette(rest: Array) -> tuple[Array, Array]:  # (N, K, 3) -> entries (P, K, 3), labels (N,)
     """The means of equal groups of similar Gaussians. Up to 65,536 Gaussians each have an entry of their own."""
     count, size = len(rest), min(len(rest), _PALETTE_SIZE)
-    order = quantising.neighbourly_order(rest.reshape(count, -1)) if count > size else np.arange(count)
+    order = quantising.spatial_order(rest.reshape(count, -1)) if count > size else np.arange(count)
     groups = np.arange(count, dtype=np.int64) * size // count
     entries = np.add.reduceat(rest[order], np.searchsorted(groups, np.arange(size)))
     return entries / np.bincount(groups)[:, None, None], groups[np.argsort(order)]

@@ -9,10 +9,10 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_C0, Gaussians
 from aegis.common import Array
 from aegis.errors import InputError
+from aegis.files.limits import check_gaussians
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.limits import check_gaussians
-from aegis.formats.numbers import check_colours, finite, refuse_rows, unit_quats
-from aegis.formats.quantising import BYTE_CODING, from_bytes, logits, to_bytes
+from aegis.formats.support.numbers import check_colours, finite, refuse_rows, unit_quats
+from aegis.formats.support.quantising import BYTE_CODING, from_bytes, logits, to_bytes
 
 log = logging.getLogger(__name__)
 

@@ -14,11 +14,11 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.formats import quantising
+from aegis.files.access import parsing
+from aegis.files.limits import check_gaussians
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.files import parsing
-from aegis.formats.limits import check_gaussians
-from aegis.formats.numbers import check_colours, unit_quats
+from aegis.formats.support import quantising
+from aegis.formats.support.numbers import check_colours, unit_quats
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 from aegis.avatar.gaussians import Gaussians
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
 from aegis.formats.converting import encode_as
-from aegis.formats.opening import open_contents
-from aegis.masking.ledger import is_known_mask, remember_mask
+from aegis.formats.registry import open_contents
+from aegis.known_masks import is_known_mask, remember_mask
 
 log = logging.getLogger(__name__)
 

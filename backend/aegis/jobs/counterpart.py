@@ -8,7 +8,7 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING, Gaussians
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.evaluation.verification import check_same_avatar
+from aegis.verification.verification import check_same_avatar
 
 # What a compact format may do to a Gaussian: its place in typical Gaussians' sizes, its opacity, and its log size.
 _TOLERANCES = (0.5, 0.02, 0.2)

@@ -7,14 +7,14 @@ from typing import Any
 
 from aegis.common import Progress
 from aegis.errors import InputError
-from aegis.evaluation.examiner import Examiner
-from aegis.evaluation.judging import Judge
-from aegis.faces.detectors import Detector, load_detector
-from aegis.faces.recognizers import Recognizer, load_recognizer
-from aegis.faces.store import ModelStore, file_hash
-from aegis.faces.thresholds import apply_saved_threshold
 from aegis.jobs.settings import CheckSettings
-from aegis.masking.reference import Portrait, photo_portrait
+from aegis.recognition.detectors import Detector, load_detector
+from aegis.recognition.recognizers import Recognizer, load_recognizer
+from aegis.recognition.store import ModelStore, file_hash
+from aegis.recognition.thresholds import apply_saved_threshold
+from aegis.verification.scoring import ViewScorer
+from aegis.verification.verifier import Verifier
+from aegis.views.references import Portrait, photo_portrait
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,14 @@ class Models:
     def photos(self, settings: CheckSettings) -> list[Portrait]:
         return [photo_portrait(path, self.detector) for path in settings.references]
 
-    def examiner(self, photos: Sequence[Portrait], frontal: Portrait | None, progress: Progress) -> Examiner:
+    def examiner(self, photos: Sequence[Portrait], frontal: Portrait | None, progress: Progress) -> Verifier:
         """Compares with the owner's photos, or without any with the frontal render."""
         owner = photos or ([frontal] if frontal else [])
         if not owner:
             raise InputError("There is nobody to compare with. Name the original avatar or a photo of its owner.")
-        judge = Judge(self.detector, self.recognizers, owner)
+        judge = ViewScorer(self.detector, self.recognizers, owner)
         reference = "the reference photos" if photos else "its unmasked frontal render"
-        return Examiner(judge, [each.name for each in self.held_out], reference, progress)
+        return Verifier(judge, [each.name for each in self.held_out], reference, progress)
 
     def described(self) -> list[dict[str, Any]]:
         detector = {"name": self.detector_name, "role": "detector", "sha256": file_hash(self.detector_path)}

@@ -9,11 +9,11 @@ from typing import Any
 
 from aegis import __version__
 from aegis.errors import InputError
-from aegis.evaluation.examiner import Examiner
-from aegis.evaluation.robustness import check_robustness
-from aegis.evaluation.verdict import Verification
-from aegis.formats.files import check_output, write_atomically
+from aegis.files.access import check_output, write_atomically
 from aegis.jobs.models import Models
+from aegis.verification.robustness import check_robustness
+from aegis.verification.verdict import Verification
+from aegis.verification.verifier import Verifier
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +32,9 @@ class Report:
             check_output(target, inputs)
 
     def write(
-        self, verification: Verification, examiner: Examiner, models: Models, settings: Mapping[str, object]
+        self, verification: Verification, examiner: Verifier, models: Models, settings: Mapping[str, object]
     ) -> None:
-        from aegis.evaluation.report import render_report  # loads matplotlib
+        from aegis.verification.report import render_report  # loads matplotlib
 
         robustness = []
         for change, degraded in check_robustness(examiner, verification).items():

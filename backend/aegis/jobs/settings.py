@@ -6,7 +6,7 @@ from pathlib import Path
 
 from aegis.avatar.region_names import REGION_NAMES
 from aegis.errors import InputError
-from aegis.masking.presets import METHODS, PGD_EPSILON, PRESETS, STEPS
+from aegis.presets import METHODS, PGD_EPSILON, PRESETS, STEPS
 
 DEVICES = ("auto", "cpu", "cuda", "cuda-sparse", "mps")
 

@@ -12,19 +12,19 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import Gaussians
 from aegis.common import Array, Progress, no_progress
 from aegis.errors import InputError
-from aegis.evaluation.verdict import Verification
-from aegis.evaluation.verification import standard_check
 from aegis.jobs.counterpart import unmasked_counterpart
 from aegis.jobs.models import load_models
 from aegis.jobs.settings import CheckSettings, MaskSettings
-from aegis.masking.framing import find_head
-from aegis.masking.ledger import is_known_mask, remember_mask
-from aegis.masking.reference import view_portrait
+from aegis.known_masks import is_known_mask, remember_mask
 from aegis.masking.selection import select_regions
-from aegis.masking.views import Subject, View
+from aegis.verification.verdict import Verification
+from aegis.verification.verification import standard_check
+from aegis.views.head_search import find_head
+from aegis.views.references import view_portrait
+from aegis.views.sampling import Subject, View
 
 if TYPE_CHECKING:
-    from aegis.masking.problem import Problem
+    from aegis.masking.inputs import MaskInputs
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ _ALREADY_MASKED = (
 )
 
 
-class Workbench:
+class AvatarSession:
     def __init__(
         self,
         original: Avatar,
@@ -60,15 +60,10 @@ class Workbench:
             self.examiner = replace(self.examiner, doubt=_ALREADY_MASKED)
         self.judge = self.examiner.judge
 
-    @property
-    def held_out_names(self) -> list[str]:
-        """Kept for programs written against 0.1.0."""
-        return [each.name for each in self.models.held_out]
-
-    def problem(
+    def mask_inputs(
         self, settings: MaskSettings, flame_masks: Path | None = None, allowed: Array | None = None
-    ) -> "Problem":
-        from aegis.masking.problem import Problem
+    ) -> "MaskInputs":
+        from aegis.masking.inputs import MaskInputs
         from aegis.render.devices import choose_device
 
         if not self._optimised:
@@ -79,7 +74,7 @@ class Workbench:
             raise InputError("The chosen regions and painted area hold no Gaussians, so there is nothing to mask.")
         device = choose_device(settings.device)
         log.info(f"Masking {selected.sum():,} Gaussians on: {device.description}.")
-        return Problem(
+        return MaskInputs(
             subject=self.subject,
             detector=self._detector,
             recognizers=self._optimised,
@@ -107,7 +102,7 @@ class Workbench:
         """
         from aegis.masking.methods import find_change  # imports torch, which verifying does not need
 
-        problem = self.problem(settings, flame_masks, allowed)
+        problem = self.mask_inputs(settings, flame_masks, allowed)
         problem = replace(
             problem, shots=shots, preview=(lambda change: preview(self._shifted(change))) if preview else None
         )

@@ -11,16 +11,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from aegis.common import Array
-from aegis.faces.alignment import TEMPLATE_SIZE, face_warp, landmark_warp
-from aegis.faces.ghost import Ghost
-from aegis.faces.recognizers import Recognizer
-from aegis.faces.replay import replayed
-from aegis.masking.problem import Problem
-from aegis.masking.reference import Portrait
-from aegis.masking.views import STANDARD_ANGLE, WIDE_ANGLE, Stream
+from aegis.masking.gain_jitter import GainJitter
+from aegis.masking.inputs import MaskInputs
+from aegis.recognition.alignment import TEMPLATE_SIZE, face_warp, landmark_warp
+from aegis.recognition.cuda_graphs import as_cuda_graph
+from aegis.recognition.recognizers import Recognizer
 from aegis.render.raster import THREADS, WHITE
 from aegis.render.sparse_crops import CPU
 from aegis.render.warp import Warp
+from aegis.views.references import Portrait
+from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream
 
 POOL_SIZE = 64
 VIEWS_PER_STEP = 3
@@ -39,7 +39,7 @@ _REFERENCE_BATCH = 8
 _NOMINAL_THRESHOLD = 0.3
 
 
-def aiming_threshold(recognizer: Recognizer) -> float:
+def optimiser_threshold(recognizer: Recognizer) -> float:
     return _NOMINAL_THRESHOLD if recognizer.spec.threshold is None else recognizer.spec.threshold
 
 
@@ -48,30 +48,30 @@ def leak_score(similarity: Tensor, threshold: float) -> Tensor:
     return (similarity - threshold) / (1 - threshold)
 
 
-class _Opponent:
+class RecognizerLoss:
     """One recognizer, and what it knows the owner by."""
 
     def __init__(
-        self, problem: Problem, recognizer: Recognizer, portraits: list[Portrait], random: np.random.Generator
+        self, inputs: MaskInputs, recognizer: Recognizer, portraits: list[Portrait], random: np.random.Generator
     ) -> None:
-        self._random, self._size, self._threshold = random, recognizer.spec.size, aiming_threshold(recognizer)
+        self._random, self._size, self._threshold = random, recognizer.spec.size, optimiser_threshold(recognizer)
         self._crop_to_patch = np.stack([_crop_to_patch(each, *recognizer.crop) for each in portraits])  # (views, 3, 3)
 
         def crops_of(group: Sequence[Portrait]) -> Tensor:  # (portraits, 3, size, size)
             crops = [face_warp(each.face, *recognizer.crop).apply(each.image) for each in group]
-            return problem.tensor(np.stack(crops) / 255).permute(0, 3, 1, 2)
+            return inputs.tensor(np.stack(crops) / 255).permute(0, 3, 1, 2)
 
-        network = problem.network(recognizer)
-        momentum = network.steady_gradients()
-        self._ghost = Ghost(network, random, crops_of([problem.frontal]))
+        network = inputs.network(recognizer)
+        momentum = network.add_feature_momentum()
+        self._ghost = GainJitter(network, random, crops_of([inputs.frontal]))
         passes = [self._ghost(batch, noisy=False) for batch in crops_of(portraits).split(_REFERENCE_BATCH)]
         embeddings, features = (torch.cat(parts) for parts in zip(*passes))  # (views, D), (views, F)
         # The frontal render, the other views and the owner's photos count equally.
-        groups = [embeddings, *(network(crops_of(group)) for group in ([problem.frontal], problem.photos) if group)]
+        groups = [embeddings, *(network(crops_of(group)) for group in ([inputs.frontal], inputs.photos) if group)]
         self._embedding = _unit(torch.stack([_unit(group.sum(0)) for group in groups]).sum(0))  # (D,)
         self._features = features.mean(0, keepdim=True)  # (1, F)
         self.clean_scores = leak_score(embeddings @ self._embedding, self._threshold).cpu().numpy()  # (views,)
-        self._noisy_pass = replayed(self._ghost, crops_of(portraits[:VIEWS_PER_STEP]))
+        self._noisy_pass = as_cuda_graph(self._ghost, crops_of(portraits[:VIEWS_PER_STEP]))
         momentum.forget()  # recording ran it on made-up gradients
 
     def vary(self, views: Array) -> Array:  # (views, 2, 3) from crop to patch
@@ -91,29 +91,31 @@ class _Opponent:
 
 
 class IdentityLoss:
-    def __init__(self, problem: Problem) -> None:
-        self._problem, self._random = problem, Stream.OPTIMISER.random(problem.seed)
-        self._renderer = problem.device.new_renderer()
+    def __init__(self, inputs: MaskInputs) -> None:
+        self._problem, self._random = inputs, RandomStream.OPTIMISER.random(inputs.seed)
+        self._renderer = inputs.device.new_renderer()
         # A small network on three crops cannot keep several cores busy, so on a CPU they all run at once.
-        self._map: Callable[..., Iterator[Any]] = THREADS.map if problem.device.recognizer_device == CPU else map
+        self._map: Callable[..., Iterator[Any]] = THREADS.map if inputs.device.recognizer_device == CPU else map
         portraits = self._fill_pool()
-        self._opponents: list[_Opponent] = []
-        problem.progress("Preparing recognizers", 0, len(problem.recognizers))
-        for opponent in self._map(lambda each: _Opponent(problem, each, portraits, self._random), problem.recognizers):
+        self._opponents: list[RecognizerLoss] = []
+        inputs.progress("Preparing recognizers", 0, len(inputs.recognizers))
+        for opponent in self._map(
+            lambda each: RecognizerLoss(inputs, each, portraits, self._random), inputs.recognizers
+        ):
             self._opponents.append(opponent)
-            problem.progress("Preparing recognizers", len(self._opponents), len(problem.recognizers))
+            inputs.progress("Preparing recognizers", len(self._opponents), len(inputs.recognizers))
         self._clean = np.mean([each.clean_scores for each in self._opponents], axis=0)  # (views,)
         self._latest = self._clean.copy()  # the worst recognizer's score when each view was last seen
         self.scores = np.ones(len(self._opponents))  # a running mean for each recognizer
 
     def _fill_pool(self) -> list[Portrait]:
-        problem, subject = self._problem, self._problem.subject
-        frontal = subject.views(Stream.FRONTAL_POOL.random(problem.seed), _FRONTAL_ANGLE)
-        standard = subject.views(Stream.POOL.random(problem.seed), STANDARD_ANGLE + _ANGLE_RESERVE)
-        wide = subject.views(Stream.WIDE_POOL.random(problem.seed), WIDE_ANGLE + _ANGLE_RESERVE)
+        inputs, subject = self._problem, self._problem.subject
+        frontal = subject.views(RandomStream.FRONTAL_POOL.random(inputs.seed), _FRONTAL_ANGLE)
+        standard = subject.views(RandomStream.POOL.random(inputs.seed), STANDARD_ANGLE + _ANGLE_RESERVE)
+        wide = subject.views(RandomStream.WIDE_POOL.random(inputs.seed), WIDE_ANGLE + _ANGLE_RESERVE)
         views = chain.from_iterable(zip(standard, frontal, standard, wide))
-        pool = problem.with_shots(views, min(POOL_SIZE, VIEWS_PER_STEP * problem.steps))
-        return problem.fill_pool(self._renderer, *pool, lambda portrait: {"patch": _patch_warp(portrait)})
+        pool = inputs.with_shots(views, min(POOL_SIZE, VIEWS_PER_STEP * inputs.steps))
+        return inputs.fill_pool(self._renderer, *pool, lambda portrait: {"patch": _patch_warp(portrait)})
 
     def gradient(self, dc: Tensor) -> Tensor:  # (N, 3) -> (N, 3)
         dc = dc.detach().requires_grad_()
@@ -126,7 +128,7 @@ class IdentityLoss:
             patches = _filmic(patches)
         inputs = [patches.detach().requires_grad_() for _ in self._opponents]
         affines = [each.vary(views) for each in self._opponents]
-        passes = list(self._map(_Opponent.__call__, self._opponents, inputs, affines))
+        passes = list(self._map(RecognizerLoss.__call__, self._opponents, inputs, affines))
         seen = torch.stack([scores.detach() for scores, _ in passes]).cpu().numpy()  # (recognizers, views)
         self._latest[views] = seen.max(axis=0)
         self.scores += 0.2 * (seen.mean(axis=1) - self.scores)

@@ -10,12 +10,12 @@ from torch.optim.adam import adam
 
 from aegis.avatar.gaussians import SH_C0
 from aegis.common import Array
-from aegis.masking.budget import Budget
+from aegis.masking.fidelity_limit import settle
 from aegis.masking.identity_loss import IdentityLoss
-from aegis.masking.presets import Preset
-from aegis.masking.problem import Problem
-from aegis.masking.settling import settle
+from aegis.masking.inputs import MaskInputs
+from aegis.masking.loss_weights import LossWeights
 from aegis.masking.visibility_loss import VisibilityLoss
+from aegis.presets import Preset
 
 _LEARNING_RATE = 0.05  # in DC units
 _ADAM: dict[str, Any] = {
@@ -36,14 +36,14 @@ _AXES = [[1.0, 1.0, 1.0], [0.35, -0.18, 0.0], [0.0, -0.1, 0.5]]
 _FADE_START, _FADE_END = np.array([0.6, 0.35, 0.35]), np.array([0.95, 0.6, 0.6])
 
 
-def perceptual(problem: Problem, preset: Preset) -> Array:
+def perceptual(inputs: MaskInputs, preset: Preset) -> Array:
     """The change (N, 3) of the DC coefficients."""
-    identity, visibility, budget = IdentityLoss(problem), VisibilityLoss(problem), Budget(preset, problem.steps)
-    original = problem.tensor(problem.subject.avatar.gaussians.dc)  # (N, 3)
-    axes, (low, high) = original.new_tensor(_AXES), problem.bounds(-torch.inf, torch.inf)
+    identity, visibility, budget = IdentityLoss(inputs), VisibilityLoss(inputs), LossWeights(preset, inputs.steps)
+    original = inputs.tensor(inputs.subject.avatar.gaussians.dc)  # (N, 3)
+    axes, (low, high) = original.new_tensor(_AXES), inputs.bounds(-torch.inf, torch.inf)
     inverse_axes = torch.linalg.inv(axes)
 
-    reach = problem.epsilon * problem.tensor(_reach(problem))  # (N, 3)
+    reach = inputs.epsilon * inputs.tensor(_reach(inputs))  # (N, 3)
 
     def cost_gradient(change: Tensor, worst_score: float) -> Tensor:  # (N, 3) -> (N, 3)
         seen = visibility(original + change)
@@ -58,18 +58,18 @@ def perceptual(problem: Problem, preset: Preset) -> Array:
     moments, taken = [[torch.zeros_like(original)] for _ in range(2)], [original.new_zeros(())]
     # Small networks leave cores idle, so the cost is worked out meanwhile.
     with ThreadPoolExecutor(1, thread_name_prefix="aegis-cost") as aside:
-        for step in range(problem.steps):
+        for step in range(inputs.steps):
             cost = aside.submit(cost_gradient, change.detach().requires_grad_(), identity.scores.max())
             gradient = (identity.gradient(original + change) + cost.result()) @ axes.T
-            rate = _LEARNING_RATE * min(1, 0.05 + 2 * (1 - step / problem.steps))
+            rate = _LEARNING_RATE * min(1, 0.05 + 2 * (1 - step / inputs.steps))
             adam([coordinates], [gradient], moments[0], moments[1], [], taken, fused=True, lr=rate, **_ADAM)
             change = (coordinates.clamp(-reach, reach) @ axes).clamp(low, high)
             coordinates = change @ inverse_axes
-            problem.report_step(step, change)
-    return settle(problem, preset, change.cpu().numpy())
+            inputs.report_step(step, change)
+    return settle(inputs, preset, change.cpu().numpy())
 
 
-def _reach(problem: Problem) -> Array:  # (N, 3) in 0..1
-    head, means = problem.subject.head, problem.subject.avatar.gaussians.means
+def _reach(inputs: MaskInputs) -> Array:  # (N, 3) in 0..1
+    head, means = inputs.subject.head, inputs.subject.avatar.gaussians.means
     distances = np.linalg.norm(means - head.landmarks.mean(axis=0), axis=1, keepdims=True) / head.size
     return ((_FADE_END - distances) / (_FADE_END - _FADE_START)).clip(0, 1) ** 2

@@ -9,12 +9,12 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from aegis.common import Array
-from aegis.faces.alignment import face_warp
-from aegis.faces.replay import replayed
-from aegis.masking.problem import Problem
-from aegis.masking.reference import embed_portraits
-from aegis.masking.views import Stream
+from aegis.masking.inputs import MaskInputs
+from aegis.recognition.alignment import face_warp
+from aegis.recognition.cuda_graphs import as_cuda_graph
 from aegis.render.crops import CropRenderer
+from aegis.views.references import embed_portraits
+from aegis.views.sampling import RandomStream
 
 POOL_SIZE = 60
 VIEWS_PER_STEP = 5
@@ -59,15 +59,15 @@ class Momentum:
         return step.change + self._first_step * (1 - step.number / step.count) * direction
 
 
-def pgd(problem: Problem, rule: Rule | None = None, in_turn: bool = False) -> Array:
+def pgd(inputs: MaskInputs, rule: Rule | None = None, in_turn: bool = False) -> Array:
     """The change (N, 3) of the DC coefficients."""
-    original = problem.tensor(problem.subject.avatar.gaussians.dc)  # (N, 3)
-    bounds = problem.bounds(float(original.min()), float(original.max()))
-    return ascend(problem, problem.device.new_renderer(), original, bounds, rule or sign_rule(problem.epsilon), in_turn)
+    original = inputs.tensor(inputs.subject.avatar.gaussians.dc)  # (N, 3)
+    bounds = inputs.bounds(float(original.min()), float(original.max()))
+    return ascend(inputs, inputs.device.new_renderer(), original, bounds, rule or sign_rule(inputs.epsilon), in_turn)
 
 
 def ascend(
-    problem: Problem,
+    inputs: MaskInputs,
     renderer: CropRenderer,
     original: Tensor,
     bounds: tuple[Tensor, Tensor],
@@ -78,30 +78,30 @@ def ascend(
 
     With `in_turn`, no view comes again before all have come, which a short run needs to weigh them evenly.
     """
-    crops = dict.fromkeys(each.crop for each in problem.recognizers)
-    cameras = problem.subject.views(Stream.POOL.random(problem.seed), posed=False)
-    pool = problem.fill_pool(
+    crops = dict.fromkeys(each.crop for each in inputs.recognizers)
+    cameras = inputs.subject.views(RandomStream.POOL.random(inputs.seed), posed=False)
+    pool = inputs.fill_pool(
         renderer,
-        *problem.with_shots(cameras, min(POOL_SIZE, VIEWS_PER_STEP * problem.steps)),
+        *inputs.with_shots(cameras, min(POOL_SIZE, VIEWS_PER_STEP * inputs.steps)),
         lambda portrait: {crop: face_warp(portrait.face, *crop) for crop in crops},
     )
     batch = min(VIEWS_PER_STEP, len(pool))
     examples = renderer.crops(original, list(range(batch)))
-    networks = [(each.crop, replayed(problem.network(each), examples[each.crop])) for each in problem.recognizers]
-    owner = problem.photos or [problem.frontal]
-    references = [problem.tensor(embed_portraits(each, owner)) for each in problem.recognizers]  # (R, D) each
+    networks = [(each.crop, as_cuda_graph(inputs.network(each), examples[each.crop])) for each in inputs.recognizers]
+    owner = inputs.photos or [inputs.frontal]
+    references = [inputs.tensor(embed_portraits(each, owner)) for each in inputs.recognizers]  # (R, D) each
 
     low, high = bounds
-    change, movable, random = torch.zeros_like(original), low < high, Stream.OPTIMISER.random(problem.seed)
+    change, movable, random = torch.zeros_like(original), low < high, RandomStream.OPTIMISER.random(inputs.seed)
     turns = chain.from_iterable(random.permutation(len(pool)).tolist() for _ in repeat(None))
-    for number in range(problem.steps):
+    for number in range(inputs.steps):
         views = list(islice(turns, batch)) if in_turn else random.choice(len(pool), batch, replace=False).tolist()
         seen = renderer.crops(original + change.requires_grad_(), views)
         similarities = torch.stack(
             [(net(seen[crop]) @ known.T).mean() for (crop, net), known in zip(networks, references)]
         )
         (gradient,) = torch.autograd.grad(softplus(-2 * LOGIT_SCALE * similarities.mean()), change)
-        step = Step(number, problem.steps, change.detach(), gradient * movable, similarities.detach())
+        step = Step(number, inputs.steps, change.detach(), gradient * movable, similarities.detach())
         change = rule(step).clamp(low, high)
-        problem.report_step(number, change)
+        inputs.report_step(number, change)
     return change.cpu().numpy()

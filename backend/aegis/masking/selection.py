@@ -8,8 +8,8 @@ import numpy as np
 
 from aegis.avatar.regions import flame_region, landmark_regions
 from aegis.common import Array
-from aegis.formats.flame_pickle import read_flame_masks
-from aegis.masking.views import Subject
+from aegis.formats.support.flame_pickle import read_flame_masks
+from aegis.views.sampling import Subject
 
 log = logging.getLogger(__name__)
 

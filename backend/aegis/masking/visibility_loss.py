@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from aegis.masking.problem import Problem
-from aegis.masking.reference import Portrait
-from aegis.masking.views import Stream
+from aegis.masking.inputs import MaskInputs
 from aegis.render.warp import Warp
+from aegis.views.references import Portrait
+from aegis.views.sampling import RandomStream
 
 POOL_SIZE = 14
 
@@ -35,19 +35,19 @@ class Visibility:
 
 
 class VisibilityLoss:
-    def __init__(self, problem: Problem) -> None:
-        self._renderer, self._turn = problem.device.new_renderer(), count()
-        portraits = problem.fill_pool(
+    def __init__(self, inputs: MaskInputs) -> None:
+        self._renderer, self._turn = inputs.device.new_renderer(), count()
+        portraits = inputs.fill_pool(
             self._renderer,
-            problem.subject.views(Stream.FIDELITY.random(problem.seed)),
-            min(POOL_SIZE, problem.steps),
+            inputs.subject.views(RandomStream.FIDELITY.random(inputs.seed)),
+            min(POOL_SIZE, inputs.steps),
             lambda portrait: {"window": _window(portrait)},
             stage="Preparing fidelity views",
         )
         self._boxes = [each.face.box + np.tile(_window(each).frame_to_crop[:, 2], 2) for each in portraits]
-        original = problem.tensor(problem.subject.avatar.gaussians.dc)
+        original = inputs.tensor(inputs.subject.avatar.gaussians.dc)
         self._clean = [self._renderer.crops(original, [view])["window"] for view in range(len(portraits))]
-        self._opponents = problem.tensor(_OPPONENTS)
+        self._opponents = inputs.tensor(_OPPONENTS)
 
     def __call__(self, dc: Tensor) -> Visibility:  # (N, 3)
         view = next(self._turn) % len(self._clean)

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from aegis.common import Array
-from aegis.render.kernels import ACROSS, DOWN, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE, OPACITY, SKEW, X, Y
+from aegis.render.projection import ACROSS, DOWN, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE, OPACITY, SKEW, X, Y
 
 FRAME_TILE = 8  # pixels a side
 CROP_TILE = 4  # each of its pixels reads four of the frame's

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from aegis.avatar.gaussians import Gaussians
 from aegis.common import Array
-from aegis.render import blending, kernels
+from aegis.render import blending, projection
 from aegis.render.camera import Camera
 from aegis.render.sh import view_colours
 from aegis.render.warp import Warp
@@ -34,7 +34,7 @@ def project(gaussians: Gaussians, camera: Camera) -> Array:  # (N, 8), in the co
     )
     view, lens = (np.ascontiguousarray(matrix, np.float64) for matrix in (camera.world_to_camera, camera.intrinsics))
     frustum = camera.width, camera.height, float(camera.near), camera.orthographic
-    return kernels.project(means, quats, scales, opacities, view, lens, *frustum)
+    return projection.project(means, quats, scales, opacities, view, lens, *frustum)
 
 
 @dataclass(frozen=True)
@@ -71,9 +71,9 @@ class Raster:
 
     def __init__(self, gaussians: Gaussians, camera: Camera) -> None:
         splats = project(gaussians, camera)
-        seen = np.flatnonzero(splats[:, kernels.OPACITY]).astype(np.uint64)
+        seen = np.flatnonzero(splats[:, projection.OPACITY]).astype(np.uint64)
         # Positive floats sort as their bits do. With the row below them, NumPy's fastest sort keeps ties in order.
-        keys = splats.view(np.uint32)[:, kernels.DEPTH][seen].astype(np.uint64) << np.uint64(32) | seen
+        keys = splats.view(np.uint32)[:, projection.DEPTH][seen].astype(np.uint64) << np.uint64(32) | seen
         self._sources = np.sort(keys).astype(np.uint32)
         self._splats = splats.take(self._sources, axis=0)
         self._count = len(gaussians)
@@ -125,7 +125,7 @@ class Raster:
     def _tile_lists(self, to_pixels: Array, side: int, margins: Array, columns: int, rows: int) -> tuple[Array, Array]:
         # A tile's square reaches half a pixel beyond its outermost pixels' centres, which the margins take back.
         to_tiles = (to_pixels + np.array([0, 0, 0.5])) / side
-        return kernels.sort_into_tiles(self._splats, to_tiles, (margins - 0.49) / side, columns, rows)
+        return projection.sort_into_tiles(self._splats, to_tiles, (margins - 0.49) / side, columns, rows)
 
 
 def _bands(tiles: int) -> list[tuple[int, int]]:

@@ -12,9 +12,9 @@ from aegis.avatar.gaussians import SH_C0, Gaussians
 from aegis.render.blending import CROP_TILE
 from aegis.render.camera import Camera
 from aegis.render.crops import BLACK
-from aegis.render.products import blend, blend_transposed
 from aegis.render.raster import THREADS, WEIGHT_UNIT, WHITE, CropWeights, Raster, tiles_across
 from aegis.render.sh import colour_offsets
+from aegis.render.sparse_products import blend, blend_transposed
 from aegis.render.warp import Warp
 
 CPU = torch.device("cpu")

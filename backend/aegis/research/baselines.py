@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from aegis.common import Array
-from aegis.faces.alignment import landmark_warp
-from aegis.faces.detectors import Face
+from aegis.recognition.alignment import landmark_warp
+from aegis.recognition.detectors import Face
 from aegis.render.raster import to_8_bit
 
 SINGULAR_VALUES = 32

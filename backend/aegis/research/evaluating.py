@@ -8,18 +8,18 @@ from pathlib import Path
 from aegis.avatar.avatar import Avatar
 from aegis.common import Progress
 from aegis.errors import InputError
-from aegis.formats.images import read_image
+from aegis.files.images import read_image
 from aegis.research import figures, tables
 from aegis.research.gallery import Gallery
+from aegis.research.measures import Original, Query, Score, Scorer
 from aegis.research.photos import Photo, check_same_size
 from aegis.research.publishing import Publication, measures_tables, publication
-from aegis.research.scoring import Original, Query, Score, Scorer
-from aegis.research.sitting import Sitting
+from aegis.research.study_views import StudyViews
 from aegis.research.summary import summarise
 from aegis.research.trials import UNMASKED
 
 
-def score_avatar(sitting: Sitting, masked: Avatar) -> dict[str, list[Score]]:
+def score_avatar(sitting: StudyViews, masked: Avatar) -> dict[str, list[Score]]:
     avatar = sitting.subject.avatar
     recoloured = replace(avatar, gaussians=avatar.gaussians.with_dc(masked.gaussians.dc))
     return {

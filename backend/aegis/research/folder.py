@@ -13,8 +13,8 @@ from pydantic import BaseModel
 
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.formats.files import check_output, parsing, write_atomically
-from aegis.research.scoring import Score
+from aegis.files.access import check_output, parsing, write_atomically
+from aegis.research.measures import Score
 from aegis.research.trials import Trial
 
 _VERSION = 1

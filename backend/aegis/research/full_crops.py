@@ -13,7 +13,7 @@ from aegis.common import Array
 from aegis.render.camera import Camera
 from aegis.render.raster import WHITE
 from aegis.render.sh import sh_basis
-from aegis.render.twin import render_twin_at
+from aegis.render.torch_reference import render_reference_at
 from aegis.render.warp import Warp
 from aegis.research.components import moved, rest_basis
 
@@ -61,7 +61,7 @@ class ComponentCrops(FrameCrops):
     ) -> None:
         super().__init__(device, dtype)
         rest, basis = avatar.gaussians, rest_basis(avatar, component)
-        self._component, self._rasterise = component, self._with_gsplat if gsplat else self._with_twin
+        self._component, self._rasterise = component, self._with_gsplat if gsplat else self._with_torch
         self._rest = {field.name: self._tensor(getattr(rest, field.name)) for field in fields(rest)}
         self._basis = None if basis is None else self._tensor(basis)
         self._views: list[_View] = []
@@ -86,10 +86,10 @@ class ComponentCrops(FrameCrops):
         return images + background * transmittance[..., None]
 
     @staticmethod
-    def _with_twin(
+    def _with_torch(
         geometry: tuple[Tensor, Tensor, Tensor, Tensor], colours: Tensor, views: Sequence[_View]
     ) -> tuple[Tensor, Tensor]:  # colours (views, N, 3) -> (views, H, W, 3), (views, H, W)
-        frames = [render_twin_at(*geometry, rgb, view.camera, view.wanted) for rgb, view in zip(colours, views)]
+        frames = [render_reference_at(*geometry, rgb, view.camera, view.wanted) for rgb, view in zip(colours, views)]
         return torch.stack([frame[0] for frame in frames]), torch.stack([frame[1] for frame in frames])
 
     @staticmethod

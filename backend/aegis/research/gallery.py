@@ -12,12 +12,12 @@ import numpy as np
 
 from aegis.common import Array, Progress
 from aegis.errors import AegisError, InputError
-from aegis.faces.detectors import Face
-from aegis.faces.recognizers import Recognizer
-from aegis.faces.store import cache_folder, file_hash
-from aegis.formats.files import parsing
-from aegis.formats.images import read_image
+from aegis.files.access import parsing
+from aegis.files.images import read_image
 from aegis.jobs.models import Models
+from aegis.recognition.detectors import Face
+from aegis.recognition.recognizers import Recognizer
+from aegis.recognition.store import cache_folder, file_hash
 from aegis.research.photos import Photo
 
 log = logging.getLogger(__name__)

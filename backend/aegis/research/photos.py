@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.formats.files import entries, parsing
+from aegis.files.access import entries, parsing
 from aegis.formats.names import PICTURE_SUFFIXES
 
 _SUFFIXES = (*PICTURE_SUFFIXES, ".ppm", ".pgm")

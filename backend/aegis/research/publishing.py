@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from aegis.formats.images import read_image
+from aegis.files.images import read_image
 from aegis.research import figures, tables
 from aegis.research.folder import Result, StudyFolder
 from aegis.research.summary import Row, mean, summarise

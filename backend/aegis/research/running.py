@@ -14,16 +14,16 @@ from filelock import Timeout
 
 from aegis.avatar.avatar import Avatar
 from aegis.common import Array, Progress
-from aegis.evaluation.shots import ORBIT_ANGLES
-from aegis.formats.files import write_atomically
-from aegis.formats.images import encode_png
+from aegis.files.access import write_atomically
+from aegis.files.images import encode_png
 from aegis.jobs.settings import CheckSettings
-from aegis.jobs.workbench import Workbench
+from aegis.jobs.workbench import AvatarSession
 from aegis.research.baselines import carry_cloak, metric_svd, pixel_dp, wear_cloak
 from aegis.research.folder import Result, StudyFolder
-from aegis.research.scoring import Scorer
-from aegis.research.sitting import Sitting
+from aegis.research.measures import Scorer
+from aegis.research.study_views import StudyViews
 from aegis.research.trials import COMPONENTS, Trial
+from aegis.verification.shots import ORBIT_ANGLES
 
 if TYPE_CHECKING:
     from aegis.research.changes import Changes
@@ -38,7 +38,7 @@ _GRID_TILE = 144  # px
 
 
 @dataclass(frozen=True)
-class Lab:
+class StudyConfig:
     """What the avatars of a study share."""
 
     folder: StudyFolder
@@ -52,17 +52,17 @@ class Lab:
 
 
 class Runner:
-    def __init__(self, lab: Lab, name: str, avatar: Avatar, photos: Sequence[Path]) -> None:
+    def __init__(self, lab: StudyConfig, name: str, avatar: Avatar, photos: Sequence[Path]) -> None:
         self._lab, self._name, self._avatar, self._photos = lab, name, avatar, photos
 
     @cached_property
-    def _bench(self) -> Workbench:
-        return Workbench(self._avatar, self._lab.check, self._lab.progress)
+    def _bench(self) -> AvatarSession:
+        return AvatarSession(self._avatar, self._lab.check, self._lab.progress)
 
     @cached_property
-    def _sitting(self) -> Sitting:
+    def _sitting(self) -> StudyViews:
         lab = self._lab
-        return Sitting(self._name, self._bench.subject, lab.scorer, self._photos, lab.views, lab.check.seed)
+        return StudyViews(self._name, self._bench.subject, lab.scorer, self._photos, lab.views, lab.check.seed)
 
     @cached_property
     def _changes(self) -> "Changes":

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from aegis.research.measures import Score
 from aegis.research.retrieval import MAX_RANK, chance
-from aegis.research.scoring import Score
 
 
 @dataclass(frozen=True)

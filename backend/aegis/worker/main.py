@@ -11,7 +11,7 @@ from pathlib import Path
 
 from aegis.common import Progress
 from aegis.errors import AegisError, InputError
-from aegis.worker import importing
+from aegis.worker import import_jobs
 from aegis.worker.protocol import Events, Request, Result, read_request, write_result
 from aegis.worker.wording import in_panel_words
 
@@ -47,15 +47,15 @@ def main(arguments: list[str]) -> int:
 
 
 def _run(request: Request, progress: Progress) -> Result:
-    if request.kind in importing.JOBS:
+    if request.kind in import_jobs.JOBS:
         progress("Reading", 0, 1)
-        return importing.JOBS[request.kind](request)
+        return import_jobs.JOBS[request.kind](request)
     progress("Loading the backend", 0, 1)
-    from aegis.worker import protecting  # loads torch, which importing does without
+    from aegis.worker import avatar_jobs  # loads torch, which importing does without
 
-    if request.kind not in protecting.JOBS:
+    if request.kind not in avatar_jobs.JOBS:
         raise InputError(f"This backend has no job {request.kind!r}. Install it from the add-on's release.")
-    return protecting.JOBS[request.kind](request, progress)
+    return avatar_jobs.JOBS[request.kind](request, progress)
 
 
 def _exit_with_parent(parent: int, folder: Path) -> None:

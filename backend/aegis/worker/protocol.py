@@ -15,8 +15,8 @@ import numpy as np
 from aegis import __version__
 from aegis.common import Array
 from aegis.errors import InputError
+from aegis.files.access import parsing
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.files import parsing
 from aegis.worker.wording import in_panel_words
 
 VERSION = 2

@@ -1,0 +1,76 @@
+"""The command that scores masked avatars, or pictures from any method, by the paper's measures."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from aegis.cli.avatars import read_avatar
+from aegis.cli.console import progress_bars, show
+from aegis.cli.research.inputs import avatar_names, check_settings, gallery_photos, load_scorer, reference_photos
+from aegis.common import Progress
+from aegis.errors import InputError
+from aegis.files.access import check_output, write_atomically
+from aegis.jobs.counterpart import unmasked_counterpart
+from aegis.jobs.workbench import AvatarSession
+from aegis.research.evaluating import pair_up, publish_evaluation, score_avatar, score_pictures
+from aegis.research.gallery import Gallery
+from aegis.research.measures import Score, Scorer
+from aegis.research.photos import Photo, read_people
+from aegis.research.study_views import StudyViews
+from aegis.research.trials import UNMASKED
+
+
+def evaluate(options: Namespace) -> int:
+    if bool(options.masked) == bool(options.pictures):
+        raise InputError("Name either masked avatars, or folders of pictures with --pictures.")
+    if options.output:
+        check_output(options.output / "evaluation.json", ())
+    with progress_bars() as progress:
+        scores, scorer = (_avatars if options.masked else _pictures)(options, gallery_photos(options), progress)
+    published = publish_evaluation(scores, scorer)
+    if options.output:
+        write_atomically({options.output / name: data for name, data in published.files.items()})
+    wrote = ["", f"Tables and plots are in {options.output}"] if options.output else []
+    show(options, published.data, published.lines + wrote)
+    return 0
+
+
+def _avatars(options: Namespace, gallery: Sequence[Photo], progress: Progress) -> tuple[dict[str, list[Score]], Scorer]:
+    if len(options.original) != len(options.masked):
+        raise InputError("Give one --original for each masked avatar, in the same order. For pictures, use --pictures.")
+    names = avatar_names(options.original)
+    photos = reference_photos(options, names)
+    masked = [read_avatar(path, options)[1] for path in options.masked]
+    originals = [unmasked_counterpart(read_avatar(path, options)[1], it) for path, it in zip(options.original, masked)]
+    scorer, scores = load_scorer(options, gallery, progress), dict[str, list[Score]]()
+    for number, name in enumerate(names):
+        subject = AvatarSession(originals[number], check_settings(options)).subject
+        sitting = StudyViews(name, subject, scorer, photos[name], options.views, options.seed)
+        for method, each in score_avatar(sitting, masked[number]).items():
+            scores.setdefault(method, []).extend(each)
+        progress("Scoring avatars", number + 1, len(names))
+    return scores, scorer
+
+
+def _pictures(
+    options: Namespace, gallery: Sequence[Photo], progress: Progress
+) -> tuple[dict[str, list[Score]], Scorer]:
+    if len(options.original) > 1:
+        raise InputError("Pictures take one --original: the folder that every method started from.")
+    methods = {_method_name(folder, options.pictures): read_people(folder) for folder in options.pictures}
+    pictures = [photo for photos in methods.values() for photo in photos]
+    originals = pair_up(pictures, read_people(options.original[0])) if options.original else {}
+    people = {photo.person for photo in pictures}
+    listed = read_people(options.references) if options.references else gallery
+    known = [photo for photo in listed if photo.person in people]
+    if unknown := sorted(people - {photo.person for photo in known}):
+        place = options.references or "the gallery"
+        raise InputError(f"There is no photo of {unknown[0]!r} in {place}. Name a folder with some in --references.")
+    scorer = load_scorer(options, gallery, progress)
+    return score_pictures(methods, originals, Gallery(known, scorer.models, progress), scorer, progress), scorer
+
+
+def _method_name(folder: Path, folders: Sequence[Path]) -> str:
+    """The folder's name, or its path where the name alone would merge two rows."""
+    name, taken = folder.resolve().name, [UNMASKED.label, *(each.resolve().name for each in folders)]
+    return name if taken.count(name) == 1 else f"{folder}/"

@@ -1,0 +1,71 @@
+"""The command that makes the paper's tables."""
+
+import hashlib
+from argparse import Namespace
+
+from aegis.cli.avatars import read_avatar
+from aegis.cli.console import progress_bars, show
+from aegis.cli.research.inputs import avatar_names, check_settings, gallery_photos, load_scorer, reference_photos
+from aegis.errors import InputError
+from aegis.files.access import write_atomically
+from aegis.recognition.store import file_hash
+from aegis.research.folder import StudyFolder
+from aegis.research.running import Runner, StudyConfig
+from aegis.research.trials import trials_of
+
+
+def study(options: Namespace) -> int:
+    folder = StudyFolder(options.output)
+    folder.check_usable()
+    if options.avatars:
+        _run(options, folder)
+    if options.no_tables:
+        show(options, {"output": str(options.output)}, [f"Results are in {options.output}"])
+        return 0
+    from aegis.research.publishing import Study  # imports matplotlib
+
+    with folder.lock("tables"):  # or a slower process could replace them with older ones
+        studies = {name: Study(folder, name) for name in options.studies}
+        published = {name: each.publish() for name, each in studies.items() if each.results}
+        write_atomically({folder.path / name: data for it in published.values() for name, data in it.files.items()})
+    if not published:
+        raise InputError(f"{folder.path} holds no results of {', '.join(studies)} yet. Name the avatars to run it on.")
+    lines = [line for each in published.values() for line in (*each.lines, "")]
+    result = {"output": str(options.output), "studies": {name: each.data for name, each in published.items()}}
+    show(options, result, [*lines, f"Tables and figures are in {options.output}"])
+    return 0
+
+
+def _run(options: Namespace, folder: StudyFolder) -> None:
+    names, check, gallery = avatar_names(options.avatars), check_settings(options), gallery_photos(options)
+    photos = reference_photos(options, names)
+    opened = {name: read_avatar(path, options) for name, path in zip(names, options.avatars)}
+    with progress_bars() as progress:
+        scorer = load_scorer(options, gallery, progress)
+        masked_on = [each.name for each in scorer.models.optimised]
+        if not masked_on:
+            raise InputError("Every recognizer is held out, so there is none to mask on. Name one with --recognizer.")
+        settings = {"masked_on": masked_on, "steps": options.steps, "views": options.views, "seed": options.seed}
+        folder.begin(settings | scorer.described(), scorer.thresholds())
+        for name, (file, avatar) in opened.items():
+            on_flame = avatar.rigging and avatar.rigging.binding.kind == "triangle"
+            extras = [options.flame, options.flame_masks, options.motion] if on_flame else []
+            hashes = sorted({file_hash(path) for path in (*file.inputs, *extras) if path})
+            identity = {
+                "files": hashlib.sha256("".join(hashes).encode()).hexdigest(),
+                "references": sorted(map(file_hash, photos[name])),
+            }
+            folder.enrol(name, identity, options.studies)
+
+        trials = list(dict.fromkeys(trial for name in options.studies for trial in trials_of(name, masked_on)))
+        # Every table is whole for the first recognizer before the next one starts.
+        trials.sort(key=lambda trial: masked_on.index(trial.recognizer or masked_on[0]))
+        lab = StudyConfig(
+            folder, scorer, check, options.steps, options.views, options.device, options.flame_masks, progress
+        )
+        for wait in (False,) if options.no_tables else (False, True):
+            for name, (_, avatar) in opened.items():
+                runner = Runner(lab, name, avatar, photos[name])
+                if options.renders and not wait:
+                    runner.write_renders()
+                runner.run(trials, wait)

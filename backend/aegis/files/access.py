@@ -1,0 +1,78 @@
+"""Reading and writing users' files without losing any."""
+
+import errno
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from aegis.errors import AegisError, InputError
+from aegis.files.limits import check_unpacked
+
+
+@contextmanager
+def parsing(name: object, expected: str, fix: str = "Choose the right file, or copy it again.") -> Iterator[None]:
+    """Reports whatever a parser raises on a user's file as bad input. Parsers raise nearly anything on damaged data."""
+    try:
+        yield
+    except (AegisError, MemoryError):
+        raise
+    except OSError as error:
+        fix = "Check its name and permissions." if error.errno else fix
+        raise InputError(f"Cannot read {name} as {expected}: {error.strerror or error}. {fix}") from error
+    except Exception as error:
+        detail = f"it has no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise InputError(f"{name} is damaged or is not {expected} ({detail}). {fix}") from error
+
+
+def read_whole(path: Path) -> bytes:
+    with parsing(path, "an avatar's file"):
+        check_unpacked(path, path.stat().st_size)
+        return path.read_bytes()
+
+
+def entries(folder: Path) -> list[Path]:
+    """What a folder holds, in order, less what systems hide there."""
+    with parsing(folder, "a folder"):
+        return sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__MACOSX")
+
+
+def find_file(folder: Path, name: str) -> Path | None:
+    """The folder's file of that name, in any case."""
+    if (folder / name).is_file():
+        return folder / name
+    return next((path for path in entries(folder) if path.name.lower() == name.lower() and path.is_file()), None)
+
+
+def check_output(output: Path, inputs: Iterable[Path]) -> None:
+    """Refuses an output file that would replace an input, or that cannot be a file."""
+    target = output.resolve()  # "new/../input.ply" does not exist until its folder is made
+    if target.is_dir():
+        raise InputError(f"The output {output} is a folder. Name a file.")
+    if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
+        raise InputError(f"The output {output} is an input, and inputs are never overwritten. Choose another name.")
+    existing = next(parent for parent in target.parents if parent.exists())
+    if not existing.is_dir():
+        raise InputError(f"Cannot write {output}: {existing} is not a folder.")
+
+
+def write_atomically(contents: Mapping[Path, bytes]) -> None:
+    """Writes every file in full beside its target before any target is replaced. A failure leaves nothing new."""
+    drafts = {path: path.with_name(f".aegis-{uuid.uuid4().hex}.part") for path in contents}
+    new_folders = {folder for path in contents for folder in path.parents if not folder.exists()}
+    try:
+        for path, draft in drafts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(contents[path])
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        fix = "Free some space, or choose another disk." if error.errno == errno.ENOSPC else "Choose another place."
+        raise AegisError(f"Cannot write {path}: {error.strerror or error}. {fix}") from error
+    finally:
+        for draft in drafts.values():
+            if draft.exists():
+                draft.unlink()
+        for folder in sorted(new_folders, reverse=True):
+            with suppress(OSError):  # one that holds an output stays
+                folder.rmdir()

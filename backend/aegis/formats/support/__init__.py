@@ -1,0 +1,1 @@
+"""Containers, codings and checks that the format modules build on."""

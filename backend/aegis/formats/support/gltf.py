@@ -1,0 +1,94 @@
+"""The parts of a binary glTF file that rigs need: accessors, the node tree and animation curves."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pygltflib
+from scipy.spatial.transform import Rotation, Slerp
+
+from aegis.common import Array
+from aegis.files.limits import check_unpacked
+from aegis.formats.support.numbers import LARGEST
+
+_COMPONENTS = {
+    pygltflib.BYTE: "i1",
+    pygltflib.UNSIGNED_BYTE: "u1",
+    pygltflib.SHORT: "<i2",
+    pygltflib.UNSIGNED_SHORT: "<u2",
+    pygltflib.UNSIGNED_INT: "<u4",
+    pygltflib.FLOAT: "<f4",
+}
+_WIDTHS = {pygltflib.SCALAR: 1, pygltflib.VEC3: 3, pygltflib.VEC4: 4, pygltflib.MAT4: 16}
+
+
+class Glb(pygltflib.GLTF2):
+    """Made by `Glb.load_from_bytes`. It never follows a URI out of the file."""
+
+    document: dict[str, Any]
+
+    @classmethod
+    def from_json(cls, text: str, **options: object) -> "Glb":
+        # pygltflib takes 15 s to turn the 18,000 entries of a LAM animation into objects, of which we read 5%.
+        glb = cls()
+        glb.document = json.loads(text)
+        return glb
+
+    def accessor(self, index: int) -> Array:  # (count, width)
+        entry = self.document["accessors"][index]
+        count, width, dtype = entry["count"], _WIDTHS[entry["type"]], np.dtype(_COMPONENTS[entry["componentType"]])
+        check_unpacked(f"Accessor {index} of the rig", 8 * count * width)
+        values = self._view(entry, dtype, count, width) if "bufferView" in entry else np.zeros((count, width), dtype)
+        if sparse := entry.get("sparse"):
+            index_type = np.dtype(_COMPONENTS[sparse["indices"]["componentType"]])
+            rows = self._view(sparse["indices"], index_type, sparse["count"], 1)[:, 0]
+            values[rows] = self._view(sparse["values"], dtype, sparse["count"], width)
+        if not (np.abs(values) < LARGEST).all():
+            raise ValueError(f"accessor {index} holds values that are not finite, or are too large")
+        return np.maximum(values / np.iinfo(dtype).max, -1) if entry.get("normalized") else values
+
+    def _view(self, entry: Mapping[str, Any], dtype: np.dtype[Any], count: int, width: int) -> Array:
+        view = self.document["bufferViews"][entry["bufferView"]]
+        offset = view.get("byteOffset", 0) + entry.get("byteOffset", 0)
+        strides = (view.get("byteStride", width * dtype.itemsize), dtype.itemsize)
+        return np.ndarray((count, width), dtype, self.binary_blob(), offset, strides).copy()
+
+    def lineages(self) -> list[list[int]]:
+        """For each node: itself, its parent and so on up to its root."""
+        nodes = self.document["nodes"]
+        parents = {child: index for index, node in enumerate(nodes) for child in node.get("children", ())}
+        lineages = [[index] for index in range(len(nodes))]
+        for lineage in lineages:
+            while lineage[-1] in parents:
+                if parents[lineage[-1]] in lineage:
+                    raise ValueError("its nodes form a cycle")
+                lineage.append(parents[lineage[-1]])
+        return lineages
+
+    def sample(self, sampler: Mapping[str, Any], times: Array, is_rotation: bool) -> Array:  # (T, width)
+        keys, values = self.accessor(sampler["input"])[:, 0].astype(np.float64), self.accessor(sampler["output"])
+        times = np.clip(times, keys[0], keys[-1])
+        interpolation = sampler.get("interpolation", pygltflib.ANIM_LINEAR)
+        if interpolation == pygltflib.ANIM_CUBICSPLINE:
+            from scipy.interpolate import BPoly  # slow to load, and few clips have splines
+
+            # Each key has a tangent in, a value and a tangent out, which give each span's Bézier points.
+            starts, ends, thirds = values[1:-3:3], values[4::3], np.diff(keys)[:, None] / 3
+            return BPoly([starts, starts + thirds * values[2:-3:3], ends - thirds * values[3::3], ends], keys)(times)
+        if interpolation == pygltflib.ANIM_STEP or len(keys) == 1:
+            return values[np.searchsorted(keys, times, side="right") - 1]
+        if is_rotation:
+            return Slerp(keys, Rotation.from_quat(values))(times).as_quat()
+        return np.column_stack([np.interp(times, keys, column) for column in values.T])
+
+
+def node_matrices(node: Mapping[str, Any], curves: Mapping[str, Array], count: int) -> Array:  # (count, 4, 4)
+    """A node's transform in its parent, with `curves` (count, width) in place of the properties that they animate."""
+    if "matrix" in node:
+        return np.tile(np.reshape(node["matrix"], (4, 4)).T, (count, 1, 1))
+    values = {"translation": (0, 0, 0), "rotation": (0, 0, 0, 1), "scale": (1, 1, 1), **node, **curves}
+    matrices = np.tile(np.eye(4), (count, 1, 1))
+    matrices[:, :3, :3] = Rotation.from_quat(values["rotation"]).as_matrix() * np.reshape(values["scale"], (-1, 1, 3))
+    matrices[:, :3, 3] = values["translation"]
+    return matrices

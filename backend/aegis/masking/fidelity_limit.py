@@ -1,0 +1,87 @@
+"""Holds a finished mask to its preset, on views that the optimiser has not seen."""
+
+import logging
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from aegis.common import Array
+from aegis.masking.identity_loss import optimiser_threshold
+from aegis.masking.inputs import MaskInputs
+from aegis.presets import Preset
+from aegis.recognition.detectors import DETECTION_BATCH
+from aegis.render.raster import WHITE, Raster, to_8_bit
+from aegis.render.sh import view_colours
+from aegis.views.fidelity import measure_fidelity
+from aegis.views.references import Portrait, embed_portraits
+from aegis.views.sampling import RandomStream, View
+
+log = logging.getLogger(__name__)
+
+_VIEWS = 16
+_MAX_TRIES = 4
+_MARGIN_TOLERANCE = 0.05  # the optimiser aims at the margin itself, so it lands on either side
+
+
+@dataclass(frozen=True)
+class _Sample:
+    portrait: Portrait
+    clean: Array  # (H, W, 3) float
+    difference: Array  # (H, W, 3) what the whole change adds
+
+    def masked(self, strength: float) -> Portrait:
+        return Portrait(to_8_bit(self.clean + strength * self.difference), self.portrait.face)
+
+
+def settle(inputs: MaskInputs, preset: Preset, change: Array) -> Array:  # (N, 3) -> (N, 3)
+    """The change, weakened if it exceeds the fidelity limit. Warns if it then falls short of the margin."""
+    samples = _samples(inputs, change)
+    if not samples:
+        return change
+    strength = 1.0
+    for _ in range(_MAX_TRIES):
+        measured = [measure_fidelity(s.portrait.image, s.masked(strength).image, s.portrait.face.box) for s in samples]
+        ssim, psnr = np.mean([(each.ssim, each.psnr) for each in measured], axis=0)
+        excess = max((1 - ssim) / (1 - preset.ssim), 10 ** ((preset.psnr - psnr) / 10))
+        if excess <= 1:
+            break
+        strength *= 0.998 * excess**-0.6  # both measures grow a little slower than the square of the strength
+    _warn_of_shortfall(inputs, preset, [sample.masked(strength) for sample in samples])
+    return strength * change
+
+
+def _samples(inputs: MaskInputs, change: Array) -> list[_Sample]:
+    samples: list[_Sample] = []
+    views = inputs.subject.views(RandomStream.SETTLING.random(inputs.seed))
+    for done in range(0, _VIEWS, DETECTION_BATCH):
+        renders = [_clean_and_difference(view, change) for view in islice(views, min(DETECTION_BATCH, _VIEWS - done))]
+        images = [to_8_bit(clean) for clean, _ in renders]
+        faces = inputs.detector.detect_batch(images)
+        samples += [_Sample(Portrait(image, face), *pair) for image, face, pair in zip(images, faces, renders) if face]
+        inputs.progress("Checking fidelity", done + len(images), _VIEWS)
+    return samples
+
+
+def _clean_and_difference(view: View, change: Array) -> tuple[Array, Array]:  # (H, W, 3) each
+    clean = view_colours(view.gaussians, view.camera)
+    masked = view_colours(view.gaussians.with_dc(view.gaussians.dc + change), view.camera)
+    painted, transmittance = Raster(view.gaussians, view.camera).paint(np.hstack([clean, masked - clean]))
+    return painted[..., :3] + WHITE * transmittance[..., None], painted[..., 3:]
+
+
+def _warn_of_shortfall(inputs: MaskInputs, preset: Preset, masked: list[Portrait]) -> None:
+    shortfalls = []
+    for recognizer in inputs.recognizers:
+        references = embed_portraits(recognizer, inputs.photos or [inputs.frontal])
+        similarity = (embed_portraits(recognizer, masked) @ references.T).max(axis=1).mean()
+        threshold = optimiser_threshold(recognizer)
+        aim = threshold - preset.margin * (1 - threshold)
+        if similarity > aim + _MARGIN_TOLERANCE:
+            shortfalls.append(f"{recognizer.name} reached a similarity of {similarity:.2f}, not {aim:.2f}")
+    if shortfalls:
+        log.warning(
+            f"The {preset.name} preset cannot reach its safety margin on this avatar within its limits: "
+            f"{'; '.join(shortfalls)}. Other recognizers are more likely to see through this mask. "
+            "A stronger preset, or fewer restrictions on epsilon, steps and regions, may help."
+        )

@@ -1,0 +1,34 @@
+"""From a detected face to the crop that a network expects."""
+
+import numpy as np
+
+from aegis.common import Array
+from aegis.recognition.detectors import Face
+from aegis.render.warp import Warp
+
+# Where ArcFace puts the five landmarks in a crop of 112 px.
+TEMPLATE = np.array(
+    [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
+)
+TEMPLATE_SIZE = 112
+
+
+def landmark_warp(landmarks: Array, size: int = TEMPLATE_SIZE) -> Warp:
+    """The least-squares similarity from five landmarks (5, 2) to the template."""
+    if size % 128 == 0 and size % TEMPLATE_SIZE != 0:
+        template = (TEMPLATE + [8, 0]) * size / 128  # noqa: RUF005 (insightface's wider crop)
+    else:
+        template = TEMPLATE * size / TEMPLATE_SIZE
+    # As complex numbers, a similarity is a straight line: target = factor * source + shift.
+    source, target = landmarks @ np.array([1, 1j]), template @ np.array([1, 1j])
+    (factor, shift), *_ = np.linalg.lstsq(np.column_stack([source, np.ones(5)]), target, rcond=None)
+    return Warp(np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]]), size)
+
+
+def box_warp(box: Array, size: int) -> Warp:
+    scale = size / (box[2:] - box[:2]).astype(np.float64)
+    return Warp(np.column_stack([np.diag(scale), (0.5 - box[:2]) * scale - 0.5]), size)
+
+
+def face_warp(face: Face, crop: str, size: int) -> Warp:
+    return landmark_warp(face.landmarks, size) if crop == "arcface" else box_warp(face.box, size)

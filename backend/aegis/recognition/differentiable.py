@@ -1,0 +1,84 @@
+"""Recognizers as an optimiser runs them: frozen, batched, and with gradients to the crop."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from aegis.errors import InputError
+from aegis.files.access import parsing
+from aegis.recognition.adaface import IResNet, load_adaface
+from aegis.recognition.feature_momentum import FeatureMomentum
+from aegis.recognition.onnx_files import load_model
+from aegis.recognition.onnx_torch import OnnxModule
+from aegis.recognition.recognizers import OnnxRecognizer, Recognizer, probe_crops
+
+MIN_AGREEMENT = 0.9999
+_MIN_BF16_AGREEMENT = 0.995
+
+
+class DifferentiableRecognizer:
+    def __init__(self, recognizer: Recognizer, device: torch.device, allow_bf16: bool = False) -> None:
+        self._bf16, self.device = False, device
+        self.name, self.crop, self.threshold = recognizer.name, recognizer.crop, recognizer.spec.threshold
+        self._gain = torch.tensor(255 * recognizer.input_gain, device=device)  # (C, 3)
+        self._bias = torch.tensor(recognizer.input_bias, device=device)  # (C,)
+        self._network: OnnxModule | IResNet
+        with parsing(recognizer.path, "a network that AEGIS can differentiate"):
+            if isinstance(recognizer, OnnxRecognizer):
+                self._network = OnnxModule(load_model(recognizer.path), recognizer.output, device)
+            else:
+                self._network = load_adaface(recognizer.path).streamlined().to(device)
+            self._check_against(recognizer, device)
+        if allow_bf16 and _has_fast_bf16(device):
+            self._try_bf16(_probes(recognizer, device))
+
+    def add_feature_momentum(self) -> FeatureMomentum:
+        """From now on, gradients lean towards what this network has kept asking for. They are no longer exact."""
+        momentum = FeatureMomentum()
+        self._network.middle.register_forward_hook(momentum)
+        return momentum
+
+    def _try_bf16(self, crops: Tensor) -> None:
+        exact = self(crops)
+        self._bf16 = True
+        try:
+            self._bf16 = bool((self(crops) * exact).sum(dim=1).min() >= _MIN_BF16_AGREEMENT)
+        except RuntimeError:  # an operator that does not mix precisions
+            self._bf16 = False
+        if self._bf16:
+            self._network.store_weights_as(torch.bfloat16)
+
+    def _check_against(self, recognizer: Recognizer, device: torch.device) -> None:
+        """Gradients of a mistranslated network would mask against nobody, so compare it with the real one."""
+        probes = probe_crops(recognizer.spec.size)
+        expected = torch.tensor(np.stack([recognizer.embed_crop(probe) for probe in probes]), device=device)
+        crops = _probes(recognizer, device)
+        # Some graphs have a batch of one built into their reshapes.
+        for self._one_at_a_time in (False, True):
+            try:
+                with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                    if (self(crops) * expected).sum(dim=1).min() >= MIN_AGREEMENT:
+                        return
+            except RuntimeError:
+                if self._one_at_a_time:
+                    raise
+        raise InputError(
+            f"In torch, {self.name} does not give the embeddings that it gives in onnxruntime, so it cannot be "
+            "optimised on. It can still verify, as a held-out recognizer."
+        )
+
+    def __call__(self, crops: Tensor) -> Tensor:  # (B, 3, size, size) RGB in 0..1 -> (B, D) unit
+        # Computed pixel by pixel, this also leaves the batch channels-last, the faster layout.
+        batch = (crops.to(self.device).permute(0, 2, 3, 1) @ self._gain.T + self._bias).permute(0, 3, 1, 2)
+        with torch.autocast("cpu", torch.bfloat16, enabled=self._bf16):
+            outputs = [self._network(part) for part in batch.split(1 if self._one_at_a_time else len(batch))]
+        return torch.nn.functional.normalize(torch.cat(outputs).float().reshape(len(crops), -1), dim=1).to(crops.device)
+
+
+def _probes(recognizer: Recognizer, device: torch.device) -> Tensor:  # (2, 3, size, size)
+    return torch.tensor(probe_crops(recognizer.spec.size) / 255, dtype=torch.float32, device=device).permute(0, 3, 1, 2)
+
+
+def _has_fast_bf16(device: torch.device) -> bool:
+    """Elsewhere torch emulates bfloat16, which is slower than float32."""
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

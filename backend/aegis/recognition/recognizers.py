@@ -1,0 +1,88 @@
+"""Recognizers as an attacker runs them: 8-bit images in, embeddings out. ONNX ones need no torch."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from aegis.common import Array
+from aegis.errors import InputError
+from aegis.files.access import parsing
+from aegis.recognition.alignment import face_warp
+from aegis.recognition.detectors import Face
+from aegis.recognition.onnx_files import load_model, open_session
+from aegis.recognition.specs import RecognizerSpec
+from aegis.recognition.store import ModelStore, file_hash
+
+_CHANNEL_MIXES = {"rgb": np.eye(3), "bgr": np.eye(3)[::-1], "gray": np.array([[0.299, 0.587, 0.114]])}
+
+
+class Recognizer(ABC):
+    def __init__(self, name: str, spec: RecognizerSpec, path: Path) -> None:
+        self.name, self.spec, self.path = name, spec, path
+        self.crop = (spec.crop, spec.size)
+        # The network's input is input_gain @ rgb + input_bias, with rgb in 0..255.
+        mix = _CHANNEL_MIXES[spec.channels]
+        mean, std = (np.broadcast_to(values, len(mix)) for values in (spec.mean, spec.std))
+        self.input_gain = (mix / std[:, None]).astype(np.float32)  # (C, 3)
+        self.input_bias = (-mean / std).astype(np.float32)  # (C,)
+
+    @cached_property
+    def sha256(self) -> str:
+        return file_hash(self.path)
+
+    def embed(self, image: Array, faces: Sequence[Face]) -> Array:  # (faces, D) unit
+        return np.stack([self.embed_crop(face_warp(face, *self.crop).apply(image)) for face in faces])
+
+    def embed_crop(self, crop: Array) -> Array:  # (size, size, 3) RGB in 0..255 -> (D,) unit
+        pixels = crop.astype(np.float32) @ self.input_gain.T + self.input_bias
+        embedding = self._run(np.ascontiguousarray(pixels.transpose(2, 0, 1)[None])).ravel().astype(np.float32)
+        length = np.linalg.norm(embedding)
+        # A NaN compares as "no match", which would read as protection.
+        if not 0 < length < np.inf:
+            raise InputError(f"The recognizer {self.name} returns no usable embedding. Check {self.path}.")
+        return embedding / length
+
+    @abstractmethod
+    def _run(self, batch: Array) -> Array:  # (1, C, size, size) -> (1, D)
+        ...
+
+
+class OnnxRecognizer(Recognizer):
+    def __init__(self, name: str, spec: RecognizerSpec, path: Path) -> None:
+        super().__init__(name, spec, path)
+        self._session = open_session(load_model(path))
+        self.output: str = spec.output or self._session.get_outputs()[0].name
+
+    def _run(self, batch: Array) -> Array:
+        return self._session.run([self.output], {self._session.get_inputs()[0].name: batch})[0]
+
+
+class AdaFaceRecognizer(Recognizer):
+    def __init__(self, name: str, spec: RecognizerSpec, path: Path) -> None:
+        from aegis.recognition.adaface import load_adaface
+
+        super().__init__(name, spec, path)
+        self._network = load_adaface(path)
+
+    def _run(self, batch: Array) -> Array:
+        import torch
+
+        return self._network(torch.from_numpy(batch)).numpy()
+
+
+def load_recognizer(store: ModelStore, name: str) -> Recognizer:
+    spec = store.recognizer_spec(name)
+    path = store.fetch(name, spec)
+    with parsing(path, f"the recognizer that models.toml describes as {name}"):
+        recognizer = (OnnxRecognizer if spec.kind == "onnx" else AdaFaceRecognizer)(name, spec, path)
+        recognizer.embed_crop(probe_crops(spec.size)[0])  # a wrong size or output fails only here
+    return recognizer
+
+
+def probe_crops(size: int) -> Array:  # (2, size, size, 3) in 0..255
+    """Two fixed patterns, to try a network on."""
+    rows, columns, channels = np.mgrid[:size, :size, :3]
+    return np.stack([128 + 100 * np.sin(rows / period + channels) * np.cos(columns / 7) for period in (5, 11)])

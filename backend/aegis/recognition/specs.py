@@ -1,0 +1,105 @@
+"""The form of models.toml, which the built-in catalogue shares."""
+
+import tomllib
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from aegis.errors import InputError
+from aegis.files.access import parsing
+
+Trait = Literal["age", "race", "gender", "emotion"]
+
+
+class _Table(BaseModel):
+    # A misspelt key must not silently turn a threshold or a held-out recognizer off.
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class ModelFile(_Table):
+    file: str
+    sha256: str | None = Field(None, pattern="^[0-9a-fA-F]{64}$")
+    licence: str = "not stated"
+    commercial: bool | None = None
+    url: str | None = None  # only the catalogue's are downloaded; of a zip, `file` is the member
+
+
+class DetectorSpec(ModelFile):
+    kind: Literal["scrfd", "yunet"]
+
+
+class NetworkSpec(ModelFile):
+    """The network gets (pixel - mean) / std, with pixels 0..255, as NCHW."""
+
+    output: str | None = None
+    crop: Literal["arcface", "box"] = "arcface"
+    size: int = Field(112, ge=16, le=1024)
+    channels: Literal["rgb", "bgr", "gray"]
+    mean: tuple[float, ...] | float
+    std: tuple[float, ...] | float
+
+    @model_validator(mode="after")
+    def _check_normalisation(self) -> Self:
+        counts = (1,) if self.channels == "gray" else (1, 3)
+        if any(isinstance(values, tuple) and len(values) not in counts for values in (self.mean, self.std)):
+            raise ValueError("mean and std need one value, or one for each channel")
+        if min(self.std if isinstance(self.std, tuple) else (self.std,)) <= 0:
+            raise ValueError("std must be positive")
+        return self
+
+    def feeding(self) -> str:
+        """Everything besides the file that decides what the network gives."""
+        mean, std = (values if isinstance(values, tuple) else (values,) for values in (self.mean, self.std))
+        return f"{self.crop} {self.size} {self.channels} mean {list(mean)} std {list(std)} output {self.output}"
+
+
+class RecognizerSpec(NetworkSpec):
+    kind: Literal["onnx", "adaface"] = "onnx"
+    threshold: float | None = Field(None, gt=-1, lt=1)  # a cosine similarity from which two faces match
+    threshold_source: str | None = None
+
+
+class AttributeSpec(NetworkSpec):
+    labels: tuple[str, ...] = ()
+    traits: tuple[Trait, ...] = ()  # what its outputs tell, in their order; by default one, which is its name
+    margin: float = Field(0.0, ge=0, le=1)  # added to each side of a box crop, in box sizes
+    ages: tuple[float, ...] = ()  # of an age output's classes; by default 0, 1, 2 and so on
+    logits: bool = False  # its outputs still need a softmax
+
+
+class ModelList(_Table):
+    version: Literal[1] = 1
+    detector: str | None = None
+    optimize: tuple[str, ...] = ()
+    held_out: tuple[str, ...] = ()
+    detectors: dict[str, DetectorSpec] = {}
+    recognizers: dict[str, RecognizerSpec] = {}
+    attributes: dict[str, AttributeSpec] = {}
+
+    @model_validator(mode="after")
+    def _check_held_out(self) -> Self:
+        if both := sorted(set(self.optimize) & set(self.held_out)):
+            raise ValueError(f"{both[0]} is in both optimize and held_out")
+        return self
+
+    def files(self) -> list[tuple[str, str, ModelFile]]:
+        """Every model's role, name and file."""
+        return [
+            *(("detector", name, spec) for name, spec in self.detectors.items()),
+            *(("recognizer", name, spec) for name, spec in self.recognizers.items()),
+            *(("attribute", name, spec) for name, spec in self.attributes.items()),
+        ]
+
+
+def read_model_list(path: Path) -> ModelList:
+    with parsing(path, "TOML in UTF-8", "Correct it in a text editor."):
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    try:
+        return ModelList.model_validate(document)
+    except ValidationError as error:
+        problems = "; ".join(
+            f"{'.'.join(map(str, problem['loc'])) or 'top level'}: {problem['msg'].removeprefix('Value error, ')}"
+            for problem in error.errors()
+        )
+        raise InputError(f"{path} needs correcting. {problems}.") from error

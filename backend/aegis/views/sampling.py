@@ -1,0 +1,89 @@
+"""Endless streams of cameras and poses, for optimising and for judging."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import count
+
+import numpy as np
+from scipy.stats import qmc
+
+from aegis.avatar.avatar import Avatar, Rigging
+from aegis.avatar.gaussians import Gaussians
+from aegis.avatar.rig import Pose
+from aegis.render.camera import Camera
+from aegis.views.head import Head
+
+STANDARD_ANGLE = 0.5  # radians of yaw and of pitch
+WIDE_ANGLE = 0.8
+
+_MAX_ARKIT_WEIGHT = 0.7
+
+
+class RandomStream(IntEnum):
+    """One seed gives each purpose its own random numbers, so that no view is both optimised on and judged."""
+
+    POOL = 0
+    WIDE_POOL = 1
+    FIDELITY = 2
+    OPTIMISER = 3
+    SETTLING = 4
+    CHECK = 5
+    FRONTAL_POOL = 6
+
+    def random(self, seed: int) -> np.random.Generator:
+        return np.random.default_rng([seed, self.value])
+
+
+@dataclass(frozen=True)
+class View:
+    gaussians: Gaussians  # posed, with the original colours
+    camera: Camera
+    yaw: float
+    pitch: float
+
+
+@dataclass(frozen=True)
+class Subject:
+    avatar: Avatar  # with the original colours
+    head: Head
+    extra_poses: Sequence[Gaussians] = ()  # as the user posed it
+
+    def frontal(self) -> View:
+        return View(self.avatar.gaussians, self.head.camera(), 0.0, 0.0)
+
+    def views(self, random: np.random.Generator, angle: float = STANDARD_ANGLE, posed: bool = True) -> Iterator[View]:
+        """Views that cover the angles evenly however few are taken. Angles are relative to the posed head."""
+        angles = qmc.Halton(2, seed=random)
+        rest = self.avatar.gaussians
+        for number in count():
+            yaw, pitch = (2 * angles.random()[0] - 1) * angle
+            gaussians = self._pose(random, number) if posed else rest
+            head = self.head if gaussians is rest else self.head.following(rest, gaussians)
+            yield View(gaussians, head.camera(yaw, pitch), float(yaw), float(pitch))
+
+    def _pose(self, random: np.random.Generator, number: int) -> Gaussians:
+        # Five shares no factor with the Halton bases, so the user's poses are seen from every side.
+        if self.extra_poses and number % 5 in (0, 2):
+            return self.extra_poses[random.integers(len(self.extra_poses))].with_dc(self.avatar.gaussians.dc)
+        if self.avatar.rigging is None:
+            return self.avatar.gaussians
+        return self.avatar.posed(_random_pose(self.avatar.rigging, random))
+
+
+def _random_pose(rigging: Rigging, random: np.random.Generator) -> Pose:
+    """A frame of one of the avatar's clips, or a made-up expression."""
+    is_flame = rigging.binding.kind == "triangle"
+    if rigging.clips and random.random() < (0.7 if is_flame else 0.3):
+        # The first clip is the face's, or the motion that the user named.
+        clip = rigging.clips[0 if random.random() < 0.7 else random.integers(len(rigging.clips))]
+        return clip.pose(int(random.integers(len(clip))))
+    pose = rigging.rig.rest_pose()
+    shapes = len(pose.shape_weights)
+    if is_flame:
+        pose.shape_weights[:] = random.normal(size=shapes) * random.uniform(0, 0.7)
+        pose.rotations[rigging.rig.joint_names.index("jaw"), 0] = random.uniform(0, 0.2)
+    else:
+        active = random.random(shapes) < random.uniform(0, 0.6)
+        pose.shape_weights[:] = active * random.uniform(0, _MAX_ARKIT_WEIGHT, shapes)
+    return pose

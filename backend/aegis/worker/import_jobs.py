@@ -1,0 +1,114 @@
+"""The jobs that turn files into arrays for Blender. They load no torch, and a PLY loads no SciPy either."""
+
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from aegis.avatar.rig import Clip, Rig
+from aegis.common import Array
+from aegis.errors import InputError
+from aegis.formats.registry import open_avatar
+from aegis.worker import stored_source
+from aegis.worker.protocol import Request, Result
+
+log = logging.getLogger(__name__)
+
+_ROWS_IN_CACHE = 1024
+
+
+def import_avatar(request: Request) -> Result:
+    file = open_avatar(Path(request.options["path"]))
+    avatar = file.read(request.flame)
+    local = avatar.rigging.binding.local if avatar.rigging else avatar.gaussians
+    result = Result(
+        {
+            "name": file.name,
+            "kind": file.kind,
+            "suffix": file.suffix,
+            "inputs": [str(path.absolute()) for path in file.inputs],
+            "gain": avatar.coding.gain,
+            "bias": avatar.coding.bias,
+            "binding": avatar.rigging.binding.kind if avatar.rigging else "none",
+        },
+        {
+            "source": stored_source.pack(file, len(local)),
+            "means": avatar.gaussians.means,
+            "offsets": local.means,
+            "quats": local.quats,
+            "scales": local.scales,
+            "opacities": local.opacities,
+            "colours": avatar.colours,
+            "harmonics": _by_coefficient(local.sh_rest),
+        },
+    )
+    if file.colour_step:
+        log.info(f"This format rounds colours to {file.colour_step}. Masks and verdicts allow for that.")
+    if avatar.rigging:
+        result.arrays["index"] = avatar.rigging.binding.index
+        _add_rig(result, avatar.rigging.rig)
+        _add_clips(result, avatar.rigging.rig, avatar.rigging.clips)
+    return result
+
+
+def import_flame(request: Request) -> Result:
+    from aegis.formats.support.flame_pickle import read_flame_model
+
+    path = Path(request.options["path"])
+    result = Result({"name": path.stem})
+    _add_rig(result, read_flame_model(path).rig())
+    return result
+
+
+def import_motion(request: Request) -> Result:
+    from aegis.formats.gaussian_avatars import GaussianAvatarsFile, read_motion
+
+    file = stored_source.unpack(request.arrays["source"], request.folder / "source")
+    rigging = file.read(request.flame).rigging
+    if rigging is None or not isinstance(file, GaussianAvatarsFile):
+        raise InputError(f"Motion files drive avatars that are bound to FLAME, and this one is a {file.kind}.")
+    result = Result()
+    _add_clips(result, rigging.rig, [read_motion(Path(request.options["path"]))])
+    return result
+
+
+def _by_coefficient(sh_rest: Array) -> Array:  # (N, K, 3) -> (K, N, 3), as Blender's attributes take them
+    triples = np.ascontiguousarray(sh_rest, np.float32).view("V12")  # (N, K, 1)
+    result = np.empty((triples.shape[1], len(triples), 1), triples.dtype)
+    for start in range(0, len(triples), _ROWS_IN_CACHE):
+        result[:, start : start + _ROWS_IN_CACHE] = triples[start : start + _ROWS_IN_CACHE].transpose(1, 0, 2)
+    return result.view(np.float32)
+
+
+def _add_rig(result: Result, rig: Rig) -> None:
+    result.info.update(shape_names=rig.shape_names, joint_names=rig.joint_names)
+    for name in ("vertices", "triangles", "shapes", "parents", "joints", "weights", "correctives"):
+        result.arrays[name] = getattr(rig, name)
+
+
+def _add_clips(result: Result, rig: Rig, clips: Sequence[Clip]) -> None:
+    result.info["clips"] = [{"name": clip.name, "fps": clip.fps} for clip in clips]
+    for number, clip in enumerate(clips):
+        # Blender's bones turn about fixed pivots, where FLAME's expressions move the joints.
+        locations = np.array([rig.pivot_translations(clip.pose(frame)) for frame in range(len(clip))])  # (T, J, 3)
+        result.arrays[f"clip{number}_locations"] = locations
+        result.arrays[f"clip{number}_quats"] = _continuous_quats(clip.rotations)
+        result.arrays[f"clip{number}_shape_weights"] = clip.shape_weights
+
+
+def _continuous_quats(rotations: Array) -> Array:  # (T, J, 3) axis-angle -> (T, J, 4) wxyz
+    """Each quaternion takes the sign nearer to the one before, so that in-between frames go the short way."""
+    from scipy.spatial.transform import Rotation
+
+    quats = Rotation.from_rotvec(rotations.reshape(-1, 3)).as_quat(scalar_first=True).reshape(len(rotations), -1, 4)
+    flips = np.where((quats[1:] * quats[:-1]).sum(axis=2, keepdims=True) < 0, -1, 1)  # (T - 1, J, 1)
+    quats[1:] *= np.cumprod(flips, axis=0)
+    return quats
+
+
+JOBS: dict[str, Callable[[Request], Result]] = {
+    "import_avatar": import_avatar,
+    "import_flame": import_flame,
+    "import_motion": import_motion,
+}

@@ -1,0 +1,35 @@
+"""An avatar's files with their base colours blanked, as the one blob that a .blend keeps for later jobs."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from aegis.common import Array
+from aegis.errors import InputError
+from aegis.files.access import parsing
+from aegis.files.limits import MAX_UNPACKED_BYTES
+from aegis.formats.avatar_file import AvatarFile
+from aegis.formats.registry import STORED_NAMES, open_avatar
+
+
+def pack(file: AvatarFile, count: int) -> Array:  # (bytes,) uint8
+    names = [target.name for target in file.targets(Path(f"avatar{file.suffix}"))]
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, contents in zip(names, file.recoloured(np.zeros((count, 3), np.float32))):
+            archive.writestr(name, contents)
+    return np.frombuffer(buffer.getbuffer(), np.uint8)
+
+
+def unpack(blob: Array, folder: Path) -> AvatarFile:
+    folder.mkdir()
+    name = "The avatar's source in this .blend"
+    with parsing(name, "what AEGIS stored"), zipfile.ZipFile(io.BytesIO(blob.tobytes())) as archive:
+        # A .blend may come from anyone, so no other name in a blob is ever written to disk.
+        members = [member for member in archive.infolist() if member.filename in STORED_NAMES]
+        if not members or sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+            raise InputError(f"{name} is damaged. Import the avatar again.")
+        paths = [Path(archive.extract(member, folder)) for member in members]
+    return open_avatar(paths[0])

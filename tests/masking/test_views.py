@@ -1,0 +1,134 @@
+from dataclasses import astuple, replace
+from itertools import islice
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+from aegis.avatar.gaussians import Gaussians
+from aegis.avatar.sample import sample_head
+from aegis.errors import InputError
+from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.registry import open_avatar
+from aegis.render.camera import overview_camera
+from aegis.render.raster import render_image
+from aegis.views import head_candidates, head_search
+from aegis.views.head_search import find_head
+from aegis.views.sampling import RandomStream
+from synthetic import random_gaussians
+
+
+def moved(gaussians, turn, scale=1.0, shift=0.0):
+    quats = (turn * Rotation.from_quat(gaussians.quats, scalar_first=True)).as_quat(scalar_first=True)
+    means = scale * turn.apply(gaussians.means) + shift
+    return replace(gaussians, means=means.astype("f4"), quats=quats.astype("f4"), scales=scale * gaussians.scales)
+
+
+@pytest.fixture(scope="module")
+def sample():
+    return sample_head(8000)
+
+
+def joined(*parts):
+    return Gaussians(*map(np.concatenate, zip(*map(astuple, parts))))
+
+
+def shell(count, centre, radii, size):
+    blobs = random_gaussians(count, seed=count)
+    means = centre + radii * blobs.means / np.linalg.norm(blobs.means, axis=1, keepdims=True)
+    return replace(blobs, means=means.astype("f4"), scales=np.full((count, 3), size, "f4"), dc=blobs.dc / 8)
+
+
+def assert_is_the_samples_head(head, turn, scale=1):
+    assert (turn.inv() * Rotation.from_matrix(head.axes)).magnitude() < 0.2
+    assert np.linalg.norm(head.landmarks[0] - head.landmarks[1]) / scale == pytest.approx(0.062, abs=0.008)
+
+
+@pytest.mark.parametrize(
+    ("angles", "scale"), [((90, 0, 0), 100), ((0, 0, 180), 0.01), ((0, 180, 0), 1), ((0, 0, 25), 1), ((40, 50, 60), 1)]
+)
+def test_the_face_is_found_in_any_axes_and_units(detector, sample, angles, scale):
+    turn = Rotation.from_euler("xyz", angles, degrees=True)
+    assert_is_the_samples_head(find_head(moved(sample, turn, scale, shift=3 * scale), detector), turn, scale)
+
+
+def test_a_head_that_faces_the_front_takes_few_looks(detector, sample):
+    with patch.object(detector, "detect", wraps=detector.detect) as detect:
+        assert np.array_equal(find_head(sample, detector).axes, np.eye(3))
+    assert detect.call_count <= 8
+
+
+def test_the_face_is_found_on_a_body_among_floaters_in_a_room(detector, sample):
+    body, room = shell(6000, (0, 0.75, 0), (0.2, 0.72, 0.12), 0.012), shell(1500, (0, 1, 0), 4, 0.4)
+    floaters = moved(random_gaussians(300), Rotation.identity(), 1.0)
+    scene = joined(sample, body, room, replace(floaters, means=40 * floaters.means))
+    assert_is_the_samples_head(find_head(scene, detector, front=(0, 0, 1)), Rotation.identity())
+
+
+def test_a_named_front_chooses_between_two_faces_and_is_kept(detector, sample):
+    janus = joined(sample, moved(sample, Rotation.from_euler("y", 180, degrees=True), shift=[0, 0, -0.2]))
+    front = np.array([0.1, 0, -1])
+    head = find_head(janus, detector, tuple(front), up=(0, 5, 0))
+    np.testing.assert_allclose(head.axes[:, 2], front / np.linalg.norm(front))
+    assert head.landmarks[:, 2].max() < -0.2
+
+
+def test_a_named_up_that_is_wrong_does_not_give_an_upside_down_face(detector, sample):
+    assert_is_the_samples_head(find_head(sample, detector, (0, 0, 1), up=(0, -1, 0)), Rotation.identity())
+
+
+def test_a_face_whose_landmarks_wobble_is_used_last_and_with_a_warning(detector, sample, monkeypatch, caplog):
+    monkeypatch.setattr(head_search, "_STEADY", 0)
+    monkeypatch.setattr(head_search, "head_candidates", lambda whole: [whole])
+    assert_is_the_samples_head(find_head(sample, detector, (0, 0, 1)), Rotation.identity())
+    assert "hard to make out" in caplog.text
+
+
+def test_a_second_face_gets_a_warning(detector, sample, caplog):
+    find_head(joined(sample, moved(sample, Rotation.identity(), shift=[0.3, 0, 0])), detector)
+    assert "several faces" in caplog.text
+
+
+@pytest.mark.parametrize(("front", "message"), [(None, "from any side"), ((1, 0, 0), "from the front that was named")])
+def test_a_scene_without_a_face_is_refused(detector, front, message):
+    with pytest.raises(InputError, match=f"No face was found.*{message}"):
+        find_head(random_gaussians(10), detector, front)
+
+
+def test_thinning_a_large_avatar_keeps_its_picture(sample, monkeypatch):
+    monkeypatch.setattr(head_candidates, "_ENOUGH_TO_SEE", 10_000)
+    dense = sample.subset(np.repeat(np.arange(len(sample)), 6))
+    few, camera = head_candidates.thinned(dense), overview_camera(dense, np.eye(3), 64)
+    assert len(few) == pytest.approx(10_000, rel=0.1)
+    assert np.abs(render_image(few, camera).astype(int) - render_image(dense, camera)).mean() < 5
+
+
+def test_cameras_follow_the_posed_head(bench):
+    rest, head = bench.subject.avatar.gaussians, bench.subject.head
+    turn = Rotation.from_rotvec([0.2, 1.0, -0.3])
+    followed = head.following(rest, moved(rest, turn, 2.0, 5.0))
+    np.testing.assert_allclose(followed.camera(0.3).position, 2 * turn.apply(head.camera(0.3).position) + 5, atol=1e-3)
+
+
+def test_judged_views_are_new_posed_and_spread_over_the_angles(bench):
+    def views(stream):
+        return list(islice(bench.subject.views(stream.random(0)), 20))
+
+    pool, check = views(RandomStream.POOL), views(RandomStream.CHECK)
+    assert not {(view.yaw, view.pitch) for view in pool} & {(view.yaw, view.pitch) for view in check}
+    angles = np.array([(view.yaw, view.pitch) for view in check])
+    assert (np.abs(angles) <= 0.5).all()
+    assert (angles.min(axis=0) < -0.35).all() and (angles.max(axis=0) > 0.35).all()
+    assert len({view.gaussians.means.tobytes() for view in check}) > 8
+
+
+def test_the_users_own_poses_are_among_the_views(bench):
+    own = moved(bench.subject.avatar.gaussians, Rotation.identity(), shift=1.0)
+    views = islice(replace(bench.subject, extra_poses=[own]).views(RandomStream.CHECK.random(0)), 10)
+    assert sum(view.gaussians.means is own.means for view in views) == 4
+
+
+def test_landmark_noise_does_not_turn_a_head_that_faces_the_front(detector, shared):
+    ink = open_avatar(shared / "avatars/ink.zip").read(FlameFiles())
+    assert np.array_equal(find_head(ink.gaussians, detector).axes, np.eye(3))
