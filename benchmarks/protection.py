@@ -13,17 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from aegis.common import Array
+from aegis import avatar_io, pipeline
+from aegis.avatar.mask import Mask
 from aegis.files.images import encode_png
-from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.registry import open_avatar
-from aegis.jobs.settings import CheckSettings, MaskSettings
-from aegis.jobs.workbench import AvatarSession
 from aegis.presets import PRESETS
+from aegis.session import AvatarSession
+from aegis.settings import MaskSettings
 from aegis.verification.robustness import DEGRADATIONS
-from aegis.verification.verdict import Verification
-from aegis.verification.verification import render_pair
-from aegis.verification.verifier import tally_all
+from aegis.verification.view_sets import STANDARD, PicturePair, ViewLabel, ViewSet
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream
 from benchmarks.protection_report import write_report
 
@@ -35,22 +32,22 @@ VIEW_SEED = 1000  # not the masks' seed, so these views are new even to `aegis m
 DARK = 0.1
 
 
-def judge_conditions(bench: AvatarSession, masked_dc: Array, robustness: bool) -> dict[str, Any]:
-    def pairs(angle: float, background: float = 1.0) -> list[list[Array]]:
-        views = islice(bench.subject.views(RandomStream.CHECK.random(VIEW_SEED), angle), VIEWS)
-        return [render_pair(view, masked_dc, background) for view in views]
+def judge_conditions(session: AvatarSession, mask: Mask, robustness: bool) -> dict[str, Any]:
+    """The verdict's JSON for each condition."""
+
+    def pairs(angle: float, background: float = 1.0) -> list[PicturePair]:
+        views = islice(session.subject.views(RandomStream.CHECK.random(VIEW_SEED), angle), VIEWS)
+        return [PicturePair(ViewLabel.by_angles(it.yaw, it.pitch), *it.render_pair(mask, background)) for it in views]
 
     conditions = {"0.5 rad": pairs(STANDARD_ANGLE)}
     if robustness:
         for name, degrade in DEGRADATIONS.items():
-            conditions[name] = [[degrade(image) for image in pair] for pair in conditions["0.5 rad"]]
+            conditions[name] = [pair.degraded(degrade) for pair in conditions["0.5 rad"]]
         conditions |= {"dark background": pairs(STANDARD_ANGLE, DARK), "0.8 rad": pairs(WIDE_ANGLE)}
-    results = {}
-    for name, pictures in conditions.items():
-        sightings = [bench.judge.compare(*pair) for pair in pictures]
-        tallies = tally_all(bench.judge, bench.examiner.held_out, sightings)
-        results[name] = Verification(sightings, tallies, "its unmasked frontal render").to_json()
-    return results
+    return {
+        name: pipeline.verify(session.verifier, ViewSet(STANDARD, pictures, len(pictures))).to_json()
+        for name, pictures in conditions.items()
+    }
 
 
 def run(path: Path, method: str, options: argparse.Namespace) -> None:
@@ -58,17 +55,19 @@ def run(path: Path, method: str, options: argparse.Namespace) -> None:
     result_path = options.out / f"{name}_{method.replace(':', '-')}_{options.held_out or 'default'}.json"
     if result_path.exists():
         return
-    settings = MaskSettings(preset=method) if method in PRESETS else MaskSettings("pgd", epsilon=float(method[4:]))
-    roles = {"recognizers": tuple(options.recognizer), "held_out": (options.held_out,)} if options.held_out else {}
-    flame, file = FlameFiles(options.flame), open_avatar(path)
+    chosen: dict[str, Any] = {"preset": method} if method in PRESETS else {"method": "pgd", "epsilon": method[4:]}
+    if options.held_out:
+        chosen |= {"recognizers": options.recognizer, "held_out": [options.held_out]}
+    settings = MaskSettings(models=options.models, flame=options.flame, **chosen)
+    file, original = avatar_io.load(path, settings)
     output = result_path.with_name(result_path.stem.replace(".", "") + file.suffix)
     start = time.perf_counter()
-    bench = AvatarSession(file.read(flame), CheckSettings(options.models, **roles))  # type: ignore[arg-type]
-    file.write(bench.mask(settings), output)
+    session = AvatarSession(original, settings)
+    pipeline.mask(session, settings, file, output)
     seconds = time.perf_counter() - start
-    masked_dc = open_avatar(output).read(flame).gaussians.dc
-    conditions = judge_conditions(bench, masked_dc, robustness=method == "balanced" and not options.held_out)
-    result_path.with_suffix(".png").write_bytes(encode_png(np.vstack(render_pair(bench.subject.frontal(), masked_dc))))
+    mask = Mask.of(avatar_io.load(output, settings)[1])
+    conditions = judge_conditions(session, mask, robustness=method == "balanced" and not options.held_out)
+    result_path.with_suffix(".png").write_bytes(encode_png(np.vstack(session.subject.frontal().render_pair(mask))))
     result = {"avatar": name, "method": method, "rotated": bool(options.held_out), "seconds": seconds}
     result_path.write_text(json.dumps(result | {"conditions": conditions}, indent=1))
     print(f"{name}, {method}: {conditions['0.5 rad']['verdict']}", flush=True)

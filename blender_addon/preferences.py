@@ -35,7 +35,7 @@ class Setup:
 
 
 def _forget_outcome(preferences: "Preferences", context: bpy.types.Context) -> None:
-    """It was another backend's."""
+    """Drops the last result, which belongs to the backend that was chosen before."""
     Setup.latest = Setup.running()
 
 
@@ -80,8 +80,8 @@ def location(name: str) -> str:
     return bpy.path.abspath(chosen) if chosen else os.environ.get(_VARIABLES[name], "")
 
 
-def file_options() -> dict[str, str]:
-    return {name: location(name) for name in ("models", "flame", "flame_masks")}
+def file_settings() -> dict[str, str | None]:
+    return {name: location(name) or None for name in ("models", "flame", "flame_masks")}
 
 
 def private_backend() -> PrivateBackend:

@@ -6,7 +6,7 @@ import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, PointerProperty, StringProperty
 
 from .preferences import RELATIVE_PATHS
-from .scene import modifiers, native
+from .scene import modifiers, native, verdict_data
 
 # Saved files hold each region as the bit of its position, so add new ones at the end.
 _REGIONS = (
@@ -27,6 +27,15 @@ _REGIONS = (
     "right_ear",
 )
 
+# The backend's options whose control is not a property of Settings with the same name.
+_OTHER_CONTROLS = {
+    "models": "the add-on's preferences",
+    "flame": "the add-on's preferences",
+    "flame_masks": "FLAME Masks in the add-on's preferences",
+    "front": "Front from View, under Avatar",
+    "references": "Photo, under Verify",
+    "original": "Original File, under Verify",
+}
 
 _SHOWN = [
     ("MASKED", "Masked", "Show and render the masked colours"),
@@ -132,10 +141,10 @@ class Settings(bpy.types.PropertyGroup):
         ],
     )
 
-    def mask_options(self) -> dict[str, Any]:
+    def mask_settings(self) -> dict[str, Any]:
         return {
             "method": self.method,
-            "preset": self.preset,
+            "preset": self.preset if self.method == "perceptual" else None,
             # Blender's float32 0.3 is above 0.3, and epsilon is a hard bound.
             "epsilon": float(f"{self.epsilon:.6g}") or None,
             "steps": self.steps or None,
@@ -143,14 +152,21 @@ class Settings(bpy.types.PropertyGroup):
             "device": self.device,
         }
 
-    def check_options(self) -> dict[str, Any]:
+    def check_settings(self) -> dict[str, Any]:
         return {
             "recognizers": self.recognizers.replace(",", " ").split(),
             "held_out": self.held_out.replace(",", " ").split(),
             "references": [bpy.path.abspath(self.reference)] if self.reference else [],
             "seed": self.seed,
-            "offline": not bpy.app.online_access,
         }
+
+
+def name_option(name: str, value: str | None = None) -> str:
+    """The panel's words for an option of the backend, and for one of its choices."""
+    control = Settings.bl_rna.properties.get(name)
+    if name in _OTHER_CONTROLS or control is None:
+        return _OTHER_CONTROLS.get(name, name)
+    return f"{control.name}: {control.enum_items[value].name}, under Mask > Advanced" if value else control.name
 
 
 def register() -> None:
@@ -170,7 +186,10 @@ def register() -> None:
         get=lambda root: native.is_used(root),
         set=lambda root, value: native.use(root, value),
     )
+    # A Python property, since Blender's own cannot hold a dictionary.
+    bpy.types.Object.aegis_verdict = property(verdict_data.describe)
 
 
 def unregister() -> None:
     del bpy.types.Scene.aegis, bpy.types.Object.aegis_show, bpy.types.Object.aegis_native
+    del bpy.types.Object.aegis_verdict

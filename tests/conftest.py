@@ -11,7 +11,7 @@ import pytest
 
 from tools.model_copies import fetch_model_copies
 
-os.environ.setdefault("AEGIS_PYTHON", sys.executable)
+BACKEND_PYTHON = os.environ.setdefault("AEGIS_PYTHON", sys.executable)
 
 
 def pytest_runtest_setup(item):
@@ -46,8 +46,15 @@ def test_models():
 @pytest.fixture(scope="session")
 def sample_ply(tmp_path_factory):
     path = tmp_path_factory.mktemp("sample") / "sample.ply"
-    subprocess.run([os.environ["AEGIS_PYTHON"], "-m", "aegis", "sample", "-o", path], check=True)
+    subprocess.run([BACKEND_PYTHON, "-m", "aegis", "sample", "-o", path], check=True)
     return path
+
+
+@pytest.fixture(scope="session")
+def synthetic_files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("synthetic")
+    subprocess.run([BACKEND_PYTHON, Path(__file__).with_name("synthetic.py"), folder], check=True)
+    return folder
 
 
 @pytest.fixture

@@ -24,7 +24,8 @@ from scipy.spatial.transform import Rotation
 
 from aegis.avatar import flame
 from aegis.avatar.binding import triangle_frames
-from aegis.avatar.gaussians import SH_C0, Gaussians
+from aegis.avatar.gaussians import SH_C0, SH_CODING, Gaussians
+from aegis.avatar.mask import Mask
 from aegis.avatar.sample import sample_head
 from aegis.formats.ply import encode_ply
 from aegis.formats.support.flame_pickle import read_flame_model
@@ -51,6 +52,11 @@ FLAME_FRAMES = 6
 
 # As in LAM's files, the skeleton hangs under a root that scales by 0.01 and turns by 90 degrees.
 _ROOT_TURN, _ROOT_SCALE = Rotation.from_euler("x", 90, degrees=True), 0.01
+
+
+def mask_of(colours):
+    """For tests of writing, which reads only a mask's stored colours."""
+    return Mask(colours, SH_CODING)
 
 
 def random_gaussians(count, degree=0, seed=0):

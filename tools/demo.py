@@ -49,7 +49,7 @@ def main() -> int:
     _draw_before_and_after(avatar.root, picture)
     verdict = avatar.verdict
     print("", *verdict.lines, verdict.sentence, f"Avatar:  {output}", f"Picture: {picture}", sep="\n")
-    return 0 if verdict.status == "protected" else _NOT_PROTECTED
+    return 0 if avatar.root.aegis_verdict["protected"] else _NOT_PROTECTED
 
 
 def _draw_before_and_after(root: bpy.types.Object, path: Path) -> None:

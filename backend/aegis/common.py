@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 # Called with a stage's name, the units done and the units in all.
-Progress = Callable[[str, int, int], None]
+Progress = Callable[[str, int, int], object]
 
 
 def no_progress(stage: str, done: int, total: int) -> None:

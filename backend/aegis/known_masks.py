@@ -1,4 +1,4 @@
-"""Remembers which colours are masks made on this computer, by their hashes alone.
+"""The list of the masks that were made on this computer, as hashes of their colours.
 
 A masked file carries no mark. Taken for an original, it would be masked away from the wrong face, perhaps back towards
 the owner's, and then be called protected.
@@ -9,13 +9,13 @@ import logging
 from pathlib import Path
 
 from aegis.common import Array
-from aegis.recognition.store import cache_folder
+from aegis.files.user_folders import cache_folder
 
 log = logging.getLogger(__name__)
 
 
 def _entry(dc: Array) -> Path:
-    return cache_folder().with_name("masks-v1") / hashlib.sha256(dc.astype("<f4").tobytes()).hexdigest()
+    return cache_folder() / "masks-v1" / hashlib.sha256(dc.astype("<f4").tobytes()).hexdigest()
 
 
 def remember_mask(dc: Array) -> None:  # (N, 3)

@@ -1,12 +1,14 @@
-"""The methods' defaults. This imports nothing heavy, because `--help` reads it."""
+"""The masking methods and their defaults. `--help` reads this, so it imports nothing heavy."""
 
 from dataclasses import dataclass
 
-METHODS = ("perceptual", "pgd", "momentum")
+DEFAULT_METHOD, DEFAULT_PRESET = "perceptual", "balanced"
 
+# The paper's method and its quicker form have no presets.
 PGD_EPSILON = 0.1
-PGD_STEPS = 300
-STEPS = {"pgd": PGD_STEPS, "momentum": 48}  # of the methods that have no presets
+PGD_STEPS = {"pgd": 300, "momentum": 48}
+
+METHODS = (DEFAULT_METHOD, *PGD_STEPS)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import aegis  # noqa: F401 (sets torch's thread policy before it loads)
 # isort: split
 import torch
 
-from aegis.jobs.settings import DEVICES
 from aegis.render.devices import choose_device
+from aegis.settings import DEVICES
 from benchmarks.protection import SHARED
 from benchmarks.speed.commands import scaling
 from benchmarks.speed.masks import default_mask, time_to_protection

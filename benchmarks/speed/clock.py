@@ -20,7 +20,7 @@ def seconds(work: Callable[[], object]) -> float:
     return now() - start
 
 
-def there_and_back(
+def forward_and_backward(
     network: Callable[[Tensor], Tensor], count: int, size: int, device: torch.device
 ) -> Callable[[], object]:
     """A recognizer's forward pass on `count` crops, and its gradient to them."""
@@ -30,21 +30,21 @@ def there_and_back(
 
 
 class StepClock:
-    """A progress hook. After every so many steps it times `rival`, and leaves that out of the mask's own time."""
+    """A progress hook. After every so many steps it times `reference`, and leaves that out of the mask's own time."""
 
-    def __init__(self, rival: Callable[[], object] | None = None, every: int = 1) -> None:
-        self._rival, self._every = rival, every
+    def __init__(self, reference: Callable[[], object] | None = None, every: int = 1) -> None:
+        self._reference, self._every = reference, every
         self.steps: list[float] = []
-        self._rivals: list[float] = []
-        if rival:
-            rival()  # warms it up
+        self._references: list[float] = []
+        if reference:
+            reference()  # warms it up
         self._start = self._last = now()
 
     def __call__(self, stage: str, done: int, total: int) -> None:
         if stage == "Masking" and done > 1:
             self.steps.append(now() - self._last)
-            if self._rival and done % self._every == 0:
-                self._rivals.append(seconds(self._rival))
+            if self._reference and done % self._every == 0:
+                self._references.append(seconds(self._reference))
         self._last = now()
 
     @property
@@ -52,12 +52,12 @@ class StepClock:
         return statistics.median(self.steps)
 
     @property
-    def rival(self) -> float:
-        return statistics.median(self._rivals)
+    def reference(self) -> float:
+        return statistics.median(self._references)
 
     def totals(self, steps: int) -> tuple[float, float]:
-        """Seconds of that many steps, and of that many turns of the rival."""
-        return steps * statistics.mean(self.steps), steps * statistics.mean(self._rivals or [0])
+        """Seconds of that many steps, and of that many turns of the reference."""
+        return steps * statistics.mean(self.steps), steps * statistics.mean(self._references or [0])
 
     def elapsed(self) -> float:
-        return now() - self._start - sum(self._rivals)
+        return now() - self._start - sum(self._references)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from aegis.cli.protect import NOT_SHOWN_PROTECTED
+from aegis.cli.console import NOT_SHOWN_PROTECTED
 from aegis.masking.identity_loss import POOL_SIZE, VIEWS_PER_STEP
 from benchmarks.speed.workload import IR50, Workload
 

@@ -7,49 +7,46 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from aegis.jobs.settings import MaskSettings
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.pgd import LOGIT_SCALE, VIEWS_PER_STEP, pgd
 from aegis.recognition.adaface import load_adaface
 from aegis.recognition.alignment import landmark_warp
-from aegis.recognition.differentiable import DifferentiableRecognizer
-from aegis.recognition.recognizers import Recognizer
 from aegis.render.raster import to_8_bit
 from aegis.render.warp import Warp
-from benchmarks.speed.clock import StepClock, seconds, there_and_back
+from aegis.settings import MaskSettings
+from benchmarks.speed.clock import StepClock, forward_and_backward, seconds
 from benchmarks.speed.workload import IR50, Workload
 
 _STEPS = 12
 _WIDTH, _HEIGHT = 960, 540
 
 
-class _InFloat32(MaskInputs):
-    def network(self, recognizer: Recognizer) -> DifferentiableRecognizer:
-        return DifferentiableRecognizer(recognizer, self.device.recognizer_device)
-
-
 def steps(workload: Workload) -> Iterator[str]:
-    inputs = workload.bench(IR50).mask_inputs(MaskSettings("pgd", steps=_STEPS, device=workload.device))
+    inputs = workload.session(IR50).mask_inputs(MaskSettings(method="pgd", steps=_STEPS, device=workload.device))
     device = inputs.device.recognizer_device
     frozen = load_adaface(inputs.recognizers[0].path)
     frozen.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    floor = there_and_back(frozen, VIEWS_PER_STEP, 112, device)
-    for name, each, rival_name, rival, every in (
-        ("in float32", _InFloat32(**vars(inputs)), "floor", floor, 1),
+    floor = forward_and_backward(frozen, VIEWS_PER_STEP, 112, device)
+    for name, each, reference_name, reference, every in (
+        ("in float32", replace(inputs, allow_bf16=False), "floor", floor, 1),
         ("as shipped", inputs, "floor", floor, 1),
         ("as shipped", inputs, "baseline", _papers_step(inputs), 3),
     ):
-        clock = StepClock(rival, every)
+        clock = StepClock(reference, every)
         pgd(replace(each, progress=clock))
-        times = f"{1000 * clock.step:.1f} ms against {1000 * clock.rival:.1f} ms"
-        ratio = f"{clock.step / clock.rival:.2f}x" if rival is floor else f"{clock.rival / clock.step:.1f}x faster"
-        yield f"A step {name}, against the {rival_name}: {ratio} ({times})"
+        times = f"{1000 * clock.step:.1f} ms against {1000 * clock.reference:.1f} ms"
+        ratio = (
+            f"{clock.step / clock.reference:.2f}x"
+            if reference is floor
+            else f"{clock.reference / clock.step:.1f}x faster"
+        )
+        yield f"A step {name}, against the {reference_name}: {ratio} ({times})"
 
 
 def full_run(workload: Workload) -> Iterator[str]:
     """300 steps, which only a GPU does in a benchmark's time."""
     for names in ((IR50,), ()):
-        inputs = workload.bench(*names).mask_inputs(MaskSettings("pgd", device=workload.device))
+        inputs = workload.session(*names).mask_inputs(MaskSettings(method="pgd", device=workload.device))
         pgd(replace(inputs, steps=2))  # warms up
         clock = StepClock()
         whole = seconds(lambda: pgd(replace(inputs, progress=clock)))  # noqa: B023

@@ -14,9 +14,9 @@ from aegis.avatar.gaussians import Gaussians
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.ply import encode_ply
 from aegis.formats.registry import open_avatar
-from aegis.jobs.settings import CheckSettings
-from aegis.jobs.workbench import AvatarSession
 from aegis.recognition.adaface import IResNet
+from aegis.session import AvatarSession
+from aegis.settings import CheckSettings
 
 IR50 = "timing_ir50"
 
@@ -57,8 +57,8 @@ class Workload:
             path.write_bytes(encode_ply(_split(read(self.source).gaussians, times * self.count)))
         return path
 
-    def bench(self, *recognizers: str) -> AvatarSession:
-        return AvatarSession(read(self.ply()), CheckSettings(self.models, recognizers))
+    def session(self, *recognizers: str) -> AvatarSession:
+        return AvatarSession(read(self.ply()), CheckSettings(models=self.models, recognizers=recognizers))
 
 
 def read(path: Path) -> Avatar:

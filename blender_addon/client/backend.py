@@ -55,12 +55,12 @@ class Wheel:
 
 @cache
 def bundled_wheel() -> Wheel | None:
-    """None where the add-on runs from its source folder."""
+    """The backend's wheel, or None where the add-on runs from its source folder."""
     return next(map(Wheel.at, _ADDON.glob("backend/*.whl")), None)
 
 
 def default_parent() -> Path:
-    """Not Blender's folder for an extension's data: under it, the packages would pass Windows' 260 characters."""
+    """The user's application data. Under Blender's folder for extensions, paths would be too long for Windows."""
     if sys.platform == "win32":
         return Path(os.environ.get("LOCALAPPDATA") or Path.home())
     if sys.platform == "darwin":
@@ -70,7 +70,7 @@ def default_parent() -> Path:
 
 @dataclass(frozen=True)
 class Record:
-    """Written once the trial render has passed, and removed before anything is changed."""
+    """Marks a working installation. It is written after the trial render, and removed before any change."""
 
     base_python: str
     torch: str

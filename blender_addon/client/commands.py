@@ -36,7 +36,7 @@ Update: TypeAlias = tuple[str, float]  # words and a fraction
 
 
 class Series:
-    """`steps` returns the words that sum it up, or raises AddonError."""
+    """Advances a generator of progress updates, which returns a summary or raises AddonError."""
 
     def __init__(self, steps: Generator[Update, None, str]) -> None:
         self.stage, self.fraction = "Starting", 0.0
@@ -45,7 +45,7 @@ class Series:
         self.close = weakref.finalize(self, steps.close)  # also when Python exits
 
     def poll(self) -> bool:
-        """Says whether it has ended."""
+        """Runs one step. Returns whether the series has ended."""
         if not self.close.alive:
             return True
         try:
@@ -114,7 +114,7 @@ def pip_progress(stage: Stage, output: str) -> Update:
 
 
 def kill_with_children(process: "subprocess.Popen[bytes]") -> None:
-    """For a process that was started with `start_new_session`."""
+    """Kills a process that was started with `start_new_session`, and all that it started."""
     if process.poll() is None:
         if sys.platform == "win32":
             command = ["taskkill", "/T", "/F", "/PID", str(process.pid)]
@@ -127,7 +127,7 @@ def kill_with_children(process: "subprocess.Popen[bytes]") -> None:
 
 @contextmanager
 def locked(path: Path, refusal: str) -> Generator[IO[bytes], None, None]:
-    """The system releases this lock when its holder dies, so none is ever stale."""
+    """Holds a file lock, or raises `refusal`. The system releases it when its holder dies."""
     with path.open("ab") as file:
         try:
             if sys.platform == "win32":

@@ -40,7 +40,7 @@ def install(backend: PrivateBackend, base_python: Path) -> Steps:
         raise AddonError("This copy of the add-on carries no backend. Install the zip from `python build.py addon`.")
     if sys.platform == "win32" and len(str(backend.environment)) > _LONGEST_WINDOWS_FOLDER:
         raise AddonError(_PATH_TOO_LONG)
-    with _taken(backend) as runner:
+    with _locked_runner(backend) as runner:
         torch = choose_torch(sys.platform, platform.machine(), (yield from _driver_report(runner)))
         record = backend.record()
         # Only an update keeps the environment. pip takes a package that it half unpacked for a whole one.
@@ -65,7 +65,7 @@ def check(python: Path) -> Steps:
 
 
 def remove(backend: PrivateBackend, base_python: Path) -> Steps:
-    with _taken(backend) as runner:
+    with _locked_runner(backend) as runner:
         backend.forget()
         folders = (backend.environment, backend.folder / "downloads")
         yield from _delete(runner, base_python, Stage("Removing the backend", 0.5, 1.0), *folders)
@@ -76,7 +76,7 @@ def remove(backend: PrivateBackend, base_python: Path) -> Steps:
 
 
 @contextmanager
-def _taken(backend: PrivateBackend) -> Iterator[Runner]:
+def _locked_runner(backend: PrivateBackend) -> Iterator[Runner]:
     # The system's temporary folder may be too small for PyTorch, and a cancelled pip leaves its files behind.
     scratch = backend.folder / "tmp"
     try:
@@ -137,7 +137,7 @@ def _module(runner: Runner, stage: Stage, python: Path, *arguments: str | Path) 
 
 
 def _delete(runner: Runner, python: Path, stage: Stage, *folders: Path) -> Iterator[Update]:
-    """In a process, since tens of thousands of files would freeze Blender."""
+    """Deletes folders in a subprocess, since tens of thousands of files would freeze Blender."""
     if any(folder.exists() for folder in folders):
         script = "import shutil, sys\nfor folder in sys.argv[1:]: shutil.rmtree(folder, ignore_errors=True)"
         yield from runner.run(stage, [python, "-I", "-c", script, *folders])
@@ -145,7 +145,7 @@ def _delete(runner: Runner, python: Path, stage: Stage, *folders: Path) -> Itera
 
 def explain(ended: Ended) -> str:
     lines = ended.output.strip().splitlines() or [f"It ended with status {ended.status}"]
-    # A hiccup that pip got over long before is not the cause.
+    # An early error from which pip recovered is not the cause.
     ending = "\n".join(lines[-30:])
     known = next((cause for pattern, cause in _CAUSES.items() if re.search(pattern, ending)), None)
     return known or next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1]).rstrip(".") + "."

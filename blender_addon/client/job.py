@@ -1,4 +1,4 @@
-"""One run of the backend's worker. aegis/worker/protocol.py is the other end."""
+"""One run of the backend's worker. aegis/job_process.py is the other end."""
 
 import json
 import os
@@ -21,7 +21,7 @@ from .backend import HOW_TO_INSTALL, addon_version
 from .commands import NO_WINDOW, kill_with_children
 from .steps import WAITING, Steps, run
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 
 _REMOVAL_SECONDS = 1
 # Mapping a result saves a copy, but Windows could then not remove its file.
@@ -46,6 +46,7 @@ class Request:
     options: dict[str, Any]
     arrays: dict[str, Array | Callable[[], Array]] = field(default_factory=dict)  # a large one is fetched in its turn
     feed: Callable[[Path], Feed] | None = None  # adds files to the job's folder, a step at a time
+    settings: dict[str, Any] = field(default_factory=dict)  # options of the backend's settings.py
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ class Result:
 class Job:
     """The worker writes to files, not pipes, so that polling never blocks and needs no thread."""
 
-    def __init__(self, python: Path, request: Request) -> None:
+    def __init__(self, python: Path, request: Request, name_option: Callable[[str, str | None], str]) -> None:
+        """`name_option` gives the panel's words for an option, and perhaps a value, that a message refers to."""
         self.stage = "Starting"
         self.fraction = 0.0
         self.notes: list[str] = []
@@ -65,7 +67,7 @@ class Job:
         self.step: Step | None = None  # while the feed runs
         self.cancelled = False
         self._feed: Feed | None = None
-        self._python = python
+        self._python, self._name_option = python, name_option
         self._error = ""
         self._unfinished_line = b""
         cleanup = ExitStack()
@@ -81,7 +83,7 @@ class Job:
         self._folder = folder = Path(tempfile.mkdtemp(prefix="aegis-job-"))
         cleanup.callback(_remove, folder)
         job = {"version": PROTOCOL_VERSION, "kind": request.kind, "parent": os.getpid(), "options": request.options}
-        job |= {"addon": addon_version(), "arrays": list(request.arrays)}
+        job |= {"addon": addon_version(), "settings": request.settings, "arrays": list(request.arrays)}
         (folder / "job.json").write_text(json.dumps(job), encoding="utf-8")
         # The environment is never activated, and torch seeks its ninja on the path.
         path = os.pathsep.join([str(self._python.parent), *os.get_exec_path()])
@@ -102,19 +104,19 @@ class Job:
         self._feed, self.step = _feed(request, folder), Step(self.stage, 0.0)
         cleanup.callback(self._feed.close)
 
-    def listen(self) -> bool:
-        """Takes in the worker's news, and says whether it has ended."""
+    def read_events(self) -> bool:
+        """Reads the events that the worker has printed. Returns whether it has ended."""
         ended = self._process.poll() is not None
         *lines, self._unfinished_line = (self._unfinished_line + self._events.read()).split(b"\n")
         for line in lines:
             # A wrapper script or a sitecustomize may print before the worker takes the stream.
             with suppress(ValueError, KeyError, TypeError):
-                self._take(json.loads(line))
+                self._handle_event(json.loads(line))
         return ended
 
     def poll(self) -> bool:
-        """Listens, and takes a step of the feed."""
-        ended = self.listen()
+        """Reads new events, and runs one step of the feed. Returns whether the worker has ended."""
+        ended = self.read_events()
         if self._feed and not ended:
             self._advance(self._feed)
         return ended
@@ -129,8 +131,8 @@ class Job:
         if self.step is None:
             self._feed = None
 
-    def clear_away(self) -> Steps[None]:
-        """Leaves `close` little to do: a large process takes a while to die, and a folder of renders to go."""
+    def clean_up(self) -> Steps[None]:
+        """Does most of `close` in steps, since ending a large process and deleting many renders take a while."""
         kill_with_children(self._process)
         if self._feed:
             self._feed.close()
@@ -149,30 +151,40 @@ class Job:
             path.unlink()
         return colours
 
-    def _take(self, event: dict[str, Any]) -> None:
+    def _handle_event(self, event: dict[str, Any]) -> None:
         if event["event"] == "progress":
             self.stage, self.fraction = event["stage"], event["done"] / max(event["total"], 1)
         elif event["event"] == "error":
-            self._error = event["text"]
+            self._error = self._worded(event)
         else:
             texts = self.warnings if event["event"] == "warning" else self.notes
-            if event["text"] not in texts:
-                texts.append(event["text"])
+            if (text := self._worded(event)) not in texts:
+                texts.append(text)
+
+    def _worded(self, event: dict[str, Any]) -> str:
+        """A message's cause and fix. Parts of the fix that are for a shell are left out."""
+        if "fix" not in event:  # from a backend of an earlier protocol, which says so
+            return event["text"]
+        parts = (part for part in event["fix"] if isinstance(part, str) or "shell" not in part)
+        fix = "".join(
+            part if isinstance(part, str) else self._name_option(part["name"], part["value"]) for part in parts
+        )
+        return f"{event['cause']} {fix.strip()}".rstrip()
 
     def result(self) -> Result:
-        """What an ended job gave."""
+        """The result of a job that has ended. Raises its error if it failed."""
         return run(self.read_result())
 
     def read_result(self) -> Steps[Result]:
         if self._process.returncode != 0 or not (self._folder / "result.json").exists():
-            raise AddonError(self._error or self._cause_of_death())
+            raise AddonError(self._error or self._explain_exit())
         result = Result(json.loads((self._folder / "result.json").read_text(encoding="utf-8")), {})
         for path in list(self._folder.glob("result-*.npy")):
             result.arrays[path.stem.removeprefix("result-")] = np.load(path, _MAPPING, allow_pickle=False)
             yield None
         return result
 
-    def _cause_of_death(self) -> str:
+    def _explain_exit(self) -> str:
         log = (self._folder / "log.txt").read_text(encoding="utf-8", errors="replace").strip()
         if "No module named 'aegis" in log or "Unknown option: -P" in log:
             return f"{self._python} is not a Python 3.11 or later with the AEGIS backend. {HOW_TO_INSTALL}"
@@ -180,12 +192,12 @@ class Job:
         if status < 0:
             return f"The backend was killed (signal {-status}), perhaps for lack of memory. Nothing was changed."
         print(log)
-        last_words = f" Its last words: {log.splitlines()[-1]}" if log else ""
+        last_words = f" Its last output: {log.splitlines()[-1]}" if log else ""
         return f"The backend stopped unexpectedly (exit status {status}). Nothing was changed.{last_words}"
 
 
 def _feed(request: Request, folder: Path) -> Feed:
-    """The worker starts meanwhile, and waits for what it lacks."""
+    """Writes the request's arrays and files in steps. The worker starts meanwhile, and waits for each."""
     for name, values in request.arrays.items():
         if callable(values):
             values = values()

@@ -1,4 +1,4 @@
-"""The operators that bring files in."""
+"""The import operators."""
 
 from pathlib import Path
 
@@ -94,7 +94,7 @@ class ImportMotion(FileJob, AvatarJobOperator):
 
 
 def _frame_selected(context: bpy.types.Context) -> None:
-    """A head is a speck in the default view."""
+    """Zooms the viewports to the new avatar, which is tiny in the default view."""
     for area in context.screen.areas if context.screen else ():
         if area.type == "VIEW_3D" and area.spaces.active.region_3d.view_perspective != "CAMERA":
             region = next(region for region in area.regions if region.type == "WINDOW")

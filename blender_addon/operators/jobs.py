@@ -15,6 +15,7 @@ from ..client.job import Array, Job, Request, Result
 from ..client.steps import WAITING, Steps, run
 from ..errors import AddonError
 from ..scene.avatar import Avatar, is_avatar
+from ..settings import name_option
 from ..ui.text import redraw_sidebars
 
 _TICK_SECONDS = 0.03
@@ -73,8 +74,8 @@ class JobOperator(bpy.types.Operator):
             if running():  # started while this one's file browser was open
                 raise AddonError("Another AEGIS job is running. Wait for it, or cancel it.")
             python, request = preferences.backend_python(), self.request(context)
-            request = replace(request, options=preferences.file_options() | request.options)
-            self._job = JobOperator.latest = Job(python, request)
+            request = replace(request, settings=preferences.file_settings() | request.settings)
+            self._job = JobOperator.latest = Job(python, request, name_option)
         except AddonError as error:
             self.report({"ERROR"}, str(error))
             return {"CANCELLED"}
@@ -116,7 +117,7 @@ class JobOperator(bpy.types.Operator):
                 self.cancel(context)
                 return end.value
         elif not job.step:
-            job.listen()
+            job.read_events()
         status = f"AEGIS: {job.stage}, {job.fraction:.0%}. Esc cancels."
         if status != self._shown:
             self._shown = status
@@ -134,7 +135,7 @@ class JobOperator(bpy.types.Operator):
             _show(context, None)
 
     def _work(self) -> Steps[set[str]]:
-        """The folder goes before the scene changes, so that the last change and its undo step are in one call."""
+        """Runs the job. Its folder is removed first, so that the scene's last change and the undo step share a call."""
         try:
             try:
                 yield from self._unless_cancelled(self._await_worker())
@@ -152,7 +153,7 @@ class JobOperator(bpy.types.Operator):
         return {"FINISHED"}
 
     def _tidy(self) -> Steps[None]:
-        yield from self._job.clear_away()
+        yield from self._job.clean_up()
         for level, texts in (("INFO", self._job.notes), ("WARNING", self._job.warnings)):
             for text in texts:
                 self.report({level}, text)
@@ -186,13 +187,13 @@ class AvatarJobOperator(JobOperator):
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
         avatar = Avatar.active(context)
-        if obstacle := cls.obstacle(context, avatar) if avatar else "Select an avatar first":
-            cls.poll_message_set(obstacle)
+        if why_disabled := cls.why_disabled(context, avatar) if avatar else "Select an avatar first":
+            cls.poll_message_set(why_disabled)
             return False
         return super().poll(context)
 
     @classmethod
-    def obstacle(cls, context: bpy.types.Context, avatar: Avatar) -> str:
+    def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
         """Why the button is disabled, if it is."""
         return ""
 

@@ -38,21 +38,18 @@ class VerdictJob(AvatarJobOperator):
 
     def avatar_request(self, context: bpy.types.Context, avatar: Avatar, kind: str, **options: Any) -> Request:
         self._sent = original, colours = avatar.colours()
-        self._circumstances = avatar.common_circumstances()
+        self._fingerprints = avatar.common_fingerprints()
         self._shots: Shots | None = None
         arrays: dict[str, Any] = {"source": lambda: self.same_avatar().source(), "colours": colours}
         arrays |= avatar.posed(context)
-        settings, check = context.scene.aegis, context.scene.aegis.check_options() | avatar.front
+        panel = context.scene.aegis
+        settings = panel.check_settings() | avatar.front
         if avatar.has_original():
             arrays["original"] = original
-        elif settings.original_file:
-            options["original_file"] = bpy.path.abspath(settings.original_file)
-        if kind != "mask" and (recipe := avatar.recipe):
-            # A recognizer that the mask was made against must never pass for a held-out one.
-            check["recognizers"] = [*recipe["recognizers"], *check["recognizers"]]
-            check["held_out"] = [name for name in check["held_out"] if name not in recipe["recognizers"]]
-            options |= {"made_on": recipe["shots"], "mask_settings": recipe["settings"]}
-        return Request(kind, {"check": check, **options}, arrays)
+        elif panel.original_file:
+            settings["original"] = bpy.path.abspath(panel.original_file)
+        options |= {"recipe": avatar.recipe, "offline": not bpy.app.online_access}
+        return Request(kind, options, arrays, settings=settings)
 
     def with_shots(self, request: Request, plan: Plan) -> Request:
         self._shots = Shots(plan, self.unchanged_avatar)
@@ -64,25 +61,25 @@ class VerdictJob(AvatarJobOperator):
             raise AddonError("The avatar's colours changed while AEGIS worked on it. Try again.")
         return avatar
 
-    def announce(self, result: Result, preface: str = "") -> None:
+    def report_verdicts(self, result: Result, preface: str = "") -> None:
         for found in result.info["verifications"]:
             self.report({"INFO" if found["status"] == "protected" else "WARNING"}, preface + found["verdict"])
 
-    def recall_leaks(self, avatar: Avatar) -> None:
-        """A file that leaves Blender has no panel beside it to show the other checks."""
+    def warn_of_earlier_leaks(self, avatar: Avatar) -> None:
+        """Repeats the leaks of other checks, which an exported file or a report does not show."""
         present = avatar.on_present_colours()
         for earlier in avatar.history()[:-1]:
             if earlier.found_leak:
                 finding = earlier.sentence if earlier in present else "They leaked with other colours. Verify again."
                 self.report({"WARNING"}, f"In the {earlier.checked} checked earlier: {finding}")
 
-    def keep(self, context: bpy.types.Context, avatar: Avatar, result: Result, colours: Array) -> None:
-        """Ties the verdicts to the colours that the backend judged, and to the scene that it was sent."""
+    def store_verdicts(self, context: bpy.types.Context, avatar: Avatar, result: Result, colours: Array) -> None:
+        """Stores each verdict with fingerprints of the colours that were judged and of the scene that was sent."""
         judged = fingerprint(self._sent[0], colours)
         for found in result.info["verifications"]:
             shots = None if found["scope"] == "standard" else self._shots
-            circumstances = self._circumstances | (shots.circumstances if shots else {})
-            verdict = Verdict.from_backend(found, judged, shots.plan if shots else None, circumstances)
+            fingerprints = self._fingerprints | (shots.fingerprints if shots else {})
+            verdict = Verdict.from_backend(found, judged, shots.plan if shots else None, fingerprints)
             avatar.set_verdict(verdict, [view["label"] for view in found["view_results"]])
         markers.refresh(context.scene)
 
@@ -102,18 +99,16 @@ class Mask(VerdictJob):
         return "Mask again, with most care for the shots that leak, then check them" if properties.use_shots else ""
 
     @classmethod
-    def obstacle(cls, context: bpy.types.Context, avatar: Avatar) -> str:
+    def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
         return "" if avatar.has_original() else "The original colours were discarded. Import the avatar to mask it anew"
 
     def request(self, context: bpy.types.Context) -> Request:
         avatar, settings = self.take_avatar(context), context.scene.aegis
         if painting.shell_of(avatar):
             raise AddonError("Press Done Painting first.")
-        # Earlier leaks count too, or fixing one shot would undo the fix of another.
         leaking = [label for verdict in avatar.history() for label in verdict.leaks]
-        leaking += avatar.recipe["leaks"] if avatar.recipe else []
-        options = {"mask": settings.mask_options(), "leaking": leaking, "preview": self.is_modal()}
-        request = self.avatar_request(context, avatar, "mask", **options)
+        request = self.avatar_request(context, avatar, "mask", leaking=leaking, preview=self.is_modal())
+        request.settings.update(settings.mask_settings())
         if (area := painting.painted(avatar)) is not None:
             request.arrays["allowed"] = area
         if not (self.use_shots or settings.mask_shots):
@@ -128,20 +123,20 @@ class Mask(VerdictJob):
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         avatar, colours = self.same_avatar(), result.arrays["colours"]
         avatar.set_masked_colours(colours, result.info["recipe"])
-        self.announce(result)
-        self.keep(context, avatar, result, colours)
+        self.report_verdicts(result)
+        self.store_verdicts(context, avatar, result, colours)
 
 
 class Check(VerdictJob):
     @classmethod
-    def obstacle(cls, context: bpy.types.Context, avatar: Avatar) -> str:
+    def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
         settings = context.scene.aegis
         if not (avatar.has_original() or settings.original_file or settings.reference):
             return "The original colours were discarded. Choose the Original File or a Photo"
-        return cls.obstacle_in_views(context)
+        return cls.why_views_disabled(context)
 
     @classmethod
-    def obstacle_in_views(cls, context: bpy.types.Context) -> str:
+    def why_views_disabled(cls, context: bpy.types.Context) -> str:
         views = context.scene.aegis.views
         if views == "CAMERA" and context.scene.camera is None:
             return "The scene has no camera"
@@ -163,8 +158,8 @@ class Check(VerdictJob):
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         avatar = self.unchanged_avatar()
-        self.announce(result)
-        self.keep(context, avatar, result, self._sent[1])
+        self.report_verdicts(result)
+        self.store_verdicts(context, avatar, result, self._sent[1])
 
 
 class Verify(Check):
@@ -181,7 +176,7 @@ class VerifyAgain(Check):
     bl_label = "Verify Again"
 
     @classmethod
-    def obstacle_in_views(cls, context: bpy.types.Context) -> str:
+    def why_views_disabled(cls, context: bpy.types.Context) -> str:
         return ""  # the verdict names its cameras, whatever is selected now
 
 
@@ -216,13 +211,14 @@ class SaveReport(SaveJob, Check):
 
     def request(self, context: bpy.types.Context) -> Request:
         avatar = self.take_avatar(context)
-        report = {"path": self.path(), "title": avatar.root.name, "unmasked_pictures": self.unmasked_pictures}
-        return self.check_request(context, report=report, inputs=avatar.file["inputs"])
+        request = self.check_request(context, title=avatar.root.name, inputs=avatar.file["inputs"])
+        request.settings.update(report=self.path(), no_unmasked_pictures=not self.unmasked_pictures)
+        return request
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         self.report({"INFO"}, f"Wrote {Path(self.path()).name}.")
         super().finish(context, result)
-        self.recall_leaks(self.same_avatar())
+        self.warn_of_earlier_leaks(self.same_avatar())
 
 
 class SaveComparison(SaveJob, VerdictJob):
@@ -234,7 +230,7 @@ class SaveComparison(SaveJob, VerdictJob):
     filter_glob: StringProperty(default="*.mp4", options={"HIDDEN"})
 
     @classmethod
-    def obstacle(cls, context: bpy.types.Context, avatar: Avatar) -> str:
+    def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
         if not avatar.has_original():
             return "The original colours were discarded"
         return "" if avatar.is_masked() else "Mask the avatar first"
@@ -281,11 +277,11 @@ class ExportAvatar(SaveJob, VerdictJob):
         elif "verifications" not in result.info:
             self.report({"WARNING"}, f"{exported} without a check, since the original colours were discarded.")
         else:
-            self.announce(result, f"{exported}. ")
+            self.report_verdicts(result, f"{exported}. ")
             with suppress(AddonError):  # the file is written, whatever became of the avatar
                 avatar = self.unchanged_avatar()
-                self.keep(context, avatar, result, self._sent[1])
-                self.recall_leaks(avatar)
+                self.store_verdicts(context, avatar, result, self._sent[1])
+                self.warn_of_earlier_leaks(avatar)
 
 
 CLASSES = (Mask, Verify, VerifyAgain, SaveReport, SaveComparison, ExportAvatar)

@@ -80,12 +80,12 @@ class DiscardOriginal(bpy.types.Operator):
 
 
 def _avatars() -> list[Avatar]:
-    """Those whose colours this file stores, in any scene."""
+    """The avatars whose colours this file stores, in any scene."""
     return [Avatar(root) for root in bpy.data.objects if is_avatar(root) and not root.data.library]
 
 
 def _other_holders(avatars: list[Avatar]) -> list[str]:
-    """A mesh without an object is saved too, if something keeps it. Joining and converting copy the attribute."""
+    """The names of other datablocks that hold original colours, such as joined or converted copies."""
     used = {avatar.mesh for avatar in avatars}
     return [
         block.name

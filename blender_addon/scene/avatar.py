@@ -23,8 +23,8 @@ VERSION = 1
 FILE, SOURCE, VERDICT = "aegis_file", "aegis_source", "aegis_verdict"
 RECIPE, DISCARDED, FRONT = "aegis_recipe", "aegis_discarded", "aegis_front"
 
-# Why a verdict may be stale, beside the names of its circumstances.
-COLOURS, HEAD, UNKNOWN = "the colours", "the avatar's front", "the version of AEGIS"
+# Why a verdict may be stale, besides the names of its fingerprints.
+COLOURS, FRONT_CHOICE, UNKNOWN = "the colours", "the avatar's front", "the version of AEGIS"
 PHOTO = "the owner's photo"
 
 
@@ -36,13 +36,13 @@ def fingerprint(*colours: Array) -> str:
     return hashlib.sha256(b"".join(np.asarray(part, np.float32).tobytes() for part in colours)).hexdigest()
 
 
-def stands(verdict: Verdict, changes: list[str]) -> bool:
-    """Any change ends a pass. A leak stands for as long as the colours that leaked."""
+def is_current(verdict: Verdict, changes: list[str]) -> bool:
+    """Whether a verdict still holds. Any change ends a pass, and only a change of colours ends a leak."""
     return COLOURS not in changes if verdict.found_leak else not changes
 
 
 class Avatar:
-    """Holds a reference to Blender data, so it must not be kept across events: undo would leave it dangling."""
+    """An avatar's root object and mesh. Do not keep one across events, since undo frees what it refers to."""
 
     def __init__(self, root: bpy.types.Object) -> None:
         self.root = root
@@ -141,33 +141,33 @@ class Avatar:
         return [(each, self._changes(each, seconds) if each in present else [COLOURS]) for each in self.history()]
 
     def _changes(self, verdict: Verdict, seconds: float | None) -> list[str]:
-        if verdict.version < verdicts.VERSION and verdict.scope != "standard":
+        if verdict.version < verdicts.FIRST_WITH_FINGERPRINTS and verdict.scope != "standard":
             return [UNKNOWN]
-        now = self.common_circumstances()
+        now = self.common_fingerprints()
         # A pass says nothing of a photo that was chosen later. Taking a photo away changes no result.
-        if verdict.found_leak or not now[PHOTO] or PHOTO not in verdict.circumstances:
+        if verdict.found_leak or not now[PHOTO] or PHOTO not in verdict.fingerprints:
             del now[PHOTO]
         if verdict.plan:
             now |= scene_fingerprint.describe(self.root, verdict.plan, seconds)
-        return [name for name, value in now.items() if verdict.circumstances.get(name, "") != value]
+        return [name for name, value in now.items() if verdict.fingerprints.get(name, "") != value]
 
-    def common_circumstances(self) -> dict[str, str]:
-        """What every check depends on, whatever its views."""
+    def common_fingerprints(self) -> dict[str, str]:
+        """Fingerprints of what every check depends on, whatever its views."""
         photo = bpy.path.basename(bpy.context.scene.aegis.reference)
-        return {HEAD: json.dumps(self.front) if self.front else "", PHOTO: photo and str(checksum(photo))}
+        return {FRONT_CHOICE: json.dumps(self.front) if self.front else "", PHOTO: photo and str(checksum(photo))}
 
     def verdicts(self) -> tuple[list[Verdict], list[Verdict]]:
-        """Those that stand, and the stale ones."""
+        """The verdicts that still hold, and the stale ones."""
         changes = self.changes()
-        standing = [each for each, changed in changes if stands(each, changed)]
-        return standing, [each for each, _ in changes if each not in standing]
+        current = [each for each, changed in changes if is_current(each, changed)]
+        return current, [each for each, _ in changes if each not in current]
 
     @property
     def verdict(self) -> Verdict | None:
         return verdicts.leading(self.verdicts()[0])
 
     def set_verdict(self, verdict: Verdict, views: Collection[str] = ()) -> None:
-        """`views` are the labels of all that it checked."""
+        """Stores a verdict, and drops those that it replaces. `views` labels all that it checked."""
         bpy.context.view_layer.update()  # which reports a script's edits to the handlers
         kept = [
             each
@@ -201,7 +201,7 @@ class Avatar:
 
     @contextmanager
     def without_source(self) -> Iterator[None]:
-        """It is half of what a save writes, and rendering does without it."""
+        """Detaches the stored source file for a while. It is half of what a save writes, and renders do not need it."""
         holder = self.mesh[SOURCE]
         del self.mesh[SOURCE]
         try:

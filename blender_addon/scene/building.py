@@ -58,7 +58,7 @@ def _flame(data: Result) -> Steps[bpy.types.Object]:
 
 
 def _place(top: bpy.types.Object, up: str) -> bpy.types.Object:
-    """The last step, so that the artist never sees or saves half an avatar."""
+    """Links the objects into the scene. It comes last, so that the artist never sees or saves half an avatar."""
     context = bpy.context
     objects.leave_mode()
     top.location, top.rotation_euler = context.scene.cursor.location, UPRIGHT[up]
@@ -119,7 +119,7 @@ def _gaussian_mesh(data: Result) -> Steps[bpy.types.Mesh]:
 
 
 def _all_or_nothing(start: Callable[[], Steps[bpy.types.Object]]) -> Steps[bpy.types.Object]:
-    """Removes what the steps made unless they end. An undo between two of them frees their data, so they start over."""
+    """Runs the steps, and removes what they made if they do not finish. After an undo, they start again."""
     undone: list[bool] = []
 
     def note_undo(*_: object) -> None:

@@ -1,6 +1,6 @@
 """Checksums of Blender data that stay the same across frames, selections, renames, undo, saving and loading.
 
-Every editable property counts unless it is listed here, so what this file does not know makes a verdict stale.
+Every editable property counts unless it is listed here, so a change to an unknown one makes a verdict stale.
 """
 
 import re
@@ -59,7 +59,7 @@ _WEIGHTS_AT_ONCE = 5000
 
 
 class OutOfTimeError(Exception):
-    """Ask again: what was worked out so far is kept."""
+    """The time limit ran out. The results so far are cached, so the caller should try again."""
 
 
 @dataclass
@@ -71,7 +71,7 @@ class Digest:
 
 
 class Digests:
-    """Remembers its results, so whoever keeps one must tell it of changes."""
+    """Computes and caches checksums of datablocks. Its owner must call `forget` when they change."""
 
     def __init__(self) -> None:
         self._seconds, self._deadline = inf, inf
@@ -80,7 +80,7 @@ class Digests:
         self._bulk: dict[int, dict[Any, int]] = defaultdict(dict)  # by the datablock's session_uid
 
     def allow(self, seconds: float) -> None:
-        """The time counts from the first result that is not remembered, so that every turn gets further."""
+        """Sets the time limit. It counts from the first uncached result, so that every call makes progress."""
         self._seconds, self._deadline = seconds, inf
 
     def forget(self, changed: Iterable[bpy.types.ID] | None = None) -> None:
@@ -90,7 +90,7 @@ class Digests:
         for uid in list(self._bulk) if changed is None else (block.session_uid for block in changed):
             self._bulk.pop(uid, None)
 
-    def remembered(self, key: Any, work: Callable[[], Any], results: dict[Any, Any] | None = None) -> Any:
+    def cached(self, key: Any, work: Callable[[], Any], results: dict[Any, Any] | None = None) -> Any:
         results = self._results if results is None else results
         if key not in results:
             self._deadline = min(self._deadline, time.monotonic() + self._seconds)
@@ -100,12 +100,12 @@ class Digests:
         return results[key]
 
     def bulk(self, block: bpy.types.ID, key: Any, work: Callable[[], int]) -> int:
-        return self.remembered(key, work, self._bulk[block.session_uid])
+        return self.cached(key, work, self._bulk[block.session_uid])
 
     def of_settings(self, scene: bpy.types.Scene, paths: tuple[str, ...]) -> Digest:
-        """Of some of a scene's properties. The empty path stands for its animation and custom properties.
+        """The digest of some of a scene's properties. The empty path stands for its animation and custom properties.
 
-        It is never remembered, since some settings change without telling any handler.
+        It is never cached, since some settings change without telling any handler.
         """
         return _Reader(self, scene).read(paths)
 
@@ -122,7 +122,7 @@ class Digests:
                     checksums.append(seen[key])
                     continue
                 seen[key] = 0
-                entry = self.remembered(key, partial(self._read, entry))
+                entry = self.cached(key, partial(self._read, entry))
                 seen[key] = entry.checksum
             checksums.append(entry.checksum)
             unkeyed += entry.unkeyed
@@ -144,7 +144,7 @@ def checksum(values: object) -> int:
 
 
 def is_pictured(candidate: bpy.types.Object) -> bool:
-    """The other objects count only where something uses them."""
+    """Whether an object can show in a render. Other objects count only where something uses them."""
     return candidate.type not in ("CAMERA", "ARMATURE", "EMPTY") or candidate.instance_collection is not None
 
 

@@ -1,4 +1,4 @@
-"""The events after which what was read from a scene may be out of date."""
+"""Registers handlers for the events that outdate what was read from a scene."""
 
 from collections.abc import Callable
 

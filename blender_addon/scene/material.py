@@ -1,4 +1,4 @@
-"""The material of the rendered quads: a Gaussian of opacity over a flat, unlit colour."""
+"""The material of the rendered quads: a flat, unlit colour whose opacity falls off as a Gaussian."""
 
 import bpy
 

@@ -139,7 +139,7 @@ def _tree(
     inputs: dict[str, str],
     outputs: dict[str, str],
 ) -> bpy.types.NodeTree:
-    """Built on first use."""
+    """The file's tree of this name, which is built if it has none."""
     name = f"AEGIS {name} v{VERSION}"
     tree = bpy.data.node_groups.get((name, None))
     if tree is None or tree.get(ROLE) != role:

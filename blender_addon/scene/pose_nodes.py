@@ -65,7 +65,7 @@ def _axes(graph: Graph, along_x: Socket, towards_y: Socket) -> Socket:
 
 @part("Triangle Frame", {"Rig": "Geometry"}, _FRAME)
 def _triangle_frame(graph: Graph, rig: Socket) -> Frame:
-    """Worked out once a triangle, then looked up by each Gaussian."""
+    """Each Gaussian's triangle frame, computed once for each triangle."""
     position, first_corner = graph.node("GeometryNodeInputPosition"), graph.node("GeometryNodeInputIndex") * 3
     a, b, c = (
         graph.node(
@@ -91,7 +91,7 @@ def _triangle_frame(graph: Graph, rig: Socket) -> Frame:
 
 @part("Vertex Frame", {"Rig": "Geometry"}, _FRAME)
 def _vertex_frame(graph: Graph, rig: Socket) -> Frame:
-    """Nodes cannot read bones, so the rig mesh has three loose vertices a joint: at it, and a step along X and Y."""
+    """Each Gaussian's skinned frame. Nodes cannot read bones, so it is read from three loose vertices per joint."""
     position = graph.node("GeometryNodeInputPosition")
     x_axes, y_axes = [], []
     for influence in range(attributes.INFLUENCES):

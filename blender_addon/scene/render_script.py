@@ -12,21 +12,21 @@ from typing import Any
 import bpy
 
 
-def main(order_path: Path) -> None:
-    order, folder = json.loads(order_path.read_text(encoding="utf-8")), order_path.parent
-    bpy.ops.wm.open_mainfile(filepath=str(folder / order["file"]), load_ui=False, use_scripts=order["scripts"])
-    scene = bpy.data.scenes[order["scene"]]
-    pose = scene.objects[order["avatar"]].modifiers[order["modifier"]]
-    _keep_the_pictures_private(scene)
-    for shot in order["shots"]:
+def main(task_path: Path) -> None:
+    task, folder = json.loads(task_path.read_text(encoding="utf-8")), task_path.parent
+    bpy.ops.wm.open_mainfile(filepath=str(folder / task["file"]), load_ui=False, use_scripts=task["scripts"])
+    scene = bpy.data.scenes[task["scene"]]
+    pose = scene.objects[task["avatar"]].modifiers[task["modifier"]]
+    _redirect_output(scene)
+    for shot in task["shots"]:
         scene.camera = scene.objects[shot["camera"]]
         scene.frame_set(shot["frame"])
-        if bpy.app.autoexec_fail and not order["scripts_blocked"]:
+        if bpy.app.autoexec_fail and not task["scripts_blocked"]:
             raise RuntimeError("This scene runs Python. Turn on Auto Run Python Scripts in Preferences > Save & Load.")
         for key, value in shot["switches"].items():
             _set_input(pose, key, value)
         bpy.ops.render.render(scene=scene.name)
-        if not order_path.exists():  # the Blender that asked has died, and its worker has removed the folder
+        if not task_path.exists():  # the Blender that asked has died, and its worker has removed the folder
             return
         result = next(image for image in bpy.data.images if image.type == "RENDER_RESULT")
         result.save_render(str(folder / shot["picture"]), scene=scene)
@@ -40,7 +40,7 @@ def _set_input(modifier: Any, key: str, value: bool) -> None:
     modifier.id_data.update_tag()
 
 
-def _keep_the_pictures_private(scene: bpy.types.Scene) -> None:
+def _redirect_output(scene: bpy.types.Scene) -> None:
     """Sets up an output that only the job sees. File Output nodes would put the unmasked face among real frames."""
     trees = [*bpy.data.node_groups, *(getattr(each, "node_tree", None) for each in bpy.data.scenes)]
     for node in (node for tree in trees if tree for node in tree.nodes if node.type == "OUTPUT_FILE"):

@@ -1,4 +1,4 @@
-"""What a check of shots depends on besides the colours, in parts that are named as the panel names them."""
+"""Checksums of the parts of a scene that a check of shots depends on, by the names that the panel shows."""
 
 import zlib
 from functools import partial
@@ -41,9 +41,10 @@ _watched = Digests()
 
 
 def describe(root: bpy.types.Object, plan: Plan, seconds: float | None = None) -> dict[str, str]:
-    """Given a time limit, it builds on earlier calls, and raises OutOfTimeError where it needs another.
+    """A checksum for each part of the scene that the plan's check depends on.
 
-    Without one it reads everything anew, since a script's edits reach the handlers only later.
+    With a time limit, it reuses earlier calls' work, and raises OutOfTimeError if it must be called again. Without
+    one it reads everything anew, since a script's edits reach the handlers only later.
     """
     digests = Digests() if seconds is None else _watched
     digests.allow(inf if seconds is None else seconds)
@@ -81,7 +82,7 @@ def _describe_data(digests: Digests, root: bpy.types.Object, scope: str, camera_
         parts |= {name: digests.follow(each, seen)[0] for name, each in starts.items()}
         others = [each for each in pictured if each != root and modifiers.find(each, modifiers.POSE)]
         parts["another avatar's colours"] = str(
-            [digests.remembered(("colours", each.as_pointer()), partial(_shown_colours, each)) for each in others]
+            [digests.cached(("colours", each.as_pointer()), partial(_shown_colours, each)) for each in others]
         )
     return parts
 

@@ -1,4 +1,4 @@
-"""Hands the scene's poses, cameras and renders to a job, in steps short enough to keep the interface alive."""
+"""Sends the scene's poses, cameras and renders to a job, in steps short enough to keep the interface responsive."""
 
 import json
 from collections.abc import Callable, Generator
@@ -21,15 +21,15 @@ _SECONDS_A_STEP = 0.01
 
 
 class Shots:
-    """`find_avatar` looks the avatar up anew each time, since undo and loading leave references dangling."""
+    """Writes a plan's shots to a job's folder. It looks the avatar up anew each time, since undo frees it."""
 
     def __init__(self, plan: Plan, find_avatar: Callable[[], Avatar]) -> None:
         self.plan, self._find_avatar = plan, find_avatar
-        self.circumstances: dict[str, str] = {}  # as they were when the shots were read
+        self.fingerprints: dict[str, str] = {}  # as they were when the shots were read
         self._scene_uid = bpy.context.scene.session_uid
 
     def feed(self, folder: Path) -> Feed:
-        self.circumstances = yield from self._describe()
+        self.fingerprints = yield from self._describe()
         if self.plan.scope == "frames":
             yield Step("Saving a copy to render", 0, waiting=True)  # the longest step gets a turn of its own
             with self._avatar().without_source():
@@ -38,7 +38,7 @@ class Shots:
         as_posed = self.plan.frames == [bpy.context.scene.frame_current]
         frames = yield from self._read_frames(folder, as_posed)
         if not as_posed:
-            self.circumstances[scene_fingerprint.UNKEYED] = ""  # changing the frame has dropped it
+            self.fingerprints[scene_fingerprint.UNKEYED] = ""  # changing the frame has dropped it
             yield from self._note_edits()
         if self.plan.scope == "frames":
             yield from self._render(frames, folder)
@@ -60,11 +60,11 @@ class Shots:
                 return scene_fingerprint.describe(root, self.plan, _SECONDS_A_STEP)
 
     def _note_edits(self) -> Feed:
-        """Frames from before and after an edit fit no state of the scene, so taking it back must not give a pass."""
+        """Marks what was edited while the frames were read, so that undoing the edit does not make a pass current."""
         now = yield from self._describe()
         for name in scene_fingerprint.READ_BY_FRAME:
-            if now.get(name) != self.circumstances.get(name):
-                self.circumstances[name] = "edited while it was read"
+            if now.get(name) != self.fingerprints.get(name):
+                self.fingerprints[name] = "edited while it was read"
 
     def _read_frames(self, folder: Path, as_posed: bool) -> Generator[Step, None, list[dict[str, Any]]]:
         start = bpy.context.scene.frame_current, bpy.context.scene.frame_subframe

@@ -38,7 +38,7 @@ def save_copy(folder: Path) -> None:
 
 def render(root: bpy.types.Object, stills: list[Still], folder: Path) -> Generator[int, None, None]:
     """Yields how many are done, for as long as the other Blender works."""
-    process = _start(_write_order(root, stills, folder))
+    process = _start(_write_task(root, stills, folder))
     try:
         done = 0
         while process.poll() is None:
@@ -53,11 +53,11 @@ def render(root: bpy.types.Object, stills: list[Still], folder: Path) -> Generat
         raise AddonError(f"Blender could not render the shots, so nothing was checked. {cause}")
 
 
-def _write_order(root: bpy.types.Object, stills: list[Still], folder: Path) -> Path:
+def _write_task(root: bpy.types.Object, stills: list[Still], folder: Path) -> Path:
     pose = modifiers.find(root, modifiers.POSE)
     if pose is None:
         raise AddonError(f"{root.name} has lost its AEGIS Pose modifier. Import it again.")
-    order = {
+    task = {
         "file": _COPY,
         "scene": bpy.context.scene.name,
         "avatar": root.name,
@@ -68,20 +68,20 @@ def _write_order(root: bpy.types.Object, stills: list[Still], folder: Path) -> P
         "shots": [vars(still) | {"switches": modifiers.switches(pose, still.colours)} for still in stills],
     }
     path = folder / "renders.json"
-    path.write_text(json.dumps(order), encoding="utf-8")
+    path.write_text(json.dumps(task), encoding="utf-8")
     return path
 
 
-def _start(order: Path) -> subprocess.Popen[bytes]:
+def _start(task: Path) -> subprocess.Popen[bytes]:
     script = Path(__file__).with_name("render_script.py")
     program = bpy.app.binary_path  # empty where Blender is a Python module
     command = [program, "--background", "--python", script, "--"] if program else [sys.executable, "-P", script]
     return subprocess.Popen(
-        [*command, order],
+        [*command, task],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         # Its own temporary files, a crash's too, then go with the job's.
-        env=os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(order.parent)),
+        env=os.environ | dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(task.parent)),
         creationflags=NO_WINDOW,
     )

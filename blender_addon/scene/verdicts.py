@@ -8,7 +8,10 @@ from typing import Any
 
 from .cameras import Plan
 
-VERSION = 2
+VERSION = 3
+FIRST_WITH_FINGERPRINTS = 2
+
+_FIGURES = ("recognizers", "ssim", "psnr")  # keys of the backend's JSON
 
 
 @dataclass(frozen=True)
@@ -25,12 +28,14 @@ class Verdict:
     leaking_frames: list[int]
     # Version 1 had none of these.
     plan: Plan | None = None  # of a check of the scene's shots
-    circumstances: dict[str, str] = field(default_factory=dict)
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of the parts of the scene that it depends on
     version: int = 1
+    # Since version 3.
+    figures: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_backend(
-        cls, found: dict[str, Any], colours: str, plan: Plan | None, circumstances: dict[str, str]
+        cls, found: dict[str, Any], colours: str, plan: Plan | None, fingerprints: dict[str, str]
     ) -> "Verdict":
         leaks, worst = [view for view in found["view_results"] if view["leaks"]], found["worst_view"]
         return cls(
@@ -45,8 +50,9 @@ class Verdict:
             leaks=[view["label"] for view in leaks],
             leaking_frames=sorted({view["frame"] for view in leaks} - {None}),
             plan=plan,
-            circumstances=circumstances,
+            fingerprints=fingerprints,
             version=VERSION,
+            figures={key: found[key] for key in _FIGURES},
         )
 
     @property
@@ -54,7 +60,7 @@ class Verdict:
         return self.status == "not_protected"
 
     def replaces(self, earlier: "Verdict", views: Collection[str], outdated: bool) -> bool:
-        """`views` are the labels of all that this one checked, and `outdated` is said of the earlier one."""
+        """Whether the earlier verdict, which may be `outdated`, can go. `views` labels all that this one checked."""
         if not earlier.found_leak:
             return outdated or len(views) >= sum(earlier.outcomes.values())
         if self.scope == "standard":  # its views are drawn at random
@@ -76,4 +82,7 @@ def decode(text: str) -> list[Verdict]:
     entries = json.loads(text)
     if any(each.get("version", 1) > VERSION for each in entries):
         return []  # all of them, since the unreadable one may be a leak
+    for each in entries:
+        if "circumstances" in each:  # the name in version 2
+            each["fingerprints"] = each.pop("circumstances")
     return [Verdict(**each | {"plan": each.get("plan") and Plan(**each["plan"])}) for each in entries]

@@ -1,4 +1,4 @@
-"""Running text in a panel, and showing it anew."""
+"""Wrapped text in a panel, and redrawing the sidebar."""
 
 import textwrap
 
@@ -8,7 +8,7 @@ _CHARACTER_WIDTH, _MARGINS = 6.2, 60  # in pixels, at an interface scale of 1
 
 
 def paragraph(layout: bpy.types.UILayout, context: bpy.types.Context, text: str, alert: bool = False) -> None:
-    """Labels do not wrap by themselves."""
+    """Draws text as several labels, since a label does not wrap."""
     width = (context.region.width / (context.preferences.system.ui_scale or 1) - _MARGINS) / _CHARACTER_WIDTH
     column = layout.column(align=True)
     column.alert, column.scale_y = alert, 0.8

@@ -1,19 +1,18 @@
-"""The box that says where an avatar stands."""
+"""The panel's box that shows an avatar's verdicts."""
 
 import time
 
 import bpy
 
-from ..scene.avatar import COLOURS, Avatar, stands
+from ..scene.avatar import Avatar, is_current
 from ..scene.digests import OutOfTimeError
-from ..scene.verdicts import Verdict, leading
+from ..scene.verdict_data import Changes, headline
+from ..scene.verdicts import Verdict
 from .text import paragraph, redraw_sidebars
 
 _COMPARING_SECONDS = 0.015  # at a time; a large scene takes several turns
 _WATCH_SECONDS = 0.25
 _WATCH_SHARE = 0.05  # the most of the time that watching may take
-
-Changes = list[tuple[Verdict, list[str]]]
 
 _HEADINGS = {
     "protected": ("Protected", "CHECKMARK"),
@@ -44,7 +43,7 @@ def draw_verdict(box: bpy.types.UILayout, context: bpy.types.Context, avatar: Av
     elif changes is None:
         box.label(text="Looking for changes...", icon="TIME")
     elif changes:
-        first = _first(changes)
+        first = headline(changes)
         _draw_first(box, context, *changes[first], first, can_fix=masked and avatar.has_original())
         for number, (verdict, changed) in enumerate(changes):
             if number != first:
@@ -66,7 +65,7 @@ def _changes(avatar: Avatar) -> Changes | None:
 
 
 def _watch() -> float | None:
-    """Blender does not redraw the sidebar for a change to a light, a marker or the render settings."""
+    """A timer that redraws the sidebar after a change to a light, a marker or a setting, which Blender does not."""
     avatar = Avatar.active(bpy.context)
     if avatar is None or not any(each.plan for each in avatar.history()):
         return None
@@ -77,14 +76,6 @@ def _watch() -> float | None:
     return max(_WATCH_SECONDS, (time.monotonic() - start) / _WATCH_SHARE) if changes else _COMPARING_SECONDS
 
 
-def _first(changes: Changes) -> int:
-    """A leak leads, then what has to be verified again, and only then a pass."""
-    standing = leading([each for each, changed in changes if stands(each, changed)])
-    overdue = [each for each, changed in changes if changed and (each.found_leak or COLOURS not in changed)]
-    first = standing if standing and standing.found_leak else leading(overdue) or standing or changes[-1][0]
-    return [each for each, _ in changes].index(first)
-
-
 def _draw_first(
     box: bpy.types.UILayout,
     context: bpy.types.Context,
@@ -93,28 +84,28 @@ def _draw_first(
     number: int,
     can_fix: bool,
 ) -> None:
-    standing = stands(verdict, changed)
-    heading, icon = _HEADINGS[verdict.status] if standing else ("Stale", "TIME")
+    current = is_current(verdict, changed)
+    heading, icon = _HEADINGS[verdict.status] if current else ("Stale", "TIME")
     row = box.row()
-    row.alert = not standing or verdict.status != "protected"
+    row.alert = not current or verdict.status != "protected"
     row.label(text=f"{heading}: {verdict.checked}", icon=icon)
     if verdict.plan:
         paragraph(box, context, verdict.plan.in_words())
-    if standing:
+    if current:
         paragraph(box, context, verdict.sentence)
-    if standing and verdict.status == "protected" and verdict.scope != "frames":
+    if current and verdict.status == "protected" and verdict.scope != "frames":
         paragraph(box, context, "Not checked: the scene's lights and look.")
     if changed:
-        before = "These views leaked. " if verdict.found_leak and not standing else ""
+        before = "These views leaked. " if verdict.found_leak and not current else ""
         paragraph(box, context, f"{before}Changed since: {', '.join(changed)}.", alert=True)
         _draw_renewal(box.row(align=True), verdict, number, "Verify Again")
-    if standing:
+    if current:
         _draw_details(box, context, verdict, number, can_fix)
 
 
 def _draw_other(box: bpy.types.UILayout, verdict: Verdict, changed: list[str], number: int) -> None:
     stale = "Leaked earlier" if verdict.found_leak else "Stale"
-    heading, icon = _HEADINGS[verdict.status] if stands(verdict, changed) else (stale, "TIME")
+    heading, icon = _HEADINGS[verdict.status] if is_current(verdict, changed) else (stale, "TIME")
     row = box.row(align=True)
     row.alert = verdict.found_leak
     row.label(text=f"{heading}: {verdict.checked}", icon=icon)

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -19,6 +20,8 @@ from tools import headless  # before bpy, whose user folder it sets
 import bpy
 
 __all__ = ["bpy", "headless"]
+
+BACKEND_PYTHON = os.environ.get("AEGIS_PYTHON") or sys.executable  # tests put stand-ins in the variable
 
 
 def addon() -> ModuleType:
@@ -53,7 +56,7 @@ def recolour(avatar: Any, change: float = 0.3) -> None:
 @cache
 def _reference_process() -> subprocess.Popen[str]:
     """One for all requests, since loading the rasteriser takes far longer than using it. It ends with its input."""
-    command = [os.environ["AEGIS_PYTHON"], str(Path(__file__).with_name("reference.py"))]
+    command = [BACKEND_PYTHON, str(Path(__file__).with_name("reference.py"))]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
@@ -78,7 +81,7 @@ def write_cloud(path: Path, count: int, sh_degree: int) -> None:
         f"cloud = dataclasses.replace(cloud, scales=cloud.scales * {min(1, (50 / count) ** 0.5)});"
         "sys.stdout.buffer.write(encode_ply(cloud))"
     )
-    path.write_bytes(subprocess.check_output([os.environ["AEGIS_PYTHON"], "-c", script], cwd=Path(__file__).parents[1]))
+    path.write_bytes(subprocess.check_output([BACKEND_PYTHON, "-c", script], cwd=Path(__file__).parents[1]))
 
 
 def write_scripted_python(folder: Path, python: str) -> Path:

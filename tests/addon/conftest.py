@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from addon.blender_helpers import bpy, headless, import_avatar, recolour, write_scripted_python
+from addon.blender_helpers import BACKEND_PYTHON, bpy, headless, import_avatar, recolour, write_scripted_python
 from tools.extension import build_extension
 
 
@@ -30,22 +30,38 @@ def job_folders(extension, tmp_path, monkeypatch):
     assert not list(folder.glob("aegis-job-*"))
 
 
+@pytest.fixture
+def synthetic(synthetic_files, monkeypatch):
+    monkeypatch.setenv("AEGIS_FLAME", str(synthetic_files / "flame.pkl"))
+    monkeypatch.setenv("AEGIS_FLAME_MASKS", str(synthetic_files / "flame_masks.pkl"))
+    return synthetic_files
+
+
 @pytest.fixture(scope="session")
-def _synthetic_files(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("synthetic")
-    subprocess.run([os.environ["AEGIS_PYTHON"], Path(__file__).parents[1] / "synthetic.py", folder], check=True)
-    return folder
+def _warm_python():
+    if sys.platform != "linux":  # elsewhere, torch and Apple's libraries do not survive a fork
+        yield BACKEND_PYTHON
+        return
+    script = Path(__file__).with_name("warm_worker.py")
+    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
+        program, address = Path(folder, "python"), Path(folder, "socket")
+        program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{script}" "{address}" "$@"\n')
+        program.chmod(0o755)
+        with subprocess.Popen([BACKEND_PYTHON, script, "serve", address], stdout=subprocess.PIPE) as server:
+            server.stdout.readline()
+            yield str(program)
+            server.kill()
 
 
 @pytest.fixture
-def synthetic(_synthetic_files, monkeypatch):
-    monkeypatch.setenv("AEGIS_FLAME", str(_synthetic_files / "flame.pkl"))
-    monkeypatch.setenv("AEGIS_FLAME_MASKS", str(_synthetic_files / "flame_masks.pkl"))
-    return _synthetic_files
+def warm_backend(_warm_python, monkeypatch):
+    """Jobs start at once, from warm_worker.py, and take 3 new views: enough for a leak, and too few for a pass."""
+    monkeypatch.setenv("AEGIS_PYTHON", _warm_python)
+    monkeypatch.setenv("STANDARD_VIEWS", "3")
 
 
 @pytest.fixture
-def quick_mask(job_folders, test_models, monkeypatch):
+def quick_mask(job_folders, warm_backend, test_models, monkeypatch):
     """The scene's settings, for the shortest mask there is."""
     monkeypatch.setenv("AEGIS_MODELS", str(test_models))
     settings = bpy.context.scene.aegis

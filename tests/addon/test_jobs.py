@@ -21,7 +21,7 @@ def datablocks():
 
 def start_job(kind="import_avatar", **options):
     client = addon().client.job
-    return client.Job(Path(os.environ["AEGIS_PYTHON"]), client.Request(kind, options))
+    return client.Job(Path(os.environ["AEGIS_PYTHON"]), client.Request(kind, options), addon().settings.name_option)
 
 
 def wait(job):
@@ -56,13 +56,28 @@ def test_the_extension_can_be_disabled_and_enabled():
     assert bpy.context.scene.aegis.preset == "balanced"
 
 
-def test_the_choices_in_the_panel_are_the_backends():
+def test_the_panels_controls_are_the_backends_options_choices_and_formats():
     script = (
-        "import json; from aegis.jobs import settings as s;"
-        "print(json.dumps(dict(regions=s.REGION_NAMES, preset=[*s.PRESETS], method=s.METHODS, device=s.DEVICES)))"
+        "import json; from aegis.settings import MaskSettings; from aegis.formats.registry import suffixes;"
+        "print(json.dumps([{spec.name: spec.choices for spec in MaskSettings.specs()}, suffixes()]))"
     )
-    for name, known in json.loads(subprocess.check_output([os.environ["AEGIS_PYTHON"], "-c", script])).items():
-        assert set(bpy.context.scene.aegis.bl_rna.properties[name].enum_items.keys()) == set(known)
+    options, suffixes = json.loads(subprocess.check_output([os.environ["AEGIS_PYTHON"], "-c", script]))
+    panel = bpy.context.scene.aegis
+    assert (panel.check_settings() | panel.mask_settings()).keys() <= options.keys()
+    for name in ("regions", "preset", "method", "device"):
+        assert set(panel.bl_rna.properties[name].enum_items.keys()) == set(options[name])
+    assert set(suffixes) <= set(addon().operators.files.AVATAR_SUFFIXES)
+
+
+def test_the_panel_words_a_fix_with_its_own_controls():
+    fix = ["Use ", {"name": "device", "value": "cuda-sparse"}, " or ", {"name": "epsilon", "value": None}, "."]
+    event = {"event": "error", "cause": "--front.ply is {odd}.", "fix": [*fix, {"shell": " Run `aegis doctor`."}]}
+    job = start_job()
+    job._handle_event(event)
+    job.close()
+    assert (
+        job._error == "--front.ply is {odd}. Use Device: CUDA without Toolkit, under Mask > Advanced or Colour Limit."
+    )
 
 
 @pytest.mark.parametrize(("python", "message"), [("", "needs its backend"), ("/no/such/python", "no Python at")])
@@ -157,6 +172,7 @@ def test_the_worker_and_its_folder_go_when_blender_dies(tmp_path):
         "version": addon().client.job.PROTOCOL_VERSION,
         "kind": "import_flame",
         "parent": blender.pid,
+        "settings": {},
         "options": {"path": str(tmp_path / "never.pkl")},
     }
     (folder / "job.json").write_text(json.dumps(job))

@@ -17,7 +17,7 @@ def test_every_operator_and_property_is_kept():
     assert surface.missing(released, surface.blender(bpy, headless.PACKAGE)) == []
 
 
-def test_a_blend_keeps_its_avatar_settings_verdicts_and_node_groups(tmp_path):
+def test_a_blend_keeps_its_avatar_settings_verdicts_and_node_groups(warm_backend, tmp_path):
     """masked.blend holds a masked sample head, with a pass on new angles and one through the camera."""
     bpy.ops.wm.open_mainfile(filepath=str(RELEASED / "masked.blend"))
     avatar, settings = active_avatar(), bpy.context.scene.aegis
@@ -29,6 +29,8 @@ def test_a_blend_keeps_its_avatar_settings_verdicts_and_node_groups(tmp_path):
     assert avatar.history()[0] in avatar.verdicts()[0]
     assert (avatar.history()[1].plan.frames, avatar.recipe["recognizers"]) == ([1], ["sface"])
     np.testing.assert_array_equal(avatar.colours()[0], reference(RELEASED / "head.spz")["colours"])
+    assert (avatar.root.aegis_verdict["recognizers"], avatar.root.aegis_verdict["ssim"]) == ([], None)
+    assert avatar.history()[1].fingerprints["the camera"]
     masked = headless.render()
     avatar.root.aegis_show = "ORIGINAL"
     assert np.abs(headless.render() - masked).max() > 0.02

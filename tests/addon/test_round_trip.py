@@ -1,7 +1,6 @@
 """Import, mask, verify and export, with the real backend and a real recognizer."""
 
 import io
-import os
 import shutil
 import subprocess
 import zipfile
@@ -10,6 +9,7 @@ import numpy as np
 import pytest
 
 from addon.blender_helpers import (
+    BACKEND_PYTHON,
     active_avatar,
     addon,
     bpy,
@@ -23,16 +23,28 @@ from addon.blender_helpers import (
 from addon.marks import once_is_enough
 
 
-def test_the_sample_head_goes_from_matched_to_protected(sample_ply, quick_mask, tmp_path):
+@once_is_enough
+def test_the_default_method_protects_the_sample_head_in_a_process_of_its_own(sample_ply, test_models, monkeypatch):
+    monkeypatch.setenv("AEGIS_MODELS", str(test_models))
+    root = import_avatar(sample_ply).root
+    bpy.context.scene.aegis.steps = 20
+    assert bpy.ops.aegis.mask() == {"FINISHED"}
+    verdict = root.aegis_verdict
+    assert (active_avatar().recipe["settings"]["method"], verdict["status"]) == ("perceptual", "protected")
+    assert (verdict["recognizers"][0]["judged"], verdict["recognizers"][0]["matched"]) == (20, 0)
+    assert 0.9 < verdict["ssim"] < 1
+
+
+def test_a_mask_is_shown_exported_and_verified_until_it_is_edited(sample_ply, quick_mask, tmp_path):
     avatar = import_avatar(sample_ply)
     before = shown_colours(avatar)
     assert bpy.ops.aegis.verify() == {"FINISHED"}
     assert avatar.verdict.status == "not_protected"
 
-    quick_mask.steps = 20
+    quick_mask.method = "momentum"
     assert bpy.ops.aegis.mask() == {"FINISHED"}
     original, masked = avatar.colours()
-    assert avatar.verdict.status == "protected"
+    masked_on = avatar.verdict
     assert 0.1 < np.abs(masked.astype(float) - original).max() <= 0.3
     assert not np.allclose(shown_colours(avatar), before)
 
@@ -40,11 +52,22 @@ def test_the_sample_head_goes_from_matched_to_protected(sample_ply, quick_mask, 
     np.testing.assert_array_equal(shown_colours(avatar), before)
     del avatar.mesh["aegis_verdict"]
     assert bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.ply")) == {"FINISHED"}
-    assert avatar.verdict.status == "protected"
+    assert avatar.verdict == masked_on
     np.testing.assert_array_equal(reference(tmp_path / "out.ply")["colours"], masked)
 
     avatar.mesh.attributes["aegis_colour"].data[0].vector = original[0] + 1
     assert avatar.verdict is None
+
+
+@once_is_enough
+def test_a_recognizer_that_the_mask_was_made_on_is_never_held_out_later(masked_head, quick_mask):
+    recipe = {"settings": {}, "recognizers": ["sface"], "shots": [], "leaks": []}
+    masked_head.set_masked_colours(masked_head.colours()[1], recipe)
+    quick_mask.recognizers, quick_mask.held_out = "", "sface"
+    bpy.ops.aegis.verify()
+    assert [(each["name"], each["held_out"]) for each in masked_head.root.aegis_verdict["recognizers"]] == [
+        ("sface", False)
+    ]
 
 
 @once_is_enough
@@ -91,7 +114,7 @@ def test_a_flame_mask_keeps_to_its_region(synthetic, quick_mask):
     assert np.ptp(rest[changed], axis=0).max() < 0.4 * np.ptp(rest, axis=0).max()
 
 
-def test_a_saved_file_exports_without_its_source_and_warns_when_unmasked(synthetic, tmp_path, capfd):
+def test_a_saved_file_exports_without_its_source_and_warns_when_unmasked(synthetic, warm_backend, tmp_path, capfd):
     shutil.copytree(synthetic / "flame_avatar", tmp_path / "gone")
     import_avatar(tmp_path / "gone")
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
@@ -111,7 +134,7 @@ def test_formats_that_round_colours_are_stored_blank_and_exported_as_shown(sampl
     script = (
         "from sys import argv; from aegis.cli.main import main; [main(['convert', argv[1], '-o', n]) for n in argv[2:]]"
     )
-    subprocess.run([os.environ["AEGIS_PYTHON"], "-c", script, sample_ply, *names], cwd=tmp_path, check=True)
+    subprocess.run([BACKEND_PYTHON, "-c", script, sample_ply, *names], cwd=tmp_path, check=True)
     for name in names:
         avatar = import_avatar(tmp_path / name)
         np.testing.assert_array_equal(avatar.colours()[0], reference(tmp_path / name)["colours"])
@@ -133,7 +156,7 @@ def test_the_stored_source_holds_no_colours(sample_ply, tmp_path):
 
 
 @once_is_enough
-def test_export_refuses_the_imported_file_and_another_format(sample_ply, tmp_path):
+def test_export_refuses_the_imported_file_and_another_format(sample_ply, warm_backend, tmp_path):
     contents = sample_ply.read_bytes()
     recolour(import_avatar(sample_ply))
     with pytest.raises(RuntimeError, match="never overwritten"):
@@ -153,7 +176,7 @@ def test_an_export_that_cannot_be_verified_writes_nothing(sample_ply, quick_mask
 
 
 @once_is_enough
-def test_no_download_starts_while_blender_is_offline(sample_ply):
+def test_no_download_starts_while_blender_is_offline(sample_ply, warm_backend):
     import_avatar(sample_ply)
     assert not bpy.app.online_access
     with pytest.raises(RuntimeError, match=r"online access is off.* name it with the add-on's preferences\.$"):

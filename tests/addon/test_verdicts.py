@@ -1,5 +1,6 @@
 """The panel must never call a leak, or a scene that has changed, protected."""
 
+import json
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -70,6 +71,34 @@ def test_a_pass_on_one_frame_does_not_hide_a_leak_in_the_range(shot, masked_head
     bpy.ops.aegis.verify_again(repeat=0)
     assert (panel()[:2], markers()) == (["Protected: 4 views", "Active camera, frames 1 to 4"], [])
     assert not any(each.found_leak for each in masked_head.history())
+
+
+def test_a_script_reads_the_verdict_that_the_panel_leads_with(shot, masked_head, scripted_backend):
+    def read(*keys):
+        return tuple(masked_head.root.aegis_verdict[key] for key in ("status", "protected", *keys))
+
+    assert (shot.aegis_verdict, read()) == (None, ("not_verified", False))
+    keys = set(masked_head.root.aegis_verdict)
+    scripted_backend()
+    bpy.ops.aegis.verify()
+    check("RANGE")
+    assert read("scope", "ssim") == ("protected", True, "cameras", 0.9)
+    assert set(json.loads(json.dumps(masked_head.root.aegis_verdict))) == keys
+
+    masked_head.root.aegis_show = "ORIGINAL"
+    assert read() == ("stale", False)
+    masked_head.root.aegis_show = "MASKED"
+    shot.data.lens = 30  # the pass on new angles still holds, and must not speak for the shot
+    assert read("changed", "verdict") == ("stale", False, ["the camera"], None)
+
+    scripted_backend(3)
+    check("RANGE")
+    check("CURRENT")
+    assert read("leaking_frames", "leaks") == ("not_protected", False, [3], ["Camera, frame 3"])
+    recolour(masked_head)
+    bpy.context.scene.aegis.views = "STANDARD"
+    bpy.ops.aegis.verify()
+    assert read("changed") == ("stale", False, ["the colours"])
 
 
 @pytest.mark.parametrize("views", ["STANDARD", "CAMERA"])
@@ -216,7 +245,7 @@ def test_a_pass_goes_stale_with_whatever_changes_the_picture(synthetic, scripted
     assert [changed for _, changed in active_avatar().changes()] == [[], []]
 
 
-def test_a_file_of_the_first_release_opens_whole(scripted_backend, tmp_path):
+def test_a_file_of_the_first_release_opens_whole(warm_backend, scripted_backend, tmp_path):
     """released.blend is from version 0.1.0: 50 Gaussians, masked, with a pass on new angles and through the camera."""
     bpy.ops.wm.open_mainfile(filepath=str(Path(__file__).with_name("released.blend")))
     avatar = active_avatar()

@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from scipy.spatial import KDTree
 
 from aegis.avatar.flame import VERTEX_COUNT
-from aegis.avatar.regions import REGION_NAMES, flame_region, landmark_regions
+from aegis.avatar.regions import flame_region, landmark_regions
 from aegis.avatar.sample import sample_head
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
@@ -13,6 +13,7 @@ from aegis.formats.support.flame_pickle import read_flame_masks
 from aegis.recognition.detectors import load_detector
 from aegis.recognition.store import ModelStore
 from aegis.render.raster import Raster
+from aegis.settings import REGION_NAMES
 from aegis.views.head_search import find_head
 from synthetic import CHIN, HEAD_CENTRE, LEFT_EYE, MOUTH, NOSE, RIGHT_EYE
 

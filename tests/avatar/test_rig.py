@@ -17,7 +17,7 @@ def model(tmp_path_factory):
     return read_flame_model(synthetic.write_flame_model(tmp_path_factory.mktemp("flame") / "flame.pkl"))
 
 
-def turned(rig, joint, rotation):
+def orbit_axes(rig, joint, rotation):
     pose = rig.rest_pose()
     pose.rotations[rig.joint_names.index(joint)] = rotation
     return pose
@@ -46,7 +46,7 @@ def test_skinning_follows_flames_equations(model):
 def test_only_the_lower_teeth_follow_the_jaw(model):
     rig = model.with_teeth().rig()
     assert (len(rig.vertices) - VERTEX_COUNT, len(rig.triangles) - TRIANGLE_COUNT) == (120, 168)
-    pose = replace(turned(rig, "jaw", (0.3, 0, 0)), shape_weights=np.ones(100))
+    pose = replace(orbit_axes(rig, "jaw", (0.3, 0, 0)), shape_weights=np.ones(100))
     teeth = rig.vertices[VERTEX_COUNT:]
     moved = np.linalg.norm(rig.skin(pose)[0][VERTEX_COUNT:] - teeth, axis=1) > 1e-9
     assert_array_equal(moved, teeth[:, 1] < teeth[:, 1].mean())
@@ -69,7 +69,7 @@ def test_a_collapsed_triangle_keeps_a_usable_frame():
 def test_bound_gaussians_turn_with_the_root(model, kind):
     rig, turn = model.rig(), Rotation.from_rotvec([0.2, 1, -0.4])
     binding = Binding(kind, np.arange(0, 5000, 100), synthetic.random_gaussians(50))
-    rest, posed = (binding.apply(rig, pose) for pose in (rig.rest_pose(), turned(rig, "root", turn.as_rotvec())))
+    rest, posed = (binding.apply(rig, pose) for pose in (rig.rest_pose(), orbit_axes(rig, "root", turn.as_rotvec())))
     assert_allclose(posed.means, turn.apply(rest.means - rig.joints[0]) + rig.joints[0], atol=1e-6)
     assert_allclose(posed.scales, rest.scales, rtol=1e-6)
     before, after = (Rotation.from_quat(each.quats, scalar_first=True) for each in (rest, posed))

@@ -10,10 +10,10 @@ import pytest
 from aegis.avatar.sample import sample_head
 from aegis.batch import isolation, running
 from aegis.cli.main import main
-from aegis.common import no_progress
 from aegis.formats.ply import encode_ply
+from aegis.settings import ModelSettings
 
-_load_models = cache(running.load_models)
+_load_models = cache(lambda folder, load=running.load_models: load(ModelSettings(models=folder)))
 
 
 class Studio:
@@ -67,5 +67,5 @@ def tiny_ply():
 def studio(tmp_path, test_models, tiny_ply, monkeypatch):
     studio = Studio(tmp_path, test_models, tiny_ply)
     monkeypatch.setattr(isolation, "COMMAND", studio.job_command)
-    monkeypatch.setattr(running, "load_models", lambda settings, progress: _load_models(settings, no_progress))
+    monkeypatch.setattr(running, "load_models", lambda settings, progress: _load_models(settings.models))
     return studio

@@ -94,7 +94,7 @@ def test_each_avatar_gets_its_owners_photos(studio):
     for name in ("Ann.JPG", "anna.jpg", "bo.b/1.png", "bo.b/2.jpeg", "bo.b/._1.png", "bo.b/Thumbs.db"):
         (photos / name).write_text(name)
     assert studio.run("--photos", photos) == (2, ["ann.ply", "bo.b.ply"])
-    assert [each["job"]["settings"]["check"]["references"] for each in studio.started()] == [
+    assert [each["job"]["settings"]["references"] for each in studio.started()] == [
         [str(photos / name) for name in names] for names in (["Ann.JPG"], ["bo.b/1.png", "bo.b/2.jpeg"])
     ]
     assert "no photo" in studio.rows()["cy.ply"]["message"]

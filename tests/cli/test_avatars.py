@@ -10,26 +10,28 @@ from aegis.formats.registry import open_avatar
 from synthetic import FACE_FRAMES, GAUSSIAN_COUNT
 
 
-def test_info_describes_the_rig(aegis, rigged):
-    result = aegis("info", rigged / "lam.zip", "--json").json()
+def test_info_describes_the_rig(aegis, synthetic_files):
+    result = aegis("info", synthetic_files / "lam.zip", "--json").json()
     assert (result["format"], result["gaussians"]) == ("LAM zip", GAUSSIAN_COUNT)
     assert result["rig"]["clips"][0]["frames"] == FACE_FRAMES
 
 
 @pytest.mark.parametrize("name", ["lam.zip", "flame_avatar"])
-def test_convert_bakes_a_frame(aegis, rigged, tmp_path, name):
-    output, flame = tmp_path / "baked.ply", rigged / "flame.pkl"
-    assert aegis("convert", rigged / name, "-o", output, "--frame", 3, "--flame", flame).status == 0
-    avatar, baked = open_avatar(rigged / name).read(FlameFiles(flame)), open_avatar(output).read(FlameFiles())
+def test_convert_bakes_a_frame(aegis, synthetic_files, tmp_path, name):
+    output, flame = tmp_path / "baked.ply", synthetic_files / "flame.pkl"
+    assert aegis("convert", synthetic_files / name, "-o", output, "--frame", 3, "--flame", flame).status == 0
+    avatar, baked = open_avatar(synthetic_files / name).read(FlameFiles(flame)), open_avatar(output).read(FlameFiles())
     assert baked.rigging is None
     assert np.array_equal(baked.gaussians.means, avatar.at_frame(3).means)
     assert not np.allclose(baked.gaussians.means, avatar.gaussians.means)
     assert np.array_equal(baked.gaussians.dc, avatar.gaussians.dc)
 
 
-def test_render_follows_angles_and_frames(aegis, rigged, tmp_path):
+def test_render_follows_angles_and_frames(aegis, synthetic_files, tmp_path):
     def picture(*options):
-        assert aegis("render", rigged / "lam.zip", "-o", tmp_path / "a.png", "--size", 96, *options).status == 0
+        assert (
+            aegis("render", synthetic_files / "lam.zip", "-o", tmp_path / "a.png", "--size", 96, *options).status == 0
+        )
         return np.asarray(Image.open(tmp_path / "a.png")).astype(int)
 
     front = picture()
@@ -47,13 +49,13 @@ def test_render_follows_angles_and_frames(aegis, rigged, tmp_path):
         (("render", "lam.zip", "-o", "a.png", "--yaw", "nan"), "radians"),
         (("convert", "flame_avatar", "-o", "a.ply"), "flame2023.pkl"),
         (("info", "lam.zip", "--motion", "flame_avatar/flame_param.npz"), "drives only GaussianAvatars"),
-        (("convert", "lam.zip", "-o", "a.obj"), "must end in .compressed.ply, .ply, .splat"),
+        (("convert", "lam.zip", "-o", "a.obj"), "must end in .compressed.ply, .ply, .sog, .splat, .spz"),
         (("mask", "lam.zip", "-o", "a.spz"), "must end in .zip"),
         (("info", "missing.ply"), "does not exist"),
     ],
 )
-def test_bad_input_gets_a_message(aegis, rigged, monkeypatch, arguments, message):
-    monkeypatch.chdir(rigged)
+def test_bad_input_gets_a_message(aegis, synthetic_files, monkeypatch, arguments, message):
+    monkeypatch.chdir(synthetic_files)
     result = aegis(*arguments)
     assert (result.status, result.out) == (2, "")
     assert message in result.err

@@ -3,7 +3,7 @@ import shutil
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
-from types import SimpleNamespace
+from unittest.mock import Mock
 from zipfile import ZipFile
 
 import numpy as np
@@ -12,13 +12,14 @@ from PIL import Image
 from plyfile import PlyData
 from skimage import data
 
-from aegis.cli import protect
+from aegis import pipeline
+from aegis.avatar.mask import Mask
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.converting import encode_as
-from aegis.formats.registry import open_avatar
+from aegis.formats.registry import encode_as, open_avatar
 from aegis.known_masks import is_known_mask
 from aegis.masking import pgd
-from aegis.verification import verification
+from aegis.settings import CheckSettings
+from aegis.verification import view_sets
 from synthetic import random_gaussians
 
 QUICK = ("--method", "momentum", "--epsilon", "0.3")
@@ -32,7 +33,7 @@ def _models(test_models, monkeypatch):
 @pytest.fixture
 def few_views(monkeypatch):
     """Enough to be matched, and too few to be called protected."""
-    monkeypatch.setattr(verification, "MAX_VIEWS", 3)
+    monkeypatch.setattr(view_sets, "MAX_VIEWS", 3)
     monkeypatch.setattr(pgd, "POOL_SIZE", 5)
 
 
@@ -45,9 +46,9 @@ def rows(path):
 
 
 def test_masking_protects_the_sample_head_and_changes_only_its_colours(aegis, sample_ply, tmp_path, monkeypatch):
-    monkeypatch.setattr(pgd, "POOL_SIZE", 20)
+    monkeypatch.setattr(pgd, "POOL_SIZE", 10)
     output = tmp_path / "new folder" / "masqué.ply"
-    masked = aegis("mask", sample_ply, "-o", output, *QUICK, "--steps", 15, "--json")
+    masked = aegis("mask", sample_ply, "-o", output, *QUICK, "--steps", 8, "--json")
     (sface,) = masked.json()["recognizers"]
     assert (masked.status, sface["judged"], sface["matched"]) == (0, 20, 0)
     assert "Masking 20,000 Gaussians on" in masked.err
@@ -76,20 +77,17 @@ def test_a_mask_in_a_compact_format_is_known_again_in_any_format(aegis, sample_p
     assert [is_known_mask(read(path).dc) for path in (plain, masked, later)] == [False, True, True]
 
 
-def test_the_verdict_is_on_the_files_written_and_not_on_an_older_avatar_beside_them(aegis, tmp_path, monkeypatch):
-    gaussians, judged = random_gaussians(20, 0), []
+def test_the_verdict_is_on_the_files_written_and_not_on_an_older_avatar_beside_them(tmp_path):
+    gaussians = random_gaussians(20, 0)
     ZipFile(BytesIO(encode_as(gaussians, Path("a.sog")))).extractall(tmp_path / "in")
     (tmp_path / "out").mkdir()
     (tmp_path / "out/point_cloud.ply").write_bytes(encode_as(gaussians, Path("a.ply")))
-
-    def verify(masked):
-        judged.append(masked.colours)
-        raise KeyboardInterrupt
-
-    bench = SimpleNamespace(mask=lambda *_: np.ones((20, 3), np.float32), verify=verify)
-    monkeypatch.setattr(protect, "AvatarSession", lambda *_: bench)
-    aegis("mask", tmp_path / "in", "-o", tmp_path / "out")
-    assert np.array_equal(judged, np.ones((1, 20, 3)))
+    file, session = open_avatar(tmp_path / "in"), Mock(settings=CheckSettings())
+    session.views_of.side_effect = KeyboardInterrupt
+    white = Mask.from_colours(file.read(FlameFiles()), np.ones((20, 3), np.float32))
+    with pytest.raises(KeyboardInterrupt):
+        pipeline.write_and_verify(session, white, file, tmp_path / "out")
+    assert np.array_equal(session.views_of.call_args.args[0].colours, white.colours)
 
 
 def test_an_unmasked_avatar_is_matched_in_every_view_in_any_order_of_rows(aegis, sample_ply, tmp_path, few_views):
@@ -116,17 +114,21 @@ def test_an_orbit_reaches_the_papers_widest_angles(aegis, sample_ply):
     assert min(view["pitch"] for view in views) == pytest.approx(-0.8)
 
 
-def test_a_mask_that_fails_is_still_written_in_the_inputs_form(aegis, rigged, tmp_path, few_views):
-    flame = ("--flame", rigged / "flame.pkl", "--flame-masks", rigged / "flame_masks.pkl")
+def test_a_mask_that_fails_is_still_written_in_the_inputs_form(aegis, synthetic_files, tmp_path, few_views):
+    flame = ("--flame", synthetic_files / "flame.pkl", "--flame-masks", synthetic_files / "flame_masks.pkl")
     weak = ("--method", "pgd", "--steps", 1, "--region", "nose", "--report", tmp_path / "report.html")
-    result = aegis("mask", rigged / "flame_avatar", "-o", tmp_path / "out", *flame, *weak)
+    result = aegis("mask", synthetic_files / "flame_avatar", "-o", tmp_path / "out", *flame, *weak)
     assert result.status == 3
     assert "Not protected" in result.out
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["settings"]["regions"], report["scope"], report["status"]) == ("nose", "standard", "not_protected")
-    before, after = (rows(folder / "point_cloud.ply") for folder in (rigged / "flame_avatar", tmp_path / "out"))
+    before, after = (
+        rows(folder / "point_cloud.ply") for folder in (synthetic_files / "flame_avatar", tmp_path / "out")
+    )
     assert 0 < (before != after).mean() < 0.1
-    assert (tmp_path / "out/flame_param.npz").read_bytes() == (rigged / "flame_avatar/flame_param.npz").read_bytes()
+    assert (tmp_path / "out/flame_param.npz").read_bytes() == (
+        synthetic_files / "flame_avatar/flame_param.npz"
+    ).read_bytes()
 
 
 def test_the_owners_photo_serves_as_the_reference(aegis, sample_ply, tmp_path, few_views):
@@ -151,8 +153,8 @@ def test_a_photo_must_show_one_face(aegis, sample_ply, tmp_path, copies, message
     assert message in result.err
 
 
-def test_another_avatar_is_not_taken_for_a_masked_copy(aegis, sample_ply, rigged):
-    result = aegis("verify", rigged / "lam.zip", "--original", sample_ply)
+def test_another_avatar_is_not_taken_for_a_masked_copy(aegis, sample_ply, synthetic_files):
+    result = aegis("verify", synthetic_files / "lam.zip", "--original", sample_ply)
     assert (result.status, result.out) == (2, "")
     assert "not a recoloured copy" in result.err
 

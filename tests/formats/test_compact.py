@@ -17,15 +17,14 @@ from plyfile import PlyData, PlyElement
 from scipy.spatial.transform import Rotation
 
 from aegis.avatar.gaussians import SH_C0
+from aegis.avatar.mask import Mask
 from aegis.errors import InputError
-from aegis.files.footage import is_footage
 from aegis.formats import sog
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.converting import encode_as
-from aegis.formats.registry import open_avatar, open_contents
+from aegis.formats.registry import encode_as, is_footage, open_avatar, open_contents
 from aegis.formats.support.ply_elements import ply_bytes
 from aegis.render.sh import sh_basis
-from synthetic import random_gaussians, spz_version_4
+from synthetic import mask_of, random_gaussians, spz_version_4
 
 NAMES = ["a.splat", "a.compressed.ply", "a.spz", "a.sog"]
 COUNTS = [1, 2, 255, 256, 257, 700]
@@ -105,7 +104,7 @@ def test_a_mask_is_read_back_exactly_and_within_a_step_of_epsilon(name, seed):
     colours = avatar.coding.shift(avatar.colours, change)
     masked = opened(name, *file.recoloured(colours))[1]
     assert_array_equal(masked.colours, colours)
-    assert masked.gaussians.dc.tobytes() == avatar.with_colours(colours).gaussians.dc.tobytes()
+    assert masked.gaussians.dc.tobytes() == Mask.from_colours(avatar, colours).dc.tobytes()
     assert_same_but_for_colour(masked.gaussians, avatar.gaussians)
     wanted = np.clip(avatar.gaussians.dc + change, *avatar.coding.dc_range())
     assert np.abs(masked.gaussians.dc - wanted).max() <= step(name, wanted) + 1e-6
@@ -191,7 +190,7 @@ def change_meta(folder, **changes):
 @pytest.mark.parametrize(("name", "output"), [("", "out"), ("meta.json", "out.sog"), ("meta.json", "out/meta.json")])
 def test_an_unbundled_sog_is_the_same_and_is_written_either_way(sog_folder, tmp_path, name, output):
     file, expected = open_avatar(sog_folder / name), written("a.sog", cloud(5))[1]
-    file.write(-expected.colours, tmp_path / output)
+    file.write(mask_of(-expected.colours), tmp_path / output)
     found = open_avatar(tmp_path / output).read(FlameFiles())
     assert_same_but_for_colour(found.gaussians, expected.gaussians)
     assert_array_equal(found.colours, -expected.colours)

@@ -15,9 +15,8 @@ import pytest
 import synthetic
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.converting import encode_as
 from aegis.formats.gaussian_avatars import read_motion
-from aegis.formats.registry import open_contents
+from aegis.formats.registry import encode_as, open_contents
 
 NAMES = ["a.ply", "a.splat", "a.compressed.ply", "a.spz", "v4.spz", "a.sog", "a.zip"]
 TRIALS = 40

@@ -10,7 +10,7 @@ from aegis.files.access import write_atomically
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.ply import encode_ply
 from aegis.formats.registry import list_avatars, open_avatar
-from synthetic import random_gaussians
+from synthetic import mask_of, random_gaussians
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def source(tmp_path):
 
 def write(source, output):
     file = open_avatar(source)
-    file.write(file.read(FlameFiles()).colours + 1, output)
+    file.write(mask_of(file.read(FlameFiles()).colours + 1), output)
 
 
 @pytest.mark.parametrize("name", ["in.ply", "symbolic.ply", "hard.ply", "folder/../in.ply", "new/../in.ply"])
@@ -102,7 +102,7 @@ def test_a_ply_needs_only_light_imports_and_rendering_no_torch(source):
     script = (
         "import sys, pathlib; from aegis.formats.registry import open_avatar;"
         "file = open_avatar(pathlib.Path(sys.argv[1])); file.recoloured(file.read(None).colours); print(*sys.modules);"
-        "import aegis.render.raster, aegis.recognition.recognizers, aegis.jobs.conversion; print(*sys.modules)"
+        "import aegis.render.raster, aegis.recognition.recognizers, aegis.pipeline; print(*sys.modules)"
     )
     reading, rendering = subprocess.check_output([sys.executable, "-c", script, source], text=True).splitlines()
     assert not {"scipy", "PIL", "pydantic", "pygltflib"} & set(reading.split())

@@ -10,6 +10,7 @@ from aegis.avatar.sample import sample_head
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
+from synthetic import mask_of
 
 COUNT = 300
 
@@ -44,7 +45,7 @@ def test_it_is_named_by_its_folder_either_file_or_its_run(folder, name):
 
 
 def test_a_missing_model_says_which_file_to_get_and_where(folder):
-    with pytest.raises(InputError, match=r"flame2023\.pkl from https://flame\.is\.tue\.mpg\.de .* --flame"):
+    with pytest.raises(InputError, match=r"flame2023\.pkl from https://flame\.is\.tue\.mpg\.de .* `flame`"):
         open_avatar(folder).read(FlameFiles())
 
 
@@ -97,7 +98,7 @@ def test_a_binding_to_another_mesh_is_refused(folder, read, triangle):
 @pytest.mark.parametrize(("output", "splats"), [("out", "out/point_cloud.ply"), ("out/masked.ply", "out/masked.ply")])
 def test_the_output_is_the_same_rigged_avatar_in_other_colours(folder, read, tmp_path, output, splats):
     colours = read(folder).colours + np.float32(0.5)
-    open_avatar(folder).write(colours, tmp_path / output)
+    open_avatar(folder).write(mask_of(colours), tmp_path / output)
     assert_array_equal(read(tmp_path / output).colours, colours)
     assert (tmp_path / "out" / "flame_param.npz").read_bytes() == (folder / "flame_param.npz").read_bytes()
     before, after = (PlyData.read(path)["vertex"].data for path in (folder / "point_cloud.ply", tmp_path / splats))

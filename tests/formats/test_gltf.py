@@ -53,4 +53,4 @@ def test_a_node_scales_then_turns_then_moves():
 def test_a_cycle_of_nodes_is_refused():
     glb = Glb.load_from_bytes(GlbWriter().encode(nodes=[{"children": [1]}, {"children": [0]}]))
     with pytest.raises(ValueError, match="cycle"):
-        glb.lineages()
+        glb.ancestors()

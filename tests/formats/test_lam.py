@@ -9,11 +9,12 @@ from scipy.spatial.transform import Rotation
 
 import synthetic
 from aegis.avatar.gaussians import SH_C0
+from aegis.avatar.mask import Mask
 from aegis.avatar.sample import sample_head
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.lam import LamFile
 from aegis.formats.registry import open_avatar
+from synthetic import mask_of
 
 COUNT = 1500
 
@@ -93,12 +94,9 @@ def test_a_missing_frame_or_clip_names_those_there_are(zipped):
 
 
 def test_a_posed_avatar_wears_its_new_colours(zipped):
-    black = read(zipped()).with_colours(np.zeros((COUNT, 3), np.float32))
+    avatar = read(zipped())
+    black = Mask.from_colours(avatar, np.zeros((COUNT, 3), np.float32)).apply(avatar)
     assert_allclose(SH_C0 * black.at_frame(3).dc, -0.5, rtol=1e-6)
-
-
-def test_a_zip_is_read_from_its_path_as_in_the_first_release(zipped):
-    assert LamFile(zipped()).kind == "LAM zip"
 
 
 def test_writing_changes_only_the_colours_of_offset_ply(zipped, tmp_path, caplog):
@@ -106,7 +104,7 @@ def test_writing_changes_only_the_colours_of_offset_ply(zipped, tmp_path, caplog
     with zipfile.ZipFile(source, "a") as archive:
         archive.comment = b"take 3"
     colours = 1 - read(source).colours
-    open_avatar(source).write(colours, output)
+    open_avatar(source).write(mask_of(colours), output)
 
     expected = contents(source)
     header, body = expected["avatar/offset.ply"].split(b"end_header\n")
@@ -179,14 +177,14 @@ def test_an_unzipped_avatar_is_the_same_and_is_written_either_way(members, zippe
     with zipfile.ZipFile(source) as archive:
         archive.extractall(tmp_path / "in")
     expected, file = read(source), open_avatar(tmp_path / "in" / name)
-    file.write(1 - expected.colours, tmp_path / output)
+    file.write(mask_of(1 - expected.colours), tmp_path / output)
     written = read(tmp_path / output)
     assert_array_equal(written.colours, 1 - expected.colours)
     assert_array_equal(written.at_frame(3).means, expected.at_frame(3).means)
     names = contents(tmp_path / output) if output == "out.zip" else (tmp_path / "out").iterdir()
     assert {Path(name).name for name in names} - {"avatar"} == set(members)
     with pytest.raises(InputError, match="never overwritten"):
-        file.write(expected.colours, tmp_path / "in/avatar")
+        file.write(mask_of(expected.colours), tmp_path / "in/avatar")
 
 
 def test_members_that_point_out_of_the_zip_are_never_written_to_disk(members, tmp_path):
@@ -194,7 +192,7 @@ def test_members_that_point_out_of_the_zip_are_never_written_to_disk(members, tm
     with zipfile.ZipFile(folder / "in.zip", "w") as archive:
         for name, data in members.items():
             archive.writestr(f"../{name}", data)
-    open_avatar(folder / "in.zip").write(read(folder / "in.zip").colours, folder / "out.zip")
+    open_avatar(folder / "in.zip").write(mask_of(read(folder / "in.zip").colours), folder / "out.zip")
     assert {path.name for path in tmp_path.rglob("*")} == {"a", "b", "in.zip", "out.zip"}
 
 
@@ -214,5 +212,5 @@ def test_real_avatars_animate_and_keep_their_members(shared, tmp_path, name):
     for clip in avatar.rigging.clips:
         moved = avatar.at_frame(len(clip) // 2, clip.name).means - avatar.gaussians.means
         assert 0.001 < np.linalg.norm(moved, axis=1).max() < 0.2, clip.name
-    file.write(avatar.colours, tmp_path / "out.zip")
+    file.write(mask_of(avatar.colours), tmp_path / "out.zip")
     assert contents(tmp_path / "out.zip") == contents(file.inputs[0])

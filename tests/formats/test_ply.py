@@ -1,4 +1,3 @@
-import io
 from dataclasses import astuple
 
 import numpy as np
@@ -9,9 +8,9 @@ from plyfile import PlyData, PlyElement
 
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.ply import SplatTable, encode_ply
+from aegis.formats.ply import encode_ply
 from aegis.formats.registry import open_avatar
-from synthetic import random_gaussians
+from synthetic import mask_of, random_gaussians
 
 COLOUR = ["f_dc_0", "f_dc_1", "f_dc_2"]
 
@@ -72,7 +71,7 @@ def test_infinite_logits_and_zero_rotations_are_usable(path, rows):
 def test_only_colour_bytes_change(path, tmp_path, degree):
     path.write_bytes(before := encode_ply(random_gaussians(50, degree)))
     colours = read(path).colours + np.float32(0.25)
-    open_avatar(path).write(colours, tmp_path / "out.ply")
+    open_avatar(path).write(mask_of(colours), tmp_path / "out.ply")
 
     header, body = before.split(b"end_header\n")
     table = np.frombuffer(body, "<f4").reshape(50, -1).copy()
@@ -92,7 +91,7 @@ def test_an_unusual_file_keeps_everything_else(path, rows, tmp_path, options):
     avatar = file.read(FlameFiles())
     assert_array_equal(avatar.gaussians.sh_rest, expected.sh_rest)
 
-    file.write(-avatar.colours, tmp_path / "out.ply")
+    file.write(mask_of(-avatar.colours), tmp_path / "out.ply")
     written = PlyData.read(tmp_path / "out.ply")
     assert written.header == PlyData.read(path).header
     assert written["camera"]["focal"] == [35]
@@ -115,7 +114,7 @@ def test_a_header_as_other_programs_write_it_gives_the_same_avatar(path, rows, t
     expected = read(path).gaussians
     header, end, body = write_rows(path, rows, text=text).read_bytes().partition(b"end_header\n")
     path.write_bytes((header + end).replace(old, new) + (body.replace(old, new) if text else body))
-    open_avatar(path).write(read(path).colours, tmp_path / "OUT.PLY")
+    open_avatar(path).write(mask_of(read(path).colours), tmp_path / "OUT.PLY")
     for actual, wanted in zip(astuple(read(tmp_path / "OUT.PLY").gaussians), astuple(expected)):
         assert_array_equal(actual, wanted)
 
@@ -126,14 +125,9 @@ def test_a_copy_of_the_colours_for_point_cloud_viewers_follows_the_mask(path, ro
     write_rows(path, append_fields(rows, names, [np.full(len(rows), old, kind)] * 3, usemask=False))
     colours = read(path).colours
     colours[1] = -9, 0, 9
-    open_avatar(path).write(colours, tmp_path / "out.ply")
+    open_avatar(path).write(mask_of(colours), tmp_path / "out.ply")
     written = PlyData.read(tmp_path / "out.ply")["vertex"].data[names]
     assert [list(row) for row in written[:3]] == [[old] * 3, new, [old] * 3]
-
-
-def test_a_table_is_read_from_a_path_or_a_stream_as_in_the_first_release(path):
-    for source in (path, io.BytesIO(path.read_bytes())):
-        assert_array_equal(SplatTable(source, "a name").colours(), read(path).colours)
 
 
 def test_a_mesh_is_named_from_its_header_alone(path):
@@ -148,7 +142,7 @@ def test_untouched_doubles_keep_their_bytes(path, rows, tmp_path):
     doubles["f_dc_0"] += 1e-12
     colours = read(write_rows(path, doubles)).colours
     colours[0, 0] = 2
-    open_avatar(path).write(colours, tmp_path / "out.ply")
+    open_avatar(path).write(mask_of(colours), tmp_path / "out.ply")
     assert_array_equal(PlyData.read(tmp_path / "out.ply")["vertex"]["f_dc_0"], [2, *doubles["f_dc_0"][1:]])
 
 
@@ -156,15 +150,15 @@ def test_a_file_can_be_written_twice_and_after_its_source_is_gone(path, tmp_path
     before, file = path.read_bytes(), open_avatar(path)
     path.write_bytes(b"")
     colours = file.read(FlameFiles()).colours
-    file.write(colours + 1, tmp_path / "out.ply")
-    file.write(colours, tmp_path / "out.ply")
+    file.write(mask_of(colours + 1), tmp_path / "out.ply")
+    file.write(mask_of(colours), tmp_path / "out.ply")
     assert (tmp_path / "out.ply").read_bytes() == before
 
 
 @pytest.mark.parametrize("colours", [np.zeros((19, 3)), np.zeros((20, 2)), np.full((20, 3), np.nan)])
 def test_unusable_colours_are_not_written(path, tmp_path, colours):
     with pytest.raises(InputError, match="20 Gaussians"):
-        open_avatar(path).write(colours, tmp_path / "out.ply")
+        open_avatar(path).write(mask_of(colours), tmp_path / "out.ply")
     assert list(tmp_path.iterdir()) == [path]
 
 

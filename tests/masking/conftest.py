@@ -1,13 +1,13 @@
+from dataclasses import replace
+
 import pytest
 
-from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.registry import open_avatar
-from aegis.jobs.settings import CheckSettings, MaskSettings
-from aegis.jobs.workbench import AvatarSession
-from aegis.masking import identity_loss
+from aegis import avatar_io
+from aegis.masking.methods import find_mask
 from aegis.recognition.detectors import load_detector
 from aegis.recognition.store import ModelStore
-from synthetic import write_lam
+from aegis.session import AvatarSession
+from aegis.settings import CheckSettings, MaskSettings
 
 
 @pytest.fixture(scope="session")
@@ -16,15 +16,21 @@ def detector(test_models):
 
 
 @pytest.fixture(scope="session")
-def bench(test_models, tmp_path_factory):
-    path = tmp_path_factory.mktemp("lam") / "lam.zip"
-    write_lam(path)
-    return AvatarSession(open_avatar(path).read(FlameFiles()), CheckSettings(models=test_models))
+def session(test_models, synthetic_files):
+    settings = CheckSettings(models=test_models)
+    return AvatarSession(avatar_io.load(synthetic_files / "lam.zip", settings)[1], settings)
 
 
-@pytest.fixture(scope="session")
-def protected(bench):
-    """The avatar after a short run of the default method."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(identity_loss, "POOL_SIZE", 24)
-        return bench.subject.avatar.with_colours(bench.mask(MaskSettings(steps=50)))
+@pytest.fixture
+def masked(session):
+    """Finds a mask for the session's avatar. The keywords are settings."""
+
+    def find(area=None, shots=(), preview=None, **settings):
+        return find_mask(replace(session.mask_inputs(MaskSettings(**settings), area), shots=shots, preview=preview))
+
+    return find
+
+
+@pytest.fixture
+def checked(session):
+    return lambda mask: session.verifier.check(session.views_of(mask.apply(session.subject.avatar)))

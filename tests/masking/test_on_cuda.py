@@ -5,16 +5,15 @@ import numpy as np
 import pytest
 import torch
 
+import aegis
 from aegis.errors import AegisError
-from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.registry import open_avatar
-from aegis.jobs.settings import CheckSettings, MaskSettings
-from aegis.jobs.workbench import AvatarSession
 from aegis.masking.gain_jitter import GainJitter
-from aegis.masking.methods import find_change
+from aegis.masking.methods import find_mask
 from aegis.recognition.cuda_graphs import as_cuda_graph
 from aegis.recognition.differentiable import DifferentiableRecognizer
 from aegis.render.devices import ON_CPU
+from aegis.settings import MaskSettings
+from aegis.verification import criteria
 
 pytestmark = pytest.mark.cuda
 
@@ -23,37 +22,36 @@ pytestmark = pytest.mark.cuda
 @pytest.mark.parametrize(
     "settings", [{"steps": 60}, {"method": "momentum", "epsilon": 0.3}], ids=["default", "momentum"]
 )
-def test_a_mask_made_on_the_gpu_protects(bench, device, settings):
-    colours = bench.mask(MaskSettings(device=device, **settings))
-    assert bench.verify(bench.subject.avatar.with_colours(colours)).protected
+def test_a_mask_made_on_the_gpu_protects(masked, checked, device, settings):
+    assert criteria.status(checked(masked(device=device, **settings))) == "protected"
 
 
-def test_the_default_method_holds_against_two_recognizers_on_the_gpu(shared):
-    avatar = open_avatar(shared / "avatars/james.zip").read(FlameFiles())
-    bench = AvatarSession(avatar, CheckSettings(shared / "models"))
-    assert len(bench.models.optimised) == 2
-    assert bench.verify(avatar.with_colours(bench.mask(MaskSettings(device="cuda-sparse")))).protected
+def test_the_default_method_holds_against_two_recognizers_on_the_gpu(shared, tmp_path):
+    james, models = shared / "avatars/james.zip", shared / "models"
+    verdict = aegis.mask(james, tmp_path / "masked.zip", models=models, device="cuda-sparse")
+    assert [each["held_out"] for each in verdict.to_json()["recognizers"]] == [False, False, True]
+    assert verdict.protected
 
 
 @pytest.mark.parametrize("method", ["perceptual", "pgd"])
-def test_recognizers_may_run_apart_from_the_renderer_as_they_do_with_mps(bench, method):
-    problem = bench.mask_inputs(MaskSettings(method=method, steps=2, device="cpu"))
-    apart = replace(problem, device=replace(ON_CPU, recognizer_device=torch.device("cuda")))
-    first, second = (find_change(each, method, "balanced").ravel() for each in (problem, apart))
+def test_recognizers_may_run_apart_from_the_renderer_as_they_do_with_mps(session, method):
+    inputs = session.mask_inputs(MaskSettings(method=method, steps=2, device="cpu"))
+    apart = replace(inputs, device=replace(ON_CPU, recognizer_device=torch.device("cuda")))
+    first, second = ((find_mask(each).dc - session.subject.avatar.gaussians.dc).ravel() for each in (inputs, apart))
     assert np.corrcoef(first, second)[0, 1] > 0.7
 
 
-def test_a_cuda_graph_follows_the_ghosts_gains_and_the_gradients_momentum(bench):
+def test_a_cuda_graph_follows_the_jittered_gains_and_the_gradients_momentum(session):
     batches = torch.rand(3, 2, 3, 112, 112, generator=torch.manual_seed(0)).cuda()
 
     def gradients(record):
-        network = DifferentiableRecognizer(bench.models.optimised[0], torch.device("cuda"))
-        momentum, ghost = network.add_feature_momentum(), GainJitter(network, np.random.default_rng(0), batches[0])
-        run = as_cuda_graph(ghost, batches[0]) if record else ghost
-        assert (run is not ghost) == record
-        momentum.forget()
+        network = DifferentiableRecognizer(session.models.optimised[0], torch.device("cuda"))
+        momentum, jittered = network.add_feature_momentum(), GainJitter(network, np.random.default_rng(0), batches[0])
+        run = as_cuda_graph(jittered, batches[0]) if record else jittered
+        assert (run is not jittered) == record
+        momentum.reset()
         for batch in batches:
-            ghost.vary()
+            jittered.resample()
             embeddings, features = run(crops := batch.clone().requires_grad_())
             yield torch.autograd.grad(embeddings[:, 0].sum() + features.mean(), crops)[0].flatten().clone()
 
@@ -61,9 +59,9 @@ def test_a_cuda_graph_follows_the_ghosts_gains_and_the_gradients_momentum(bench)
         assert torch.cosine_similarity(recorded, eager, dim=0) > 0.999
 
 
-def test_a_cuda_graph_outlives_the_callers_hold_on_the_network(bench):
+def test_a_cuda_graph_outlives_the_callers_hold_on_the_network(session):
     def network():
-        return DifferentiableRecognizer(bench.models.optimised[0], torch.device("cuda"))
+        return DifferentiableRecognizer(session.models.optimised[0], torch.device("cuda"))
 
     crops = torch.rand(2, 3, 112, 112, device="cuda", requires_grad=True)
     run = as_cuda_graph(network(), crops)
@@ -79,11 +77,11 @@ def test_a_network_that_waits_for_the_gpu_runs_without_a_graph():
     assert as_cuda_graph(scaled, torch.ones(2, device="cuda")) is scaled
 
 
-def test_running_out_of_gpu_memory_gives_a_message(bench):
+def test_running_out_of_gpu_memory_gives_a_message(masked):
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**23) / torch.cuda.mem_get_info()[1])
     try:
         with pytest.raises(AegisError, match="GPU has run out of memory"):
-            bench.mask(MaskSettings(device="cuda-sparse"))
+            masked(device="cuda-sparse")
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)

@@ -6,16 +6,18 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from aegis.avatar.gaussians import Gaussians
+from aegis.avatar.avatar import Avatar
+from aegis.avatar.gaussians import SH_CODING, Gaussians
 from aegis.avatar.sample import sample_head
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
-from aegis.render.camera import overview_camera
+from aegis.render.camera import orbit_axes, overview_camera
 from aegis.render.raster import render_image
 from aegis.views import head_candidates, head_search
+from aegis.views.head import Head
 from aegis.views.head_search import find_head
-from aegis.views.sampling import RandomStream
+from aegis.views.sampling import RandomStream, Subject
 from synthetic import random_gaussians
 
 
@@ -53,7 +55,7 @@ def test_the_face_is_found_in_any_axes_and_units(detector, sample, angles, scale
     assert_is_the_samples_head(find_head(moved(sample, turn, scale, shift=3 * scale), detector), turn, scale)
 
 
-def test_a_head_that_faces_the_front_takes_few_looks(detector, sample):
+def test_a_head_that_faces_the_front_takes_few_detections(detector, sample):
     with patch.object(detector, "detect", wraps=detector.detect) as detect:
         assert np.array_equal(find_head(sample, detector).axes, np.eye(3))
     assert detect.call_count <= 8
@@ -78,8 +80,10 @@ def test_a_named_up_that_is_wrong_does_not_give_an_upside_down_face(detector, sa
     assert_is_the_samples_head(find_head(sample, detector, (0, 0, 1), up=(0, -1, 0)), Rotation.identity())
 
 
-def test_a_face_whose_landmarks_wobble_is_used_last_and_with_a_warning(detector, sample, monkeypatch, caplog):
-    monkeypatch.setattr(head_search, "_STEADY", 0)
+def test_a_face_whose_landmarks_do_not_follow_a_roll_is_used_last_and_with_a_warning(
+    detector, sample, monkeypatch, caplog
+):
+    monkeypatch.setattr(head_search, "_ROLL_ERROR_ACCEPTED", 0)
     monkeypatch.setattr(head_search, "head_candidates", lambda whole: [whole])
     assert_is_the_samples_head(find_head(sample, detector, (0, 0, 1)), Rotation.identity())
     assert "hard to make out" in caplog.text
@@ -97,23 +101,23 @@ def test_a_scene_without_a_face_is_refused(detector, front, message):
 
 
 def test_thinning_a_large_avatar_keeps_its_picture(sample, monkeypatch):
-    monkeypatch.setattr(head_candidates, "_ENOUGH_TO_SEE", 10_000)
+    monkeypatch.setattr(head_candidates, "_THINNED_COUNT", 10_000)
     dense = sample.subset(np.repeat(np.arange(len(sample)), 6))
     few, camera = head_candidates.thinned(dense), overview_camera(dense, np.eye(3), 64)
     assert len(few) == pytest.approx(10_000, rel=0.1)
     assert np.abs(render_image(few, camera).astype(int) - render_image(dense, camera)).mean() < 5
 
 
-def test_cameras_follow_the_posed_head(bench):
-    rest, head = bench.subject.avatar.gaussians, bench.subject.head
+def test_cameras_follow_the_posed_head(session):
+    rest, head = session.subject.avatar.gaussians, session.subject.head
     turn = Rotation.from_rotvec([0.2, 1.0, -0.3])
-    followed = head.following(rest, moved(rest, turn, 2.0, 5.0))
+    followed = head.posed(rest, moved(rest, turn, 2.0, 5.0))
     np.testing.assert_allclose(followed.camera(0.3).position, 2 * turn.apply(head.camera(0.3).position) + 5, atol=1e-3)
 
 
-def test_judged_views_are_new_posed_and_spread_over_the_angles(bench):
+def test_judged_views_are_new_posed_and_spread_over_the_angles(session):
     def views(stream):
-        return list(islice(bench.subject.views(stream.random(0)), 20))
+        return list(islice(session.subject.views(stream.random(0)), 20))
 
     pool, check = views(RandomStream.POOL), views(RandomStream.CHECK)
     assert not {(view.yaw, view.pitch) for view in pool} & {(view.yaw, view.pitch) for view in check}
@@ -123,12 +127,22 @@ def test_judged_views_are_new_posed_and_spread_over_the_angles(bench):
     assert len({view.gaussians.means.tobytes() for view in check}) > 8
 
 
-def test_the_users_own_poses_are_among_the_views(bench):
-    own = moved(bench.subject.avatar.gaussians, Rotation.identity(), shift=1.0)
-    views = islice(replace(bench.subject, extra_poses=[own]).views(RandomStream.CHECK.random(0)), 10)
+def test_the_users_own_poses_are_among_the_views(session):
+    own = moved(session.subject.avatar.gaussians, Rotation.identity(), shift=1.0)
+    views = islice(replace(session.subject, extra_poses=[own]).views(RandomStream.CHECK.random(0)), 10)
     assert sum(view.gaussians.means is own.means for view in views) == 4
 
 
 def test_landmark_noise_does_not_turn_a_head_that_faces_the_front(detector, shared):
     ink = open_avatar(shared / "avatars/ink.zip").read(FlameFiles())
     assert np.array_equal(find_head(ink.gaussians, detector).axes, np.eye(3))
+
+
+def test_a_cameras_angles_are_relative_to_the_head():
+    cloud = random_gaussians(100)
+    subject = Subject(Avatar(cloud, cloud.dc, SH_CODING), Head(cloud.means[:5], orbit_axes(np.eye(3), 2.0, 0.4), 1.0))
+    views = subject.orbit(cloud)
+    assert (len(views), views[0].yaw, views[-1].pitch) == (25, -0.8, 0.8)
+    for view in views:
+        again = subject.through(replace(view.camera, orthographic=True), cloud)
+        assert (again.yaw, again.pitch) == pytest.approx((view.yaw, view.pitch), abs=1e-4)

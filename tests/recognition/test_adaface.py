@@ -76,7 +76,7 @@ def test_both_depths_load_from_both_kinds_of_file(network, folder_store, tmp_pat
     store = folder_store(f"[recognizers.a]\nkind='adaface'\nfile='{file}'\nchannels='bgr'\nmean=127.5\nstd=127.5")
     recognizer = load_recognizer(store, "a")
     (tmp_path / file).unlink()  # 200 MB, and pytest keeps its temporary folders
-    np.testing.assert_allclose(recognizer.embed_crop(CROP), expected, atol=1e-5)
+    np.testing.assert_allclose(recognizer.embed([CROP])[0], expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("network", [50], indirect=True)

@@ -103,7 +103,7 @@ def test_a_model_without_a_pin_is_checked_against_the_hub_and_fetched_once(hub, 
 )
 def test_a_failed_download_leaves_nothing_and_names_the_folder_route(hub, cache, name, status, headers, message):
     hub.status, hub.headers = status, headers
-    with pytest.raises(AegisError, match=f"{message}.*models.toml.*--models"):
+    with pytest.raises(AegisError, match=f"{message}.*models.toml.*`models`"):
         fetch(name)
     assert not list(cache.glob("*"))
 
@@ -112,7 +112,7 @@ def test_an_unreachable_hub_names_the_folder_route_and_the_smoke_test(cache, mon
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{unanswered.getsockname()[1]}")
-        with pytest.raises(AegisError, match=r"cannot be reached.*--models.*demo --test-models"):
+        with pytest.raises(AegisError, match=r"cannot be reached.*`models`.*demo --test-models"):
             fetch("sface")
 
 

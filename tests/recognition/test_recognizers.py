@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import cv2
 import numpy as np
 import onnx
@@ -9,7 +11,8 @@ from aegis.errors import InputError
 from aegis.files.images import read_image
 from aegis.recognition.alignment import face_warp
 from aegis.recognition.detectors import load_detector
-from aegis.recognition.differentiable import DifferentiableRecognizer
+from aegis.recognition.differentiable import DifferentiableEnsemble, DifferentiableRecognizer
+from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.recognition.onnx_ops import OPERATORS
 from aegis.recognition.recognizers import load_recognizer
 
@@ -34,7 +37,7 @@ def test_sface_agrees_with_opencv(store_with, detector, sample_image):
     expected /= np.linalg.norm(expected)
 
     crop = face_warp(face, *recognizer.crop).apply(sample_image)
-    assert recognizer.embed(sample_image, [face])[0] @ expected > 0.9999
+    assert Ensemble([recognizer]).embed([Portrait(sample_image, face)])["sface"][0] @ expected > 0.9999
     assert DifferentiableRecognizer(recognizer, CPU)(as_batch([crop]))[0].numpy() @ expected > 0.9999
 
 
@@ -43,14 +46,14 @@ def test_torch_agrees_with_onnxruntime_and_its_gradient_predicts_it(store_with, 
     recognizer = load_recognizer(store_with(name), name)
     crop = face_warp(detector.detect(sample_image)[0], *recognizer.crop).apply(sample_image)
     crops = [crop, crop[::-1]]
-    expected = np.stack([recognizer.embed_crop(each) for each in crops])
+    expected = np.stack([recognizer.embed([each])[0] for each in crops])
     network, batch = DifferentiableRecognizer(recognizer, CPU), as_batch(crops).requires_grad_()
     embeddings = network(batch)
     assert (embeddings.detach().numpy() * expected).sum(axis=1).min() > 0.9999
 
     (gradient,) = torch.autograd.grad(embeddings[0] @ torch.tensor(expected[1]), batch)
     step = 0.002 * gradient[0].permute(1, 2, 0).numpy() / float(gradient.norm())
-    ahead, behind = (recognizer.embed_crop(crop + sign * 255 * step) @ expected[1] for sign in (1, -1))
+    ahead, behind = (recognizer.embed([crop + sign * 255 * step])[0] @ expected[1] for sign in (1, -1))
     assert (ahead - behind) / 0.004 == pytest.approx(float(gradient.norm()), rel=0.05)
 
     with torch.autocast("cpu", torch.bfloat16):
@@ -65,7 +68,7 @@ def test_people_match_themselves_best(shared, store_with, detector, name):
 
     def embeddings(photo):
         images = [read_image(person / photo) for person in people]
-        return np.vstack([recognizer.embed(image, detector.detect(image)) for image in images])
+        return Ensemble([recognizer]).embed([Portrait(image, *detector.detect(image)) for image in images])[name]
 
     similarities = embeddings("neutral.jpg") @ embeddings("smiling.jpg").T
     assert similarities.argmax(axis=1).tolist() == list(range(len(people)))
@@ -97,7 +100,7 @@ def tiny(folder_store, tmp_path):
 def test_the_network_gets_pixels_as_models_toml_says(tiny, settings, expected):
     recognizer = tiny("m = GlobalAveragePool(x) y = Flatten(m)", settings)
     crop, expected = np.full((16, 16, 3), [200, 100, 50], np.uint8), expected / np.linalg.norm(expected)
-    assert_allclose(recognizer.embed_crop(crop), expected, atol=1e-5)
+    assert_allclose(recognizer.embed([crop])[0], expected, atol=1e-5)
     assert_allclose(DifferentiableRecognizer(recognizer, CPU)(as_batch([crop]))[0], expected, atol=1e-5)
 
 
@@ -106,7 +109,35 @@ def test_a_graph_with_a_batch_of_one_built_in_still_takes_batches(tiny, shape):
     recognizer = tiny(f"s = Constant<value = int64[2] {{{shape}}}>() y = Reshape(x, s)")
     crops = np.random.default_rng(0).integers(0, 256, (3, 16, 16, 3))
     embeddings = DifferentiableRecognizer(recognizer, CPU)(as_batch(crops))
-    assert_allclose(embeddings, [recognizer.embed_crop(crop) for crop in crops], atol=1e-6)
+    assert_allclose(embeddings, [recognizer.embed([crop])[0] for crop in crops], atol=1e-6)
+    assert_allclose(recognizer.embed(crops), embeddings, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("body", "passes"),
+    [("y = Flatten(x)", 2), ("m = ReduceMean(x) d = Sub(x, m) y = Flatten(d)", 11)],
+    ids=["apart", "mixed"],
+)
+def test_crops_share_a_pass_only_where_that_leaves_their_embeddings_alone(tiny, body, passes):
+    recognizer = tiny(body)
+    crops = np.random.default_rng(0).integers(0, 20, (11, 16, 16, 3)) + 20 * np.arange(11)[:, None, None, None]
+    assert_allclose(recognizer.embed(crops), [recognizer.embed([crop])[0] for crop in crops], atol=1e-6)
+    with patch.object(recognizer, "_run", wraps=recognizer._run) as run:
+        recognizer.embed(crops)
+    assert run.call_count == passes
+
+
+def test_an_ensemble_gives_each_recognizer_its_own_crop_with_and_without_gradients(store_with, detector, sample_image):
+    ensemble = Ensemble(load_recognizer(store_with(name), name) for name in NAMES)
+    portraits = [Portrait(image, *detector.detect(image)) for image in (sample_image, sample_image // 2 + 60)]
+    crops = {crop: [face_warp(each.face, *crop).apply(each.image) for each in portraits] for crop in ensemble.crops}
+    assert list(crops) == [("arcface", 112), ("box", 224)]
+    batches = {crop: as_batch(images) for crop, images in crops.items()}
+    exact, in_torch = ensemble.embed(portraits), DifferentiableEnsemble(ensemble, CPU, batches).embed(batches)
+    for each in ensemble:
+        assert_allclose(exact[each.name][1], each.embed(crops[each.crop][1:])[0], atol=1e-5)
+        assert_allclose(in_torch[each.name], exact[each.name], atol=1e-4)
+    assert ensemble.embed([]) == {}
 
 
 def test_an_unknown_operator_is_named_and_the_model_can_still_verify(tiny):

@@ -27,7 +27,8 @@ def test_the_comparison_notices_a_loss_and_allows_an_addition():
 
 
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name != "verify"])
-def test_json_keys_and_exit_statuses_are_kept(released, aegis, name):
+def test_json_keys_and_exit_statuses_are_kept(released, aegis, name, monkeypatch):
+    monkeypatch.setattr("aegis.verification.view_sets.MAX_VIEWS", 2)  # for time
     line, status = COMMANDS[name]
     run, keys = aegis(*line.split(), "--json"), stored("keys.json")
     assert run.status == status

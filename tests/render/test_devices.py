@@ -26,7 +26,7 @@ def pretend(monkeypatch, cuda=False, mps=False, **stand_ins):
 def test_without_a_gpu_the_cpu_is_chosen_and_asking_for_one_gets_a_message(monkeypatch, name):
     pretend(monkeypatch)
     assert choose_device("auto") is ON_CPU
-    with pytest.raises(InputError, match="--device cpu"):
+    with pytest.raises(InputError, match='Use `device="cpu"'):
         choose_device(name)
 
 

@@ -15,7 +15,7 @@ def flat(camera):
 
 def test_the_image_agrees_with_the_twin(flat, twin):
     cloud, colours = random_gaussians(200), np.random.default_rng(1).random((200, 3))
-    image, transmittance = Raster(cloud, flat).paint(colours)
+    image, transmittance = Raster(cloud, flat).blend(colours)
     assert transmittance.min() < 0.1
     assert_allclose(image, twin(cloud, colours, flat)[0], atol=2e-4)
 

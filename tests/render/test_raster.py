@@ -21,7 +21,7 @@ SCENES = {
 @pytest.mark.parametrize("scene", SCENES)
 def test_the_image_agrees_with_the_twin(camera, twin, scene):
     colours = np.random.default_rng(1).random((len(CLOUD), 4))
-    image, transmittance = Raster(SCENES[scene], camera).paint(colours)
+    image, transmittance = Raster(SCENES[scene], camera).blend(colours)
     expected_image, expected_transmittance = twin(SCENES[scene], colours, camera)
     assert transmittance.min() < 0.1
     assert_allclose(image, expected_image, atol=2e-4)
@@ -48,7 +48,7 @@ def test_one_gaussian_gives_its_formula_with_right_and_up_as_seen():
     )
     rows, columns = np.mgrid[:40, :40]
     alpha = 0.5 * np.exp(-0.5 * ((columns - 20) ** 2 / 9.3 + (rows - 18) ** 2 / 1.3))
-    assert_allclose(Raster(dot, camera).paint(np.ones((1, 1)))[0][..., 0], alpha * (alpha >= 1 / 255), atol=1e-6)
+    assert_allclose(Raster(dot, camera).blend(np.ones((1, 1)))[0][..., 0], alpha * (alpha >= 1 / 255), atol=1e-6)
 
 
 def test_an_empty_view_is_background(camera):

@@ -24,7 +24,7 @@ CLOUD = random_gaussians(100)
 )
 def test_crops_are_warped_as_opencv_does_inside_and_outside_the_frame(camera, crop_to_frame, tolerance):
     warp = Warp(cv2.invertAffineTransform(np.array(crop_to_frame, float)), 44)
-    image, transmittance = Raster(CLOUD, camera).paint(view_colours(CLOUD, camera))
+    image, transmittance = Raster(CLOUD, camera).blend(view_colours(CLOUD, camera))
     renderer = SparseCrops()
     renderer.add_view(CLOUD, camera, {"crop": warp})
     crop = renderer.crops(torch.tensor(CLOUD.dc), [0])["crop"][0].permute(1, 2, 0).numpy()

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from aegis.recognition.alignment import TEMPLATE
 from aegis.recognition.detectors import Face
-from aegis.research.baselines import carry_cloak, metric_svd, pixel_dp
+from aegis.research.baselines import metric_svd, pixel_dp, track_cloak
 
 GREY = np.full((120, 120, 3), 128, np.uint8)
 
@@ -37,4 +37,4 @@ def test_a_tracked_cloak_follows_the_landmarks():
     cloak = np.zeros((120, 120, 3), np.float32)
     cloak[52, 38] = 1
     source, target = (Face(np.zeros(4), landmarks, 1) for landmarks in (TEMPLATE, 0.5 * TEMPLATE + [30, 10]))
-    assert np.argwhere(carry_cloak(cloak, source, target)[..., 0] > 0.9).tolist() == [[36, 49]]
+    assert np.argwhere(track_cloak(cloak, source, target)[..., 0] > 0.9).tolist() == [[36, 49]]

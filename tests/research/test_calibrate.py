@@ -8,10 +8,10 @@ from scipy.stats import norm
 
 from aegis.common import no_progress
 from aegis.errors import InputError
-from aegis.jobs.models import load_models
-from aegis.jobs.settings import CheckSettings
+from aegis.recognition.models import load_models
 from aegis.research import calibration
 from aegis.research.calibration import Scores, choose
+from aegis.settings import CheckSettings
 
 
 def normal_scores(genuine, impostor=0.0, counts=(2000, 20000)):
@@ -76,7 +76,7 @@ def models(tmp_path, test_models, aegis):
 
 def in_use(folder):
     loaded = load_models(CheckSettings(models=folder), no_progress)
-    return loaded.optimised[0].spec.threshold, loaded.described()[1]["threshold_source"]
+    return loaded.optimised[0].spec.threshold, loaded.to_json()[1]["threshold_source"]
 
 
 def test_a_saved_threshold_is_used_only_where_it_is_no_looser(aegis, people, models, test_models, tmp_path):

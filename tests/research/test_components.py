@@ -9,7 +9,7 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
-from aegis.render.camera import facing_camera, overview_camera, turned
+from aegis.render.camera import facing_camera, orbit_axes, overview_camera
 from aegis.render.raster import render_image
 from aegis.render.torch_reference import render_reference, render_reference_at
 from aegis.render.warp import Warp
@@ -19,7 +19,7 @@ from synthetic import random_gaussians, write_flame_avatar, write_flame_model
 
 CPU = torch.device("cpu")
 CLOUD = random_gaussians(40, degree=2)
-CAMERAS = [facing_camera(np.zeros(3), turned(np.eye(3), yaw, 0.2), 3, 0.6, 32) for yaw in (-0.4, 0.5)]
+CAMERAS = [facing_camera(np.zeros(3), orbit_axes(np.eye(3), yaw, 0.2), 3, 0.6, 32) for yaw in (-0.4, 0.5)]
 WARP = Warp(np.array([[0.7, 0.1, -3], [-0.1, 0.7, -1]]), 14)
 
 
@@ -46,7 +46,7 @@ def cloud_loss(component, device, gsplat, dtype):
     return lambda values: (renderer.crops(values, [1, 0], background=0.5)["crop"] * weights).sum(), change
 
 
-def test_the_twin_for_whole_avatars_equals_the_plain_one_forward_and_backward():
+def test_the_reference_for_whole_avatars_equals_the_plain_one_forward_and_backward():
     cloud, wanted = random_gaussians(150), np.random.default_rng(0).random((32, 32)) < 0.6
     cloud = replace(cloud, means=3 * cloud.means, opacity_logits=cloud.opacity_logits + 3)  # some behind the camera
     arrays = (cloud.means, cloud.quats, cloud.scales, cloud.opacities, cloud.dc)
@@ -93,7 +93,7 @@ def test_gradients_on_cuda_agree_with_the_cpu(component, gsplat):
 @pytest.mark.parametrize("component", FIELDS)
 def test_what_is_optimised_is_what_is_scored(flame_avatar, component):
     change = random_change(flame_avatar, component, size=0.8).astype(np.float32)
-    camera = overview_camera(flame_avatar.gaussians, turned(np.eye(3), 0.3, 0.1), 48)
+    camera = overview_camera(flame_avatar.gaussians, orbit_axes(np.eye(3), 0.3, 0.1), 48)
     renderer = ComponentCrops(flame_avatar, component, CPU, gsplat=False)
     renderer.add_view(flame_avatar.gaussians, camera, {"frame": Warp(np.eye(2, 3), 48)})
     optimised = 255 * renderer.crops(torch.tensor(change), [0])["frame"][0].permute(1, 2, 0).numpy()

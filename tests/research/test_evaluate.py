@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from aegis.recognition.recognizers import Recognizer
+from aegis.recognition.ensemble import Ensemble
 
 
 def test_compare_measures_in_the_box_of_the_first_picture(aegis, portraits, save, tmp_path):
@@ -71,8 +71,8 @@ def test_a_flat_gallery_is_embedded_again_only_where_a_photo_changed(
     )
     assert aegis(*command).json()["rows"][0]["rank"][0] == 1
 
-    embedded, embed = [], Recognizer.embed
-    monkeypatch.setattr(Recognizer, "embed", lambda *arguments: embedded.append(1) or embed(*arguments))
+    embedded, embed = [], Ensemble.embed
+    monkeypatch.setattr(Ensemble, "embed", lambda self, faces: embedded.extend(faces) or embed(self, faces))
     shutil.copy(tmp_path / "mine" / "2" / "query.png", tmp_path / "cleo.jpg")
     assert aegis(*command).json()["rows"][0]["rank"][:2] == [0, 1]
     assert len(embedded) == 2  # the query, and the new photo

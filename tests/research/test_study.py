@@ -7,6 +7,7 @@ import pytest
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.sample import sample_head
 from aegis.cli.research import study as research_study
+from aegis.errors import InputError
 from aegis.formats.ply import encode_ply
 from aegis.research import publishing
 from aegis.research.folder import StudyFolder
@@ -87,11 +88,26 @@ def test_a_folder_never_mixes_settings_avatars_or_other_files(study, people, tmp
     (tmp_path / "head.ply").write_bytes(encode_ply(sample_head(300)))
     for run, message in (
         (study("sweep", "--seed", 1), "other settings (seed)"),
+        (study("sweep", "--held-out", "sface"), "Every recognizer is held out"),
+        (study("sweep", "--front", "-z"), "'head' with other front"),
         (study("sweep", avatar=tmp_path / "head.ply"), "'head' with other files"),
         (study("sweep", output=tmp_path), "holds other files"),
         (study("sweep", "--references", people), "no reference photos in"),
     ):
         assert (run.status, message in run.err) == (2, True)
+
+
+def test_the_named_front_reaches_the_search_for_the_face(study, aegis, people, tmp_path, monkeypatch):
+    def find_head(gaussians, detector, **directions):
+        raise InputError(json.dumps(directions))
+
+    monkeypatch.setattr("aegis.session.find_head", find_head)
+    head, named = study.root / "head.ply", ("--front", "-z", "--up", "y")
+    for run in (
+        study("sweep", *named, output=tmp_path / "out"),
+        aegis("evaluate", head, "--original", head, "--gallery", people, *named),
+    ):
+        assert '{"front": [0.0, 0.0, -1.0], "up": [0.0, 1.0, 0.0]}' in run.err
 
 
 def test_evaluate_agrees_with_the_study_on_an_avatar_and_on_its_renders(study, aegis, people, tmp_path):

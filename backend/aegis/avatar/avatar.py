@@ -1,6 +1,6 @@
 """An avatar: Gaussians at rest, and the rig and clips that move them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from aegis.avatar.binding import Binding
 from aegis.avatar.gaussians import ColourCoding, Gaussians
@@ -23,10 +23,9 @@ class Avatar:
     coding: ColourCoding
     rigging: Rigging | None = None
 
-    def with_colours(self, colours: Array) -> "Avatar":
-        """The avatar that its file would hold if it were written with these colours."""
-        colours = self.coding.storable(colours)
-        return replace(self, colours=colours, gaussians=self.gaussians.with_dc(self.coding.to_dc(colours)))
+    @property
+    def is_bound_to_flame(self) -> bool:
+        return self.rigging is not None and self.rigging.binding.kind == "triangle"
 
     def posed(self, pose: Pose) -> Gaussians:
         if self.rigging is None:
@@ -40,7 +39,7 @@ class Avatar:
         for clip in clips:
             if name in (None, clip.name):
                 return clip
-        raise InputError(f"There is no clip {name!r}. This avatar has: {', '.join(clip.name for clip in clips)}.")
+        raise InputError(f"There is no clip {name!r}.", f"This avatar has: {', '.join(clip.name for clip in clips)}.")
 
     def at_frame(self, frame: int | None, clip_name: str | None = None) -> Gaussians:
         """The Gaussians at a frame (from 0) of a clip, or at rest when neither is named."""

@@ -49,10 +49,11 @@ class ColourCoding:
     bias: float
     low: float = -math.inf
     high: float = math.inf
-    # Of a format that quantises: all the colours (N, 3) as it would hold them. A second rounding changes nothing.
+    # For a format that quantises: rounds all the colours (N, 3) as writing would. Rounding twice changes nothing.
     rounding: Callable[[Array], Array] | None = None
 
     def storable(self, stored: Array) -> Array:  # (N, 3)
+        """The colours after the format's rounding, if it has any."""
         return self.rounding(stored) if self.rounding else stored
 
     def to_dc(self, stored: Array) -> Array:
@@ -63,7 +64,7 @@ class ColourCoding:
         return float(low), float(high)
 
     def shift(self, stored: Array, dc_change: Array) -> Array:
-        """Stored colours after a change of the DC coefficients. Only `rounding` moves one further than asked."""
+        """Adds a change of the DC coefficients to stored colours. Only `rounding` can move one further than that."""
         change = dc_change.astype(np.float64) * (SH_C0 / self.gain)
         # A value that was already out of range may stay there: clipping it could exceed epsilon.
         target = np.clip(stored + change, np.minimum(stored, self.low), np.maximum(stored, self.high))

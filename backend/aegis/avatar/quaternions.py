@@ -18,7 +18,7 @@ def lengths(vectors: Array) -> Array:  # (D, N) -> (N,)
     return np.sqrt(np.einsum("dn,dn->n", vectors, vectors))
 
 
-def multiply(first: Array, second: Array) -> Array:  # (4, N) each; `second` turns first
+def multiply(first: Array, second: Array) -> Array:  # (4, N) each; `second` is applied first
     real = first[0] * second[0] - np.einsum("dn,dn->n", first[1:], second[1:])
     return np.vstack([real, first[0] * second[1:] + second[0] * first[1:] + cross(first[1:], second[1:])])
 

@@ -14,7 +14,7 @@ class Pose:
     rotations: Array  # (J, 3) axis-angle about each joint, relative to its parent, in rest axes
     translations: Array  # (J, 3) likewise
 
-    def turns(self) -> Array:  # (J, 3, 3)
+    def rotation_matrices(self) -> Array:  # (J, 3, 3)
         return quaternions.to_matrices(quaternions.from_rotation_vectors(self.rotations.T.astype(np.float64)))
 
 
@@ -52,14 +52,14 @@ class Rig:
     def pivot_translations(self, pose: Pose) -> Array:  # (J, 3)
         """The pose's translations for a skeleton whose pivots stay at rest while the shapes move the joints."""
         drift = np.tensordot(pose.shape_weights, self.joint_shapes, axes=1)  # (J, 3)
-        return pose.translations + drift - np.einsum("jab,jb->ja", pose.turns(), drift)
+        return pose.translations + drift - np.einsum("jab,jb->ja", pose.rotation_matrices(), drift)
 
     def skin(self, pose: Pose) -> tuple[Array, Array]:
         """The posed vertices (V, 3), and the linear part (V, 3, 3) of each one's blended transform."""
-        turns = pose.turns()  # (J, 3, 3)
-        local = np.tile(np.eye(4), (len(turns), 1, 1))  # (J, 4, 4)
-        local[:, :3, :3] = turns
-        local[:, :3, 3] = self.joints + self.pivot_translations(pose) - np.einsum("jab,jb->ja", turns, self.joints)
+        matrices = pose.rotation_matrices()  # (J, 3, 3)
+        local = np.tile(np.eye(4), (len(matrices), 1, 1))  # (J, 4, 4)
+        local[:, :3, :3] = matrices
+        local[:, :3, 3] = self.joints + self.pivot_translations(pose) - np.einsum("jab,jb->ja", matrices, self.joints)
         world = local.copy()
         for joint, parent in enumerate(self.parents):
             if parent >= 0:
@@ -67,7 +67,7 @@ class Rig:
 
         shaped = self.vertices.astype(np.float64) + _blend(pose.shape_weights, self.shapes)  # (V, 3)
         if len(self.correctives):
-            shaped += _blend((turns[1:] - np.eye(3)).ravel(), self.correctives)
+            shaped += _blend((matrices[1:] - np.eye(3)).ravel(), self.correctives)
         # Vertices run along the last axis in memory, which is what makes this and `Binding.apply` quick.
         blended = (world[:, :3].T.reshape(12, -1) @ self.weights.T).reshape(4, 3, -1)  # (column, row, V)
         posed = np.einsum("bav,bv->av", blended[:3], np.ascontiguousarray(shaped.T)) + blended[3]

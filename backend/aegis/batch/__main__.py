@@ -1,57 +1,43 @@
-"""A job's process: `python -m aegis.batch JOB_FILE FOLDER PARENT_PID`. isolation.py is the other end."""
+"""`python -m aegis.batch JOB_DIR`: masks one avatar of a batch. isolation.py starts it."""
 
-import json
-import logging
-import os
-import sys
-import threading
-import time
-from dataclasses import replace
-from logging.handlers import BufferingHandler
+from dataclasses import asdict, replace
 from pathlib import Path
 
-import psutil
-from pydantic import TypeAdapter
-
-from aegis.batch.job import Job, Outcome
-from aegis.errors import AegisError, InputError
-
-_POLL_SECONDS = 0.5
-
-
-def main(job_file: Path, folder: Path, parent: int) -> None:
-    started = time.monotonic()
-    threading.Thread(target=_exit_when_unwanted, args=(job_file, psutil.Process(parent)), daemon=True).start()
-    warnings = BufferingHandler(sys.maxsize)
-    warnings.setLevel(logging.WARNING)
-    logging.getLogger("aegis").addHandler(warnings)
-    from aegis.batch.one_avatar import mask_and_verify  # takes seconds, which the thread must cover
-
-    try:
-        outcome = mask_and_verify(TypeAdapter(Job).validate_json(job_file.read_bytes()), folder, _send_progress)
-    except AegisError as error:
-        outcome = Outcome("bad_input" if isinstance(error, InputError) else "failed", str(error))
-    texts = tuple(dict.fromkeys(record.getMessage() for record in warnings.buffer))
-    outcome = replace(outcome, warnings=texts, seconds=time.monotonic() - started)
-    _send({"outcome": TypeAdapter(Outcome).dump_python(outcome, mode="json")})
+from aegis import avatar_io
+from aegis.batch.job import OUTPUT, Outcome, report_path
+from aegis.common import Progress
+from aegis.errors import AegisError
+from aegis.files.access import file_hash
+from aegis.formats.registry import open_avatar
+from aegis.job_process import Request, Result, serve
+from aegis.settings import MaskSettings
 
 
-def _send_progress(stage: str, done: int, total: int) -> None:
-    _send({"progress": [stage, int(done), int(total)]})
+def run(request: Request, progress: Progress) -> Result:
+    # These take seconds to import.
+    from aegis import pipeline
+    from aegis.batch.fingerprints import job_fingerprint, models_fingerprint
+    from aegis.session import AvatarSession
+    from aegis.verification.report import Report
 
-
-def _send(event: dict[str, object]) -> None:
-    print(f"\n{json.dumps(event)}", flush=True)  # a library may have left a line unfinished
-
-
-def _exit_when_unwanted(job_file: Path, parent: psutil.Process) -> None:
-    """A batch removes its jobs' files when it ends or starts again, which reaches every machine of a cluster."""
-    try:
-        while job_file.exists() and parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(_POLL_SECONDS)
-    finally:
-        os._exit(AegisError.exit_status)
+    settings, path, folder = request.settings_as(MaskSettings), Path(request.options["avatar"]), request.folder / OUTPUT
+    file = open_avatar(path)
+    session = AvatarSession(avatar_io.read(file, settings), settings, progress)
+    if job_fingerprint(file, settings, models_fingerprint(session.models)) != request.options["fingerprint"]:
+        raise AegisError(
+            "The avatar, photos, models or version of AEGIS are not those that the batch started with.",
+            "Give every worker the same ones, and run the batch again.",
+        )
+    if request.options["report"]:
+        # The output folder gets handed on, so nothing in it shows the unmasked face.
+        settings = replace(settings, report=folder / report_path(path.name), no_unmasked_pictures=True)
+    report = Report.requested(settings, path.name, file.inputs, settings.describe_mask())
+    _, verdict = pipeline.mask(session, settings, file, folder / path.name, report)
+    summary = {key: value for key, value in verdict.to_json().items() if key != "view_results"}
+    written = sorted(each for each in folder.rglob("*") if each.is_file())
+    hashes = {each.relative_to(folder).as_posix(): file_hash(each) for each in written}
+    return Result(asdict(Outcome(verdict.status, verdict.sentence, summary, hashes)))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]))
+    serve(run)

@@ -19,7 +19,7 @@ from aegis.errors import AegisError, InputError
 log = logging.getLogger(__name__)
 
 _GPU = "GPU"  # the resource that a worker declares with --resources GPU=1
-_SECONDS_BETWEEN_ROLL_CALLS = 30
+_WORKER_POLL_SECONDS = 30
 # A worker process stands for one GPU, however many threads it was given.
 _one_job_at_a_time = threading.Lock()
 
@@ -35,7 +35,7 @@ def on_cluster(address: str) -> Iterator[Executor]:
         from distributed import Client
         from distributed.comm.addressing import get_address_host_port
     except ImportError as error:
-        raise InputError('--scheduler needs Dask. In the source folder, run: pip install ".[cluster]"') from error
+        raise InputError("--scheduler needs Dask.", 'In the source folder, run: pip install ".[cluster]"') from error
     try:
         get_address_host_port(address)  # a Client that fails on this hangs at exit
     except ValueError as error:
@@ -70,7 +70,7 @@ def _submit_and_gather(client: Any, job_files: Sequence[Path]) -> Iterator[tuple
         future.add_done_callback(ended.put)
     while futures:
         try:
-            future = ended.get(timeout=_SECONDS_BETWEEN_ROLL_CALLS)
+            future = ended.get(timeout=_WORKER_POLL_SECONDS)
         except queue.Empty:
             _workers(client)
             continue
@@ -96,4 +96,6 @@ def _workers(client: Any) -> list[dict[str, Any]]:
 
 
 def _lost_scheduler() -> AegisError:
-    return AegisError("The scheduler is gone, or cancelled the jobs. Finished avatars are kept: run the batch again.")
+    return AegisError(
+        "The scheduler is gone, or cancelled the jobs.", "Finished avatars are kept: run the batch again."
+    )

@@ -2,41 +2,48 @@
 
 import hashlib
 import json
-from dataclasses import asdict, replace
 from pathlib import Path
 
 from aegis import __version__
-from aegis.batch.job import Settings
-from aegis.files.access import parsing
+from aegis.files.access import file_hash, parsing
 from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.gaussian_avatars import GaussianAvatarsFile
-from aegis.jobs.models import Models
-from aegis.recognition.store import file_hash
+from aegis.options import StrPath
+from aegis.recognition.models import Models
+from aegis.settings import MaskSettings
+
+# These are hashed in the layout of batch state 1. Any other option joins the hash where it is not at its default.
+_FIRST_OPTIONS = {
+    *("models", "flame", "flame_masks", "motion", "references", "report", "no_unmasked_pictures", "device"),
+    *("recognizers", "held_out", "seed", "front", "up", "preset", "method", "epsilon", "steps", "regions"),
+}
 
 
 def models_fingerprint(models: Models) -> str:
     # The specs hold the thresholds and the preprocessing.
-    return _digest(models.described(), [each.spec.model_dump() for each in models.optimised + models.held_out])
+    return _digest(models.to_json(), [each.spec.model_dump() for each in models.recognizers])
 
 
-def job_fingerprint(file: AvatarFile, settings: Settings, models: str) -> str:
-    mask, check, flame = settings.mask, settings.check, settings.flame
-    rig = (flame.model, flame.motion) if isinstance(file, GaussianAvatarsFile) else ()
+def job_fingerprint(file: AvatarFile, settings: MaskSettings, models: str) -> str:
+    values, defaults = settings.to_json(), type(settings)().to_json()
+    views = {name: values[name] for name in ("recognizers", "held_out", "seed", "front", "up")}
+    rig = (settings.flame, settings.motion) if isinstance(file, GaussianAvatarsFile) else ()
     return _digest(
         __version__,
         models,
-        asdict(replace(mask, device="auto")) | mask.described(),
-        asdict(replace(check, models=None, references=(), offline=False)),
+        {"preset": settings.chosen_preset.name, "device": "auto"} | settings.describe_mask(),
+        {"models": None, "references": [], "offline": False} | views,
         [(path.name, _hash(path)) for path in file.inputs],
-        [_hash(path) for path in check.references],
+        [_hash(path) for path in settings.references],
         [_hash(path) for path in rig],
-        _hash(flame.masks) if mask.regions else None,
+        _hash(settings.flame_masks) if settings.regions else None,
+        *((name, value) for name, value in values.items() if name not in _FIRST_OPTIONS and value != defaults[name]),
     )
 
 
-def _hash(path: Path | None) -> str | None:
+def _hash(path: StrPath | None) -> str | None:
     with parsing(path, "a file"):
-        return file_hash(path) if path else None
+        return file_hash(Path(path)) if path else None
 
 
 def _digest(*parts: object) -> str:

@@ -1,20 +1,19 @@
-"""Runs a job in a process of its own, so that a crash costs one avatar and the GPU's memory comes back."""
+"""Runs a job in a process of its own, so that a crash costs one avatar and the GPU's memory is freed after each."""
 
 import json
-import os
 import platform
-import subprocess
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-from pydantic import TypeAdapter
 
 from aegis.batch.job import Outcome
 from aegis.common import Progress, no_progress
+from aegis.errors import AegisError, Message
+from aegis.job_process import Request, run_process
+from aegis.settings import as_flag
 
 COMMAND = (sys.executable, "-P", "-X", "utf8", "-m", "aegis.batch")
 
@@ -22,10 +21,10 @@ COMMAND = (sys.executable, "-P", "-X", "utf8", "-m", "aegis.batch")
 @dataclass(frozen=True)
 class Attempt:
     outcome: Outcome
-    folder: str = ""  # beside the job's file, with the outcome's files in it
+    folder: str = ""  # the name of its process's folder, beside the job's file
 
 
-# Takes the jobs' files, and gives each with its attempt as it ends.
+# Takes the jobs' files, and yields each with its attempt as it ends.
 Executor = Callable[[Sequence[Path]], Iterator[tuple[Path, Attempt]]]
 
 
@@ -36,44 +35,17 @@ def run_here(progress: Progress, job_files: Sequence[Path]) -> Iterator[tuple[Pa
 
 def run_isolated(job_file: Path, progress: Progress = no_progress) -> Attempt:
     # A worker that was taken for dead may still be at this job, so no two attempts share a folder.
-    folder = job_file.with_name(uuid.uuid4().hex[:8])
+    folder, started = job_file.with_name(uuid.uuid4().hex[:8]), time.monotonic()
     try:
         folder.mkdir()
+        request = Request(folder, "batch", **json.loads(job_file.read_bytes()))
     except OSError as error:
         reason = f"{platform.node()} cannot write in {folder.parent}: {error.strerror}."
         return Attempt(Outcome("failed", f"{reason} Workers need the batch's folders under the same paths."))
-    outcome, last_words = None, ""
-    with subprocess.Popen(
-        [*COMMAND, job_file, folder, str(os.getpid())],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-    ) as process:
-        try:
-            for line in process.stdout or ():
-                match _event(line):
-                    case {"progress": [stage, done, total]}:
-                        progress(stage, done, total)
-                    case {"outcome": fields}:
-                        outcome = TypeAdapter(Outcome).validate_python(fields)
-                    case _:
-                        last_words = line.strip() or last_words
-        except BaseException:
-            process.kill()
-            raise
-    return Attempt(outcome or Outcome("failed", _cause_of_death(process.returncode, last_words)), folder.name)
-
-
-def _event(line: str) -> Any:
+    warnings: list[Message] = []
     try:
-        return json.loads(line)
-    except ValueError:
-        return None
-
-
-def _cause_of_death(status: int, last_words: str) -> str:
-    if status < 0:
-        return f"Its process was killed (signal {-status}), perhaps for lack of memory."
-    return f"Its process stopped with exit status {status}. {last_words}".strip()
+        outcome = Outcome(**run_process(COMMAND, request, progress, warnings.append))
+    except AegisError as error:
+        outcome = Outcome.of_error(error)
+    texts = tuple(dict.fromkeys(each.worded(as_flag) for each in warnings))
+    return Attempt(replace(outcome, warnings=texts, seconds=time.monotonic() - started), folder.name)

@@ -1,32 +1,29 @@
-"""What a batch asks of one avatar's process, and what comes back. Both travel as JSON."""
+"""What a batch asks for one avatar, and what comes back."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from aegis.formats.avatar_file import FlameFiles
-from aegis.jobs.settings import CheckSettings, MaskSettings
+from aegis.errors import AegisError, InputError
+from aegis.settings import MaskSettings, as_flag
 
 Status = Literal["protected", "not_protected", "no_verdict", "bad_input", "failed", "waiting"]
 
 REPORTS = "reports"
-
-
-@dataclass(frozen=True)
-class Settings:
-    """Its paths are absolute, since a job may run elsewhere."""
-
-    mask: MaskSettings
-    check: CheckSettings
-    flame: FlameFiles
-    reports: bool = False
+OUTPUT = "output"  # the subfolder of an attempt's folder that holds its files
 
 
 @dataclass(frozen=True)
 class Job:
     avatar: Path
-    settings: Settings
+    settings: MaskSettings
+    report: bool
     fingerprint: str
+
+    def to_json(self) -> dict[str, Any]:
+        """The settings and options of its process's request."""
+        options = {"avatar": str(self.avatar), "report": self.report, "fingerprint": self.fingerprint}
+        return {"settings": self.settings.to_json(), "options": options}
 
 
 @dataclass(frozen=True)
@@ -37,6 +34,10 @@ class Outcome:
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each file written, by its relative path
     warnings: tuple[str, ...] = ()
     seconds: float | None = None
+
+    @classmethod
+    def of_error(cls, error: AegisError) -> "Outcome":
+        return cls("bad_input" if isinstance(error, InputError) else "failed", error.message.worded(as_flag))
 
 
 def report_path(name: str) -> str:

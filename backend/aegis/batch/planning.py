@@ -1,57 +1,60 @@
-"""Finds a batch's avatars and their owners' photos, and refuses folders that would lose something."""
+"""Finds a batch's avatars and their owners' photos, and refuses an output folder in which files would be lost."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from aegis.batch.fingerprints import job_fingerprint
-from aegis.batch.job import REPORTS, Job, Settings
+from aegis.batch.job import REPORTS, Job
 from aegis.batch.state import STATE_FOLDER, OutputFolder
 from aegis.batch.summary import CSV_NAME, HTML_NAME
 from aegis.errors import InputError
 from aegis.files.access import entries
-from aegis.formats.names import PICTURE_SUFFIXES
+from aegis.files.images import PICTURE_SUFFIXES
 from aegis.formats.registry import is_avatar, list_avatars, open_avatar
+from aegis.settings import MaskSettings
 
 
 def find_avatars(folder: Path, output: OutputFolder) -> list[Path]:
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder. For one avatar, use `aegis mask`.")
+        raise InputError(f"{folder} is not a folder.", "For one avatar, use `aegis mask`.")
     if (folder / STATE_FOLDER).exists():
         raise InputError(f"{folder} is a batch's output, and a mask must start from the original avatars.")
     avatars = [path for path in list_avatars(folder) if not (path / STATE_FOLDER).exists()]
     # A folder that holds nothing but an unzipped avatar passes for that avatar, and is a batch of one as well.
     if is_avatar(folder) and not any(path.is_dir() for path in avatars):
-        raise InputError(f"{folder} is itself one avatar. Use `aegis mask`, or name the folder that holds it.")
+        raise InputError(f"{folder} is itself one avatar.", "Use `aegis mask`, or name the folder that holds it.")
     if not avatars:
-        raise InputError(f"{folder} holds no avatars. Its subfolders are not searched.")
+        raise InputError(f"{folder} holds no avatars.", "Its subfolders are not searched.")
     target = output.path.resolve()
     if target == folder.resolve() or any(target.is_relative_to(path.resolve()) for path in avatars):
-        raise InputError(f"The output {output.path} holds inputs, which are never overwritten. Choose another folder.")
+        raise InputError(
+            f"The output {output.path} holds inputs, which are never overwritten.", "Choose another folder."
+        )
     for path in avatars:
         if path.resolve() == (target / path.name).resolve() or output.holds_foreign(path.name):
             raise InputError(
-                f"{output.path / path.name} was not written by a batch, and would be replaced. "
-                "Move it, or choose another output folder."
+                f"{output.path / path.name} was not written by a batch, and would be replaced.",
+                "Move it, or choose another output folder.",
             )
     return avatars
 
 
 def left_out(folder: Path, avatars: list[Path], output: OutputFolder) -> list[str]:
-    """The rest of the folder, which may be avatars in a form that AEGIS does not know."""
+    """The names of the folder's other entries, which may be avatars in a form that AEGIS does not know."""
     return [path.name for path in sorted(set(entries(folder)) - {*avatars, output.path})]
 
 
 def check_name(name: str, taken: set[str]) -> None:
-    """Adds the name to those taken in the output folder, which may not tell upper from lower case."""
+    """Refuses a name that is taken in the output folder, in upper or lower case, and otherwise adds it to `taken`."""
     if name.encode(errors="replace").decode() != name:
-        raise InputError("Its name is not valid Unicode. Rename it.")
+        raise InputError("Its name is not valid Unicode.", "Rename it.")
     if name.casefold() in taken | {REPORTS, CSV_NAME, HTML_NAME}:
-        raise InputError("Its name is taken in the output folder, by another avatar or by the batch. Rename it.")
+        raise InputError("Its name is taken in the output folder, by another avatar or by the batch.", "Rename it.")
     taken.add(name.casefold())
 
 
 def photos_of(avatar: Path, folder: Path) -> tuple[Path, ...]:
-    """NAME.jpg and the like, and the photos in the folder NAME."""
+    """The pictures called NAME, and those in the folder NAME."""
     name, photos = (avatar.name if avatar.is_dir() else avatar.stem).casefold(), []
     for entry in entries(folder):
         if entry.is_dir() and entry.name.casefold() == name:
@@ -61,10 +64,12 @@ def photos_of(avatar: Path, folder: Path) -> tuple[Path, ...]:
     return tuple(sorted(path for path in photos if path.suffix.lower() in PICTURE_SUFFIXES))
 
 
-def plan_job(avatar: Path, settings: Settings, photos: Path | None, models: str) -> Job:
+def plan_job(avatar: Path, settings: MaskSettings, report: bool, photos: Path | None, models: str) -> Job:
     if photos:
         # Going on without them would judge by something other than what was asked for.
         if not (own := photos_of(avatar, photos)):
-            raise InputError(f"{photos} has no photo for it. Add {avatar.stem}.jpg, or a folder {avatar.stem} of them.")
-        settings = replace(settings, check=replace(settings.check, references=settings.check.references + own))
-    return Job(avatar, settings, job_fingerprint(open_avatar(avatar), settings, models))
+            raise InputError(
+                f"{photos} has no photo for it.", f"Add {avatar.stem}.jpg, or a folder {avatar.stem} of them."
+            )
+        settings = replace(settings, references=[*settings.references, *own])
+    return Job(avatar, settings, report, job_fingerprint(open_avatar(avatar), settings, models))

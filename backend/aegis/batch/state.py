@@ -1,6 +1,7 @@
 """The output folder, and the results in it that a later run can reuse."""
 
 import hashlib
+import json
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -14,8 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from aegis.batch.job import Job, Outcome, report_path
 from aegis.errors import AegisError, InputError
-from aegis.files.access import write_atomically
-from aegis.recognition.store import file_hash
+from aegis.files.access import file_hash, write_atomically
 
 STATE_FOLDER = ".aegis-batch"
 
@@ -38,18 +38,18 @@ class OutputFolder:
         return self._state / "results" / f"{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:16]}.json"
 
     def holds_foreign(self, name: str) -> bool:
-        """Whether something has this name that no batch wrote."""
+        """Whether a file or folder of this name exists that no batch wrote."""
         return (self.path / name).exists() and not self._record_path(name).exists()
 
     @contextmanager
-    def taken(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         """Keeps other runs out. The system releases the lock when its holder dies."""
         lock = FileLock(self._state / "lock")
         try:
             self._state.mkdir(parents=True, exist_ok=True)
             lock.acquire(blocking=False)
         except Timeout:
-            raise AegisError(f"Another batch is writing to {self.path}. Wait for it, or stop it.") from None
+            raise AegisError(f"Another batch is writing to {self.path}.", "Wait for it, or stop it.") from None
         except OSError as error:
             raise InputError(f"Cannot write in {self.path}: {error.strerror}.") from error
         try:
@@ -60,22 +60,24 @@ class OutputFolder:
             lock.release()
 
     def reusable(self, job: Job) -> Outcome | None:
+        """An earlier outcome of the same job, if its files are unchanged."""
         name = job.avatar.name
         with suppress(OSError, ValidationError):  # a result that cannot be read is made again
             record = TypeAdapter(Record).validate_json(self._record_path(name).read_bytes())
             files = record.outcome.files
             if (
                 record.fingerprint == job.fingerprint
-                and (report_path(name) in files or not job.settings.reports)
+                and (report_path(name) in files or not job.report)
                 and files
                 and all(file_hash(self.path / path) == sha256 for path, sha256 in files.items())
             ):
                 return record.outcome
         return None
 
-    def post(self, job: Job) -> Path:
+    def write_job(self, job: Job) -> Path:
+        """Writes a job where any worker of a cluster can read it."""
         job_file = self._work / uuid.uuid4().hex[:8] / "job.json"
-        write_atomically({job_file: TypeAdapter(Job).dump_json(job)})
+        write_atomically({job_file: json.dumps(job.to_json()).encode()})
         return job_file
 
     def publish(self, job: Job, outcome: Outcome, source: Path) -> None:

@@ -1,8 +1,5 @@
 """A batch's results as a table, a web page and JSON."""
 
-import csv
-import io
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from aegis import __version__
 from aegis.batch.job import Outcome, Status, report_path
 from aegis.files.access import write_atomically
+from aegis.files.spreadsheet import encode_csv
 
 CSV_NAME, HTML_NAME = "summary.csv", "summary.html"
 JSON_VERSION = 1
@@ -28,8 +26,6 @@ HEADINGS: dict[Status, str] = {
     "waiting": "Waiting",
     "protected": "Protected",
 }
-# A spreadsheet starts a formula with one of = + - @. In many countries it also starts a cell after a semicolon.
-_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])")
 
 
 @dataclass(frozen=True)
@@ -87,9 +83,8 @@ class Summary:
         data = self.to_json()
         recognizers = [model for model in self.models if model["role"] != "detector"]
         page = _template().render(data, title=self.title, recognizers=recognizers, headings=HEADINGS)
-        table = _csv([_cells(avatar, [each["name"] for each in recognizers]) for avatar in data["avatars"]])
-        # Excel takes a CSV for UTF-8 only with the mark at its start.
-        contents = {HTML_NAME: page.encode(errors="replace"), CSV_NAME: table.encode("utf-8-sig", errors="replace")}
+        table = encode_csv([_cells(avatar, [each["name"] for each in recognizers]) for avatar in data["avatars"]])
+        contents = {HTML_NAME: page.encode(errors="replace"), CSV_NAME: table}
         write_atomically({folder / name: each for name, each in contents.items()})
 
 
@@ -111,16 +106,5 @@ def _cells(avatar: Mapping[str, Any], recognizers: Sequence[str]) -> dict[str, o
         cells[f"{name}_matched"] = tally["matched"] + tally["matched_unjudged"] if judges else None
         cells[f"{name}_judged"] = tally["judged"] if judges else None
         cells[f"{name}_highest"] = tally.get("highest_after")
-    return cells | {key: avatar[key] for key in ("seconds", "report")} | {"warnings": " ".join(avatar["warnings"])}
-
-
-def _csv(rows: Sequence[Mapping[str, object]]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows([map(_for_spreadsheet, row) for row in (rows[0], *(row.values() for row in rows))])
-    return text.getvalue()
-
-
-def _for_spreadsheet(value: object) -> object:
-    if isinstance(value, str):
-        return _FORMULA.sub(r"\1'", value)
-    return round(value, 4) if isinstance(value, float) else value
+    cells |= {key: avatar[key] for key in ("seconds", "report")} | {"warnings": " ".join(avatar["warnings"])}
+    return {key: round(value, 4) if isinstance(value, float) else value for key, value in cells.items()}

@@ -6,21 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from aegis.avatar.avatar import Avatar
+from aegis import avatar_io
 from aegis.cli.console import show
+from aegis.cli.options import read_settings
 from aegis.errors import InputError
 from aegis.files.access import check_output, write_atomically
-from aegis.formats.avatar_file import AvatarFile, FlameFiles
 from aegis.formats.ply import encode_ply
-from aegis.formats.registry import open_avatar
-
-
-def read_avatar(path: Path, options: Namespace) -> tuple[AvatarFile, Avatar]:
-    file = open_avatar(path)
-    avatar = file.read(FlameFiles(options.flame, options.flame_masks, options.motion))
-    if options.motion and not (avatar.rigging and avatar.rigging.binding.kind == "triangle"):
-        raise InputError(f"A FLAME motion drives only GaussianAvatars avatars, and {path} is a {file.kind}.")
-    return file, avatar
+from aegis.settings import CommonSettings, PoseSettings
 
 
 def _check_output(options: Namespace, suffix: str, inputs: tuple[Path, ...] = ()) -> None:
@@ -31,28 +23,30 @@ def _check_output(options: Namespace, suffix: str, inputs: tuple[Path, ...] = ()
 
 def _write(options: Namespace, contents: bytes) -> int:
     write_atomically({options.output: contents})
+    return _show_written(options)
+
+
+def _show_written(options: Namespace) -> int:
     show(options, {"output": str(options.output)}, [f"Wrote {options.output}"])
     return 0
 
 
 def render(options: Namespace) -> int:
     from aegis.files.images import encode_png
-    from aegis.render.camera import overview_camera, turned  # numba takes a while to load
+    from aegis.render.camera import orbit_axes, overview_camera  # numba takes a while to load
     from aegis.render.raster import render_image
 
-    file, avatar = read_avatar(options.avatar, options)
+    settings = read_settings(PoseSettings, options)
+    file, avatar = avatar_io.load(options.avatar, settings)
     _check_output(options, ".png", file.inputs)
     # Framed at rest, so that the camera stands still from frame to frame.
-    camera = overview_camera(avatar.gaussians, turned(np.eye(3), options.yaw, options.pitch), options.size)
-    return _write(options, encode_png(render_image(avatar.at_frame(options.frame, options.clip), camera)))
+    camera = overview_camera(avatar.gaussians, orbit_axes(np.eye(3), options.yaw, options.pitch), options.size)
+    return _write(options, encode_png(render_image(avatar.at_frame(settings.frame, settings.clip), camera)))
 
 
 def convert(options: Namespace) -> int:
-    from aegis.jobs.conversion import converted
-
-    file, avatar = read_avatar(options.avatar, options)
-    check_output(options.output, file.inputs)
-    return _write(options, converted(avatar.at_frame(options.frame, options.clip), options.output))
+    avatar_io.convert(options.avatar, options.output, read_settings(PoseSettings, options))
+    return _show_written(options)
 
 
 def sample(options: Namespace) -> int:
@@ -63,7 +57,7 @@ def sample(options: Namespace) -> int:
 
 
 def info(options: Namespace) -> int:
-    file, avatar = read_avatar(options.avatar, options)
+    file, avatar = avatar_io.load(options.avatar, read_settings(CommonSettings, options))
     gaussians, extent = avatar.gaussians, np.ptp(avatar.gaussians.means, axis=0).tolist()
     result: dict[str, Any] = {
         "format": file.kind,

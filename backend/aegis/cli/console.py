@@ -11,6 +11,8 @@ from tqdm import tqdm
 
 from aegis.common import Progress
 
+NOT_SHOWN_PROTECTED = 3  # an exit status
+
 _SECONDS_BETWEEN_LOG_UPDATES = 10
 
 

@@ -1,22 +1,15 @@
-"""The commands."""
+"""The commands and their arguments."""
 
 import argparse
+import math
 from pathlib import Path
 
 from aegis import __version__
-from aegis.cli import batch_options
-from aegis.cli.options import (
-    AVATAR_HELP,
-    add_common,
-    add_device,
-    add_files,
-    add_judging,
-    add_masking,
-    add_pose,
-    angle,
-    picture_size,
-)
-from aegis.cli.research import options as research_options
+from aegis.cli.options import AVATAR_HELP, AddCommand, add_common, add_options
+from aegis.cli.research.options import add_research_commands
+from aegis.settings import MaskSettings, PoseSettings, VerifySettings
+
+_MAX_PICTURE_SIZE = 8192
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -34,40 +27,69 @@ def build_parser() -> argparse.ArgumentParser:
         add_common(subparser)
         return subparser
 
+    for add_commands in (_add_protecting_commands, _add_avatar_commands, _add_setup_commands, add_research_commands):
+        add_commands(command)
+    return parser
+
+
+def _add_protecting_commands(command: AddCommand) -> None:
     mask = command("mask", "protect", "Mask an avatar, then verify the file written.")
-    add_files(mask, "the masked avatar; the input's extension keeps its format")
-    add_masking(mask)
-    add_judging(mask)
+    _add_files(mask, "the masked avatar; the input's extension keeps its format")
+    add_options(mask, MaskSettings)
 
     verify = command("verify", "protect", "Check on new views whether a masked avatar is still recognised.")
-    add = verify.add_argument
-    add("masked", type=Path, metavar="MASKED", help=f"{AVATAR_HELP}; or a picture, a folder of frames or a video")
-    add("--original", type=Path, metavar="AVATAR", help="what it was masked from; for frames, --reference will do")
-    add("--unmasked", type=Path, metavar="FRAMES", help="the same frames without the mask, which a pass needs")
-    add("--orbit", action="store_true", help="check an avatar on a grid of views out to 0.8 rad instead")
-    add_judging(verify)
+    footage = "a picture, a folder of frames or a video"
+    verify.add_argument("masked", type=Path, metavar="MASKED", help=f"{AVATAR_HELP}; or {footage}")
+    add_options(verify, VerifySettings)
 
+    batch = command("batch", "batch", "Mask and verify every avatar in a folder. Run it again to resume.")
+    add = batch.add_argument
+    add("folder", type=Path, metavar="FOLDER", help="holds the original avatars")
+    add("-o", "--output", type=Path, required=True, metavar="OUT", help="a folder for the masks and their summary")
+    add_options(batch, MaskSettings, without=("report", "no_unmasked_pictures"))
+    add("--photos", type=Path, metavar="DIR", help="each owner's reference photos: NAME.jpg, or a folder NAME")
+    add("--reports", action="store_true", help="write a report on each avatar, without unmasked pictures")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://farm:8786")
+
+
+def _add_avatar_commands(command: AddCommand) -> None:
     render = command("render", "avatars", "Draw an avatar.")
-    add_files(render, "a .png")
-    add_pose(render)
-    render.add_argument("--yaw", type=angle, default=0.0, help="radians to the right, around +Y, starting from +Z")
-    render.add_argument("--pitch", type=angle, default=0.0, help="radians upwards")
-    render.add_argument("--size", type=picture_size, default=448, help="width and height (default: %(default)s)")
+    _add_files(render, "a .png")
+    add_options(render, PoseSettings)
+    render.add_argument("--yaw", type=_angle, default=0.0, help="radians to the right, around +Y, starting from +Z")
+    render.add_argument("--pitch", type=_angle, default=0.0, help="radians upwards")
+    render.add_argument("--size", type=_picture_size, default=448, help="width and height (default: %(default)s)")
 
     convert = command("convert", "avatars", "Write an avatar in another format, at rest or at a frame.")
-    add_files(convert, "a .ply, .compressed.ply, .splat, .spz or .sog")
-    add_pose(convert)
+    _add_files(convert, "its ending, such as .ply, .compressed.ply, .splat, .spz or .sog, chooses the format")
+    add_options(convert, PoseSettings)
 
-    command("info", "avatars", "Describe an avatar.").add_argument(
-        "avatar", type=Path, metavar="AVATAR", help=AVATAR_HELP
-    )
+    info = command("info", "avatars", "Describe an avatar.")
+    info.add_argument("avatar", type=Path, metavar="AVATAR", help=AVATAR_HELP)
     sample = command("sample", "avatars", "Write the built-in sample head.")
     sample.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .ply")
 
+
+def _add_setup_commands(command: AddCommand) -> None:
     models = command("models", "setup", "List the face models, or download them.")
     models.add_argument("action", nargs="?", choices=("list", "fetch"), default="list")
     models.add_argument("names", nargs="*", metavar="NAME", help="what to fetch (default: those used by default)")
-    add_device(command("doctor", "setup", "Check the installation, the models and the GPU."))
-    batch_options.add_commands(command)
-    research_options.add_commands(command)
-    return parser
+    doctor = command("doctor", "setup", "Check the installation, the models and the GPU.")
+    add_options(doctor, MaskSettings, only=("device",))
+
+
+def _add_files(parser: argparse.ArgumentParser, output: str) -> None:
+    parser.add_argument("avatar", type=Path, metavar="AVATAR", help=AVATAR_HELP)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help=output)
+
+
+def _angle(text: str) -> float:
+    if not math.isfinite(radians := float(text)):
+        raise argparse.ArgumentTypeError("must be a number of radians")
+    return radians
+
+
+def _picture_size(text: str) -> int:
+    if not 1 <= (size := int(text)) <= _MAX_PICTURE_SIZE:
+        raise argparse.ArgumentTypeError(f"must be 1 to {_MAX_PICTURE_SIZE} pixels")
+    return size

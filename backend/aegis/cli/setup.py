@@ -6,12 +6,15 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from aegis import __version__
 from aegis.cli.console import progress_bars, show
-from aegis.errors import InputError
+from aegis.cli.options import read_settings
+from aegis.errors import AegisError, InputError
 from aegis.recognition.store import ModelStore
+from aegis.settings import CommonSettings, MaskSettings, as_flag
 
 
 def _roles_by_default(store: ModelStore) -> dict[str, str]:
@@ -22,10 +25,10 @@ def _roles_by_default(store: ModelStore) -> dict[str, str]:
 
 def models(options: Namespace) -> int:
     with progress_bars() as progress:
-        store = ModelStore(options.models, progress=progress)
+        store = ModelStore(read_settings(CommonSettings, options).models, progress=progress)
         defaults, specs = _roles_by_default(store), {name: spec for _, name, spec in store.models.files()}
         if unknown := [name for name in options.names if name not in specs]:
-            raise InputError(f"There is no model {unknown[0]!r}. Choose from: {', '.join(specs)}.")
+            raise InputError(f"There is no model {unknown[0]!r}.", f"Choose from: {', '.join(specs)}.")
         names = options.names or (defaults if options.action == "fetch" else specs)
         if options.action == "fetch":
             for name in names:
@@ -56,19 +59,21 @@ def models(options: Namespace) -> int:
 
 
 def doctor(options: Namespace) -> int:
-    """Tries each part for real. It downloads nothing."""
-    store = ModelStore(options.models, offline=True)
-    trials: dict[str, Callable[[], str]] = {"Libraries": _libraries, "Rendering": partial(_try_device, options.device)}
+    """Runs each part of the installation once. It downloads nothing."""
+    settings = read_settings(MaskSettings, options)
+    store = ModelStore(settings.models, offline=True)
+    trials: dict[str, Callable[[], str]] = {"Libraries": _libraries, "Rendering": partial(_try_device, settings.device)}
     for name, role in _roles_by_default(store).items():
         trials[f"Model {name}"] = partial(_try_model, store, name, role)
-    if options.flame:
-        trials["FLAME"] = partial(_try_flame, options)
+    if settings.flame:
+        trials["FLAME"] = partial(_try_flame, Path(settings.flame))
     checks = []
     for name, trial in trials.items():
         try:
             checks.append({"name": name, "ok": True, "detail": trial()})
         except Exception as error:  # a broken installation fails in arbitrary ways, and reporting them is the job
-            checks.append({"name": name, "ok": False, "detail": str(error)})
+            detail = error.message.worded(as_flag) if isinstance(error, AegisError) else str(error)
+            checks.append({"name": name, "ok": False, "detail": detail})
     healthy = all(check["ok"] for check in checks)
     lines = [f"{'ok  ' if check['ok'] else 'FAIL'} {check['name']}: {check['detail']}" for check in checks]
     show(options, {"aegis": __version__, "ok": healthy, "checks": checks}, [f"aegis {__version__}", *lines])
@@ -99,7 +104,7 @@ def _try_model(store: ModelStore, name: str, role: str) -> str:
 
     spec = store.detector_spec(name) if role == "detects" else store.recognizer_spec(name)
     if not store.is_own(spec) and not store.location(spec).is_file():
-        raise InputError("not downloaded yet. Run `aegis models fetch`, or name a model folder with --models.")
+        raise InputError("not downloaded yet.", "Run `aegis models fetch`, or name a model folder with --models.")
     if role == "detects":
         load_detector(store, name)
     else:
@@ -109,7 +114,7 @@ def _try_model(store: ModelStore, name: str, role: str) -> str:
     return f"runs ({role})"
 
 
-def _try_flame(options: Namespace) -> str:
+def _try_flame(path: Path) -> str:
     from aegis.formats.support.flame_pickle import read_flame_model
 
-    return f"{len(read_flame_model(options.flame).template):,} vertices"
+    return f"{len(read_flame_model(path).template):,} vertices"

@@ -1,10 +1,13 @@
 """Reading and writing users' files without losing any."""
 
 import errno
+import hashlib
+import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from aegis.errors import AegisError, InputError
 from aegis.files.limits import check_unpacked
@@ -19,26 +22,37 @@ def parsing(name: object, expected: str, fix: str = "Choose the right file, or c
         raise
     except OSError as error:
         fix = "Check its name and permissions." if error.errno else fix
-        raise InputError(f"Cannot read {name} as {expected}: {error.strerror or error}. {fix}") from error
+        raise InputError(f"Cannot read {name} as {expected}: {error.strerror or error}.", fix) from error
     except Exception as error:
         detail = f"it has no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-        raise InputError(f"{name} is damaged or is not {expected} ({detail}). {fix}") from error
+        raise InputError(f"{name} is damaged or is not {expected} ({detail}).", fix) from error
 
 
 def read_whole(path: Path) -> bytes:
-    with parsing(path, "an avatar's file"):
-        check_unpacked(path, path.stat().st_size)
-        return path.read_bytes()
+    with parsing(path, "an avatar's file"), path.open("rb") as stream:
+        return read_stream(path, stream)
+
+
+def read_stream(path: Path, stream: IO[bytes]) -> bytes:
+    """All of an open file, unless it is larger than an avatar may be."""
+    check_unpacked(path, stream.seek(0, os.SEEK_END))
+    stream.seek(0)
+    return stream.read()
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def entries(folder: Path) -> list[Path]:
-    """What a folder holds, in order, less what systems hide there."""
+    """A folder's files and subfolders in order of name, without hidden ones and __MACOSX."""
     with parsing(folder, "a folder"):
         return sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__MACOSX")
 
 
 def find_file(folder: Path, name: str) -> Path | None:
-    """The folder's file of that name, in any case."""
+    """The folder's file of that name, ignoring upper and lower case."""
     if (folder / name).is_file():
         return folder / name
     return next((path for path in entries(folder) if path.name.lower() == name.lower() and path.is_file()), None)
@@ -48,9 +62,9 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
     """Refuses an output file that would replace an input, or that cannot be a file."""
     target = output.resolve()  # "new/../input.ply" does not exist until its folder is made
     if target.is_dir():
-        raise InputError(f"The output {output} is a folder. Name a file.")
+        raise InputError(f"The output {output} is a folder.", "Name a file.")
     if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
-        raise InputError(f"The output {output} is an input, and inputs are never overwritten. Choose another name.")
+        raise InputError(f"The output {output} is an input, and inputs are never overwritten.", "Choose another name.")
     existing = next(parent for parent in target.parents if parent.exists())
     if not existing.is_dir():
         raise InputError(f"Cannot write {output}: {existing} is not a folder.")
@@ -68,7 +82,7 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
             draft.replace(path)
     except OSError as error:
         fix = "Free some space, or choose another disk." if error.errno == errno.ENOSPC else "Choose another place."
-        raise AegisError(f"Cannot write {path}: {error.strerror or error}. {fix}") from error
+        raise AegisError(f"Cannot write {path}: {error.strerror or error}.", fix) from error
     finally:
         for draft in drafts.values():
             if draft.exists():

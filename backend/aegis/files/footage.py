@@ -13,10 +13,11 @@ import numpy as np
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import entries, parsing
-from aegis.files.images import read_image
+from aegis.files.images import PICTURE_SUFFIXES, UNREADABLE_PICTURE_SUFFIXES, read_image
 from aegis.files.limits import MAX_FRAMES, check_frames
-from aegis.formats.names import PICTURE_SUFFIXES, UNREADABLE_PICTURE_SUFFIXES, VIDEO_SUFFIXES
-from aegis.formats.registry import is_avatar
+
+VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v", ".ogv", ".gif")
+FOOTAGE_SUFFIXES = PICTURE_SUFFIXES + UNREADABLE_PICTURE_SUFFIXES + VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,8 @@ class Frame:
     image: Array  # (H, W, 3) uint8
 
 
-def is_footage(path: Path) -> bool:
-    """A folder with an avatar in it is not, whatever pictures lie beside that or make it up."""
-    if path.is_dir():
-        holds_avatar = is_avatar(path) or any(path.rglob("*.ply"))
-        return not holds_avatar and any(is_footage(each) for each in entries(path) if each.is_file())
-    return path.suffix.lower() in PICTURE_SUFFIXES + VIDEO_SUFFIXES + UNREADABLE_PICTURE_SUFFIXES
+def is_footage_file(path: Path) -> bool:
+    return path.suffix.lower() in FOOTAGE_SUFFIXES and path.is_file()
 
 
 class Footage:
@@ -40,13 +37,15 @@ class Footage:
         if not path.exists():
             raise InputError(f"{path} does not exist.")
         files = entries(path) if path.is_dir() else [path]
-        self.inputs = sorted((each for each in files if each.is_file() and is_footage(each)), key=_natural_order)
+        self.inputs = sorted(filter(is_footage_file, files), key=_natural_order)
         if not self.inputs:
             raise InputError(f"{path} is not a picture, a folder of pictures or a video.")
         # Skipping such a file would leave frames unchecked that the verdict seems to cover.
         odd = [each for each in self.inputs if each.suffix.lower() not in PICTURE_SUFFIXES]
         if odd and not self._is_video:
-            raise InputError(f"Cannot check {odd[0]} as a frame. Use PNG or JPEG frames, and name a video by itself.")
+            raise InputError(
+                f"Cannot check {odd[0]} as a frame.", "Use PNG or JPEG frames, and name a video by itself."
+            )
         self.count = sum(1 for _ in islice(_decode(path), MAX_FRAMES + 1)) if self._is_video else len(self.inputs)
         check_frames(path, self.count)
         if not self.count:

@@ -1,4 +1,4 @@
-"""The most that a file may ask for. Each is checked against what a file declares, before memory is taken for it."""
+"""Size limits. They are checked against what a file declares, before any memory is allocated for it."""
 
 from aegis.errors import InputError
 
@@ -9,22 +9,24 @@ MAX_FRAMES = 200_000
 
 def check_gaussians(name: object, count: int) -> None:
     if count < 1:
-        raise InputError(f"{name} holds no Gaussians. Export it again.")
+        raise InputError(f"{name} holds no Gaussians.", "Export it again.")
     if count > MAX_GAUSSIANS:
         raise InputError(
-            f"{name} declares {count:,} Gaussians, and the limit is {MAX_GAUSSIANS:,}. "
-            "Crop it to the head in a splat editor."
+            f"{name} declares {count:,} Gaussians, and the limit is {MAX_GAUSSIANS:,}.",
+            "Crop it to the head in a splat editor.",
         )
 
 
 def check_unpacked(name: object, size: int) -> None:
     if size > MAX_UNPACKED_BYTES:
         raise InputError(
-            f"{name} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB, the limit for an avatar. "
-            "Leave out what is not the head."
+            f"{name} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB, the limit for an avatar.",
+            "Leave out what is not the head.",
         )
 
 
 def check_frames(name: object, count: int) -> None:
     if count > MAX_FRAMES:
-        raise InputError(f"{name} has more than {MAX_FRAMES:,} frames, which is the limit. Cut it into shorter parts.")
+        raise InputError(
+            f"{name} has more than {MAX_FRAMES:,} frames, which is the limit.", "Cut it into shorter parts."
+        )

@@ -1,1 +1,1 @@
-"""One module per file format. Nothing here imports torch."""
+"""One module for each avatar format. registry.py finds them."""

@@ -1,7 +1,9 @@
 """PlayCanvas' compressed PLY: four words a Gaussian, as fractions of the ranges of its chunk of 256."""
 
 import logging
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
@@ -13,9 +15,10 @@ from aegis.common import Array
 from aegis.files.access import parsing
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
 from aegis.formats.ply import REST_COLUMN_COUNTS, rest_columns, rest_from_columns, rest_to_columns
+from aegis.formats.registry import Format
 from aegis.formats.support import quantising
 from aegis.formats.support.numbers import check_colours, finite, unit_quats
-from aegis.formats.support.ply_elements import ply_bytes
+from aegis.formats.support.ply_elements import has_vertex_property, ply_bytes, read_ply
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +31,7 @@ _POSITION_RANGE, _SCALE_RANGE, _COLOUR_RANGE = (
 
 
 class _Fields:
-    """Three fractions in the bits of a word."""
+    """Packs three values in 0..1 into bit fields of a 32-bit word."""
 
     def __init__(self, shifts: tuple[int, int, int], bits: tuple[int, int, int]) -> None:
         self._shifts, self._tops = np.array(shifts, np.uint32), (2 ** np.array(bits) - 1).astype(np.uint32)
@@ -40,7 +43,7 @@ class _Fields:
         return (quantising.to_steps(fractions, self._tops) << self._shifts).sum(axis=1, dtype=np.uint32)
 
     def decode(self, words: Array, ranges: Array) -> Array:  # (N,), (chunks, 6) -> (N, 3)
-        return quantising.between(*_of_each_row(ranges, len(words)), self.unpack(words))
+        return quantising.lerp(*_of_each_row(ranges, len(words)), self.unpack(words))
 
     def encode(self, values: Array) -> tuple[Array, Array]:  # (N, 3) -> words (N,), ranges (chunks, 6)
         starts = np.arange(0, len(values), _CHUNK)
@@ -62,7 +65,7 @@ def _nearest_in_chunks(colours: Array) -> Array:
     return _RGB.decode(*_RGB.encode(colours.astype(np.float32))).astype(np.float32)
 
 
-# The ranges are fitted to the colours on every write: the old ones would hem a mask in, and show the old colours.
+# The ranges are fitted to the colours on every write: the old ones would limit a mask, and reveal the old colours.
 _CODING = ColourCoding(gain=1.0, bias=0.0, rounding=_nearest_in_chunks)
 
 
@@ -71,7 +74,8 @@ class CompressedPlyFile(AvatarFile):
     suffix = ".ply"
     colour_step = "1/255 of the range among each 256 Gaussians"
 
-    def __init__(self, path: Path, ply: PlyData) -> None:
+    def __init__(self, path: Path, stream: IO[bytes]) -> None:
+        ply = read_ply(stream, str(path))
         self.inputs, self._path, self._ply = (path,), path, ply
         with parsing(path, "a compressed PLY"):
             self._rows, self._chunks = ply["vertex"].data, ply["chunk"].data
@@ -150,3 +154,14 @@ def encode_compressed_ply(gaussians: Gaussians) -> bytes:
         for name, (values, columns) in tables.items()
     ]
     return ply_bytes(PlyData(elements, byte_order="<"))
+
+
+FORMAT = Format(
+    "a compressed .ply",
+    CompressedPlyFile.suffix,
+    CompressedPlyFile,
+    encode_compressed_ply,
+    matches=partial(has_vertex_property, _WORDS[0]),
+    infix=".compressed",
+    precedence=2,
+)

@@ -3,7 +3,9 @@
 import io
 import math
 import zipfile
+from functools import partial
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.lib import format as npy
@@ -14,33 +16,42 @@ from aegis.avatar.binding import Binding
 from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.rig import Clip
 from aegis.common import Array
-from aegis.errors import InputError
+from aegis.errors import InputError, Option
 from aegis.files.access import find_file, parsing, read_whole
 from aegis.files.limits import check_frames, check_unpacked
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.names import BINDING_COLUMN, PARAMETERS_NAME, SPLATS_NAME
-from aegis.formats.ply import SplatTable
-from aegis.formats.support.flame_pickle import FLAME_SITE, read_flame_model
+from aegis.formats.ply import SPLATS_NAME, SplatTable
+from aegis.formats.registry import Format
+from aegis.formats.support.ply_elements import has_vertex_property
+
+PARAMETERS_NAME = "flame_param.npz"
+BINDING_COLUMN = "binding_0"
+FLAME_SITE = "https://flame.is.tue.mpg.de"
 
 
 class GaussianAvatarsFile(AvatarFile):
     kind = "GaussianAvatars folder"
     suffix = ""
 
-    def __init__(self, path: Path, table: SplatTable) -> None:
+    def __init__(self, path: Path, stream: IO[bytes]) -> None:
+        table = SplatTable(stream, str(path))
         parameters_path = find_file(path.parent, PARAMETERS_NAME)
         if parameters_path is None:
             raise InputError(
-                f"{path} is bound to a FLAME rig. Put the {PARAMETERS_NAME} of its training run beside it."
+                f"{path} is bound to a FLAME rig.", f"Put the {PARAMETERS_NAME} of its training run beside it."
             )
         self.inputs = (path, parameters_path)
         self._table, self._parameters_path, self._parameters = table, parameters_path, read_whole(parameters_path)
 
     def read(self, flame: FlameFiles) -> Avatar:
+        from aegis.formats.support.flame_pickle import read_flame_model  # loads SciPy
+
         if flame.model is None:
             raise InputError(
-                f"This avatar is bound to the FLAME model, which may not be redistributed. Get flame2023.pkl from "
-                f"{FLAME_SITE} and name it with --flame, AEGIS_FLAME or the add-on's preferences."
+                "This avatar is bound to the FLAME model, which may not be redistributed.",
+                f"Get flame2023.pkl from {FLAME_SITE} and name it with ",
+                Option("flame"),
+                ".",
             )
         model = read_flame_model(flame.model).with_teeth()
         with parsing(self._parameters_path, "FLAME parameters"):
@@ -57,8 +68,8 @@ class GaussianAvatarsFile(AvatarFile):
         if ((index < 0) | (index >= len(rig.triangles)) | (index % 1 != 0)).any():
             raise InputError(
                 f"{self._table.name} binds Gaussians to triangles {index.min():g} to {index.max():g}, but FLAME with "
-                f"teeth has the triangles 0 to {len(rig.triangles) - 1}. It is damaged, or was trained on another "
-                "mesh. Bake it to a plain PLY in the tool that made it."
+                f"teeth has the triangles 0 to {len(rig.triangles) - 1}.",
+                "It is damaged, or was trained on another mesh. Bake it to a plain PLY in the tool that made it.",
             )
         binding = Binding("triangle", index.astype(np.int64), self._table.gaussians(SH_CODING))
         rigging = Rigging(rig, binding, tuple(clips))
@@ -71,17 +82,17 @@ class GaussianAvatarsFile(AvatarFile):
     def check_output(self, output: Path) -> None:
         parameters = self.targets(output)[1].resolve()
         if parameters == self._parameters_path.resolve():
-            raise InputError(f"{output} is in the avatar's own folder, which is never overwritten. Choose another.")
+            raise InputError(f"{output} is in the avatar's own folder, which is never overwritten.", "Choose another.")
         super().check_output(output)
         if output.suffix.lower() == ".ply" and parameters.exists() and parameters.read_bytes() != self._parameters:
-            raise InputError(f"{parameters} belongs to another avatar and would be replaced. Choose another folder.")
+            raise InputError(f"{parameters} belongs to another avatar and would be replaced.", "Choose another folder.")
 
     def recoloured(self, colours: Array) -> list[bytes]:
         return [self._table.recoloured(colours), self._parameters]
 
 
 def read_motion(path: Path) -> Clip:
-    """The per-frame values of a motion file. Its identity and offsets are another person's, and are left."""
+    """Reads a motion file's per-frame values, and ignores its identity and offsets, which are another person's."""
     with parsing(path, "a FLAME motion file"):
         return _clip(_Parameters(path, read_whole(path)), path.name)
 
@@ -139,3 +150,13 @@ def _clip(parameters: _Parameters, name: str) -> Clip:
         rotations=np.concatenate(turns, axis=1),
         translations=np.pad(per_frame("translation"), ((0, 0), (0, len(flame_model.JOINT_NAMES) - 1), (0, 0))),
     )
+
+
+FORMAT = Format(
+    "a GaussianAvatars folder",
+    ".ply",
+    GaussianAvatarsFile,
+    matches=partial(has_vertex_property, BINDING_COLUMN),
+    precedence=2,
+    file_names=(SPLATS_NAME, PARAMETERS_NAME),
+)

@@ -4,6 +4,7 @@ import io
 import logging
 from pathlib import Path
 from textwrap import shorten
+from typing import TYPE_CHECKING
 from zipfile import ZipInfo
 
 import numpy as np
@@ -14,32 +15,42 @@ from aegis.avatar.gaussians import RGB_CODING
 from aegis.avatar.rig import Clip
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.files.access import entries, find_file, parsing, read_whole
+from aegis.files.access import entries, find_file, parsing
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.names import LAM_NAMES
 from aegis.formats.ply import SplatTable
+from aegis.formats.registry import Format
 from aegis.formats.support.bundle import Bundle, BundleFile
-from aegis.formats.support.lam_rig import LamSkin
+
+if TYPE_CHECKING:
+    from aegis.formats.support.lam_rig import LamSkin
 
 log = logging.getLogger(__name__)
 
+_MAIN_FILES = ("offset.ply", "skin.glb")
 # Whatever else a folder holds may be anything, such as the rest of Downloads.
-_FILES = (*LAM_NAMES, "animation.glb", "bsData.json", "vertex_order.json", "iris_occlusion.json")
+_FILES = (*_MAIN_FILES, "animation.glb", "bsData.json", "vertex_order.json", "iris_occlusion.json")
 
 
-def gather_lam(folder: Path) -> Bundle:
+def _find_offsets(folder: Path) -> Path | None:
+    offsets, skin = (find_file(folder, name) for name in _MAIN_FILES)
+    return offsets if skin else None
+
+
+def _open_unpacked(main: Path) -> "LamFile | None":
+    folder = main.parent
+    if main.name.lower() not in _MAIN_FILES or not _find_offsets(folder):
+        return None
     files = [path for name in _FILES if (path := find_file(folder, name))]
     if others := [path.name for path in entries(folder) if path not in files]:
         log.info(f"Not part of the LAM avatar, and left out of a masked copy: {shorten(', '.join(others), 200)}")
-    return Bundle.gather(files, "avatar/")  # LAM's own zips hold a folder
+    return LamFile(Bundle.gather(files, "avatar/"))  # LAM's own zips hold a folder
 
 
 class LamFile(BundleFile):
     kind = "LAM zip"
     suffix = ".zip"
 
-    def __init__(self, path: Path | Bundle) -> None:
-        bundle = Bundle.unzip(path, read_whole(path)) if isinstance(path, Path) else path
+    def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle, bundle.only("offset.ply", "a LAM avatar"))
         self.kind, self._path = "LAM folder" if bundle.loose_files else self.kind, bundle.path
         self._table = SplatTable(io.BytesIO(bundle.members[self._main]), f"offset.ply in {self._path}")
@@ -49,25 +60,27 @@ class LamFile(BundleFile):
         return self._bundle.members[member] if member else None
 
     def read(self, flame: FlameFiles) -> Avatar:
+        from aegis.formats.support.lam_rig import LamSkin  # loads SciPy and pygltflib
+
         skin_glb = self._sibling("skin.glb")
         if skin_glb is None:
             raise InputError(
-                f"{self._path} has no skin.glb beside offset.ply, so its Gaussians cannot be placed. "
-                "Use the whole zip that LAM exported."
+                f"{self._path} has no skin.glb beside offset.ply, so its Gaussians cannot be placed.",
+                "Use the whole zip that LAM exported.",
             )
         with parsing(f"skin.glb in {self._path}", "a skinned glTF mesh"):
             skin = LamSkin(skin_glb)
         rig = skin.rig
         if len(rig.vertices) != len(self._table):
             raise InputError(
-                f"{self._path}: offset.ply has {len(self._table)} Gaussians and skin.glb {len(rig.vertices)} vertices. "
-                "They must come from the same avatar."
+                f"{self._path}: offset.ply has {len(self._table)} Gaussians and skin.glb {len(rig.vertices)} vertices.",
+                "They must come from the same avatar.",
             )
         binding = Binding("vertex", np.arange(len(self._table)), self._table.gaussians(RGB_CODING))
         rigging = Rigging(rig, binding, self._clips(skin))
         return Avatar(binding.apply(rig, rig.rest_pose()), self._table.colours(), RGB_CODING, rigging)
 
-    def _clips(self, skin: LamSkin) -> tuple[Clip, ...]:
+    def _clips(self, skin: "LamSkin") -> tuple[Clip, ...]:
         clips = []
         if (face := self._sibling("bsData.json")) is not None:
             with parsing(f"bsData.json in {self._path}", "a recording of ARKit weights"):
@@ -79,3 +92,12 @@ class LamFile(BundleFile):
 
     def _changed_members(self, colours: Array) -> dict[ZipInfo, bytes]:
         return {self._main: self._table.recoloured(colours, RGB_CODING)}
+
+
+FORMAT = Format(
+    "a LAM .zip or folder",
+    LamFile.suffix,
+    lambda path, stream: LamFile(Bundle.unzip(path, stream)),
+    find_in_folder=_find_offsets,
+    open_unpacked=_open_unpacked,
+)

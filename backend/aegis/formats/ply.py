@@ -1,6 +1,5 @@
 """3D Gaussian Splatting PLY, of SH degree 0 to 3."""
 
-import io
 from pathlib import Path
 from typing import IO, Any
 
@@ -12,8 +11,9 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING, ColourCoding, Gaussians
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.files.access import read_whole
+from aegis.files.access import find_file
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.registry import Format
 from aegis.formats.support.numbers import LARGEST, check_colours, refuse_rows, refuse_unusable, unit_quats
 from aegis.formats.support.ply_elements import ply_bytes, read_ply
 
@@ -23,6 +23,7 @@ _POINT_COLOUR = ["red", "green", "blue"]  # a copy that some exporters add for p
 _SCALE = ["scale_0", "scale_1", "scale_2"]
 _ROTATION = ["rot_0", "rot_1", "rot_2", "rot_3"]
 REST_COLUMN_COUNTS = (0, 9, 24, 45)
+SPLATS_NAME = "point_cloud.ply"  # in a training run
 
 
 def rest_columns(count: int) -> list[str]:
@@ -45,10 +46,8 @@ def _in_full_range(fractions: Array, kind: np.dtype[Any]) -> Array:
 class SplatTable:
     """The rows of a splat PLY, with everything else that the file holds."""
 
-    def __init__(self, source: PlyData | Path | IO[bytes], name: str) -> None:
-        if isinstance(source, Path):
-            source = io.BytesIO(read_whole(source))
-        ply = source if isinstance(source, PlyData) else read_ply(source, name)
+    def __init__(self, stream: IO[bytes], name: str) -> None:
+        ply = read_ply(stream, name)
         self.name, self._ply, self._rows = name, ply, ply["vertex"].data
         self.columns: tuple[str, ...] = self._rows.dtype.names or ()
         self._check_columns()
@@ -60,11 +59,11 @@ class SplatTable:
         needed = [*_POSITION, *_COLOUR, "opacity", *_SCALE, *_ROTATION]
         if missing := [column for column in needed if column not in self.columns]:
             raise InputError(
-                f"{self.name} lacks the Gaussian properties {', '.join(missing)}. Export it as a standard 3DGS PLY."
+                f"{self.name} lacks the Gaussian properties {', '.join(missing)}.", "Export it as a standard 3DGS PLY."
             )
         rest = [column for column in self.columns if column.startswith("f_rest_")]
         if any(self._rows[column].dtype.kind != "f" for column in needed + rest):
-            raise InputError(f"{self.name} stores its Gaussians as integers or lists. Export it as a standard PLY.")
+            raise InputError(f"{self.name} stores its Gaussians as integers or lists.", "Export it as a standard PLY.")
 
     def numbers(self, columns: list[str], infinite_ok: bool = False) -> Array:  # (N, len(columns)) float32
         if not columns:
@@ -84,8 +83,8 @@ class SplatTable:
         rest = rest_columns(sum(column.startswith("f_rest_") for column in self.columns))
         if len(rest) not in REST_COLUMN_COUNTS or not set(rest) <= set(self.columns):
             raise InputError(
-                f"{self.name} has {len(rest)} f_rest properties; SH degrees 0 to 3 have 0, 9, 24 or 45. "
-                "Export it with one of those."
+                f"{self.name} has {len(rest)} f_rest properties; SH degrees 0 to 3 have 0, 9, 24 or 45.",
+                "Export it with one of those.",
             )
         with np.errstate(over="ignore"):
             scales = np.exp(self.numbers(_SCALE, infinite_ok=True))
@@ -118,13 +117,11 @@ class PlyFile(AvatarFile):
     kind = "3DGS PLY"
     suffix = ".ply"
 
-    def __init__(self, path: Path, table: SplatTable, in_folder: bool = False) -> None:
-        """`in_folder` says that it was named by its folder or training run, so that a folder may be its output."""
-        self.inputs = (path,)
-        self._table, self._in_folder = table, in_folder
+    def __init__(self, path: Path, stream: IO[bytes]) -> None:
+        self.inputs, self._table = (path,), SplatTable(stream, str(path))
 
     def targets(self, output: Path) -> list[Path]:
-        if self._in_folder and output.suffix.lower() != self.suffix:
+        if self.named_by_folder and output.suffix.lower() != self.suffix:
             return [self._as_folder(output) / self.inputs[0].name]
         return super().targets(output)
 
@@ -144,3 +141,17 @@ def encode_ply(gaussians: Gaussians) -> bytes:
     values = [gaussians.means, normals, gaussians.dc, rest, gaussians.opacity_logits, log_scales, gaussians.quats]
     rows = unstructured_to_structured(np.column_stack(values).astype("<f4"), names=columns)
     return ply_bytes(PlyData([PlyElement.describe(rows, "vertex")], byte_order="<"))
+
+
+def _find_in_training_run(folder: Path) -> Path | None:
+    """The folder's own point_cloud.ply, or else that of its last iteration."""
+    iterations = {
+        int(number): path
+        for parent in (folder, folder / "point_cloud")
+        for path in parent.glob(f"iteration_*/{SPLATS_NAME}")
+        if (number := path.parent.name.removeprefix("iteration_")).isdecimal()
+    }
+    return find_file(folder, SPLATS_NAME) or (iterations[max(iterations)] if iterations else None)
+
+
+FORMAT = Format("a 3DGS .ply", PlyFile.suffix, PlyFile, encode_ply, precedence=1, find_in_folder=_find_in_training_run)

@@ -1,91 +1,106 @@
-"""Finds which avatar format a path holds. A format's module is imported only for a file of that format."""
+"""The avatar formats: which one a path holds, and which one an output's name asks for.
+
+Every module of this package that defines `FORMAT` is a format. All of them are imported together, so each imports
+its slow libraries only where it uses them.
+"""
 
 import io
+import pkgutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
+from aegis import formats as package
+from aegis.avatar.gaussians import Gaussians
 from aegis.errors import InputError
-from aegis.files.access import entries, find_file, parsing, read_whole
-from aegis.formats.avatar_file import AvatarFile
-from aegis.formats.names import BINDING_COLUMN, LAM_NAMES, PARAMETERS_NAME, SOG_NAME, SPLATS_NAME, SUFFIXES
+from aegis.files.access import entries, parsing
+from aegis.files.footage import FOOTAGE_SUFFIXES, is_footage_file
 
-# What `targets` calls the files of any avatar that is written as "avatar" with its suffix.
-STORED_NAMES = (*(f"avatar{suffix}" for suffix in SUFFIXES), SPLATS_NAME, PARAMETERS_NAME)
-
-_SUPPORTED = "Use a .ply, .splat, .spz or .sog, a LAM .zip or folder, or a GaussianAvatars folder."
+if TYPE_CHECKING:
+    from aegis.formats.avatar_file import AvatarFile
 
 
-def open_avatar(path: Path) -> AvatarFile:
+@dataclass(frozen=True)
+class Format:
+    name: str  # as messages list it
+    suffix: str
+    open: Callable[[Path, IO[bytes]], "AvatarFile"]
+    encode: Callable[[Gaussians], bytes] | None = None  # if avatars can be converted to it
+
+    # For formats that share a suffix:
+    matches: Callable[[Path, IO[bytes]], bool] | None = None  # tells from a file's start whether it is one
+    infix: str = ""  # stands before the suffix in an output's name to ask for this format
+    precedence: int = 0  # a higher one is tried first, also in folders
+
+    # For formats that may be several files in a folder:
+    find_in_folder: Callable[[Path], Path | None] | None = None  # the main file, by names alone
+    open_unpacked: Callable[[Path], "AvatarFile | None"] | None = None  # from one of the files; None if it is not one
+    file_names: tuple[str, ...] = ()  # those that it is written as, the main one first
+
+    @property
+    def ending(self) -> str:
+        return self.infix + self.suffix
+
+
+@cache
+def formats() -> list[Format]:
+    modules = (import_module(f"{package.__name__}.{each.name}") for each in pkgutil.iter_modules(package.__path__))
+    return sorted((each.FORMAT for each in modules if hasattr(each, "FORMAT")), key=lambda each: -each.precedence)
+
+
+def suffixes() -> tuple[str, ...]:
+    return tuple(dict.fromkeys(each.suffix for each in formats()))
+
+
+def open_avatar(path: Path) -> "AvatarFile":
+    """Opens an avatar by its file, its folder, or any file that it consists of."""
     if not path.exists():
         raise InputError(f"{path} does not exist.")
+    is_side_file = any(path.name.lower() in each.file_names[1:] for each in formats())
     folder = path if path.is_dir() else path.parent
-    main = _main_file(folder) if path.is_dir() or path.name.lower() == PARAMETERS_NAME else path
+    main = _main_file(folder) if path.is_dir() or is_side_file else path
     if main is None:
-        raise InputError(f"{folder} holds no {SPLATS_NAME}, and is no other avatar or training run. {_SUPPORTED}")
-    if main.name.lower() in LAM_NAMES and _is_lam(main.parent):
-        from aegis.formats.lam import LamFile, gather_lam
-
-        return LamFile(gather_lam(main.parent))
-    if main.name.lower() == SOG_NAME:
-        from aegis.formats.sog import SogFile, gather_sog
-
-        return SogFile(gather_sog(main))
-    if main.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{main} is not an avatar file that AEGIS reads. {_SUPPORTED}")
-    if main.suffix.lower() == ".ply":
-        with parsing(main, "a PLY file"), main.open("rb") as stream:
-            return _open_ply(main, stream, in_folder=path.is_dir())
-    return open_contents(main, read_whole(main))
+        raise InputError(f"{folder} holds no avatar or training run.", _list_formats())
+    for each in formats():
+        if each.open_unpacked and (file := each.open_unpacked(main)):
+            return file
+    with parsing(main, "an avatar's file"), main.open("rb") as stream:
+        file = _open_stream(main, stream)
+    file.named_by_folder = path.is_dir()
+    return file
 
 
-def open_contents(path: Path, contents: bytes) -> AvatarFile:
-    """The avatar that a file of this name and these contents holds."""
-    suffix = path.suffix.lower()
-    if suffix == ".ply":
-        return _open_ply(path, io.BytesIO(contents))
-    if suffix == ".splat":
-        from aegis.formats.splat import SplatFile
-
-        return SplatFile(path, contents)
-    if suffix == ".spz":
-        from aegis.formats.spz import SpzFile
-
-        return SpzFile(path, contents)
-    from aegis.formats.support.bundle import Bundle
-
-    if suffix == ".sog":
-        from aegis.formats.sog import SogFile
-
-        return SogFile(Bundle.unzip(path, contents))
-    from aegis.formats.lam import LamFile
-
-    return LamFile(Bundle.unzip(path, contents))
+def open_contents(path: Path, contents: bytes) -> "AvatarFile":
+    """Opens an avatar that is in memory, as if `path` held it."""
+    return _open_stream(path, io.BytesIO(contents))
 
 
-def _open_ply(path: Path, stream: IO[bytes], in_folder: bool = False) -> AvatarFile:
-    from aegis.formats.ply import PlyFile, SplatTable
-    from aegis.formats.support.ply_elements import read_ply
+def _open_stream(path: Path, stream: IO[bytes]) -> "AvatarFile":
+    for each in formats():
+        if each.suffix == path.suffix.lower():
+            matches = each.matches is None or each.matches(path, stream)
+            stream.seek(0)
+            if matches:
+                file = each.open(path, stream)
+                file.format = each
+                return file
+    raise InputError(f"{path} is not an avatar file that AEGIS reads.", _list_formats())
 
-    ply = read_ply(stream, str(path))
-    if "packed_position" in ply["vertex"]:
-        from aegis.formats.compressed_ply import CompressedPlyFile
 
-        return CompressedPlyFile(path, ply)
-    table = SplatTable(ply, str(path))
-    if BINDING_COLUMN in table.columns:
-        from aegis.formats.gaussian_avatars import GaussianAvatarsFile
-
-        return GaussianAvatarsFile(path, table)
-    return PlyFile(path, table, in_folder)
+def _list_formats() -> str:
+    return f"Use one of: {', '.join(each.name for each in formats())}."
 
 
 def is_avatar(path: Path) -> bool:
-    """By names alone: a damaged avatar is one too."""
-    return _main_file(path) is not None if path.is_dir() else path.suffix.lower() in SUFFIXES
+    """Goes by names alone, so a damaged avatar counts too."""
+    return _main_file(path) is not None if path.is_dir() else path.suffix.lower() in suffixes()
 
 
 def list_avatars(folder: Path) -> list[Path]:
-    """The folder's own entries that are avatars. One that cannot be looked into is listed, to fail by name later."""
+    """The avatars directly in a folder. An entry that cannot be read is listed, so that its error names it."""
 
     def may_be_avatar(path: Path) -> bool:
         try:
@@ -96,29 +111,35 @@ def list_avatars(folder: Path) -> list[Path]:
     return [path for path in entries(folder) if may_be_avatar(path)]
 
 
-def _is_lam(folder: Path) -> bool:
-    return all(find_file(folder, name) for name in LAM_NAMES)
-
-
 def _main_file(folder: Path) -> Path | None:
-    """The file that stands for the avatar in a folder."""
-    if splats := find_file(folder, SPLATS_NAME) or _last_iteration(folder):
-        return splats
-    if _is_lam(folder):
-        return find_file(folder, LAM_NAMES[0])
+    for each in formats():
+        if each.find_in_folder and (main := each.find_in_folder(folder)):
+            return main
     inner = entries(folder)
     # Unzipping often gives a folder in a folder.
-    if len(inner) == 1 and inner[0].is_dir() and not inner[0].is_symlink():
-        return _main_file(inner[0])
-    # A folder of frames may have a meta.json too.
-    return find_file(folder, SOG_NAME) if any(path.stem.lower() == "means_l" for path in inner) else None
+    return _main_file(inner[0]) if len(inner) == 1 and inner[0].is_dir() and not inner[0].is_symlink() else None
 
 
-def _last_iteration(folder: Path) -> Path | None:
-    iterations = {
-        int(number): path
-        for parent in (folder, folder / "point_cloud")
-        for path in parent.glob(f"iteration_*/{SPLATS_NAME}")
-        if (number := path.parent.name.removeprefix("iteration_")).isdecimal()
-    }
-    return iterations[max(iterations)] if iterations else None
+def _output_format(output: Path) -> Format | None:
+    return next((each for each in formats() if each.encode and output.name.lower().endswith(each.ending)), None)
+
+
+def encode_as(gaussians: Gaussians, output: Path) -> bytes:
+    """The Gaussians in the format that the output's name asks for."""
+    if not ((chosen := _output_format(output)) and chosen.encode):
+        endings = ", ".join(each.ending for each in formats() if each.encode)
+        raise InputError(f"The output's name chooses its format, so it must end in {endings}.")
+    return chosen.encode(gaussians)
+
+
+def asks_for_another_format(file: "AvatarFile", output: Path) -> bool:
+    """Many compressed PLY files are named just .ply, so a plain suffix keeps any format that has it."""
+    chosen = _output_format(output)
+    return chosen is not None and (chosen is not file.format if chosen.infix else chosen.suffix != file.suffix)
+
+
+def is_footage(path: Path) -> bool:
+    """Whether a path names rendered frames and no avatar. Pictures in an avatar's folder do not make it footage."""
+    if not path.is_dir():
+        return path.suffix.lower() in FOOTAGE_SUFFIXES
+    return not (is_avatar(path) or any(path.rglob("*.ply"))) and any(map(is_footage_file, entries(path)))

@@ -4,24 +4,28 @@ import io
 import json
 import math
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from zipfile import ZipInfo
 
 import numpy as np
-from PIL import Image
 
 from aegis.avatar import quaternions
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.files.access import find_file, parsing, read_whole
+from aegis.files.access import entries, find_file, parsing, read_whole
 from aegis.files.limits import MAX_GAUSSIANS, check_gaussians
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.names import SOG_NAME
+from aegis.formats.registry import Format
 from aegis.formats.support import quantising
 from aegis.formats.support.bundle import Bundle, BundleFile, zipped
 from aegis.formats.support.numbers import check_colours, finite, unit_quats
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+SOG_NAME = "meta.json"
 
 _LEVELS = 256
 _QUAT_TAG = 252  # plus which component is the largest
@@ -30,7 +34,7 @@ _PALETTE_SIZE = 1 << 16
 
 
 def _fit_codebook(values: Array) -> tuple[Array, Array]:  # (...) -> codebook (256,) float32, indices (...) uint8
-    """Values that fit are kept exactly. Otherwise none is further than 1/255 of their range from its entry."""
+    """Quantises to 256 entries: exactly if that many suffice, and otherwise to within 1/255 of the range."""
     values = values.astype(np.float32)
     codebook, counts = np.unique(values, return_counts=True)
     if len(codebook) > _LEVELS:
@@ -47,7 +51,7 @@ def _nearest_in_codebook(colours: Array) -> Array:
     return codebook[indices]
 
 
-# The codebook is fitted to the colours on every write: the old one would hem a mask in, and tell of the old colours.
+# The codebook is fitted to the colours on every write: the old one would limit a mask, and reveal the old colours.
 _CODING = ColourCoding(gain=SH_C0, bias=0.5, rounding=_nearest_in_codebook)
 
 
@@ -57,19 +61,28 @@ def _read_meta(contents: bytes, name: Path) -> tuple[dict[str, Any], list[str]]:
         meta = json.loads(contents)
         parts = [meta["means"], meta["scales"], meta["quats"], meta["sh0"], meta.get("shN"), *meta.get("blind", ())]
         if (version := meta.get("version", 1)) not in (2, 3):
-            raise InputError(f"{name} is SOG version {version}, and AEGIS reads 2 and 3. Export it again, or as a PLY.")
+            raise InputError(
+                f"{name} is SOG version {version}, and AEGIS reads 2 and 3.", "Export it again, or as a PLY."
+            )
         check_gaussians(name, int(meta["count"]))
         return meta, list(dict.fromkeys(str(file) for part in parts if part for file in part["files"]))
 
 
-def gather_sog(meta_path: Path) -> Bundle:
+def _find_meta(folder: Path) -> Path | None:
+    # A folder of frames may have a meta.json too.
+    return find_file(folder, SOG_NAME) if any(path.stem.lower() == "means_l" for path in entries(folder)) else None
+
+
+def _open_unpacked(meta_path: Path) -> "SogFile | None":
+    if meta_path.name.lower() != SOG_NAME:
+        return None
     files = [meta_path]
     for name in _read_meta(read_whole(meta_path), meta_path)[1]:
         # A name with a folder in it could lead anywhere.
         if not (path := Path(name).name == name and find_file(meta_path.parent, name)):
-            raise InputError(f"{meta_path} lists {name}, which does not lie beside it. Copy the whole avatar again.")
+            raise InputError(f"{meta_path} lists {name}, which does not lie beside it.", "Copy the whole avatar again.")
         files.append(path)
-    return Bundle.gather(files)
+    return SogFile(Bundle.gather(files))
 
 
 class SogFile(BundleFile):
@@ -85,11 +98,13 @@ class SogFile(BundleFile):
         self._pictures: dict[str, ZipInfo] = {}
         for name in names:
             if not (member := bundle.beside(self._main, name)):
-                raise InputError(f"{self._path} lacks {name}, which its {SOG_NAME} lists. Copy or export it again.")
+                raise InputError(f"{self._path} lacks {name}, which its {SOG_NAME} lists.", "Copy or export it again.")
             self._pictures[name] = member
         self._own.update(self._pictures.values())
 
-    def _open(self, part: str, number: int = 0) -> Image.Image:
+    def _open(self, part: str, number: int = 0) -> "Image.Image":
+        from PIL import Image  # slow to load, and other formats do without
+
         name = self._meta[part]["files"][number]
         with parsing(f"{name} in {self._path}", "a lossless WebP or PNG"):
             picture = Image.open(io.BytesIO(self._bundle.members[self._pictures[name]]), formats=("WEBP", "PNG"))
@@ -111,7 +126,7 @@ class SogFile(BundleFile):
         with parsing(self._path, "a SOG avatar"), np.errstate(over="ignore", invalid="ignore"):
             steps = self._pixels("means")[:, :3] + 256.0 * self._pixels("means", 1)[:, :3]
             low, high = (np.array(self._meta["means"][end], np.float64).reshape(3) for end in ("mins", "maxs"))
-            squashed = quantising.between(low, high, steps / 65535)
+            squashed = quantising.lerp(low, high, steps / 65535)
             base, turns = self._pixels("sh0"), self._pixels("quats")
             if self._meta["version"] == 2:
                 quats = quantising.restore_largest(turns[:, 3] % 4, turns[:, :3] / 127.5 - 1)
@@ -134,12 +149,12 @@ class SogFile(BundleFile):
     def _rest(self) -> Array:  # (N, K, 3)
         if not self._meta.get("shN"):
             return np.zeros((self._count, 0, 3), np.float32)
-        entries = np.asarray(self._open("shN").convert("RGBA"))[..., :3]
-        width, spare = divmod(entries.shape[1], _PALETTE_COLUMNS)
+        centroids = np.asarray(self._open("shN").convert("RGBA"))[..., :3]
+        width, spare = divmod(centroids.shape[1], _PALETTE_COLUMNS)
         if spare or width not in (3, 8, 15):
-            raise ValueError(f"its palette is {entries.shape[1]} pixels wide, which is no SH degree from 1 to 3")
+            raise ValueError(f"its palette is {centroids.shape[1]} pixels wide, which is no SH degree from 1 to 3")
         labels = self._pixels("shN", 1)[:, :3] @ [1, 1 << 8, 1 << 16 if self._meta["version"] == 3 else 0]
-        return self._look_up("shN", entries.reshape(-1, width, 3)).astype(np.float32)[labels]
+        return self._look_up("shN", centroids.reshape(-1, width, 3)).astype(np.float32)[labels]
 
     def _changed_members(self, colours: Array) -> dict[ZipInfo, bytes]:
         check_colours(self._path, colours, self._count)
@@ -151,6 +166,8 @@ class SogFile(BundleFile):
 
 
 def _picture(rows: Array, size: tuple[int, int], kind: str = "WEBP") -> bytes:  # (up to W H, 3 or 4) bytes
+    from PIL import Image
+
     pixels = np.pad(rows.astype(np.uint8), ((0, size[0] * size[1] - len(rows)), (0, 0))).reshape(size[1], size[0], -1)
     buffer = io.BytesIO()
     # Without `exact`, WebP drops the colour of a pixel whose alpha is 0.
@@ -158,13 +175,13 @@ def _picture(rows: Array, size: tuple[int, int], kind: str = "WEBP") -> bytes:  
     return buffer.getvalue()
 
 
-def _palette(rest: Array) -> tuple[Array, Array]:  # (N, K, 3) -> entries (P, K, 3), labels (N,)
+def _palette(rest: Array) -> tuple[Array, Array]:  # (N, K, 3) -> centroids (P, K, 3), labels (N,)
     """The means of equal groups of similar Gaussians. Up to 65,536 Gaussians each have an entry of their own."""
     count, size = len(rest), min(len(rest), _PALETTE_SIZE)
     order = quantising.spatial_order(rest.reshape(count, -1)) if count > size else np.arange(count)
     groups = np.arange(count, dtype=np.int64) * size // count
-    entries = np.add.reduceat(rest[order], np.searchsorted(groups, np.arange(size)))
-    return entries / np.bincount(groups)[:, None, None], groups[np.argsort(order)]
+    centroids = np.add.reduceat(rest[order], np.searchsorted(groups, np.arange(size)))
+    return centroids / np.bincount(groups)[:, None, None], groups[np.argsort(order)]
 
 
 def encode_sog(gaussians: Gaussians) -> bytes:
@@ -192,13 +209,23 @@ def encode_sog(gaussians: Gaussians) -> bytes:
     base = np.column_stack([colours, quantising.to_bytes(gaussians.opacities)])
     add("sh0", {"sh0.webp": _picture(base, size)}, codebook=colour_codebook.tolist())
     if gaussians.sh_degree:
-        entries, labels = _palette(gaussians.sh_rest)
-        codebook, indices = _fit_codebook(entries)
-        palette_size = _PALETTE_COLUMNS * entries.shape[1], math.ceil(len(entries) / _PALETTE_COLUMNS)
+        centroids, labels = _palette(gaussians.sh_rest)
+        codebook, indices = _fit_codebook(centroids)
+        palette_size = _PALETTE_COLUMNS * centroids.shape[1], math.ceil(len(centroids) / _PALETTE_COLUMNS)
         pictures = {
             "shN_centroids.webp": _picture(indices.reshape(-1, 3), palette_size),
             "shN_labels.webp": _picture(labels[:, None] >> [0, 8, 16] & 255, size),
         }
-        add("shN", pictures, count=len(entries), bands=gaussians.sh_degree, codebook=codebook.tolist())
+        add("shN", pictures, count=len(centroids), bands=gaussians.sh_degree, codebook=codebook.tolist())
     files[SOG_NAME] = json.dumps(meta).encode()
     return zipped({ZipInfo(name): contents for name, contents in files.items()})
+
+
+FORMAT = Format(
+    "a .sog or its folder",
+    SogFile.suffix,
+    lambda path, stream: SogFile(Bundle.unzip(path, stream)),
+    encode_sog,
+    find_in_folder=_find_meta,
+    open_unpacked=_open_unpacked,
+)

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -9,8 +10,10 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_C0, Gaussians
 from aegis.common import Array
 from aegis.errors import InputError
+from aegis.files.access import read_stream
 from aegis.files.limits import check_gaussians
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.registry import Format
 from aegis.formats.support.numbers import check_colours, finite, refuse_rows, unit_quats
 from aegis.formats.support.quantising import BYTE_CODING, from_bytes, logits, to_bytes
 
@@ -24,12 +27,12 @@ class SplatFile(AvatarFile):
     suffix = ".splat"
     colour_step = "1/255"
 
-    def __init__(self, path: Path, contents: bytes) -> None:
-        self.inputs, self._path = (path,), path
+    def __init__(self, path: Path, stream: IO[bytes]) -> None:
+        self.inputs, self._path, contents = (path,), path, read_stream(path, stream)
         if len(contents) % _ROW.itemsize or contents.startswith((b"ply\n", b"ply\r")):
             raise InputError(
-                f"{path} is cut short or is not a .splat file, which is rows of {_ROW.itemsize} bytes. "
-                "Copy or export it again."
+                f"{path} is cut short or is not a .splat file, which is rows of {_ROW.itemsize} bytes.",
+                "Copy or export it again.",
             )
         self._rows: Array = np.frombuffer(contents, _ROW)
         check_gaussians(path, len(self._rows))
@@ -63,3 +66,6 @@ def encode_splat(gaussians: Gaussians) -> bytes:
     rows["rgb"], rows["opacity"] = to_bytes(SH_C0 * gaussians.dc + 0.5), to_bytes(gaussians.opacities)
     rows["quat"] = np.clip(np.rint(128 * gaussians.quats + 128), 0, 255)
     return rows.tobytes()
+
+
+FORMAT = Format("a .splat", SplatFile.suffix, SplatFile, encode_splat)

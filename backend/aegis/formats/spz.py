@@ -6,7 +6,7 @@ import logging
 import struct
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -14,9 +14,10 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.files.access import parsing
+from aegis.files.access import parsing, read_stream
 from aegis.files.limits import check_gaussians
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.registry import Format
 from aegis.formats.support import quantising
 from aegis.formats.support.numbers import check_colours, unit_quats
 
@@ -40,7 +41,7 @@ _QUAT_SIGNS = np.array([1, 1, -1, -1], np.float32)
 _SH_SIGNS = np.array([-1, -1, 1, -1, 1, 1, -1, 1, -1, 1, -1, -1, 1, -1, 1], np.float32)
 
 
-def _in_other_axes(gaussians: Gaussians) -> Gaussians:
+def _swap_ply_and_spz_axes(gaussians: Gaussians) -> Gaussians:
     rest = gaussians.sh_rest * _SH_SIGNS[: gaussians.sh_rest.shape[1], None]
     return replace(gaussians, means=gaussians.means * _AXIS_SIGNS, quats=gaussians.quats * _QUAT_SIGNS, sh_rest=rest)
 
@@ -65,9 +66,9 @@ def _read_header(path: Path, start: bytes) -> _Header:
         raise ValueError("it has no SPZ header")
     header = _Header(*_HEADER.unpack_from(start))
     if header.version not in (2, 3, 4):
-        raise InputError(f"{path} is SPZ version {header.version}, and AEGIS reads 2 to 4. Export it as a PLY.")
+        raise InputError(f"{path} is SPZ version {header.version}, and AEGIS reads 2 to 4.", "Export it as a PLY.")
     if header.sh_degree > 3:
-        raise InputError(f"{path} has SH degree {header.sh_degree}, and AEGIS reads up to 3. Export it with fewer.")
+        raise InputError(f"{path} has SH degree {header.sh_degree}, and AEGIS reads up to 3.", "Export it with fewer.")
     if header.fraction_bits > 30:
         raise ValueError(f"its positions have {header.fraction_bits} fractional bits")
     check_gaussians(path, header.rows)
@@ -129,8 +130,8 @@ class SpzFile(AvatarFile):
     suffix = ".spz"
     colour_step = "1.9/255"
 
-    def __init__(self, path: Path, contents: bytes) -> None:
-        self.inputs, self._path = (path,), path
+    def __init__(self, path: Path, stream: IO[bytes]) -> None:
+        self.inputs, self._path, contents = (path,), path, read_stream(path, stream)
         with parsing(path, "an SPZ file"):
             self._container = _Streams(path, contents) if contents.startswith(_MAGIC) else _Gzipped(path, contents)
             self._header = self._container.header
@@ -153,7 +154,7 @@ class SpzFile(AvatarFile):
             dc=_CODING.to_dc(colours),
             sh_rest=rest.reshape(count, rest.shape[1] // 3, 3).astype(np.float32) / 128 - 1,
         )
-        return Avatar(_in_other_axes(gaussians), colours, _CODING)
+        return Avatar(_swap_ply_and_spz_axes(gaussians), colours, _CODING)
 
     def recoloured(self, colours: Array) -> list[bytes]:
         check_colours(self._path, colours, self._header.rows)
@@ -173,14 +174,18 @@ def _xyzw(rotations: Array) -> Array:  # (N, 3) or (N, 4) bytes -> (N, 4)
 
 def encode_spz(gaussians: Gaussians) -> bytes:
     """Version 3, which more viewers read than version 4, with positions as fine as 24 bits allow."""
-    gaussians = _in_other_axes(gaussians)
+    gaussians = _swap_ply_and_spz_axes(gaussians)
     reach = float(np.abs(gaussians.means).max())
     fraction_bits = min(22 - int(np.floor(np.log2(max(reach, 1) * 1.001))), 20)
     if fraction_bits < 0:
-        raise InputError(f"SPZ cannot hold positions as far out as {reach:.3g}. Scale the avatar down, or use a PLY.")
+        raise InputError(
+            f"SPZ cannot hold positions as far out as {reach:.3g}.", "Scale the avatar down, or use a PLY."
+        )
     log_scales = quantising.log_scales(gaussians.scales)
     if not -10 < np.median(log_scales.max(axis=1)) < 5.9:
-        raise InputError("SPZ holds sizes from 0.00005 to 380, which these Gaussians do not have. Scale it to metres.")
+        raise InputError(
+            "SPZ holds sizes from 0.00005 to 380, which these Gaussians do not have.", "Scale it to metres."
+        )
     fixed = np.rint(gaussians.means * 2.0**fraction_bits).astype("<i4", order="C")
     largest, others = quantising.drop_largest(np.roll(gaussians.quats, -1, axis=1))
     fields = quantising.to_steps(np.abs(others), 511) | (others < 0).astype(np.uint32) << 9
@@ -194,3 +199,6 @@ def encode_spz(gaussians: Gaussians) -> bytes:
     ]
     header = _Header(_MAGIC, 3, len(gaussians), gaussians.sh_degree, fraction_bits, 0, 0)
     return _gzip(header, [block.tobytes() for block in blocks])
+
+
+FORMAT = Format("an .spz", SpzFile.suffix, SpzFile, encode_spz)

@@ -1,1 +1,1 @@
-"""Finding the head, sampling views of it, and the optimisers."""
+"""The optimisers that find a mask, with their losses."""

@@ -1,4 +1,4 @@
-"""Holds a finished mask to its preset, on views that the optimiser has not seen."""
+"""Scales a finished change down to its preset's SSIM and PSNR, measured on views that the optimiser has not seen."""
 
 import logging
 from dataclasses import dataclass
@@ -7,14 +7,14 @@ from itertools import islice
 import numpy as np
 
 from aegis.common import Array
-from aegis.masking.identity_loss import optimiser_threshold
-from aegis.masking.inputs import MaskInputs
+from aegis.errors import Message, Option
+from aegis.masking.inputs import MaskInputs, optimiser_threshold
 from aegis.presets import Preset
 from aegis.recognition.detectors import DETECTION_BATCH
+from aegis.recognition.ensemble import Portrait
 from aegis.render.raster import WHITE, Raster, to_8_bit
 from aegis.render.sh import view_colours
 from aegis.views.fidelity import measure_fidelity
-from aegis.views.references import Portrait, embed_portraits
 from aegis.views.sampling import RandomStream, View
 
 log = logging.getLogger(__name__)
@@ -34,9 +34,9 @@ class _Sample:
         return Portrait(to_8_bit(self.clean + strength * self.difference), self.portrait.face)
 
 
-def settle(inputs: MaskInputs, preset: Preset, change: Array) -> Array:  # (N, 3) -> (N, 3)
+def apply_fidelity_limit(inputs: MaskInputs, change: Array) -> Array:  # (N, 3) -> (N, 3)
     """The change, weakened if it exceeds the fidelity limit. Warns if it then falls short of the margin."""
-    samples = _samples(inputs, change)
+    preset, samples = inputs.settings.chosen_preset, _samples(inputs, change)
     if not samples:
         return change
     strength = 1.0
@@ -53,7 +53,7 @@ def settle(inputs: MaskInputs, preset: Preset, change: Array) -> Array:  # (N, 3
 
 def _samples(inputs: MaskInputs, change: Array) -> list[_Sample]:
     samples: list[_Sample] = []
-    views = inputs.subject.views(RandomStream.SETTLING.random(inputs.seed))
+    views = inputs.subject.views(RandomStream.FIDELITY_LIMIT.random(inputs.seed))
     for done in range(0, _VIEWS, DETECTION_BATCH):
         renders = [_clean_and_difference(view, change) for view in islice(views, min(DETECTION_BATCH, _VIEWS - done))]
         images = [to_8_bit(clean) for clean, _ in renders]
@@ -66,22 +66,23 @@ def _samples(inputs: MaskInputs, change: Array) -> list[_Sample]:
 def _clean_and_difference(view: View, change: Array) -> tuple[Array, Array]:  # (H, W, 3) each
     clean = view_colours(view.gaussians, view.camera)
     masked = view_colours(view.gaussians.with_dc(view.gaussians.dc + change), view.camera)
-    painted, transmittance = Raster(view.gaussians, view.camera).paint(np.hstack([clean, masked - clean]))
+    painted, transmittance = Raster(view.gaussians, view.camera).blend(np.hstack([clean, masked - clean]))
     return painted[..., :3] + WHITE * transmittance[..., None], painted[..., 3:]
 
 
 def _warn_of_shortfall(inputs: MaskInputs, preset: Preset, masked: list[Portrait]) -> None:
+    references, embeddings = inputs.recognizers.embed(inputs.references), inputs.recognizers.embed(masked)
     shortfalls = []
     for recognizer in inputs.recognizers:
-        references = embed_portraits(recognizer, inputs.photos or [inputs.frontal])
-        similarity = (embed_portraits(recognizer, masked) @ references.T).max(axis=1).mean()
+        similarity = (embeddings[recognizer.name] @ references[recognizer.name].T).max(axis=1).mean()
         threshold = optimiser_threshold(recognizer)
         aim = threshold - preset.margin * (1 - threshold)
         if similarity > aim + _MARGIN_TOLERANCE:
             shortfalls.append(f"{recognizer.name} reached a similarity of {similarity:.2f}, not {aim:.2f}")
     if shortfalls:
-        log.warning(
+        cause = (
             f"The {preset.name} preset cannot reach its safety margin on this avatar within its limits: "
-            f"{'; '.join(shortfalls)}. Other recognizers are more likely to see through this mask. "
-            "A stronger preset, or fewer restrictions on epsilon, steps and regions, may help."
+            f"{'; '.join(shortfalls)}. Other recognizers are more likely to see through this mask."
         )
+        limits = Option("epsilon"), ", ", Option("steps"), " and ", Option("regions")
+        log.warning(Message(cause, "A stronger preset may help, or fewer restrictions by ", *limits, "."))

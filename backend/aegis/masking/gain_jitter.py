@@ -1,4 +1,4 @@
-"""A recognizer as a stand-in for others that it resembles."""
+"""Randomly scales each channel of a recognizer, so that a mask transfers to other networks."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,30 +13,30 @@ from aegis.recognition.differentiable import DifferentiableRecognizer
 _LATE_DEPTH = 0.84  # as a share of a network's convolutions
 _GAIN_NOISE = 0.08
 # Noise adds up over layers, so a deeper network than this gets less in each.
-_NOISY_DEPTH = 50
+_FULL_NOISE_DEPTH = 50
 
 
 class GainJitter:
-    """Gives every channel of every convolution a slightly different gain after each `vary`, so that a mask cannot lean
-    on one network's exact weights. It also shows the features of a late layer."""
+    """Runs a recognizer with a random gain on each convolution's channels, and also returns a late layer's features."""
 
     def __init__(self, network: DifferentiableRecognizer, random: np.random.Generator, example: Tensor) -> None:
         self.network, self._random = network, random
         with _Convolutions() as seen:
             network(example[:1])
         count = len(seen.inputs)
-        self._noise = _GAIN_NOISE * min(1, (_NOISY_DEPTH / max(count, 1)) ** 0.5)
+        self._noise = _GAIN_NOISE * min(1, (_FULL_NOISE_DEPTH / max(count, 1)) ** 0.5)
         self._count = count
         self._late = min(seen.spatial, key=lambda number: abs(number + 1 - _LATE_DEPTH * count), default=None)
         self._widths = seen.widths
         self._gains = torch.ones(sum(seen.widths), device=seen.inputs[0].device if count else None)
 
-    def vary(self) -> None:
+    def resample(self) -> None:
+        """Draws new gains."""
         self._gains.copy_(torch.from_numpy(self._random.normal(1, self._noise, len(self._gains))))
 
-    def __call__(self, crops: Tensor, noisy: bool = True) -> tuple[Tensor, Tensor]:
+    def __call__(self, crops: Tensor, jittered: bool = True) -> tuple[Tensor, Tensor]:
         """From crops (B, 3, size, size), unit embeddings (B, D) and features (B, F)."""
-        with _Convolutions(self._gains.split(self._widths) if noisy else ()) as seen:
+        with _Convolutions(self._gains.split(self._widths) if jittered else ()) as seen:
             embeddings = self.network(crops)
         if self._late is None:
             return embeddings, embeddings
@@ -45,6 +45,8 @@ class GainJitter:
 
 
 class _Convolutions(TorchFunctionMode):
+    """Intercepts torch.conv2d to record its inputs, and to scale its channels by `gains`."""
+
     def __init__(self, gains: Sequence[Tensor] = ()) -> None:
         super().__init__()
         self._gains = gains

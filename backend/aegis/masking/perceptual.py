@@ -1,4 +1,4 @@
-"""The default method: Adam against the recognizers, paying for whatever people would see."""
+"""The default method: Adam on the identity loss plus a weighted loss for visible change."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -10,12 +10,11 @@ from torch.optim.adam import adam
 
 from aegis.avatar.gaussians import SH_C0
 from aegis.common import Array
-from aegis.masking.fidelity_limit import settle
+from aegis.masking.fidelity_limit import apply_fidelity_limit
 from aegis.masking.identity_loss import IdentityLoss
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.loss_weights import LossWeights
 from aegis.masking.visibility_loss import VisibilityLoss
-from aegis.presets import Preset
 
 _LEARNING_RATE = 0.05  # in DC units
 _ADAM: dict[str, Any] = {
@@ -27,7 +26,7 @@ _ADAM: dict[str, Any] = {
     "maximize": False,
 }
 _CHROMA_WEIGHT = 14.0
-_UNSEEN_WEIGHT = 0.1  # keeps Gaussians calm that the fidelity views hardly show
+_UNSEEN_WEIGHT = 0.1  # penalises change in Gaussians that the fidelity views hardly show
 
 # Adam moves each coordinate about equally fast, so these are brightness and two slower colour axes.
 _AXES = [[1.0, 1.0, 1.0], [0.35, -0.18, 0.0], [0.0, -0.1, 0.5]]
@@ -36,22 +35,23 @@ _AXES = [[1.0, 1.0, 1.0], [0.35, -0.18, 0.0], [0.0, -0.1, 0.5]]
 _FADE_START, _FADE_END = np.array([0.6, 0.35, 0.35]), np.array([0.95, 0.6, 0.6])
 
 
-def perceptual(inputs: MaskInputs, preset: Preset) -> Array:
-    """The change (N, 3) of the DC coefficients."""
-    identity, visibility, budget = IdentityLoss(inputs), VisibilityLoss(inputs), LossWeights(preset, inputs.steps)
+def perceptual(inputs: MaskInputs) -> Array:
+    """Returns the change (N, 3) of the DC coefficients."""
+    identity, visibility = IdentityLoss(inputs), VisibilityLoss(inputs)
+    controller = LossWeights(inputs.settings.chosen_preset, inputs.steps)
     original = inputs.tensor(inputs.subject.avatar.gaussians.dc)  # (N, 3)
     axes, (low, high) = original.new_tensor(_AXES), inputs.bounds(-torch.inf, torch.inf)
     inverse_axes = torch.linalg.inv(axes)
 
-    reach = inputs.epsilon * inputs.tensor(_reach(inputs))  # (N, 3)
+    reach = inputs.epsilon * inputs.tensor(_falloff(inputs))  # (N, 3)
 
-    def cost_gradient(change: Tensor, worst_score: float) -> Tensor:  # (N, 3) -> (N, 3)
+    def visibility_gradient(change: Tensor, worst_margin: float) -> Tensor:  # (N, 3) -> (N, 3)
         seen = visibility(original + change)
-        prices = budget.prices(seen.in_face_box, worst_score)
+        weights = controller.update(seen.in_face_box, worst_margin)
         tints = _CHROMA_WEIGHT * seen.chroma_error + _UNSEEN_WEIGHT * (SH_C0 * change).square().mean()
-        ssim_price, error_price = prices / budget.limits
-        cost = ssim_price * seen.dissimilarity + error_price * seen.squared_error
-        return torch.autograd.grad(cost + prices.mean() / budget.limits[1] * tints, change)[0]
+        ssim_weight, error_weight = weights / controller.limits
+        cost = ssim_weight * seen.dissimilarity + error_weight * seen.squared_error
+        return torch.autograd.grad(cost + weights.mean() / controller.limits[1] * tints, change)[0]
 
     coordinates, change = torch.zeros_like(original), torch.zeros_like(original)  # (N, 3) each
     # Adam's class would import torch's compiler, which takes seconds.
@@ -59,17 +59,18 @@ def perceptual(inputs: MaskInputs, preset: Preset) -> Array:
     # Small networks leave cores idle, so the cost is worked out meanwhile.
     with ThreadPoolExecutor(1, thread_name_prefix="aegis-cost") as aside:
         for step in range(inputs.steps):
-            cost = aside.submit(cost_gradient, change.detach().requires_grad_(), identity.scores.max())
+            cost = aside.submit(visibility_gradient, change.detach().requires_grad_(), identity.margins.max())
             gradient = (identity.gradient(original + change) + cost.result()) @ axes.T
             rate = _LEARNING_RATE * min(1, 0.05 + 2 * (1 - step / inputs.steps))
             adam([coordinates], [gradient], moments[0], moments[1], [], taken, fused=True, lr=rate, **_ADAM)
             change = (coordinates.clamp(-reach, reach) @ axes).clamp(low, high)
             coordinates = change @ inverse_axes
             inputs.report_step(step, change)
-    return settle(inputs, preset, change.cpu().numpy())
+    return apply_fidelity_limit(inputs, change.cpu().numpy())
 
 
-def _reach(inputs: MaskInputs) -> Array:  # (N, 3) in 0..1
+def _falloff(inputs: MaskInputs) -> Array:  # (N, 3)
+    """The share of epsilon that each Gaussian may use on each colour axis: 1 on the face, and 0 far from it."""
     head, means = inputs.subject.head, inputs.subject.avatar.gaussians.means
     distances = np.linalg.norm(means - head.landmarks.mean(axis=0), axis=1, keepdims=True) / head.size
     return ((_FADE_END - distances) / (_FADE_END - _FADE_START)).clip(0, 1) ** 2

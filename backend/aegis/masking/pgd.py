@@ -1,4 +1,4 @@
-"""The paper's method: projected gradient ascent over random cameras, with its step as a piece to exchange."""
+"""The paper's method: projected gradient ascent over random cameras, with an exchangeable update rule."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from torch.nn.functional import softplus
 
 from aegis.common import Array
 from aegis.masking.inputs import MaskInputs
+from aegis.masking.view_pool import Pool, add_views, training_pool
 from aegis.recognition.alignment import face_warp
-from aegis.recognition.cuda_graphs import as_cuda_graph
+from aegis.recognition.differentiable import DifferentiableEnsemble
 from aegis.render.crops import CropRenderer
-from aegis.views.references import embed_portraits
 from aegis.views.sampling import RandomStream
 
 POOL_SIZE = 60
@@ -27,6 +27,8 @@ _FIRST_MOMENTUM_STEP = 0.85  # in epsilons
 
 @dataclass(frozen=True)
 class Step:
+    """What an update rule is given."""
+
     number: int
     count: int
     change: Tensor  # (N, ...) so far
@@ -43,7 +45,7 @@ def sign_rule(epsilon: float) -> Rule:
 
 
 class Momentum:
-    """Adam's steps, long at first and then shorter."""
+    """Adam, with a step size that falls linearly to 0."""
 
     def __init__(self, epsilon: float) -> None:
         self._first_step = _FIRST_MOMENTUM_STEP * epsilon
@@ -59,47 +61,54 @@ class Momentum:
         return step.change + self._first_step * (1 - step.number / step.count) * direction
 
 
-def pgd(inputs: MaskInputs, rule: Rule | None = None, in_turn: bool = False) -> Array:
-    """The change (N, 3) of the DC coefficients."""
+def pgd(inputs: MaskInputs, rule: Rule | None = None, pool: Pool | None = None, in_turn: bool = False) -> Array:
+    """Returns the change (N, 3) of the DC coefficients."""
     original = inputs.tensor(inputs.subject.avatar.gaussians.dc)  # (N, 3)
-    bounds = inputs.bounds(float(original.min()), float(original.max()))
-    return ascend(inputs, inputs.device.new_renderer(), original, bounds, rule or sign_rule(inputs.epsilon), in_turn)
+    bounds, renderer = inputs.bounds(float(original.min()), float(original.max())), inputs.device.new_renderer()
+    rule, pool = rule or sign_rule(inputs.epsilon), rest_pose_pool(inputs) if pool is None else pool
+    return ascend(inputs, renderer, pool, original, bounds, rule, in_turn)
+
+
+def momentum(inputs: MaskInputs) -> Array:
+    return pgd(inputs, Momentum(inputs.epsilon), in_turn=True)
+
+
+def pool_size(inputs: MaskInputs) -> int:
+    return min(POOL_SIZE, VIEWS_PER_STEP * inputs.steps)
+
+
+def rest_pose_pool(inputs: MaskInputs) -> Pool:
+    views = inputs.subject.views(RandomStream.POOL.random(inputs.seed), posed=False)
+    return training_pool(inputs, views, pool_size(inputs))
 
 
 def ascend(
     inputs: MaskInputs,
     renderer: CropRenderer,
+    pool: Pool,
     original: Tensor,
     bounds: tuple[Tensor, Tensor],
     rule: Rule,
     in_turn: bool = False,
 ) -> Array:
-    """The change of `original` (N, ...), which is whatever the renderer makes its crops from.
+    """The paper's loop. Returns the change of `original` (N, ...), the values that the renderer makes crops from.
 
-    With `in_turn`, no view comes again before all have come, which a short run needs to weigh them evenly.
+    With `in_turn`, views are drawn without replacement across steps, so that a short run weights them evenly.
     """
-    crops = dict.fromkeys(each.crop for each in inputs.recognizers)
-    cameras = inputs.subject.views(RandomStream.POOL.random(inputs.seed), posed=False)
-    pool = inputs.fill_pool(
-        renderer,
-        *inputs.with_shots(cameras, min(POOL_SIZE, VIEWS_PER_STEP * inputs.steps)),
-        lambda portrait: {crop: face_warp(portrait.face, *crop) for crop in crops},
-    )
-    batch = min(VIEWS_PER_STEP, len(pool))
+    ensemble = inputs.recognizers
+    count = len(add_views(renderer, pool, lambda each: {crop: face_warp(each.face, *crop) for crop in ensemble.crops}))
+    batch = min(VIEWS_PER_STEP, count)
     examples = renderer.crops(original, list(range(batch)))
-    networks = [(each.crop, as_cuda_graph(inputs.network(each), examples[each.crop])) for each in inputs.recognizers]
-    owner = inputs.photos or [inputs.frontal]
-    references = [inputs.tensor(embed_portraits(each, owner)) for each in inputs.recognizers]  # (R, D) each
+    networks = DifferentiableEnsemble(ensemble, inputs.device.recognizer_device, examples, inputs.allow_bf16)
+    references = {name: inputs.tensor(each) for name, each in ensemble.embed(inputs.references).items()}  # (R, D) each
 
     low, high = bounds
     change, movable, random = torch.zeros_like(original), low < high, RandomStream.OPTIMISER.random(inputs.seed)
-    turns = chain.from_iterable(random.permutation(len(pool)).tolist() for _ in repeat(None))
+    turns = chain.from_iterable(random.permutation(count).tolist() for _ in repeat(None))
     for number in range(inputs.steps):
-        views = list(islice(turns, batch)) if in_turn else random.choice(len(pool), batch, replace=False).tolist()
-        seen = renderer.crops(original + change.requires_grad_(), views)
-        similarities = torch.stack(
-            [(net(seen[crop]) @ known.T).mean() for (crop, net), known in zip(networks, references)]
-        )
+        views = list(islice(turns, batch)) if in_turn else random.choice(count, batch, replace=False).tolist()
+        embeddings = networks.embed(renderer.crops(original + change.requires_grad_(), views))
+        similarities = torch.stack([(embeddings[name] @ owner.T).mean() for name, owner in references.items()])
         (gradient,) = torch.autograd.grad(softplus(-2 * LOGIT_SCALE * similarities.mean()), change)
         step = Step(number, inputs.steps, change.detach(), gradient * movable, similarities.detach())
         change = rule(step).clamp(low, high)

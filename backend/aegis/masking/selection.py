@@ -8,19 +8,25 @@ import numpy as np
 
 from aegis.avatar.regions import flame_region, landmark_regions
 from aegis.common import Array
+from aegis.errors import Message, Option
 from aegis.formats.support.flame_pickle import read_flame_masks
+from aegis.options import StrPath
 from aegis.views.sampling import Subject
 
 log = logging.getLogger(__name__)
 
 
-def select_regions(subject: Subject, names: Sequence[str], flame_masks: Path | None) -> Array:  # (N,) bool
+def select_regions(subject: Subject, names: Sequence[str], flame_masks: StrPath | None) -> Array:  # (N,) bool
     avatar, head = subject.avatar, subject.head
     if not names:
         return np.ones(len(avatar.gaussians), bool)
-    if avatar.rigging and avatar.rigging.binding.kind == "triangle":
+    if avatar.rigging and avatar.is_bound_to_flame:
         if flame_masks:
-            masks, corners = read_flame_masks(flame_masks), avatar.rigging.rig.triangles[avatar.rigging.binding.index]
+            masks, corners = (
+                read_flame_masks(Path(flame_masks)),
+                avatar.rigging.rig.triangles[avatar.rigging.binding.index],
+            )
             return np.any([flame_region(name, masks, corners) for name in names], axis=0)
-        log.warning("Regions are estimated from face landmarks. For FLAME's own, name FLAME_masks.pkl (--flame-masks).")
+        fix = "For FLAME's own, name FLAME_masks.pkl with ", Option("flame_masks"), "."
+        log.warning(Message("Regions are estimated from face landmarks.", *fix))
     return landmark_regions(names, avatar.gaussians.means @ head.axes, head.landmarks @ head.axes)

@@ -1,4 +1,4 @@
-"""How much a change of colours shows, in pictures at the resolution at which masks are judged."""
+"""The loss for how visible a change of colours is, at the resolution at which masks are judged."""
 
 from dataclasses import dataclass
 from itertools import count
@@ -9,17 +9,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from aegis.masking.inputs import MaskInputs
+from aegis.masking.view_pool import add_views, views_with_faces
+from aegis.recognition.ensemble import Portrait
 from aegis.render.warp import Warp
-from aegis.views.references import Portrait
+from aegis.views.fidelity import SSIM_WINDOW
 from aegis.views.sampling import RandomStream
 
 POOL_SIZE = 14
 
 _WINDOW_SIZE = 288  # pixels around the face; hair and ears count as much as the face box does
-_SSIM_WINDOW = 7
 
 # Red against green, and yellow against blue.
-_OPPONENTS = np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]])
+_OPPONENT_AXES = np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]])
 # As in CIE94, a shift shows less on a colour that is saturated already, and least if it keeps the hue.
 _SATURATION_TOLERANCE, _HUE_TOLERANCE = 12.0, 5.0
 
@@ -36,26 +37,22 @@ class Visibility:
 
 class VisibilityLoss:
     def __init__(self, inputs: MaskInputs) -> None:
-        self._renderer, self._turn = inputs.device.new_renderer(), count()
-        portraits = inputs.fill_pool(
-            self._renderer,
-            inputs.subject.views(RandomStream.FIDELITY.random(inputs.seed)),
-            min(POOL_SIZE, inputs.steps),
-            lambda portrait: {"window": _window(portrait)},
-            stage="Preparing fidelity views",
-        )
+        self._renderer, self._steps = inputs.device.new_renderer(), count()
+        views = inputs.subject.views(RandomStream.FIDELITY.random(inputs.seed))
+        pool = views_with_faces(inputs, views, min(POOL_SIZE, inputs.steps), "Preparing fidelity views")
+        portraits = add_views(self._renderer, pool, lambda portrait: {"window": _window(portrait)})
         self._boxes = [each.face.box + np.tile(_window(each).frame_to_crop[:, 2], 2) for each in portraits]
         original = inputs.tensor(inputs.subject.avatar.gaussians.dc)
         self._clean = [self._renderer.crops(original, [view])["window"] for view in range(len(portraits))]
-        self._opponents = inputs.tensor(_OPPONENTS)
+        self._opponent_axes = inputs.tensor(_OPPONENT_AXES)
 
     def __call__(self, dc: Tensor) -> Visibility:  # (N, 3)
-        view = next(self._turn) % len(self._clean)
+        view = next(self._steps) % len(self._clean)
         clean, masked = self._clean[view], self._renderer.crops(dc, [view])["window"]  # (1, 3, size, size)
         left, top, right, bottom = np.rint(self._boxes[view]).astype(int).clip(0, _WINDOW_SIZE)
         samples = 3 * int((right - left) * (bottom - top))
         dissimilarity, error = 1 - ssim_map(clean, masked), (masked - clean).square()
-        rim = _SSIM_WINDOW - 1
+        rim = SSIM_WINDOW - 1
         return Visibility(
             dissimilarity.sum() / samples,
             error.sum() / samples,
@@ -67,7 +64,7 @@ class VisibilityLoss:
         )
 
     def _chroma_error(self, clean: Tensor, masked: Tensor) -> Tensor:  # (size * size,)
-        chroma, shift = (self._opponents @ image[0].flatten(1) for image in (clean, masked - clean))  # (2, P)
+        chroma, shift = (self._opponent_axes @ image[0].flatten(1) for image in (clean, masked - clean))  # (2, P)
         saturation = torch.hypot(*chroma)
         along = ((shift * chroma).sum(0) / (saturation + 1e-4)).square()
         across = shift.square().sum(0) - along
@@ -78,8 +75,8 @@ def ssim_map(first: Tensor, second: Tensor) -> Tensor:  # (1, 3, H, W) in 0..1 t
     """scikit-image's SSIM, with gradients."""
     moments = torch.cat([first, second, first * first + second * second, first * second], dim=1)
     moments = moments.contiguous(memory_format=torch.channels_last)
-    count = _SSIM_WINDOW**2
-    window = moments.new_full((12, 1, _SSIM_WINDOW, _SSIM_WINDOW), 1 / count)
+    count = SSIM_WINDOW**2
+    window = moments.new_full((12, 1, SSIM_WINDOW, SSIM_WINDOW), 1 / count)
     # TF32, the default on a GPU, would drown the small variances.
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
         means = functional.conv2d(moments, window, groups=12)

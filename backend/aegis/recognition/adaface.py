@@ -63,7 +63,7 @@ class IResNet(nn.Module):
     def middle(self) -> nn.Module:
         return self.body[int(MIDDLE_DEPTH * len(self.body))]
 
-    def streamlined(self) -> "IResNet":
+    def fused_for_input_gradients(self) -> "IResNet":
         """Folds the batch norms that follow convolutions, and prepares for gradients to the input alone."""
         for layers in [each for each in self.modules() if isinstance(each, nn.Sequential)]:
             for number in reversed(range(len(layers))):
@@ -75,7 +75,7 @@ class IResNet(nn.Module):
         return self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def store_weights_as(self, dtype: torch.dtype) -> None:
-        """Autocast would otherwise convert frozen weights on every pass."""
+        """Converts the weights once, which autocast would otherwise do on every pass."""
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear):
                 layer.to(dtype)
@@ -85,7 +85,7 @@ class IResNet(nn.Module):
 
 
 class _Ignored:
-    """Stands in for the training framework's objects in a checkpoint."""
+    """Is unpickled in place of the training framework's objects in a checkpoint."""
 
     def __init__(self, *arguments: object) -> None:
         """Keeps nothing."""

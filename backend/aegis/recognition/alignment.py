@@ -1,4 +1,4 @@
-"""From a detected face to the crop that a network expects."""
+"""Warps from a detected face to the crop that a network expects."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""What ONNX models read from a face besides identity. It serves to compare two pictures, never to describe anyone."""
+"""Estimates of age, race, gender and emotion. They serve to compare two pictures, never to describe anyone."""
 
 import logging
 from dataclasses import replace
@@ -27,7 +27,7 @@ _CONVERSIONS = {"bgr": cv2.COLOR_RGB2BGR, "gray": cv2.COLOR_RGB2GRAY}
 
 class AttributeModel:
     def __init__(self, spec: AttributeSpec, path: Path, outputs: dict[Trait, int]) -> None:
-        """`outputs` gives the position of each trait that this model is to tell."""
+        """`outputs` gives the position of each trait that this model is to estimate."""
         self.spec, self.path = spec, path
         self._session = open_session(load_model(path))
         names = [spec.output] if spec.output else [output.name for output in self._session.get_outputs()]
@@ -55,14 +55,14 @@ class AttributeModel:
 
 
 def load_attribute_models(store: ModelStore) -> list[AttributeModel]:
-    """At most one model for each trait. The user's come first, and beside a model folder nothing is downloaded."""
+    """Loads at most one model for each trait, preferring the user's. With a model folder, nothing is downloaded."""
     models: list[AttributeModel] = []
     for name, spec in sorted(store.models.attributes.items(), key=lambda entry: not store.is_own(entry[1])):
         traits = spec.traits or [trait for trait in TRAITS if trait == name]
         if not traits:
             log.warning(f"The attribute model {name} is left out: give it `traits`, from {', '.join(TRAITS)}.")
-        told = {trait for model in models for trait in model.outputs}
-        outputs = {trait: position for position, trait in enumerate(traits) if trait not in told}
+        covered = {trait for model in models for trait in model.outputs}
+        outputs = {trait: position for position, trait in enumerate(traits) if trait not in covered}
         if not outputs or (store.folder and not store.is_own(spec) and not store.location(spec).is_file()):
             continue
         try:
@@ -70,7 +70,7 @@ def load_attribute_models(store: ModelStore) -> list[AttributeModel]:
         except InputError:
             raise
         except AegisError as error:  # the privacy figures do not need it
-            log.warning(f"{error} Going on without {name}.")
+            log.warning(error.message.followed_by(f"Going on without {name}."))
             continue
         with parsing(path, f"the attribute model that models.toml describes as {name}"):
             models.append(AttributeModel(spec, path, outputs))

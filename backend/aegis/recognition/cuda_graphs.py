@@ -24,12 +24,13 @@ class _Recording(Generic[Outputs]):
 
 
 def as_cuda_graph(function: Callable[[Tensor], Outputs], example: Tensor) -> Callable[[Tensor], Outputs]:
-    """The function, forward and backward, for inputs like the example. Each call may overwrite the last one's outputs.
+    """Records the function's forward and backward pass as a CUDA graph, or returns it unchanged if that cannot be.
 
-    Only its GPU work is as_cuda_graph, so whatever should vary between calls must be in tensors that change in place.
+    Inputs must have the example's shape, and each call may overwrite the last one's outputs. Only GPU work is
+    recorded, so whatever should vary between calls must be in tensors that change in place.
     """
     example = example.detach().clone().requires_grad_()
-    if not example.is_cuda or _waits_for_the_gpu(function, example):
+    if not example.is_cuda or _synchronises(function, example):
         return function
     with warnings.catch_warnings():
         # torch keeps its own warm-up's outputs alive, and then warns of that.
@@ -38,8 +39,8 @@ def as_cuda_graph(function: Callable[[Tensor], Outputs], example: Tensor) -> Cal
     return _Recording(function, graph)
 
 
-def _waits_for_the_gpu(function: Callable[[Tensor], Outputs], example: Tensor) -> bool:
-    """Networks that compute their own shapes do, and cannot be recorded."""
+def _synchronises(function: Callable[[Tensor], Outputs], example: Tensor) -> bool:
+    """Whether the function waits for the GPU, as networks that compute their shapes do. Those cannot be recorded."""
     with warnings.catch_warnings(action="ignore"):  # torch calls the mode a prototype
         torch.cuda.set_sync_debug_mode("error")
     try:

@@ -32,9 +32,15 @@ class Face:
         return float(shared / (sum(np.prod(face.box[2:] - face.box[:2]) for face in (self, other)) - shared))
 
 
+def central_face(faces: Sequence[Face], image: Array) -> Face:
+    """The face nearest the middle. In a photo of one person, the others are bystanders."""
+    middle = np.array(image.shape[1::-1])
+    return min(faces, key=lambda face: float(np.linalg.norm(face.box[:2] + face.box[2:] - middle)))
+
+
 class Detector(ABC):
     def detect(self, image: Array) -> list[Face]:
-        """The faces in an RGB image (H, W, 3), the surest first."""
+        """The faces in an RGB image (H, W, 3), in order of falling score."""
         # On a thin strip, YuNet reports faces that are not there and SCRFD fails.
         below, right = (max(0, 64 - side, max(image.shape) // 4 - side) for side in image.shape[:2])
         padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT)
@@ -42,7 +48,7 @@ class Detector(ABC):
         return sorted(faces, key=lambda face: -face.score)
 
     def detect_batch(self, images: Sequence[Array]) -> list[Face | None]:
-        """The main face of each of a few pictures, exactly enough to optimise on. Verdicts use `detect`."""
+        """The main face in each of up to DETECTION_BATCH pictures. It may be less exact, so verdicts use `detect`."""
         return [next(iter(self.detect(image)), None) for image in images]
 
     @abstractmethod
@@ -64,7 +70,7 @@ class Scrfd(Detector):
         return [Face(box[:4], points, float(box[4])) for box, points in zip(boxes, landmarks)]
 
     def detect_batch(self, images: Sequence[Array]) -> list[Face | None]:
-        """Its input has a fixed size, so a contact sheet of head shots costs no more than one of them."""
+        """Tiles the pictures into one. The network's input has a fixed size, so that costs no more than one picture."""
         side = self._SIDE // _SHEET_COLUMNS
         sheet, cells = np.zeros((self._SIDE, self._SIDE, 3), np.uint8), []
         for number, image in enumerate(images):

@@ -1,4 +1,6 @@
-"""Recognizers as an optimiser runs them: frozen, batched, and with gradients to the crop."""
+"""Recognizers in torch, for optimisers: frozen, batched, and with gradients to the crop."""
+
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import torch
@@ -7,6 +9,8 @@ from torch import Tensor
 from aegis.errors import InputError
 from aegis.files.access import parsing
 from aegis.recognition.adaface import IResNet, load_adaface
+from aegis.recognition.cuda_graphs import as_cuda_graph
+from aegis.recognition.ensemble import Ensemble
 from aegis.recognition.feature_momentum import FeatureMomentum
 from aegis.recognition.onnx_files import load_model
 from aegis.recognition.onnx_torch import OnnxModule
@@ -27,13 +31,13 @@ class DifferentiableRecognizer:
             if isinstance(recognizer, OnnxRecognizer):
                 self._network = OnnxModule(load_model(recognizer.path), recognizer.output, device)
             else:
-                self._network = load_adaface(recognizer.path).streamlined().to(device)
+                self._network = load_adaface(recognizer.path).fused_for_input_gradients().to(device)
             self._check_against(recognizer, device)
         if allow_bf16 and _has_fast_bf16(device):
             self._try_bf16(_probes(recognizer, device))
 
     def add_feature_momentum(self) -> FeatureMomentum:
-        """From now on, gradients lean towards what this network has kept asking for. They are no longer exact."""
+        """Adds momentum to the gradient at the network's middle layer, so input gradients are no longer exact."""
         momentum = FeatureMomentum()
         self._network.middle.register_forward_hook(momentum)
         return momentum
@@ -49,9 +53,9 @@ class DifferentiableRecognizer:
             self._network.store_weights_as(torch.bfloat16)
 
     def _check_against(self, recognizer: Recognizer, device: torch.device) -> None:
-        """Gradients of a mistranslated network would mask against nobody, so compare it with the real one."""
+        """Raises unless the embeddings equal the recognizer's own. A mistranslated network gives a useless mask."""
         probes = probe_crops(recognizer.spec.size)
-        expected = torch.tensor(np.stack([recognizer.embed_crop(probe) for probe in probes]), device=device)
+        expected = torch.tensor(np.concatenate([recognizer.embed([probe]) for probe in probes]), device=device)
         crops = _probes(recognizer, device)
         # Some graphs have a batch of one built into their reshapes.
         for self._one_at_a_time in (False, True):
@@ -64,7 +68,8 @@ class DifferentiableRecognizer:
                     raise
         raise InputError(
             f"In torch, {self.name} does not give the embeddings that it gives in onnxruntime, so it cannot be "
-            "optimised on. It can still verify, as a held-out recognizer."
+            "optimised on.",
+            "It can still verify, as a held-out recognizer.",
         )
 
     def __call__(self, crops: Tensor) -> Tensor:  # (B, 3, size, size) RGB in 0..1 -> (B, D) unit
@@ -73,6 +78,22 @@ class DifferentiableRecognizer:
         with torch.autocast("cpu", torch.bfloat16, enabled=self._bf16):
             outputs = [self._network(part) for part in batch.split(1 if self._one_at_a_time else len(batch))]
         return torch.nn.functional.normalize(torch.cat(outputs).float().reshape(len(crops), -1), dim=1).to(crops.device)
+
+
+class DifferentiableEnsemble:
+    """An Ensemble on a torch device. On CUDA, it takes only batches of the examples' shapes."""
+
+    def __init__(
+        self, ensemble: Ensemble, device: torch.device, examples: Mapping[Hashable, Tensor], allow_bf16: bool = False
+    ) -> None:
+        self._networks = {
+            each: as_cuda_graph(DifferentiableRecognizer(each, device, allow_bf16), examples[each.crop])
+            for each in ensemble
+        }
+
+    def embed(self, crops: Mapping[Hashable, Tensor]) -> dict[str, Tensor]:
+        """From each kind of crop (B, 3, size, size) in 0..1, each recognizer's unit embeddings (B, D)."""
+        return {each.name: network(crops[each.crop]) for each, network in self._networks.items()}
 
 
 def _probes(recognizer: Recognizer, device: torch.device) -> Tensor:  # (2, 3, size, size)

@@ -12,7 +12,8 @@ import pooch
 import requests
 
 from aegis.common import Progress
-from aegis.errors import AegisError
+from aegis.errors import AegisError, Option, ShellHint
+from aegis.files.access import file_hash
 from aegis.recognition.specs import ModelFile
 
 log = logging.getLogger(__name__)
@@ -21,9 +22,10 @@ _HUB = "https://huggingface.co"
 _TIMEOUTS = (5, 30)  # seconds to connect, and between bytes
 
 USE_A_FOLDER = (
-    "To work without downloads, put the models in a folder with a models.toml (see docs/models.md) and name it with "
-    "--models, AEGIS_MODELS or the add-on's preferences. For a smoke test in a checkout of AEGIS, run "
-    "`python build.py demo --test-models`."
+    "To work without downloads, put the models in a folder with a models.toml (see docs/models.md) and name it with ",
+    Option("models"),
+    ".",
+    ShellHint(" For a smoke test in a checkout of AEGIS, run `python build.py demo --test-models`."),
 )
 
 
@@ -62,13 +64,14 @@ def download(name: str, spec: ModelFile, target: Path, progress: Progress) -> No
                 with zipfile.ZipFile(file) as archive:
                     members = {Path(member).name: member for member in archive.namelist()}
                     file = Path(archive.extract(members[spec.file], scratch))
-            if (found := pooch.file_hash(str(file))) != expected.lower():
+            if (found := file_hash(file)) != expected.lower():
                 raise AegisError(
-                    f"The download of {name} has the SHA-256 {found}, not {expected}, and was discarded. {USE_A_FOLDER}"
+                    f"The download of {name} has the SHA-256 {found}, not {expected}, and was discarded.",
+                    *USE_A_FOLDER,
                 )
             file.replace(target)
     except (OSError, KeyError, zipfile.BadZipFile, zlib.error) as error:
-        raise AegisError(f"Cannot download {name} from {url}: {_cause(error)}. {USE_A_FOLDER}") from error
+        raise AegisError(f"Cannot download {name} from {url}: {_cause(error)}.", *USE_A_FOLDER) from error
 
 
 def _hash_on_hub(url: str) -> str:

@@ -1,7 +1,7 @@
 """Momentum on the gradient inside a network.
 
-A recognizer's last layers are the most particular to it. Averaging what they ask of its middle layer over many views
-and steps leaves the facial features that other recognizers respond to as well.
+A recognizer's last layers are the most specific to it. Averaging the gradient that they pass to its middle layer over
+many views and steps keeps the part that transfers to other recognizers.
 """
 
 import torch
@@ -19,18 +19,18 @@ class FeatureMomentum:
     def __init__(self) -> None:
         self._history: Tensor | None = None  # changed in place, so that a CUDA graph carries it on
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         if self._history is not None:
             self._history.zero_()
 
     def __call__(self, module: torch.nn.Module, inputs: object, features: Tensor) -> None:
         if features.requires_grad:
-            features.register_hook(self._steadied)
+            features.register_hook(self._smoothed)
 
-    def _steadied(self, gradient: Tensor) -> Tensor:  # (B, C, H, W)
+    def _smoothed(self, gradient: Tensor) -> Tensor:  # (B, C, H, W)
         latest = gradient.float().mean(dim=0, keepdim=True)
         if self._history is None:
             self._history = torch.zeros_like(latest)
         history = self._history.mul_(_DECAY).add_(latest)
-        steady = history * (latest.norm() / history.norm().clamp(min=1e-20))
-        return ((1 - _SHARE) * gradient + _SHARE * steady).to(gradient.dtype)
+        average = history * (latest.norm() / history.norm().clamp(min=1e-20))
+        return ((1 - _SHARE) * gradient + _SHARE * average).to(gradient.dtype)

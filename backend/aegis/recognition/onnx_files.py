@@ -12,7 +12,7 @@ import onnxruntime
 
 
 def load_model(path: Path) -> onnx.ModelProto:
-    """The model with only its true inputs. Older exports also list their weights, which onnxruntime then demands."""
+    """Loads a model, and removes its weights from its inputs. Older exports list them there, so they must be fed."""
     model = onnx.load(path, format="protobuf")
     graph = model.graph
     needed = {name for node in graph.node for name in node.input} - {tensor.name for tensor in graph.initializer}

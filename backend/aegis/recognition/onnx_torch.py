@@ -32,8 +32,8 @@ class OnnxModule(torch.nn.Module):
         nodes = _nodes_between(model, self._input, output)
         if unknown := sorted({node.op_type for node in nodes} - OPERATORS.keys()):
             raise InputError(
-                f"This recognizer uses ONNX operators that AEGIS cannot differentiate ({', '.join(unknown)}). "
-                "It can still verify, as a held-out recognizer."
+                f"This recognizer uses ONNX operators that AEGIS cannot differentiate ({', '.join(unknown)}).",
+                "It can still verify, as a held-out recognizer.",
             )
         self._steps = [_step(node, device) for node in nodes]
         computed = {"", self._input, *(name for step in self._steps for name in step.outputs)}
@@ -45,7 +45,7 @@ class OnnxModule(torch.nn.Module):
         self._before_middle = self._find_middle()
 
     def _find_middle(self) -> _Step | None:
-        """The step nearest to the usual depth whose result is the only one that later steps read."""
+        """The step nearest to MIDDLE_DEPTH that no skip connection bypasses."""
         last_reads = {name: number for number, step in enumerate(self._steps) for name in step.inputs}
         depths = np.cumsum([step.operator == "Conv" for step in self._steps])
         needed_until, cuts = last_reads.get(self._input, 0), []
@@ -84,7 +84,7 @@ class OnnxModule(torch.nn.Module):
                     self._constants[name] = self._constants[name].contiguous(memory_format=torch.channels_last)
 
     def store_weights_as(self, dtype: torch.dtype) -> None:
-        """Autocast would otherwise convert frozen weights on every pass."""
+        """Converts the weights once, which autocast would otherwise do on every pass."""
         for step in self._steps:
             if step.operator in ("Conv", "Gemm", "MatMul") and step.attributes.get("group", 1) == 1:
                 weights = [name for name in step.inputs[1:2] if name in self._constants]
@@ -110,7 +110,7 @@ class OnnxModule(torch.nn.Module):
         return True
 
     def _merge_bounds(self, before: _Step, step: _Step) -> bool:
-        """Some converters spell ReLU6 as Relu, Min and Max."""
+        """Merges Relu, Min and Max into one Clip. Some converters write ReLU6 as those three."""
         is_bounded = before.operator in ("Relu", "Clip") and len(before.inputs) == 1
         if not is_bounded or step.operator not in ("Min", "Max") or len(step.inputs) != 2:
             return False

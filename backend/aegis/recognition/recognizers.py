@@ -1,4 +1,4 @@
-"""Recognizers as an attacker runs them: 8-bit images in, embeddings out. ONNX ones need no torch."""
+"""Face recognizers without gradients, as an attacker runs them. ONNX ones need no torch."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,13 +9,12 @@ import numpy as np
 
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.files.access import parsing
-from aegis.recognition.alignment import face_warp
-from aegis.recognition.detectors import Face
+from aegis.files.access import file_hash, parsing
 from aegis.recognition.onnx_files import load_model, open_session
 from aegis.recognition.specs import RecognizerSpec
-from aegis.recognition.store import ModelStore, file_hash
+from aegis.recognition.store import ModelStore
 
+_BATCH = 8  # crops in one pass
 _CHANNEL_MIXES = {"rgb": np.eye(3), "bgr": np.eye(3)[::-1], "gray": np.array([[0.299, 0.587, 0.114]])}
 
 
@@ -33,20 +32,33 @@ class Recognizer(ABC):
     def sha256(self) -> str:
         return file_hash(self.path)
 
-    def embed(self, image: Array, faces: Sequence[Face]) -> Array:  # (faces, D) unit
-        return np.stack([self.embed_crop(face_warp(face, *self.crop).apply(image)) for face in faces])
+    def embed(self, crops: Sequence[Array] | Array) -> Array:  # (B, size, size, 3) RGB in 0..255 -> (B, D) unit
+        step = _BATCH if len(crops) > 1 and self._takes_batches else 1
+        return np.concatenate([self._embed_batch(crops[start : start + step]) for start in range(0, len(crops), step)])
 
-    def embed_crop(self, crop: Array) -> Array:  # (size, size, 3) RGB in 0..255 -> (D,) unit
-        pixels = crop.astype(np.float32) @ self.input_gain.T + self.input_bias
-        embedding = self._run(np.ascontiguousarray(pixels.transpose(2, 0, 1)[None])).ravel().astype(np.float32)
-        length = np.linalg.norm(embedding)
+    @cached_property
+    def _takes_batches(self) -> bool:
+        """Some graphs have a batch of one built in, and others, such as dynamically quantised ones, mix its crops."""
+        probes = probe_crops(self.spec.size)
+        try:
+            together = self._embed_batch(probes)
+        except Exception:  # onnxruntime's errors have no common base
+            return False
+        alone = np.concatenate([self._embed_batch([probe]) for probe in probes])
+        return together.shape == alone.shape and np.allclose(together, alone, atol=1e-5)
+
+    def _embed_batch(self, crops: Sequence[Array] | Array) -> Array:
+        pixels = np.asarray(crops, np.float32) @ self.input_gain.T + self.input_bias
+        embeddings = self._run(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))).reshape(len(crops), -1)
+        embeddings = embeddings.astype(np.float32)
+        lengths = np.array([[np.linalg.norm(each)] for each in embeddings])
         # A NaN compares as "no match", which would read as protection.
-        if not 0 < length < np.inf:
-            raise InputError(f"The recognizer {self.name} returns no usable embedding. Check {self.path}.")
-        return embedding / length
+        if not ((lengths > 0) & (lengths < np.inf)).all():
+            raise InputError(f"The recognizer {self.name} returns no usable embedding.", f"Check {self.path}.")
+        return embeddings / lengths
 
     @abstractmethod
-    def _run(self, batch: Array) -> Array:  # (1, C, size, size) -> (1, D)
+    def _run(self, batch: Array) -> Array:  # (B, C, size, size) -> (B, D)
         ...
 
 
@@ -78,11 +90,11 @@ def load_recognizer(store: ModelStore, name: str) -> Recognizer:
     path = store.fetch(name, spec)
     with parsing(path, f"the recognizer that models.toml describes as {name}"):
         recognizer = (OnnxRecognizer if spec.kind == "onnx" else AdaFaceRecognizer)(name, spec, path)
-        recognizer.embed_crop(probe_crops(spec.size)[0])  # a wrong size or output fails only here
+        recognizer.embed(probe_crops(spec.size)[:1])  # a wrong size or output fails only here
     return recognizer
 
 
 def probe_crops(size: int) -> Array:  # (2, size, size, 3) in 0..255
-    """Two fixed patterns, to try a network on."""
+    """Two fixed test patterns."""
     rows, columns, channels = np.mgrid[:size, :size, :3]
     return np.stack([128 + 100 * np.sin(rows / period + channels) * np.cos(columns / 7) for period in (5, 11)])

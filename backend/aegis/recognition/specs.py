@@ -1,4 +1,4 @@
-"""The form of models.toml, which the built-in catalogue shares."""
+"""The schema of models.toml and of the built-in catalogue."""
 
 import tomllib
 from pathlib import Path
@@ -48,8 +48,8 @@ class NetworkSpec(ModelFile):
             raise ValueError("std must be positive")
         return self
 
-    def feeding(self) -> str:
-        """Everything besides the file that decides what the network gives."""
+    def describe_input(self) -> str:
+        """The crop, normalisation and output as text. With the file's hash, it identifies the embeddings."""
         mean, std = (values if isinstance(values, tuple) else (values,) for values in (self.mean, self.std))
         return f"{self.crop} {self.size} {self.channels} mean {list(mean)} std {list(std)} output {self.output}"
 
@@ -62,7 +62,7 @@ class RecognizerSpec(NetworkSpec):
 
 class AttributeSpec(NetworkSpec):
     labels: tuple[str, ...] = ()
-    traits: tuple[Trait, ...] = ()  # what its outputs tell, in their order; by default one, which is its name
+    traits: tuple[Trait, ...] = ()  # what its outputs estimate, in their order; by default one, which is its name
     margin: float = Field(0.0, ge=0, le=1)  # added to each side of a box crop, in box sizes
     ages: tuple[float, ...] = ()  # of an age output's classes; by default 0, 1, 2 and so on
     logits: bool = False  # its outputs still need a softmax

@@ -1,35 +1,26 @@
 """Where models come from: the user's folder first, then the catalogue."""
 
-import hashlib
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypeVar
 
-import platformdirs
-
 from aegis.common import Progress, no_progress
 from aegis.errors import AegisError, InputError
+from aegis.files.access import file_hash
+from aegis.files.user_folders import cache_folder
+from aegis.options import StrPath
 from aegis.recognition.download import USE_A_FOLDER, download
 from aegis.recognition.specs import DetectorSpec, ModelFile, ModelList, RecognizerSpec, read_model_list
 
 Spec = TypeVar("Spec", bound=ModelFile)
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("AEGIS_CACHE") or platformdirs.user_cache_dir("aegis", appauthor=False)) / "models"
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 class ModelStore:
-    def __init__(self, folder: Path | None = None, offline: bool = False, progress: Progress = no_progress) -> None:
+    def __init__(self, folder: StrPath | None = None, offline: bool = False, progress: Progress = no_progress) -> None:
+        folder = None if folder is None else Path(folder)
         catalogue = read_model_list(Path(__file__).with_name("catalogue.toml"))
         if folder is not None and not (folder / "models.toml").is_file():
-            raise InputError(f"{folder} is not a model folder: it holds no models.toml. See docs/models.md.")
+            raise InputError(f"{folder} is not a model folder: it holds no models.toml.", "See docs/models.md.")
         own = read_model_list(folder / "models.toml") if folder else ModelList()
         self.folder, self._offline, self._progress = folder, offline, progress
         self._own_files = [spec for _, _, spec in own.files()]
@@ -60,7 +51,7 @@ class ModelStore:
         return spec in self._own_files
 
     def location(self, spec: ModelFile) -> Path:
-        return (self.folder if self.folder and self.is_own(spec) else cache_folder()) / spec.file
+        return (self.folder if self.folder and self.is_own(spec) else cache_folder() / "models") / spec.file
 
     def fetch(self, name: str, spec: ModelFile) -> Path:
         """The model's file, downloaded on first use and checked against its hash."""
@@ -68,22 +59,23 @@ class ModelStore:
         if not path.is_file():
             if self.is_own(spec):
                 raise InputError(
-                    f"models.toml names {spec.file} for {name}, but {path} does not exist. "
-                    "Put the file there, or correct its name."
+                    f"models.toml names {spec.file} for {name}, but {path} does not exist.",
+                    "Put the file there, or correct its name.",
                 )
             if self._offline:
                 raise AegisError(
-                    f"The model {name} is not downloaded yet, and online access is off "
-                    f"(in Blender: Preferences > System > Network). {USE_A_FOLDER}"
+                    f"The model {name} is not downloaded yet, and online access is off (in Blender: Preferences > "
+                    "System > Network).",
+                    *USE_A_FOLDER,
                 )
             download(name, spec, path, self._progress)
         elif spec.sha256 and file_hash(path) != spec.sha256.lower():
             fix = "Replace it" if self.is_own(spec) else "Delete it, and it will be downloaded again"
-            raise InputError(f"{path} is damaged or is another model: its SHA-256 is not that of {name}. {fix}.")
+            raise InputError(f"{path} is damaged or is another model: its SHA-256 is not that of {name}.", f"{fix}.")
         return path
 
 
 def _named(specs: Mapping[str, Spec], name: str, role: str) -> Spec:
     if name not in specs:
-        raise InputError(f"There is no {role} {name!r}. Choose from: {', '.join(specs)}.")
+        raise InputError(f"There is no {role} {name!r}.", f"Choose from: {', '.join(specs)}.")
     return specs[name]

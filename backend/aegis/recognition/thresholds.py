@@ -1,16 +1,15 @@
-"""Thresholds that `aegis calibrate` has saved. Each belongs to one model file, fed in one way."""
+"""Match thresholds. One that `aegis calibrate` has saved belongs to one model file with one preprocessing."""
 
 import hashlib
 import logging
-import os
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-import platformdirs
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from aegis.errors import InputError
+from aegis.errors import InputError, ShellHint
 from aegis.files.access import write_atomically
+from aegis.files.user_folders import data_folder
 from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.specs import RecognizerSpec
 
@@ -26,11 +25,15 @@ class SavedThreshold(BaseModel):
     allow_higher: bool = False  # than the model list's, which makes "protected" easier to reach
 
 
+def match_margin(similarity: Any, threshold: float) -> Any:
+    """Puts every recognizer's similarities on one scale: 0 at its threshold, and 1 for the same picture."""
+    return (similarity - threshold) / (1 - threshold)
+
+
 def threshold_path(recognizer: Recognizer) -> Path:
-    # Not in the system's cache folder, since a cleaner would then loosen the verdicts.
-    root = os.environ.get("AEGIS_CACHE") or platformdirs.user_data_dir("aegis", appauthor=False)
-    key = hashlib.sha256(f"{recognizer.sha256} {recognizer.spec.feeding()}".encode()).hexdigest()
-    return Path(root) / "thresholds" / f"{key[:32]}.json"
+    key = hashlib.sha256(f"{recognizer.sha256} {recognizer.spec.describe_input()}".encode()).hexdigest()
+    # Not in the cache, since a cleaner would then loosen the verdicts.
+    return data_folder() / "thresholds" / f"{key[:32]}.json"
 
 
 def save_threshold(recognizer: Recognizer, saved: SavedThreshold) -> None:
@@ -38,7 +41,7 @@ def save_threshold(recognizer: Recognizer, saved: SavedThreshold) -> None:
 
 
 def with_threshold(spec: RecognizerSpec, saved: SavedThreshold) -> RecognizerSpec:
-    """The lower threshold holds, unless the user has allowed otherwise. One too high would miss the owner."""
+    """Applies a saved threshold if it is the lower one or the user allowed it. One too high would miss the owner."""
     source = saved.source
     if spec.threshold is not None and saved.threshold > spec.threshold:
         if not saved.allow_higher:
@@ -55,8 +58,9 @@ def apply_saved_threshold(recognizer: Recognizer) -> None:
         saved = SavedThreshold.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise InputError(
-            f"The calibrated threshold in {path} is damaged or from a newer AEGIS. Calibrate again, or remove it "
-            f"with `aegis calibrate --forget --recognizer {recognizer.name}`."
+            f"The calibrated threshold in {path} is damaged or from a newer AEGIS.",
+            "Calibrate again, or delete that file.",
+            ShellHint(f" `aegis calibrate --forget --recognizer {recognizer.name}` does that."),
         ) from error
     recognizer.spec = spec = with_threshold(recognizer.spec, saved)
     if spec.threshold != listed:

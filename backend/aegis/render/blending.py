@@ -13,8 +13,9 @@ CROP_TILE = 4  # each of its pixels reads four of the frame's
 
 _LANES = 64
 _BLOCK = CROP_TILE * CROP_TILE
-# Where each row starts in one flat array, from which the compiler can tell that they do not overlap. _OPEN is the
-# transmittance until a pixel is opaque, and 0 from then on. _SHARE is a frame pixel's part in its crop pixel.
+# A lane is one pixel. These are the offsets of the rows of lanes in one flat array, which lets the compiler see that
+# they do not overlap. _OPEN is the transmittance until a pixel is opaque, and 0 from then on. _LEFT is the final
+# transmittance. _SHARE is a frame pixel's bilinear weight in its crop pixel.
 _X, _Y, _OPEN, _LEFT, _WEIGHT, _SHARE, _SUM, _END = range(0, 8 * _LANES, _LANES)
 
 _F = np.float32
@@ -23,7 +24,7 @@ _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 @njit(inline="always")
 def _blend(lanes: Array, splats: Array, i: int, hidden: np.float32) -> np.bool_:
-    """Leaves one splat's weights in the lanes. Returns whether any pixel still lets more than `hidden` through."""
+    """Blends one splat and stores its weights in the lanes. Returns whether any transmittance is above `hidden`."""
     x, y, skew, opacity = splats[i, X], splats[i, Y], splats[i, SKEW], splats[i, OPACITY]
     across, down = splats[i, ACROSS] * _F(1 / 16), splats[i, DOWN] * _F(1 / 16)
     still_open = np.bool_(False)
@@ -50,7 +51,7 @@ def _blend(lanes: Array, splats: Array, i: int, hidden: np.float32) -> np.bool_:
 
 
 @_compiled
-def paint_tiles(
+def blend_tiles(
     splats: Array,  # (M, 8) front to back
     starts: Array,  # (tiles + 1,) into members
     members: Array,  # each tile's splats
@@ -86,8 +87,8 @@ def paint_tiles(
 
 
 @njit(inline="always")
-def _aim(lanes: Array, crop_to_frame: Array, top: int, left: int, width: int, height: int) -> None:
-    """Points the lanes at the frame's pixels from which a tile of the crop is interpolated."""
+def _set_sample_points(lanes: Array, crop_to_frame: Array, top: int, left: int, width: int, height: int) -> None:
+    """Sets each lane to one of the frame's pixels from which a tile of the crop is interpolated."""
     for pixel in range(_BLOCK):
         row, column = top + pixel // CROP_TILE, left + pixel % CROP_TILE
         x = crop_to_frame[0, 0] * column + crop_to_frame[0, 1] * row + crop_to_frame[0, 2]
@@ -109,7 +110,7 @@ def _interpolated(lanes: Array, row: int, pixel: int) -> np.float32:
 
 
 @_compiled
-def weigh_tiles(
+def tile_weights(
     splats: Array,  # (M, 8) front to back
     starts: Array,  # (tiles + 1,) into members
     members: Array,  # each tile's splats
@@ -129,7 +130,9 @@ def weigh_tiles(
     first_blocks, kept = np.zeros(last - first + 1, np.int64), np.empty(len(blocks), np.uint32)
     transmittance = np.empty((last - first, _BLOCK), np.float32)
     for tile in range(first, last):
-        _aim(lanes, crop_to_frame, tile // tiles_across * CROP_TILE, tile % tiles_across * CROP_TILE, width, height)
+        _set_sample_points(
+            lanes, crop_to_frame, tile // tiles_across * CROP_TILE, tile % tiles_across * CROP_TILE, width, height
+        )
         for entry in range(starts[tile], starts[tile + 1]):
             still_open, shows = _blend(lanes, splats, members[entry], _F(hidden)), np.bool_(False)
             for pixel in range(_BLOCK):

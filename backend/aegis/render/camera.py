@@ -1,4 +1,4 @@
-"""Cameras as gsplat has them: +z forward, +y down, pixel centres at +0.5."""
+"""Cameras in gsplat's convention: +z forward, +y down, pixel centres at +0.5."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from aegis.common import Array
 FIELD_OF_VIEW = np.radians(20)
 FRAME_SIZE = 448
 
-_ROOM = 1.25
+_MARGIN = 1.25
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,15 @@ def facing_camera(target: Array, axes: Array, distance: float, field_of_view: fl
     return Camera(world_to_camera, intrinsics, size, size, near=0.01 * distance)
 
 
-def turned(axes: Array, yaw: float, pitch: float) -> Array:  # (3, 3) -> (3, 3)
+def orbit_axes(axes: Array, yaw: float, pitch: float) -> Array:  # (3, 3) -> (3, 3)
     """A camera's axes after orbiting. Positive yaw moves it to the viewer's right, and positive pitch up."""
     return axes @ Rotation.from_euler("YX", [yaw, -pitch]).as_matrix()
 
 
 def overview_camera(gaussians: Gaussians, axes: Array, pixels: int = FRAME_SIZE) -> Camera:
+    """A camera that frames all the Gaussians by their extent alone."""
     low, high = np.percentile(gaussians.means, [0.5, 99.5], axis=0)  # stray Gaussians must not shrink the picture
     extent = max(float((high - low).max()), 6 * float(np.median(gaussians.scales)), 1e-6)
-    return facing_camera((low + high) / 2, axes, _ROOM * extent / 2 / np.tan(FIELD_OF_VIEW / 2), FIELD_OF_VIEW, pixels)
+    return facing_camera(
+        (low + high) / 2, axes, _MARGIN * extent / 2 / np.tan(FIELD_OF_VIEW / 2), FIELD_OF_VIEW, pixels
+    )

@@ -1,4 +1,4 @@
-"""What an optimiser sees of rendering: colours in, crops out, with gradients."""
+"""The interface through which optimisers render: from colours to face crops, with gradients."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Protocol
@@ -19,4 +19,4 @@ class CropRenderer(Protocol):
         """Adds the next view, with the crops to cut from it. Every view names the same crops."""
 
     def crops(self, dc: Tensor, views: Sequence[int], background: float = WHITE) -> dict[Hashable, Tensor]:
-        """From DC coefficients (N, 3), each crop of those views over a grey: (views, 3, size, size) in 0..1."""
+        """Renders DC coefficients (N, 3) over a grey level. Gives each crop as (views, 3, size, size) in 0..1."""

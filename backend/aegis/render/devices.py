@@ -16,7 +16,7 @@ import torch
 from filelock import FileLock
 
 from aegis.avatar.gaussians import SH_C0, Gaussians
-from aegis.errors import AegisError, InputError
+from aegis.errors import AegisError, InputError, Message, Option
 from aegis.render.camera import facing_camera
 from aegis.render.crops import CropRenderer
 from aegis.render.sparse_crops import CPU, SparseCrops, TorchSparseCrops
@@ -24,10 +24,7 @@ from aegis.render.warp import Warp
 
 log = logging.getLogger(__name__)
 
-_OUT_OF_MEMORY = (
-    "The GPU has run out of memory. Close other programs that use it, such as a rendered viewport, "
-    "or mask on the CPU (--device cpu)."
-)
+_USE_CPU = Option("device", "cpu")
 
 
 @dataclass(frozen=True)
@@ -53,11 +50,11 @@ ON_MPS = Device(CPU, torch.device("mps"), SparseCrops, "MPS recognizers, sparse 
 
 
 def choose_device(name: str) -> Device:
-    """The first candidate for one of `jobs.settings.DEVICES` that passes a trial render."""
-    failure: Exception | None = None
+    """The first device that the `device` option allows and that passes a trial render."""
+    failure: AegisError | None = None
     for device in _candidates(name):
         if failure:
-            log.warning(f"{failure} Trying: {device.description}.")
+            log.warning(failure.message.followed_by(f"Trying: {device.description}."))
         try:
             if device is not ON_CPU:
                 with reporting_gpu_faults():
@@ -81,7 +78,7 @@ def _candidates(name: str) -> list[Device]:
     ]
     if not candidates:
         fix = "" if name == "mps" else ", or install a CUDA build of torch"
-        raise InputError(f"This PyTorch finds no {name.partition('-')[0].upper()} device. Use --device cpu{fix}.")
+        raise InputError(f"This PyTorch finds no {name.partition('-')[0].upper()} device.", "Use ", _USE_CPU, f"{fix}.")
     return candidates
 
 
@@ -112,7 +109,8 @@ def _compile_gsplat() -> None:
         raise AegisError("On Windows, gsplat runs only from a precompiled wheel.")
     # torch looks for ninja on the PATH, which lacks this environment's programs unless a shell has activated it.
     os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
-    log.info("Loading gsplat. The first time, it compiles for some minutes (--device cuda-sparse does without).")
+    instead = "To do without, use ", Option("device", "cuda-sparse"), "."
+    log.info(Message("Loading gsplat. The first time, it compiles for some minutes.", *instead))
     # Two first runs at once would delete each other's build. gsplat reports on standard output, which is for results.
     with FileLock(Path(get_default_build_root(), "gsplat.lock")), redirect_stdout(sys.stderr):
         try:
@@ -121,21 +119,22 @@ def _compile_gsplat() -> None:
             log.debug("gsplat did not compile.", exc_info=True)
             _C = None
     if _C is None:
-        raise AegisError("gsplat does not compile here. It needs the CUDA toolkit and a C++ compiler.")
+        raise AegisError("gsplat does not compile here.", "It needs the CUDA toolkit and a C++ compiler.")
 
 
 @contextmanager
 def reporting_gpu_faults() -> Iterator[None]:
-    """Names the GPU as the cause, also where reading a model has blamed the file."""
+    """Reports a GPU failure as one, even if it was first reported as a damaged model file."""
     try:
         yield
     except (RuntimeError, AegisError) as error:
         # Only CUDA's allocator has an error type for it. The driver, cuDNN, cuBLAS and MPS say it in words.
         cause = error.__cause__ if isinstance(error, AegisError) else error
         if isinstance(cause, RuntimeError) and any(sign in str(cause) for sign in ("out of memory", "ALLOC")):
-            raise AegisError(_OUT_OF_MEMORY) from error
+            fix = "Close other programs that use it, such as a rendered viewport, or use "
+            raise AegisError("The GPU has run out of memory.", fix, _USE_CPU, ".") from error
         if isinstance(cause, RuntimeError) and any(sign in str(cause) for sign in ("CUDA", "cuDNN", "MPS")):
-            raise AegisError(f"The GPU has failed ({_first_line(cause)}). Mask on the CPU (--device cpu).") from error
+            raise AegisError(f"The GPU has failed ({_first_line(cause)}).", "Use ", _USE_CPU, ".") from error
         raise
 
 

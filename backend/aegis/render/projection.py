@@ -1,4 +1,4 @@
-"""Gaussians as splats in a frame. Compiled loops release the GIL, so that plain threads run them side by side."""
+"""Projects Gaussians to 2D splats and sorts them into tiles. The compiled loops release the GIL for threads."""
 
 import math
 

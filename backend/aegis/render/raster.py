@@ -26,7 +26,7 @@ THREADS = ThreadPoolExecutor(_WORKERS, thread_name_prefix="aegis-render")
 _HIDDEN = 1 / 512  # behind this transmittance, all that is left changes a pixel by half a level of 255 at most
 
 
-def project(gaussians: Gaussians, camera: Camera) -> Array:  # (N, 8), in the columns that `kernels` names
+def project(gaussians: Gaussians, camera: Camera) -> Array:  # (N, 8), in the columns that projection.py names
     # One memory layout, so that one compiled kernel serves all callers.
     means, quats, scales, opacities = (
         np.ascontiguousarray(array, np.float32)
@@ -67,7 +67,7 @@ def tiles_across(pixels: int, side: int = blending.CROP_TILE) -> int:
 
 
 class Raster:
-    """One camera's sight of some Gaussians, whatever their colours."""
+    """Gaussians projected and sorted for one camera, ready to be blended with any colours."""
 
     def __init__(self, gaussians: Gaussians, camera: Camera) -> None:
         splats = project(gaussians, camera)
@@ -79,8 +79,8 @@ class Raster:
         self._count = len(gaussians)
         self._width, self._height = camera.width, camera.height
 
-    def paint(self, colours: Array) -> tuple[Array, Array]:
-        """Any per-Gaussian values (N, C) blended over nothing (H, W, C), and the transmittance left (H, W)."""
+    def blend(self, colours: Array) -> tuple[Array, Array]:
+        """Blends per-Gaussian values (N, C). Gives the premultiplied image (H, W, C) and the transmittance (H, W)."""
         side = blending.FRAME_TILE
         columns, rows = tiles_across(self._width, side), tiles_across(self._height, side)
         lists = self._tile_lists(np.eye(2, 3), side, np.zeros(2), columns, rows)
@@ -88,30 +88,30 @@ class Raster:
         image = np.empty((self._height, self._width, colours.shape[1]), np.float32)
         transmittance = np.empty(image.shape[:2], np.float32)
 
-        def paint_band(band: tuple[int, int]) -> None:
-            blending.paint_tiles(self._splats, *lists, *band, colours, image, transmittance)
+        def blend_band(band: tuple[int, int]) -> None:
+            blending.blend_tiles(self._splats, *lists, *band, colours, image, transmittance)
 
-        list(THREADS.map(paint_band, _bands(columns * rows)))
+        list(THREADS.map(blend_band, _bands(columns * rows)))
         return image, transmittance
 
     def crop_weights(self, warp: Warp, exact: bool = False) -> CropWeights:
-        """Weights in 65535ths that leave out what is hidden, or if `exact`, all of them in float32."""
+        """The matrix from colours to a crop: in 16 bits without hidden Gaussians, or if `exact`, whole in float32."""
         across, to_crop = tiles_across(warp.size), warp.frame_to_crop.astype(np.float64)
         bilinear_reach = np.abs(to_crop[:, :2]).sum(axis=1)
         starts, members = self._tile_lists(to_crop, blending.CROP_TILE, bilinear_reach, across, across)
         sampling = cv2.invertAffineTransform(to_crop), across, self._width, self._height
         kind, coding = (np.float32, (0.0, 1.0, 0.0)) if exact else (np.uint16, (_HIDDEN, WEIGHT_UNIT, 0.5))
 
-        def weigh_band(band: tuple[int, int]) -> CropWeights:
+        def band_weights(band: tuple[int, int]) -> CropWeights:
             room = np.empty((starts[band[1]] - starts[band[0]], blending.CROP_TILE**2), kind)
             tiles = self._splats, starts, members, *band
-            first, kept, left = blending.weigh_tiles(*tiles, *sampling, *coding, room)
+            first, kept, left = blending.tile_weights(*tiles, *sampling, *coding, room)
             return CropWeights(first, self._sources[kept], room[: len(kept)], left)
 
-        return CropWeights.joined(list(THREADS.map(weigh_band, _bands(across * across))))
+        return CropWeights.joined(list(THREADS.map(band_weights, _bands(across * across))))
 
     def matrix(self, wanted: Array) -> tuple[csr_array, Array]:
-        """The weights (H * W, N) and the transmittance (H, W) of the pixels that `wanted` (H, W) marks."""
+        """The blending weights (H * W, N) of the pixels that `wanted` (H, W) marks, and the transmittance (H, W)."""
         side, across = blending.CROP_TILE, tiles_across(max(self._width, self._height))
         blocks = self.crop_weights(Warp(np.eye(2, 3), side * across), exact=True)
         pixels = np.full((side * across, side * across), -1, np.int32)
@@ -135,7 +135,7 @@ def _bands(tiles: int) -> list[tuple[int, int]]:
 def render_variants(variants: Sequence[Gaussians], camera: Camera, background: float = WHITE) -> list[Array]:
     """8-bit images (H, W, 3) of Gaussians that differ in colour only."""
     colours = np.concatenate([view_colours(gaussians, camera) for gaussians in variants], axis=1)
-    image, transmittance = Raster(variants[0], camera).paint(colours)
+    image, transmittance = Raster(variants[0], camera).blend(colours)
     return [to_8_bit(part) for part in np.split(image + background * transmittance[..., None], len(variants), axis=2)]
 
 

@@ -14,7 +14,7 @@ from aegis.render.camera import Camera
 
 @register_jitable(fastmath=True)
 def _terms(x: Any, y: Any, z: Any) -> tuple[Any, ...]:
-    """Of numbers or of arrays, and still to be divided by sqrt(pi)."""
+    """The basis functions of degrees 1 to 3 times sqrt(pi), for scalars or arrays."""
     xx, yy, zz = x * x, y * y, z * z
     return (
         -sqrt(3 / 4) * y,
@@ -40,7 +40,7 @@ def sh_basis(directions: Array) -> Array:  # (N, 3) unit -> (N, 15), degrees 1 t
 
 
 def colour_offsets(gaussians: Gaussians, camera: Camera, rows: Array | None = None) -> Array:  # (rows or N, 3)
-    """What this view adds to SH_C0 * dc."""
+    """The view-dependent part of each colour, plus 0.5: the colour is this plus SH_C0 * dc."""
     rows = np.arange(len(gaussians)) if rows is None else rows.astype(np.int64)
     if gaussians.sh_degree == 0:
         return np.full((len(rows), 3), 0.5, dtype=np.float32)

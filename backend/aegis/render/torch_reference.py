@@ -1,4 +1,4 @@
-"""The rasteriser once more in plain torch: slow, readable, and differentiable in every input."""
+"""A reference rasteriser in plain torch: slow, readable, and differentiable in every input."""
 
 import numpy as np
 import torch
@@ -19,9 +19,9 @@ def render_reference(
     colours: Tensor,  # (N, C)
     camera: Camera,
 ) -> tuple[Tensor, Tensor]:
-    """The image over nothing (H, W, C) and the transmittance (H, W).
+    """The premultiplied image (H, W, C) and the transmittance (H, W).
 
-    It tries every Gaussian at every pixel, so it owes nothing to the rasteriser and needs H * W * N numbers.
+    It tries every Gaussian at every pixel, so it shares no code with raster.py and needs H * W * N numbers.
     """
     order, centres, conics = _project(means, quats, scales, camera)
     grid = torch.meshgrid(torch.arange(camera.width), torch.arange(camera.height), indexing="xy")
@@ -36,7 +36,7 @@ def render_reference(
 def render_reference_at(
     means: Tensor, quats: Tensor, scales: Tensor, opacities: Tensor, colours: Tensor, camera: Camera, wanted: Array
 ) -> tuple[Tensor, Tensor]:
-    """The same for a whole avatar, at the pixels that `wanted` (H, W) marks. The others stay empty.
+    """`render_reference` for a whole avatar, at the pixels that `wanted` (H, W) marks. The others stay empty.
 
     The rasteriser says which Gaussians reach which pixel, and only those weights are computed again.
     """
@@ -65,7 +65,7 @@ def render_reference_at(
 
 
 def _project(means: Tensor, quats: Tensor, scales: Tensor, camera: Camera) -> tuple[Tensor, Tensor, Tensor]:
-    """The Gaussians (M,) before the camera from front to back, their centres (M, 2) and conics (M, 2, 2)."""
+    """The Gaussians (M,) in front of the camera from front to back, their centres (M, 2) and conics (M, 2, 2)."""
     view, intrinsics = means.new_tensor(camera.world_to_camera), means.new_tensor(camera.intrinsics)
     focal, centre, size = intrinsics.diagonal()[:2], intrinsics[:2, 2], means.new_tensor([camera.width, camera.height])
     points = means @ view[:3, :3].T + view[:3, 3]  # (N, 3)

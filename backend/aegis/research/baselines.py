@@ -1,4 +1,4 @@
-"""The paper's 2D baselines, and a cloak made for one picture and carried to others. Images are (H, W, 3) uint8."""
+"""The paper's 2D baselines, and a cloak: a mask in the pixels of one picture. Images are (H, W, 3) uint8."""
 
 import cv2
 import numpy as np
@@ -33,11 +33,11 @@ def metric_svd(image: Array, epsilon: float, random: np.random.Generator, kept: 
     return to_8_bit(((left[:, :, :kept] * noisy[:, None]) @ right[:, :kept]).transpose(1, 2, 0))
 
 
-def wear_cloak(image: Array, cloak: Array) -> Array:  # the cloak is (H, W, 3), for pixels in 0..1
+def add_cloak(image: Array, cloak: Array) -> Array:  # the cloak is (H, W, 3), for pixels in 0..1
     return to_8_bit(image / 255 + cloak)
 
 
-def carry_cloak(cloak: Array, source: Face, target: Face) -> Array:
+def track_cloak(cloak: Array, source: Face, target: Face) -> Array:
     """The cloak shifted, turned and scaled with the face's landmarks, as a tracker would keep it on a video."""
     first, second = (np.vstack([landmark_warp(face.landmarks).frame_to_crop, [0, 0, 1]]) for face in (source, target))
     return cv2.warpAffine(cloak, np.linalg.solve(second, first)[:2], cloak.shape[1::-1])

@@ -13,10 +13,10 @@ from aegis.research.photos import Photo
 
 MAX_PAIRS = 1_000_000  # of each kind; of more, a sample is taken
 
-_LEAST_GENUINE_PAIRS = 50
-_LEAST_FALSE_ACCEPTS = 10  # that a rate must stand for
-_LEAST_FALSE_REJECTS = 3  # that an equal-error point must stand for
-_MOST_FALSE_REJECTS = 0.05
+_MIN_GENUINE_PAIRS = 50
+_MIN_FALSE_ACCEPTS = 10  # that a rate must stand for
+_MIN_FALSE_REJECTS = 3  # that an equal-error point must stand for
+_MAX_FALSE_REJECTS = 0.05
 _DECIMALS = 4
 _BLOCK = 8192
 
@@ -64,14 +64,14 @@ def choose(scores: Scores, far: float, rule: str) -> tuple[Point, str, str]:
     at_far, equal = scores.at_far(far), scores.equal_error()
     by_far = rule == "far" or (rule == "lower" and (not scores.overlap or at_far.threshold <= equal.threshold))
     point, name = (at_far, f"{100 * far:g}% false accepts") if by_far else (equal, "the equal-error point")
-    needed = math.ceil(_LEAST_FALSE_ACCEPTS / far)
-    if len(scores.genuine) < _LEAST_GENUINE_PAIRS:
-        doubt = f"it needs {_LEAST_GENUINE_PAIRS} pairs of one person, and there are {len(scores.genuine)}"
+    needed = math.ceil(_MIN_FALSE_ACCEPTS / far)
+    if len(scores.genuine) < _MIN_GENUINE_PAIRS:
+        doubt = f"it needs {_MIN_GENUINE_PAIRS} pairs of one person, and there are {len(scores.genuine)}"
     elif len(scores.impostor) < needed:
         doubt = f"it needs {needed:,} pairs of two people, and there are {len(scores.impostor):,}"
-    elif rule == "equal-error" and round(point.frr * len(scores.genuine)) < _LEAST_FALSE_REJECTS:
+    elif rule == "equal-error" and round(point.frr * len(scores.genuine)) < _MIN_FALSE_REJECTS:
         doubt = "the scores overlap too little to place it. Use harder photos, or --far"
-    elif point.frr > _MOST_FALSE_REJECTS:
+    elif point.frr > _MAX_FALSE_REJECTS:
         doubt = (
             f"it misses the same person in {point.frr:.1%} of pairs, so it would call avatars protected that are not"
         )
@@ -100,7 +100,7 @@ def all_pairs(gallery: Gallery) -> Array:  # (pairs, 2) rows of the gallery
 
 
 def listed_pairs(gallery: Gallery, pairs: Sequence[tuple[Photo, Photo]]) -> Array:  # (pairs, 2)
-    """Those whose two photos both show a face."""
+    """The gallery's rows of the listed pairs, without those in which a photo shows no face."""
     rows = {photo: row for row, photo in enumerate(gallery.photos)}
     return np.array([(rows[a], rows[b]) for a, b in pairs if a in rows and b in rows], int).reshape(-1, 2)
 

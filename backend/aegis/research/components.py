@@ -18,8 +18,10 @@ from aegis.common import Array
 FIELDS = {"sh": "sh_rest", "position": "means", "scale": "scales", "rotation": "quats", "opacity": "opacity_logits"}
 
 
-def moved(parts: Mapping[str, Tensor], component: str, change: Tensor, basis: Tensor | None) -> dict[str, Tensor]:
-    """The fields of some Gaussians after a change (N, ...), which `basis` (N, K, K) first takes into their axes."""
+def apply_change(
+    parts: Mapping[str, Tensor], component: str, change: Tensor, basis: Tensor | None
+) -> dict[str, Tensor]:
+    """Adds a change (N, ...) to one field of some Gaussians. `basis` (N, K, K) first takes it into their axes."""
     field = FIELDS[component]
     change = change if basis is None else (basis * change[:, None]).sum(dim=2)
     value = parts[field] * change.exp() if component == "scale" else parts[field] + change
@@ -27,7 +29,7 @@ def moved(parts: Mapping[str, Tensor], component: str, change: Tensor, basis: Te
 
 
 def rest_basis(avatar: Avatar, component: str) -> Array | None:  # (N, K, K)
-    """From a change in the frame of each Gaussian's triangle to one in the axes of the avatar at rest."""
+    """The matrices that take a change from each Gaussian's triangle frame to the axes of the avatar at rest."""
     rigging, rest = avatar.rigging, avatar.gaussians
     if rigging is None or rigging.binding.kind != "triangle":
         if component != "position":
@@ -53,7 +55,7 @@ def changed_avatar(avatar: Avatar, component: str, change: Array) -> Avatar:
 
     def changed(gaussians: Gaussians, basis: Array | None) -> Gaussians:
         parts = {field.name: torch.tensor(getattr(gaussians, field.name)) for field in fields(gaussians)}
-        after = moved(parts, component, torch.tensor(change), None if basis is None else torch.tensor(basis))
+        after = apply_change(parts, component, torch.tensor(change), None if basis is None else torch.tensor(basis))
         return Gaussians(**{name: part.float().numpy() for name, part in after.items()})
 
     basis, rigging = rest_basis(avatar, component), avatar.rigging

@@ -14,7 +14,7 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 from aegis.common import Array
 from aegis.research.calibration import Scores
 from aegis.research.summary import Row
-from aegis.verification.shots import ORBIT_ANGLES
+from aegis.views.sampling import ORBIT_ANGLES
 
 _MATCH, _NO_MATCH, _UNJUDGED = "#c62828", "#1f6fd0", "#6b7078"
 _ANGLES = sorted({yaw for yaw, _ in ORBIT_ANGLES})

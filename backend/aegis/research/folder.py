@@ -33,12 +33,12 @@ class StudyFolder:
         check_output(self._protocol, ())
 
     def check_usable(self) -> None:
-        """Tables are written over without asking, so a folder must be new or a study's."""
+        """Refuses a folder that is neither new nor a study's, since tables are overwritten without asking."""
         if any(not path.name.startswith(".") for path in self.path.glob("*")) and not self._protocol.exists():
-            raise InputError(f"{self.path} holds other files and no study. Choose a new folder.")
+            raise InputError(f"{self.path} holds other files and no study.", "Choose a new folder.")
 
     def lock(self, *names: str) -> BaseFileLock:
-        """The system frees it when its process dies."""
+        """A lock between processes, which the system releases when its holder dies."""
         path = self.path.joinpath(".locks", *names[:-1], f"{names[-1]}.lock")
         with parsing(self.path, "a folder to write in"):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -46,26 +46,26 @@ class StudyFolder:
 
     def protocol(self) -> dict[str, Any]:
         if not self._thresholds.exists():
-            raise InputError(f"{self.path} holds no study yet. Name the avatars to run it on.")
+            raise InputError(f"{self.path} holds no study yet.", "Name the avatars to run it on.")
         return _read(self._protocol) | _read(self._thresholds)
 
     def begin(self, protocol: Mapping[str, object], thresholds: Mapping[str, float | None]) -> None:
-        """Results hold similarities, so the thresholds alone may change from run to run."""
-        if differing := self._settle(self._protocol, protocol):
+        """Stores the study's settings, or refuses other ones. Thresholds may change, as results hold similarities."""
+        if differing := self._store_or_compare(self._protocol, protocol):
             raise InputError(
-                f"{self.path} holds a study with other settings ({differing}), and one table cannot mix them. "
-                "Use the settings in its study.json, or a new folder."
+                f"{self.path} holds a study with other settings ({differing}), and one table cannot mix them.",
+                "Use the settings in its study.json, or a new folder.",
             )
         write_atomically({self._thresholds: _encode({"thresholds": thresholds})})
 
-    def enrol(self, avatar: str, identity: Mapping[str, object], studies: list[str]) -> None:
+    def add_avatar(self, avatar: str, identity: Mapping[str, object], studies: list[str]) -> None:
         folder = self.path / "results" / avatar
-        if differing := self._settle(folder / "avatar.json", identity):
-            raise InputError(f"{self.path} holds an avatar {avatar!r} with other {differing}. Rename this one.")
+        if differing := self._store_or_compare(folder / "avatar.json", identity):
+            raise InputError(f"{self.path} holds an avatar {avatar!r} with other {differing}.", "Rename this one.")
         write_atomically({folder / f"{study}.asked": b"" for study in studies})
 
-    def _settle(self, path: Path, entries: Mapping[str, object]) -> str:
-        """Stores the entries if they are the first. Otherwise names those that differ from the stored ones."""
+    def _store_or_compare(self, path: Path, entries: Mapping[str, object]) -> str:
+        """Stores the entries if the file is new. Returns the names of those that differ from the stored ones."""
         with self.lock("study"):
             if not path.exists():
                 write_atomically({path: _encode(entries)})
@@ -73,7 +73,7 @@ class StudyFolder:
         return ", ".join(name for name, value in entries.items() if stored.get(name) != value)
 
     def avatars(self, study: str) -> list[str]:
-        """Those that this study has been asked of, by any process."""
+        """The avatars that any process has run this study on."""
         return sorted(path.parent.name for path in self.path.glob(f"results/*/{study}.asked"))
 
     def result_path(self, avatar: str, trial: Trial) -> Path:
@@ -96,7 +96,7 @@ class StudyFolder:
         write_atomically({self.result_path(avatar, trial): result.model_dump_json().encode()})
 
     def change(self, avatar: str, trial: Trial, find: Callable[[], tuple[Array, str]]) -> tuple[Array, str]:
-        """A trial's change and the device that found it. It is searched for only once."""
+        """A trial's change and the device that found it. `find` runs only if none is stored."""
         path = self.path / "changes" / avatar / f"{trial.change_key}.npz"
         with self.lock(avatar, f"change_{trial.change_key}"):
             if not path.exists():
@@ -115,5 +115,5 @@ def _read(path: Path) -> dict[str, Any]:
     with parsing(path, "a study's record"):
         document = json.loads(path.read_bytes())
         if document["version"] != _VERSION:
-            raise InputError(f"{path} is from another version of AEGIS. Use that version, or a new folder.")
+            raise InputError(f"{path} is from another version of AEGIS.", "Use that version, or a new folder.")
     return document

@@ -1,4 +1,4 @@
-"""Renderers for the paper's loop that take something else than base colours: any component, or a picture's pixels."""
+"""Renderers for the paper's loop that optimise another component than the base colours, or a picture's pixels."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -15,7 +15,7 @@ from aegis.render.raster import WHITE
 from aegis.render.sh import sh_basis
 from aegis.render.torch_reference import render_reference_at
 from aegis.render.warp import Warp
-from aegis.research.components import moved, rest_basis
+from aegis.research.components import apply_change, rest_basis
 
 
 class FrameCrops:
@@ -54,7 +54,7 @@ class _View:
 
 
 class ComponentCrops(FrameCrops):
-    """Crops of the avatar at rest from a change (N, ...) of one component, through gsplat or the torch twin."""
+    """Crops of the avatar at rest from a change (N, ...) of one component, through gsplat or the torch reference."""
 
     def __init__(
         self, avatar: Avatar, component: str, device: torch.device, gsplat: bool, dtype: torch.dtype = torch.float32
@@ -78,7 +78,10 @@ class ComponentCrops(FrameCrops):
         self._views.append(_View(camera, pose, lens, self._tensor(basis), wanted))
 
     def _frames(self, values: Tensor, views: Sequence[int], background: float) -> Tensor:
-        parts, chosen = moved(self._rest, self._component, values, self._basis), [self._views[view] for view in views]
+        parts, chosen = (
+            apply_change(self._rest, self._component, values, self._basis),
+            [self._views[view] for view in views],
+        )
         bases = torch.stack([view.sh_basis for view in chosen])  # (views, N, K)
         colours = (SH_C0 * parts["dc"] + 0.5 + (bases[..., None] * parts["sh_rest"]).sum(dim=2)).clamp(min=0)
         geometry = parts["means"], parts["quats"], parts["scales"], parts["opacity_logits"].sigmoid()

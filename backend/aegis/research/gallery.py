@@ -12,12 +12,13 @@ import numpy as np
 
 from aegis.common import Array, Progress
 from aegis.errors import AegisError, InputError
-from aegis.files.access import parsing
+from aegis.files.access import file_hash, parsing
 from aegis.files.images import read_image
-from aegis.jobs.models import Models
-from aegis.recognition.detectors import Face
+from aegis.files.user_folders import cache_folder
+from aegis.recognition.detectors import central_face
+from aegis.recognition.ensemble import Ensemble, Portrait
+from aegis.recognition.models import Models
 from aegis.recognition.recognizers import Recognizer
-from aegis.recognition.store import cache_folder, file_hash
 from aegis.research.photos import Photo
 
 log = logging.getLogger(__name__)
@@ -27,22 +28,16 @@ _BATCH = 4  # photos embedded between two writes
 _NO_FACE = b""
 
 
-def central_face(faces: Sequence[Face], image: Array) -> Face | None:
-    """In a photo of one person, that is the person. Others are bystanders."""
-    middle = np.array(image.shape[1::-1])
-    return min(faces, key=lambda face: float(np.linalg.norm(face.box[:2] + face.box[2:] - middle)), default=None)
-
-
 @contextmanager
 def _database() -> Iterator[sqlite3.Connection]:
-    path = cache_folder().with_name("embeddings-v1.sqlite")
+    path = cache_folder() / "embeddings-v1.sqlite"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=600)) as database:
             database.execute("CREATE TABLE IF NOT EXISTS embeddings (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
             yield database
     except (sqlite3.Error, OSError) as error:
-        raise AegisError(f"Cannot use the cache {path}: {error}. Delete it, or set AEGIS_CACHE.") from error
+        raise AegisError(f"Cannot use the cache {path}: {error}.", "Delete it, or set AEGIS_CACHE.") from error
 
 
 def _photo_hash(path: Path) -> bytes:
@@ -51,13 +46,13 @@ def _photo_hash(path: Path) -> bytes:
 
 
 class Gallery:
-    """The photos in which a face is found."""
+    """Photos of known people with their embeddings. Those without a face are left out."""
 
     def __init__(self, photos: Sequence[Photo], models: Models, progress: Progress) -> None:
         self._models = models
         detector = file_hash(models.detector_path)
         self._prefixes = {
-            each.name: hashlib.sha256(f"{detector} {each.sha256} {each.spec.feeding()}".encode()).digest()[:16]
+            each.name: hashlib.sha256(f"{detector} {each.sha256} {each.spec.describe_input()}".encode()).digest()[:16]
             for each in models.recognizers
         }
         hashes = []
@@ -74,7 +69,7 @@ class Gallery:
         self.faceless = [photo.path for photo, found in zip(photos, has_face) if not found]
         if not self.photos:
             raise InputError(
-                f"No face was found in {photos[0].path} or any photo with it. Faces need room around them."
+                f"No face was found in {photos[0].path} or any photo with it.", "Faces need room around them."
             )
         if self.faceless:
             log.warning(f"Left out {len(self.faceless)} photos in which no face was found, such as {self.faceless[0]}.")
@@ -115,7 +110,8 @@ class Gallery:
         if not recognizers:
             return
         image = read_image(path)
-        face = central_face(self._models.detector.detect(image), image)
+        faces = self._models.detector.detect(image)
+        embeddings = Ensemble(recognizers).embed([Portrait(image, central_face(faces, image))] if faces else [])
         for each in recognizers:
-            vector = each.embed(image, [face])[0].astype("<f4").tobytes() if face else _NO_FACE
+            vector = embeddings[each.name].astype("<f4").tobytes() if faces else _NO_FACE
             yield self._prefixes[each.name] + key, vector

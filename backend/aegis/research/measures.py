@@ -1,4 +1,4 @@
-"""The paper's measures for each picture, through the whole pipeline: 8-bit image, detect, align, embed."""
+"""The paper's measures for each picture: the scorer's similarities and fidelity, with ranks and attributes added."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,22 +8,21 @@ import numpy as np
 from pydantic import BaseModel
 
 from aegis.common import Array
-from aegis.jobs.models import Models
+from aegis.files.access import file_hash
 from aegis.recognition.attributes import AttributeModel
-from aegis.recognition.detectors import Face
+from aegis.recognition.ensemble import Embeddings
+from aegis.recognition.models import Models
 from aegis.recognition.specs import Trait
-from aegis.recognition.store import file_hash
-from aegis.research.gallery import Gallery, central_face
+from aegis.research.gallery import Gallery
 from aegis.research.retrieval import ranks
-from aegis.views.fidelity import measure_fidelity
-
-_SAME_FACE_OVERLAP = 0.3
+from aegis.verification.scoring import RESEARCH_PROTOCOL, EmbeddedPicture, ViewScorer
 
 
 @dataclass(frozen=True)
 class Original:
-    image: Array  # (H, W, 3)
-    face: Face | None
+    """An unmasked picture, analysed once for all the methods that start from it."""
+
+    picture: EmbeddedPicture
     traits: Mapping[Trait, float]
 
 
@@ -31,13 +30,13 @@ class Original:
 class Query:
     name: str
     person: str
-    references: Mapping[str, Array]  # the person's embeddings (R, D) under each recognizer
+    references: Embeddings
     image: Array  # (H, W, 3)
     original: Original | None = None
 
 
 class Score(BaseModel):
-    """One picture's measures. Without a face in it or in its original, it has none."""
+    """One picture's measures, as a study stores them. Without a face in it or in its original, it has none."""
 
     name: str
     person: str
@@ -52,65 +51,57 @@ class Score(BaseModel):
     agrees: dict[str, bool] = {}  # with the original, by trait
 
 
-class Scorer:
+class Evaluator:
     def __init__(self, models: Models, attributes: Sequence[AttributeModel], gallery: Gallery) -> None:
         self.models, self.gallery, self._attributes = models, gallery, attributes
+        self.scorer = ViewScorer(models.detector, models.recognizers, RESEARCH_PROTOCOL)
 
-    def described(self) -> dict[str, object]:
-        """All that the scores depend on, without paths."""
+    def to_json(self) -> dict[str, object]:
+        """The models and photos that the scores depend on, without paths."""
         gallery = self.gallery
         return {
             "detector": {"name": self.models.detector_name, "sha256": file_hash(self.models.detector_path)},
             "recognizers": {
-                each.name: {"sha256": each.sha256, "input": each.spec.feeding()} for each in self.models.recognizers
+                each.name: {"sha256": each.sha256, "input": each.spec.describe_input()}
+                for each in self.models.recognizers
             },
             "attributes": {trait: file_hash(model.path) for model in self._attributes for trait in model.outputs},
             "gallery": {"photos": len(gallery.photos), "people": len(set(gallery.people)), "sha256": gallery.digest},
         }
 
-    def thresholds(self) -> dict[str, float | None]:
-        return {each.name: each.spec.threshold for each in self.models.recognizers}
-
     def original(self, image: Array) -> Original:
-        face = central_face(self.models.detector.detect(image), image)
-        return Original(image, face, self._traits(image, face) if face else {})
-
-    def embed(self, image: Array, face: Face) -> dict[str, Array]:  # (D,) each
-        return {each.name: each.embed(image, [face])[0] for each in self.models.recognizers}
+        picture = self.scorer.embed(image)
+        return Original(picture, self._traits(picture))
 
     def score(self, queries: Iterable[Query]) -> list[Score]:
         measured = [self._measure(query) for query in queries]
         if seen := [(score, embeddings) for score, embeddings in measured if embeddings]:
             people = np.array([score.person for score, _ in seen])
-            for name in seen[0][1]:
-                stacked = np.stack([embeddings[name] for _, embeddings in seen])
+            for name in self.models.recognizers.names:
+                stacked = np.concatenate([embeddings[name] for _, embeddings in seen])
                 own = np.array([score.similarities[name] for score, _ in seen])
                 for (score, _), rank in zip(seen, ranks(stacked, people, own, self.gallery.blocks(name))):
                     score.ranks[name] = int(rank)
         return [score for score, _ in measured]
 
-    def _measure(self, query: Query) -> tuple[Score, dict[str, Array]]:
+    def _measure(self, query: Query) -> tuple[Score, Embeddings]:
         own, others = len(next(iter(query.references.values()))), int((self.gallery.people != query.person).sum())
+        original = query.original
+        view = self.scorer.score(original.picture if original else None, query.image, query.references)
         score = Score(name=query.name, person=query.person, own_photos=own, other_photos=others)
-        image, original = query.image, query.original
-        if original and (before := original.face):
-            faces = [before] if image is original.image else self.models.detector.detect(image)
-            same = [face for face in faces if face.overlap(before) > _SAME_FACE_OVERLAP]
-            # A face that only the detector misses can be aligned by hand, so it does not count as hidden.
-            face: Face | None = same[0] if same else before
-            score.face_lost = not same
-            fidelity = measure_fidelity(original.image, image, before.box)
+        score.face_lost = view.face_lost
+        score.similarities = {name: float(each.max()) for name, each in view.masked.items()}
+        if fidelity := view.fidelity:
             score.ssim, score.psnr = fidelity.ssim, fidelity.psnr if math.isfinite(fidelity.psnr) else None
-            for trait, value in self._traits(image, face or before).items():
+        assert view.picture
+        if original and original.traits:
+            for trait, value in self._traits(view.picture).items():
                 if trait == "age":
                     score.age_difference = abs(value - original.traits[trait])
                 else:
                     score.agrees[trait] = value == original.traits[trait]
-        else:
-            face = central_face(self.models.detector.detect(image), image)
-        embeddings = self.embed(image, face) if face else {}
-        score.similarities = {name: float((query.references[name] @ each).max()) for name, each in embeddings.items()}
-        return score, embeddings
+        return score, view.picture.embeddings
 
-    def _traits(self, image: Array, face: Face) -> dict[Trait, float]:
-        return {trait: value for model in self._attributes for trait, value in model.read(image, face).items()}
+    def _traits(self, picture: EmbeddedPicture) -> dict[Trait, float]:
+        readings = (model.read(picture.image, face) for model in self._attributes for face in picture.faces)
+        return {trait: value for reading in readings for trait, value in reading.items()}

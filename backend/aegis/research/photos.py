@@ -8,7 +8,7 @@ from typing import NamedTuple
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import entries, parsing
-from aegis.formats.names import PICTURE_SUFFIXES
+from aegis.files.images import PICTURE_SUFFIXES
 
 _SUFFIXES = (*PICTURE_SUFFIXES, ".ppm", ".pgm")
 
@@ -68,7 +68,8 @@ def check_same_size(original: Array, masked: Array, original_path: Path, masked_
     if original.shape != masked.shape:
         sizes = [f"{image.shape[1]} x {image.shape[0]}" for image in (masked, original)]
         raise InputError(
-            f"{masked_path} is {sizes[0]} pixels and {original_path} is {sizes[1]}. SSIM and PSNR need the same frame."
+            f"{masked_path} is {sizes[0]} pixels and {original_path} is {sizes[1]}.",
+            "SSIM and PSNR need the same frame.",
         )
 
 

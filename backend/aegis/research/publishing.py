@@ -12,6 +12,7 @@ from aegis.research import figures, tables
 from aegis.research.folder import Result, StudyFolder
 from aegis.research.summary import Row, mean, summarise
 from aegis.research.trials import STUDIES, Trial, sweep, trials_of
+from aegis.verification.scoring import RESEARCH_PROTOCOL
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Publication:
 def publication(
     name: str, lines: list[str], rows: Sequence[Row], details: Mapping[str, object], plots: Mapping[str, bytes]
 ) -> Publication:
-    data = {"version": 1, "rows": [asdict(row) for row in rows], **details}
+    data = {"version": 1, "scoring": asdict(RESEARCH_PROTOCOL), "rows": [asdict(row) for row in rows], **details}
     files = {
         f"{name}.md": "\n".join([*lines, ""]).encode(errors="replace"),
         f"{name}.csv": tables.encode_csv(rows),
@@ -37,7 +38,7 @@ def measures_tables(groups: Mapping[str, Sequence[Row]]) -> list[str]:
     lines = []
     for title, rows in groups.items():
         threshold = "" if rows[0].threshold is None else f", which matches from {rows[0].threshold:g}"
-        lines += [tables.plain(title) + threshold, "", *tables.measures_table(rows), ""]
+        lines += [tables.escape(title) + threshold, "", *tables.measures_table(rows), ""]
     return lines
 
 
@@ -57,7 +58,7 @@ class Study:
         groups = self._groups()
         rows = [row for group in groups.values() for row in group]
         lines = [f"## {self._name}: the paper's {STUDIES[self._name]}", ""]
-        lines += [f"Avatars: {tables.plain(', '.join(self._avatars))}.", ""]
+        lines += [f"Avatars: {tables.escape(', '.join(self._avatars))}.", ""]
         if self._name == "transfer":
             lines += ["Rank 1 / rank 50 / match rate in %, under each recognizer", "", *tables.transfer_table(rows), ""]
         else:
@@ -139,4 +140,4 @@ class Study:
 def _absence(trial: Trial, avatars: Sequence[str]) -> str:
     name = trial.label + (f" on {trial.recognizer}" if trial.recognizer else "")
     reason = " It needs an avatar of SH degree 1 or more." if trial.method == "sh" else ""
-    return f"- {tables.plain(name)}: no result for {tables.plain(', '.join(avatars))}.{reason}"
+    return f"- {tables.escape(name)}: no result for {tables.escape(', '.join(avatars))}.{reason}"

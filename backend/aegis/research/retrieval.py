@@ -10,7 +10,7 @@ MAX_RANK = 50
 
 
 def ranks(queries: Array, people: Array, own: Array, gallery: Iterable[tuple[Array, Array]]) -> Array:  # (Q,) from 1
-    """For embeddings (Q, D) of `people` (Q,), whose best similarities to their own photos are `own` (Q,).
+    """The ranks of embeddings (Q, D) of `people` (Q,), whose best similarities to their own photos are `own` (Q,).
 
     A tie goes to the right person, so that it never looks like privacy.
     """
@@ -21,6 +21,6 @@ def ranks(queries: Array, people: Array, own: Array, gallery: Iterable[tuple[Arr
 
 
 def chance(own: int, others: int) -> Array:  # (MAX_RANK,)
-    """For each k, how often k photos drawn blindly hold one of the person's own."""
+    """For each k, the probability that k random photos include one of the person's own."""
     left = np.maximum(others - np.arange(MAX_RANK), 0)
     return 1 - np.cumprod(left / (left + own))

@@ -1,4 +1,4 @@
-"""The optimisers of the paper's Table 5, as steps of its loop. None of them waits for the GPU."""
+"""The optimisers of the paper's Table 5, as steps of its loop. None of them synchronises with the GPU."""
 
 import math
 

@@ -13,20 +13,21 @@ import numpy as np
 from filelock import Timeout
 
 from aegis.avatar.avatar import Avatar
+from aegis.avatar.mask import Mask
 from aegis.common import Array, Progress
 from aegis.files.access import write_atomically
 from aegis.files.images import encode_png
-from aegis.jobs.settings import CheckSettings
-from aegis.jobs.workbench import AvatarSession
-from aegis.research.baselines import carry_cloak, metric_svd, pixel_dp, wear_cloak
+from aegis.research.baselines import add_cloak, metric_svd, pixel_dp, track_cloak
 from aegis.research.folder import Result, StudyFolder
-from aegis.research.measures import Scorer
+from aegis.research.measures import Evaluator
 from aegis.research.study_views import StudyViews
 from aegis.research.trials import COMPONENTS, Trial
-from aegis.verification.shots import ORBIT_ANGLES
+from aegis.session import AvatarSession
+from aegis.settings import MaskSettings
+from aegis.views.sampling import ORBIT_ANGLES
 
 if TYPE_CHECKING:
-    from aegis.research.changes import Changes
+    from aegis.research.changes import ChangeFinder
 
 log = logging.getLogger(__name__)
 
@@ -42,37 +43,35 @@ class StudyConfig:
     """What the avatars of a study share."""
 
     folder: StudyFolder
-    scorer: Scorer
-    check: CheckSettings
-    steps: int
+    evaluator: Evaluator
+    settings: MaskSettings
     views: int
-    device: str
-    flame_masks: Path | None
     progress: Progress
 
 
-class Runner:
-    def __init__(self, lab: StudyConfig, name: str, avatar: Avatar, photos: Sequence[Path]) -> None:
-        self._lab, self._name, self._avatar, self._photos = lab, name, avatar, photos
+class TrialRunner:
+    def __init__(self, config: StudyConfig, name: str, avatar: Avatar, photos: Sequence[Path]) -> None:
+        self._config, self._name, self._avatar, self._photos = config, name, avatar, photos
 
     @cached_property
-    def _bench(self) -> AvatarSession:
-        return AvatarSession(self._avatar, self._lab.check, self._lab.progress)
+    def _session(self) -> AvatarSession:
+        config = self._config
+        return AvatarSession(self._avatar, config.settings, config.progress, models=config.evaluator.models)
 
     @cached_property
-    def _sitting(self) -> StudyViews:
-        lab = self._lab
-        return StudyViews(self._name, self._bench.subject, lab.scorer, self._photos, lab.views, lab.check.seed)
+    def _views(self) -> StudyViews:
+        config = self._config
+        return StudyViews(self._name, self._session, config.evaluator, self._photos, config.views)
 
     @cached_property
-    def _changes(self) -> "Changes":
-        from aegis.research.changes import Changes  # imports torch
+    def _changes(self) -> "ChangeFinder":
+        from aegis.research.changes import ChangeFinder  # imports torch
 
-        return Changes(self._bench, self._lab.steps, self._lab.device, self._lab.flame_masks)
+        return ChangeFinder(self._session, self._config.settings)
 
     def run(self, trials: Sequence[Trial], wait: bool) -> None:
-        """Without `wait`, it passes over those that another process is working on."""
-        folder = self._lab.folder
+        """Runs the trials that have no result. Without `wait`, it skips those that another process has locked."""
+        folder = self._config.folder
         for trial in trials:
             if trial.method == "sh" and not self._avatar.gaussians.sh_degree:
                 continue
@@ -82,49 +81,48 @@ class Runner:
                     folder.save(self._name, trial, *self._outcome(trial))
 
     def write_renders(self) -> None:
-        """The unmasked views and the references, for methods from outside."""
-        sitting = self._sitting
+        """Writes the unmasked views and the references, for outside methods to start from."""
+        views = self._views
         for kind, images in (
-            ("renders", [original.image for original in sitting.originals(grid=False)]),
-            ("references", [portrait.image for portrait in sitting.references]),
+            ("renders", views.unmasked_images(grid=False)),
+            ("references", [portrait.image for portrait in views.references]),
         ):
-            folder = self._lab.folder.path / kind / self._name
+            folder = self._config.folder.path / kind / self._name
             write_atomically({folder / f"{number:03}.png": encode_png(image) for number, image in enumerate(images)})
 
     def _outcome(self, trial: Trial) -> tuple[Result, Array]:
-        sitting = self._sitting
+        views = self._views
         if trial.method == "references":
-            return Result(scores=sitting.score_references()), sitting.originals(grid=False)[0].image
+            return Result(scores=views.score_references()), views.unmasked_images(grid=False)[0]
         device = norm = None
         if trial.recognizer:
-            change, device = self._lab.folder.change(
+            change, device = self._config.folder.change(
                 self._name, trial, lambda: (self._changes.find(trial), self._changes.device)
             )
             images, norm = self._changed_images(trial, change), float(np.linalg.norm(change))
         else:
-            images = [original.image for original in sitting.originals(trial.grid)]
+            images = views.unmasked_images(trial.grid)
             if trial.epsilon:
-                random = np.random.default_rng([self._lab.check.seed, *self._name.encode(errors="replace")])
+                random = np.random.default_rng([self._config.settings.seed, *self._name.encode(errors="replace")])
                 images = [_BASELINES[trial.method](image, trial.epsilon, random) for image in images]
-        result = Result(device=device, norm=norm, scores=sitting.score(images, trial.grid))
+        result = Result(device=device, norm=norm, scores=views.score(images, trial.grid))
         return result, _mosaic(images) if trial.grid else images[0]
 
     def _changed_images(self, trial: Trial, change: Array) -> list[Array]:
-        avatar, sitting = self._avatar, self._sitting
+        avatar, views = self._avatar, self._views
         if trial.method == "cloak":
-            originals = sitting.originals(grid=True)
-            front = originals[ORBIT_ANGLES.index((0, 0))].face
-            return [
-                wear_cloak(
-                    it.image, carry_cloak(change, front, it.face) if trial.tracked and front and it.face else change
-                )
-                for it in originals
-            ]
+            pictures = [original.picture for original in views.originals(grid=True)]
+            front = pictures[ORBIT_ANGLES.index((0, 0))].faces
+            cloaks = (
+                track_cloak(change, front[0], it.faces[0]) if trial.tracked and front and it.faces else change
+                for it in pictures
+            )
+            return [add_cloak(it.image, cloak) for it, cloak in zip(pictures, cloaks)]
         if trial.method in COMPONENTS:
             from aegis.research.components import changed_avatar  # imports torch
 
-            return list(sitting.renders(changed_avatar(avatar, trial.method, change), trial.grid))
-        return list(sitting.renders(avatar.with_colours(avatar.coding.shift(avatar.colours, change)), trial.grid))
+            return list(views.renders(changed_avatar(avatar, trial.method, change), trial.grid))
+        return list(views.renders(Mask.from_dc_change(avatar, change).apply(avatar), trial.grid))
 
 
 def _mosaic(images: Sequence[Array]) -> Array:

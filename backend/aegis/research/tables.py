@@ -1,11 +1,10 @@
 """Rows as Markdown tables, which also read well in a terminal, and as CSV."""
 
-import csv
-import io
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 
+from aegis.files import spreadsheet
 from aegis.research.retrieval import MAX_RANK
 from aegis.research.summary import Row
 
@@ -17,7 +16,7 @@ def _number(value: float | None, digits: int) -> str:
 
 
 def _percent(share: float | None) -> str:
-    """Only none is 0, and only all is 100."""
+    """Rounds to 0 or 100 only for exactly none or all."""
     if share is None:
         return _ABSENT
     return "<1" if 0 < share < 0.005 else ">99" if 0.995 <= share < 1 else f"{100 * share:.0f}"
@@ -46,8 +45,8 @@ _COLUMNS: dict[str, Callable[[Row], str]] = {
 }
 
 
-def plain(text: str) -> str:
-    """A name that Markdown shows as it is."""
+def escape(text: str) -> str:
+    """Escapes a name for Markdown."""
     return re.sub(r"([\\`*\[\]<|&]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
 
 
@@ -58,9 +57,9 @@ def markdown(cells: Sequence[Sequence[str]]) -> list[str]:
 
 
 def measures_table(rows: Sequence[Row]) -> list[str]:
-    """The paper's columns, less those that no row has, and what ranking blindly would score."""
+    """The paper's columns, without those that are empty, and a last row for chance."""
     columns = {name: [cell(row) for row in rows] for name, cell in _COLUMNS.items()}
-    columns["Method"] = [plain(method) for method in columns["Method"]]
+    columns["Method"] = [escape(method) for method in columns["Method"]]
     chance = rows[-1].chance
     blind = {"Method": "Chance", _RANK_1: _percent(_at(chance, 1)), _RANK_LAST: _percent(_at(chance, MAX_RANK))}
     shown = [[name, *cells, blind.get(name, "")] for name, cells in columns.items() if set(cells) != {_ABSENT}]
@@ -72,12 +71,12 @@ def transfer_table(rows: Sequence[Row]) -> list[str]:
     cells: dict[tuple[str, str, str], list[str]] = {}
     for row in rows:
         shares = (_at(row.rank, 1), _at(row.rank, MAX_RANK), row.match_rate)
-        names = plain(row.masked_on), row.method, str(row.pictures)
+        names = escape(row.masked_on), row.method, str(row.pictures)
         cells.setdefault(names, []).append(" / ".join(map(_percent, shares)))
     blind = " / ".join(_percent(_at(rows[-1].chance, k)) for k in (1, MAX_RANK))
     return markdown(
         [
-            ["Masked on", "Method", "Pictures", *map(plain, judges)],
+            ["Masked on", "Method", "Pictures", *map(escape, judges)],
             *([*names, *values] for names, values in cells.items()),
             ["", "Chance", "", *[blind] * len(judges)],
         ]
@@ -85,20 +84,20 @@ def transfer_table(rows: Sequence[Row]) -> list[str]:
 
 
 def notes(rows: Sequence[Row]) -> list[str]:
-    """What a reader must know before taking a low rate for privacy."""
+    """Caveats under a table: pictures left out, faces lost, and measures not taken."""
     lines = []
     for row in rows:
-        name = plain(row.method) + (f" on {plain(row.masked_on)}" if row.masked_on else "")
+        name = escape(row.method) + (f" on {escape(row.masked_on)}" if row.masked_on else "")
         if row.without_face:
             lines.append(f"{name}: pictures left out, since the detector finds no face: {row.without_face}.")
         if row.faces_lost:
             lines.append(f"{name}: faces that the detector lost, aligned as in their originals: {row.faces_lost}.")
         if row.threshold is None:
-            lines.append(f"{plain(row.evaluated_on)} has no threshold, so no match rate. See `aegis calibrate`.")
+            lines.append(f"{escape(row.evaluated_on)} has no threshold, so no match rate. See `aegis calibrate`.")
         if row.method == "Unmasked" and row.match_rate is not None and row.match_rate < 0.5:
             lines.append(
-                f"{plain(row.evaluated_on)} matches under half of the unmasked pictures, so its low rates show little. "
-                "Check that the references show the right people."
+                f"{escape(row.evaluated_on)} matches under half of the unmasked pictures, so its low rates show "
+                "little. Check that the references show the right people."
             )
     if absent := [trait for trait in ("race", "gender", "emotion") if all(getattr(row, trait) is None for row in rows)]:
         lines.append(f"Not measured, for lack of a model or of originals: {', '.join(absent)}.")
@@ -112,13 +111,5 @@ def encode_csv(rows: Sequence[Row]) -> bytes:
         for curve in ("rank", "chance"):
             values = record.pop(curve)
             record |= {f"{curve}_{k}": _at(values, k) for k in range(1, MAX_RANK + 1)}
-        records.append({name: _as_text(value) if isinstance(value, str) else value for name, value in record.items()})
-    buffer = io.StringIO()
-    writer = csv.DictWriter(buffer, records[0])
-    writer.writeheader()
-    writer.writerows(records)
-    return buffer.getvalue().encode("utf-8-sig", "replace")  # Excel takes a file without the mark for another encoding
-
-
-def _as_text(name: str) -> str:
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name  # which would start a formula
+        records.append(record)
+    return spreadsheet.encode_csv(records)

@@ -1,1 +1,1 @@
-"""Judging a mask: the whole recognition pipeline on new views, and fidelity."""
+"""Judging a mask: views are scored, the scores are held against criteria, and the result is a Verdict."""

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from aegis.avatar.gaussians import Gaussians
+from aegis.avatar.mask import Mask
 from aegis.common import Array, Progress
-from aegis.verification.verification import render_pair
 from aegis.views.sampling import STANDARD_ANGLE, Subject, View
 
 AMPLIFICATION = 5
@@ -19,12 +19,12 @@ def amplified_difference(original: Array, masked: Array) -> Array:  # (H, W, 3) 
 
 
 def side_by_side(
-    subject: Subject, masked_dc: Array, poses: Iterable[Gaussians], count: int, progress: Progress
+    subject: Subject, mask: Mask, poses: Iterable[Gaussians], count: int, progress: Progress
 ) -> Iterator[Array]:  # (H, 3 W, 3) each
     """Original, masked and difference for each pose, from a camera that swings around the head."""
     for number, posed in enumerate(poses):
         yaw = STANDARD_ANGLE * float(np.sin(2 * np.pi * number / _FRAMES_PER_SWING))
-        camera = subject.head.following(subject.avatar.gaussians, posed).camera(yaw)
-        original, masked = render_pair(View(posed, camera, yaw, 0.0), masked_dc)
+        camera = subject.head.posed(subject.avatar.gaussians, posed).camera(yaw)
+        original, masked = View(posed, camera, yaw, 0.0).render_pair(mask)
         yield np.hstack([original, masked, amplified_difference(original, masked)])
         progress("Drawing the video", number + 1, count)

@@ -1,4 +1,4 @@
-"""The report's charts. They hold no names, which stay text in the page."""
+"""The report's charts. Recognizers' names are in the page, as text, and not in the charts."""
 
 import io
 from collections.abc import Sequence

@@ -1,55 +1,63 @@
-"""A check as one web page that needs no other file and runs no script."""
+"""Writes a check's report: FILE.html, and the same data as FILE.json."""
 
-import base64
-import io
-from typing import Any
+import json
+import logging
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL import Image
+from aegis import __version__
+from aegis.errors import InputError
+from aegis.files.access import check_output, write_atomically
+from aegis.settings import CheckSettings
+from aegis.verification import criteria
+from aegis.verification.check import Check
+from aegis.verification.document import to_json
+from aegis.verification.robustness import check_robustness
+from aegis.verification.verifier import Verifier
 
-from aegis.common import Array
-from aegis.verification.comparison import AMPLIFICATION, amplified_difference
-from aegis.verification.plots import recognizer_charts
-from aegis.verification.verdict import Verification
-
-_PICTURE_SIZE = 720
-
-
-def render_report(data: dict[str, Any], verification: Verification, unmasked_pictures: bool) -> str:
-    """`data` is the report's JSON."""
-    worst = verification.closest[0]
-    pairs = [(f"Closest to a match: {worst.place.label}", worst.original, worst.masked)]
-    if verification.pictures:
-        pairs.insert(0, ("From the front", verification.pictures[0], verification.pictures[1]))
-    galleries = [
-        (title, _gallery(original if unmasked_pictures else None, masked)) for title, original, masked in pairs
-    ]
-    charts = {
-        each.name: _data_url(recognizer_charts(data["view_results"], each.name, each.threshold))
-        for each in verification.tallies
-    }
-    templates = Environment(loader=PackageLoader("aegis.verification", "."), autoescape=True, undefined=StrictUndefined)
-    shows_unmasked = unmasked_pictures and worst.original is not None
-    return templates.get_template("report.html").render(
-        data, galleries=galleries, charts=charts, shows_unmasked=shows_unmasked
-    )
+log = logging.getLogger(__name__)
 
 
-def _gallery(original: Array | None, masked: Array) -> dict[str, str]:
-    # The difference goes with the original, since subtracting it from the masked picture would give that back.
-    pictures = {"Masked": masked}
-    if original is not None:
-        difference = amplified_difference(original, masked)
-        pictures = {"Unmasked": original, **pictures, f"Difference, {AMPLIFICATION} times as strong": difference}
-    return {caption: _data_url(_thumbnail(picture)) for caption, picture in pictures.items()}
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    title: str
+    unmasked_pictures: bool
+    settings: Mapping[str, object]  # as it lists them
 
+    @classmethod
+    def requested(
+        cls, settings: CheckSettings, title: str, inputs: Iterable[Path], mask: Mapping[str, object] | None = None
+    ) -> "Report | None":
+        """The report that the settings ask for, once its names are known to be usable. `mask` describes the mask."""
+        if settings.report is None:
+            return None
+        path, inputs = Path(settings.report), [*inputs, *map(Path, settings.references)]
+        if path.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"The report is a web page, so its name must end in .html, and {path.name} does not.")
+        for target in (path, path.with_suffix(".json")):
+            check_output(target, inputs)
+        return cls(path, title, not settings.no_unmasked_pictures, {**(mask or {}), **settings.describe_check()})
 
-def _thumbnail(picture: Array) -> bytes:
-    image, buffer = Image.fromarray(picture), io.BytesIO()
-    image.thumbnail((_PICTURE_SIZE, _PICTURE_SIZE))
-    image.save(buffer, format="PNG")
-    return buffer.getvalue()
+    def write(self, check: Check, verifier: Verifier) -> None:
+        from aegis.verification.report_page import render_page  # loads matplotlib
 
-
-def _data_url(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+        robustness = []
+        for change, degraded in check_robustness(verifier, check).items():
+            found, leaks = to_json(degraded), not criteria.NO_MATCH.holds(degraded)
+            kept = {key: found[key] for key in ("views", "faces_lost", "recognizers")}
+            robustness.append({"change": change, **kept, "leaks": leaks})
+            if leaks and criteria.status(check) == "protected":
+                log.warning(f"The face is recognised again after this change to the pictures: {change}.")
+        data = to_json(check) | {
+            "aegis": __version__,
+            "title": self.title,
+            "robustness": robustness,
+            "settings": dict(self.settings),
+            "models": verifier.models.to_json(),
+        }
+        page = render_page(data, check, self.unmasked_pictures)
+        document = json.dumps(data, indent=2, allow_nan=False)
+        # A file name that is not valid Unicode must not lose the report.
+        write_atomically({self.path: page.encode(errors="replace"), self.path.with_suffix(".json"): document.encode()})

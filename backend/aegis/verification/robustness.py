@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from aegis.common import Array
-from aegis.verification.verdict import Verification
+from aegis.verification.check import Check
 from aegis.verification.verifier import Verifier
-from aegis.verification.view_sets import PicturePair
+from aegis.verification.view_sets import ViewSet
 
 
 def _jpeg(image: Array) -> Array:
@@ -28,13 +28,10 @@ DEGRADATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def check_robustness(examiner: Verifier, verification: Verification) -> dict[str, Verification]:
-    """Judges the views that came closest to a match again, after each degradation."""
+def check_robustness(verifier: Verifier, check: Check) -> dict[str, Check]:
+    """Scores the views that came closest to a match again, after each degradation."""
     results = {}
     for name, degrade in DEGRADATIONS.items():
-        pairs = [
-            PicturePair(pair.place, None if pair.original is None else degrade(pair.original), degrade(pair.masked))
-            for pair in verification.closest
-        ]
-        results[name] = examiner.check(verification.scope, pairs, len(pairs), f"Trying {name}")
+        pairs = [pair.degraded(degrade) for pair in check.closest_pairs]
+        results[name] = verifier.check(ViewSet(check.scope, pairs, len(pairs), f"Trying {name}"))
     return results

@@ -1,60 +1,105 @@
-"""One view through the whole pipeline, as an attacker runs it: 8-bit image, detect, align, embed, compare."""
+"""Scores a picture as an attacker would: 8-bit image, detect, align, embed, compare with the references."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from aegis.common import Array
-from aegis.recognition.detectors import Detector, Face
-from aegis.recognition.recognizers import Recognizer
-from aegis.views.fidelity import Fidelity, measure_fidelity
-from aegis.views.references import Portrait, embed_portraits
+from aegis.recognition.detectors import Detector, Face, central_face
+from aegis.recognition.ensemble import Embeddings, Ensemble, Portrait
+from aegis.views.fidelity import SSIM_WINDOW, Fidelity, measure_fidelity
 
 _SAME_FACE_OVERLAP = 0.3
-_SSIM_WINDOW = 7  # px
+
+
+@dataclass(frozen=True)
+class ScoringProtocol:
+    """The choices in which a verdict and the paper's evaluation differ."""
+
+    every_face: bool  # otherwise only the face nearest the middle is scored
+    align_lost_faces: bool  # scores a face that the detector loses, by its landmarks in the unmasked picture
+    reference_renders: int  # near-frontal ones, used without photos; 0 takes the frontal render
+
+
+VERDICT_PROTOCOL = ScoringProtocol(every_face=True, align_lost_faces=False, reference_renders=0)
+RESEARCH_PROTOCOL = ScoringProtocol(every_face=False, align_lost_faces=True, reference_renders=4)
+
+
+@dataclass(frozen=True)
+class EmbeddedPicture:
+    image: Array  # (H, W, 3) uint8
+    faces: Sequence[Face]  # those that the protocol scores
+    embeddings: Embeddings
 
 
 @dataclass(frozen=True)
 class ViewScores:
-    """Each recognizer's similarity to the owner in one view. It is missing where no face was found."""
+    """One view's similarities (references,) by recognizer, each the highest over the faces. Empty without a face."""
 
-    before: Mapping[str, float]
-    after: Mapping[str, float]
-    face_lost: bool  # found in the original, and not in the masked picture
-    fidelity: Fidelity | None
-    has_original: bool = True
+    unmasked: Mapping[str, Array]
+    masked: Mapping[str, Array]
+    face_lost: bool = False  # detected in the unmasked picture, and not in the masked one
+    fidelity: Fidelity | None = None
+    has_unmasked: bool = True
+    picture: EmbeddedPicture | None = field(default=None, repr=False)  # the masked one
+
+    def before(self, recognizer: str) -> float | None:
+        """The highest similarity to any reference, since an attacker needs only one to match."""
+        return float(self.unmasked[recognizer].max()) if self.unmasked else None
+
+    def after(self, recognizer: str) -> float | None:
+        return float(self.masked[recognizer].max()) if self.masked else None
 
 
+@dataclass(frozen=True)
 class ViewScorer:
-    def __init__(self, detector: Detector, recognizers: Sequence[Recognizer], owner: Sequence[Portrait]) -> None:
-        self.recognizers = recognizers
-        self._detector = detector
-        self._references = {each.name: embed_portraits(each, owner) for each in recognizers}  # (R, D) each
+    detector: Detector
+    recognizers: Ensemble
+    protocol: ScoringProtocol = VERDICT_PROTOCOL
 
-    def compare(self, original: Array | None, masked: Array) -> ViewScores:  # (H, W, 3) uint8 twice
-        if original is None:
-            after = self._similarities(masked, self._detector.detect(masked))
-            return ViewScores({}, after, face_lost=False, fidelity=None, has_original=False)
-        faces_before, faces_after = self._detector.detect(original), self._detector.detect(masked)
-        after = self._similarities(masked, faces_after)
-        if not faces_before:
-            return ViewScores({}, after, face_lost=False, fidelity=None)
+    def embed(self, image: Array) -> EmbeddedPicture:
+        """Detects and embeds the faces in a picture."""
+        faces = self.detector.detect(image)
+        return self._embedded(image, faces if self.protocol.every_face or not faces else [central_face(faces, image)])
+
+    def score(self, unmasked: EmbeddedPicture | None, masked: Array, references: Embeddings) -> ViewScores:
+        """Compares a masked picture (H, W, 3), and the same view unmasked if there is one, with the references."""
+        if unmasked is None or not unmasked.faces:
+            picture = self.embed(masked)
+            return ViewScores({}, _highest(picture, references), has_unmasked=unmasked is not None, picture=picture)
+        similarities = _similarities(unmasked, references)
         # In a scene with other people, the owner's face need not be the detector's first.
-        candidates = [(each, self._similarities(original, [each])) for each in faces_before]
-        face, before = max(candidates, key=lambda candidate: sum(candidate[1].values()))
-        lost = any(
-            all(each.overlap(other) <= _SAME_FACE_OVERLAP for other in faces_after) for each in (face, faces_before[0])
-        )
-        corners = np.rint(face.box).reshape(2, 2).clip(0, original.shape[1::-1])
-        measurable = (corners[1] - corners[0]).min() >= _SSIM_WINDOW
-        return ViewScores(before, after, lost, measure_fidelity(original, masked, face.box) if measurable else None)
+        owner = int(np.sum([each.max(axis=1) for each in similarities.values()], axis=0).argmax())
+        picture, lost = (unmasked, False) if masked is unmasked.image else self._find_again(unmasked, owner, masked)
+        before = {name: each[owner] for name, each in similarities.items()}
+        fidelity = _fidelity(unmasked.image, masked, unmasked.faces[owner])
+        return ViewScores(before, _highest(picture, references), lost, fidelity, picture=picture)
 
-    def _similarities(self, image: Array, faces: Sequence[Face]) -> dict[str, float]:
-        """The highest over all faces and references: an attacker needs only one pair to match."""
-        if not faces:
-            return {}
-        return {
-            each.name: float((each.embed(image, faces) @ self._references[each.name].T).max())
-            for each in self.recognizers
-        }
+    def _find_again(self, unmasked: EmbeddedPicture, owner: int, masked: Array) -> tuple[EmbeddedPicture, bool]:
+        """The masked picture's faces, and whether the owner's face or the detector's first was lost."""
+        detected = self.detector.detect(masked)
+        same_as_owner, same_as_first = (
+            [face for face in detected if face.overlap(unmasked.faces[number]) > _SAME_FACE_OVERLAP]
+            for number in (owner, 0)
+        )
+        faces = detected if self.protocol.every_face else same_as_owner[:1]
+        if self.protocol.align_lost_faces and not same_as_owner:
+            faces = [*faces, unmasked.faces[owner]]
+        return self._embedded(masked, faces), not (same_as_owner and same_as_first)
+
+    def _embedded(self, image: Array, faces: Sequence[Face]) -> EmbeddedPicture:
+        return EmbeddedPicture(image, faces, self.recognizers.embed([Portrait(image, face) for face in faces]))
+
+
+def _similarities(picture: EmbeddedPicture, references: Embeddings) -> dict[str, Array]:  # (faces, references) each
+    return {name: each @ references[name].T for name, each in picture.embeddings.items()}
+
+
+def _highest(picture: EmbeddedPicture, references: Embeddings) -> dict[str, Array]:  # (references,) each
+    return {name: each.max(axis=0) for name, each in _similarities(picture, references).items()}
+
+
+def _fidelity(unmasked: Array, masked: Array, face: Face) -> Fidelity | None:
+    corners = np.rint(face.box).reshape(2, 2).clip(0, unmasked.shape[1::-1])
+    return measure_fidelity(unmasked, masked, face.box) if (corners[1] - corners[0]).min() >= SSIM_WINDOW else None

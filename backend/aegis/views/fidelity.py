@@ -1,4 +1,4 @@
-"""How much a mask shows, by the paper's protocol: scikit-image's defaults on RGB, in the unmasked face's box."""
+"""How visible a mask is, by the paper's protocol: scikit-image's defaults on RGB, in the unmasked face's box."""
 
 from dataclasses import dataclass
 
@@ -7,6 +7,8 @@ from skimage.color import rgb2lab
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from aegis.common import Array
+
+SSIM_WINDOW = 7  # px; a smaller box cannot be measured
 
 
 @dataclass(frozen=True)

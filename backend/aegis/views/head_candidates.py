@@ -1,4 +1,4 @@
-"""The parts of a scene in which a head may be, for when a body, floaters or a room make it small or hide it."""
+"""Parts of a scene to search for a head, since a body, floaters or a room can make it small or hide it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -9,21 +9,21 @@ from scipy.spatial import KDTree
 from aegis.avatar.gaussians import Gaussians
 from aegis.common import Array
 
-_ENOUGH_TO_SEE = 100_000
+_THINNED_COUNT = 100_000
 _SAMPLES = 4000
 _NEIGHBOURS = 12
-_STRAY = 3.0  # a point is a stray if its neighbours are this many times further off than is typical
+_OUTLIER_GAP = 3.0  # a point is an outlier if its neighbours are this many times further off than is typical
 
 
 def head_candidates(gaussians: Gaussians) -> Iterator[Gaussians]:
-    """The whole scene, then the scene without its strays, then that one's ends and its densest places."""
+    """Yields the whole scene, then the scene without outliers, then its extremities and its densest places."""
     yield gaussians
     solid = gaussians.means[gaussians.opacities >= min(0.1, np.median(gaussians.opacities))]
     points = np.random.default_rng(0).permutation(solid)[:_SAMPLES].astype(np.float64)
     if len(points) <= _NEIGHBOURS:
         return
     gaps = KDTree(points).query(points, [_NEIGHBOURS])[0][:, 0]
-    is_core = gaps <= _STRAY * np.percentile(gaps, 25)
+    is_core = gaps <= _OUTLIER_GAP * np.percentile(gaps, 25)
     points, gaps = points[is_core], gaps[is_core]
     middle = np.median(points, axis=0)
     reach = 1.1 * np.percentile(np.linalg.norm(points - middle, axis=1), 99)
@@ -51,15 +51,15 @@ def within(gaussians: Gaussians, centre: Array, radius: float) -> Gaussians:
 
 
 def thinned(gaussians: Gaussians) -> Gaussians:
-    """About the same picture from fewer Gaussians: small ones are drawn by lot, and grow to cover for the rest."""
-    if len(gaussians) <= 2 * _ENOUGH_TO_SEE:
+    """Fewer Gaussians that give about the same picture: a random sample, weighted by area and enlarged to cover."""
+    if len(gaussians) <= 2 * _THINNED_COUNT:
         return gaussians
     x, y, z = gaussians.scales.T.astype(np.float64)
     areas = x * y + y * z + z * x + np.finfo(np.float32).tiny
     certain_from = np.inf
     for _ in range(4):  # large ones count only as one each
-        certain_from = np.minimum(areas, certain_from).sum() / _ENOUGH_TO_SEE
-    chances = np.clip(areas / certain_from, _ENOUGH_TO_SEE / len(areas) / 2, 1)
+        certain_from = np.minimum(areas, certain_from).sum() / _THINNED_COUNT
+    chances = np.clip(areas / certain_from, _THINNED_COUNT / len(areas) / 2, 1)
     rows = np.flatnonzero(np.random.default_rng(0).random(len(areas)) < chances)
     kept = gaussians.subset(rows)
     return replace(kept, scales=(kept.scales / np.sqrt(chances[rows, None])).astype(np.float32))

@@ -1,42 +1,44 @@
-"""The pictures that say who the owner is."""
+"""The pictures of the owner that other pictures are compared with."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
-from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.images import read_image
-from aegis.recognition.detectors import Detector, Face
-from aegis.recognition.recognizers import Recognizer
-from aegis.render.raster import render_image
-from aegis.views.sampling import View
+from aegis.options import StrPath
+from aegis.recognition.detectors import Detector
+from aegis.recognition.ensemble import Portrait
+from aegis.views.sampling import RandomStream, Subject, View
+
+_NEAR_FRONTAL_ANGLE = 0.15  # radians
 
 
-@dataclass(frozen=True)
-class Portrait:
-    image: Array  # (H, W, 3)
-    face: Face
-
-
-def photo_portrait(path: Path, detector: Detector) -> Portrait:
-    image = read_image(path)
+def read_photo(path: StrPath, detector: Detector) -> Portrait:
+    image = read_image(Path(path))
     faces = detector.detect(image)
     if len(faces) != 1:
         found = f"{len(faces)} faces were" if faces else "No face was"
-        raise InputError(
-            f"{found} found in {path}. A reference photo shows the owner alone, with room around the head."
-        )
+        fix = "A reference photo shows the owner alone, with room around the head."
+        raise InputError(f"{found} found in {path}.", fix)
     return Portrait(image, faces[0])
 
 
-def view_portrait(view: View, detector: Detector) -> Portrait | None:
-    image = render_image(view.gaussians, view.camera)
+def frontal_render(subject: Subject, detector: Detector) -> Portrait:
+    portrait = _portrait(subject.frontal(), detector)
+    if portrait is None:
+        raise InputError("The detector does not find this avatar's face from the front, so it cannot be judged.")
+    return portrait
+
+
+def near_frontal_renders(subject: Subject, detector: Detector, count: int, seed: int) -> list[Portrait]:
+    """Up to `count` renders with varied expressions, which no mask is made on."""
+    views = islice(subject.views(RandomStream.REFERENCES.random(seed), _NEAR_FRONTAL_ANGLE), 3 * count)
+    if found := list(islice(filter(None, (_portrait(view, detector) for view in views)), count)):
+        return found
+    raise InputError("The detector loses this avatar's face in near-frontal views.", "Name reference photos.")
+
+
+def _portrait(view: View, detector: Detector) -> Portrait | None:
+    image = view.render()
     faces = detector.detect(image)
     return Portrait(image, faces[0]) if faces else None
-
-
-def embed_portraits(recognizer: Recognizer, portraits: Sequence[Portrait]) -> Array:  # (portraits, D)
-    return np.concatenate([recognizer.embed(portrait.image, [portrait.face]) for portrait in portraits])

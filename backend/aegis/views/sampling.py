@@ -1,21 +1,24 @@
-"""Endless streams of cameras and poses, for optimising and for judging."""
+"""Cameras and poses of a head, for optimising and for judging."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import count
+from itertools import count, product
 
 import numpy as np
-from scipy.stats import qmc
 
 from aegis.avatar.avatar import Avatar, Rigging
 from aegis.avatar.gaussians import Gaussians
+from aegis.avatar.mask import Mask
 from aegis.avatar.rig import Pose
+from aegis.common import Array
 from aegis.render.camera import Camera
+from aegis.render.raster import WHITE, render_image, render_variants
 from aegis.views.head import Head
 
 STANDARD_ANGLE = 0.5  # radians of yaw and of pitch
 WIDE_ANGLE = 0.8
+ORBIT_ANGLES = list(product(np.linspace(-WIDE_ANGLE, WIDE_ANGLE, 5).tolist(), repeat=2))  # yaw and pitch
 
 _MAX_ARKIT_WEIGHT = 0.7
 
@@ -27,9 +30,10 @@ class RandomStream(IntEnum):
     WIDE_POOL = 1
     FIDELITY = 2
     OPTIMISER = 3
-    SETTLING = 4
+    FIDELITY_LIMIT = 4
     CHECK = 5
     FRONTAL_POOL = 6
+    REFERENCES = 100
 
     def random(self, seed: int) -> np.random.Generator:
         return np.random.default_rng([seed, self.value])
@@ -42,9 +46,18 @@ class View:
     yaw: float
     pitch: float
 
+    def render(self) -> Array:  # (H, W, 3) uint8
+        return render_image(self.gaussians, self.camera)
+
+    def render_pair(self, mask: Mask, background: float = WHITE) -> list[Array]:
+        """The unmasked and the masked picture (H, W, 3)."""
+        return render_variants([self.gaussians, mask.apply_to_pose(self.gaussians)], self.camera, background)
+
 
 @dataclass(frozen=True)
 class Subject:
+    """An unmasked avatar with its head found, which gives the views of it."""
+
     avatar: Avatar  # with the original colours
     head: Head
     extra_poses: Sequence[Gaussians] = ()  # as the user posed it
@@ -53,14 +66,27 @@ class Subject:
         return View(self.avatar.gaussians, self.head.camera(), 0.0, 0.0)
 
     def views(self, random: np.random.Generator, angle: float = STANDARD_ANGLE, posed: bool = True) -> Iterator[View]:
-        """Views that cover the angles evenly however few are taken. Angles are relative to the posed head."""
+        """An endless sequence whose every start covers the angles evenly. They are relative to the posed head."""
+        from scipy.stats import qmc  # takes over a second, and orbits and the user's cameras do without
+
         angles = qmc.Halton(2, seed=random)
         rest = self.avatar.gaussians
         for number in count():
             yaw, pitch = (2 * angles.random()[0] - 1) * angle
             gaussians = self._pose(random, number) if posed else rest
-            head = self.head if gaussians is rest else self.head.following(rest, gaussians)
+            head = self.head if gaussians is rest else self.head.posed(rest, gaussians)
             yield View(gaussians, head.camera(yaw, pitch), float(yaw), float(pitch))
+
+    def orbit(self, posed: Gaussians) -> list[View]:
+        """One pose from each of ORBIT_ANGLES."""
+        head = self.head.posed(self.avatar.gaussians, posed)
+        return [View(posed, head.camera(yaw, pitch), yaw, pitch) for yaw, pitch in ORBIT_ANGLES]
+
+    def through(self, camera: Camera, posed: Gaussians) -> View:
+        """A given camera's view, with the angles from which it sees the posed head."""
+        head = self.head.posed(self.avatar.gaussians, posed)
+        right, up, front = -camera.rays(head.landmarks.mean(axis=0, keepdims=True))[0] @ head.axes
+        return View(posed, camera, float(np.arctan2(right, front)), float(np.arcsin(np.clip(up, -1, 1))))
 
     def _pose(self, random: np.random.Generator, number: int) -> Gaussians:
         # Five shares no factor with the Halton bases, so the user's poses are seen from every side.
@@ -72,7 +98,7 @@ class Subject:
 
 
 def _random_pose(rigging: Rigging, random: np.random.Generator) -> Pose:
-    """A frame of one of the avatar's clips, or a made-up expression."""
+    """A frame of one of the avatar's clips, or a random expression."""
     is_flame = rigging.binding.kind == "triangle"
     if rigging.clips and random.random() < (0.7 if is_flame else 0.3):
         # The first clip is the face's, or the motion that the user named.

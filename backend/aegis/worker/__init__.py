@@ -1,1 +1,1 @@
-"""The process that the Blender add-on starts for each job. docs/blender.md describes the protocol."""
+"""The process that the Blender add-on starts for each job. job_process.py has the protocol."""

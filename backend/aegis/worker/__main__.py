@@ -1,8 +1,22 @@
-import os
-import sys
+"""`python -m aegis.worker JOB_DIR`"""
 
-from aegis.worker.main import main
+from aegis.common import Progress
+from aegis.errors import InputError
+from aegis.job_process import Request, Result, serve
+from aegis.worker import import_jobs
 
-status = main(sys.argv[1:])
-sys.stderr.flush()
-os._exit(status)  # Blender is waiting, and unloading the libraries takes up to a second
+
+def run(request: Request, progress: Progress) -> Result:
+    if request.kind in import_jobs.JOBS:
+        progress("Reading", 0, 1)
+        return import_jobs.JOBS[request.kind](request)
+    progress("Loading the backend", 0, 1)
+    from aegis.worker import avatar_jobs  # takes seconds, which importing a file does without
+
+    if request.kind not in avatar_jobs.JOBS:
+        raise InputError(f"This backend has no job {request.kind!r}.", "Install it from the add-on's release.")
+    return avatar_jobs.JOBS[request.kind](request, progress)
+
+
+if __name__ == "__main__":
+    serve(run)

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
+from aegis import avatar_io
 from aegis.avatar.rig import Clip, Rig
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.formats.registry import open_avatar
+from aegis.job_process import Request, Result
+from aegis.settings import CommonSettings
 from aegis.worker import stored_source
-from aegis.worker.protocol import Request, Result
 
 log = logging.getLogger(__name__)
 
@@ -19,8 +20,7 @@ _ROWS_IN_CACHE = 1024
 
 
 def import_avatar(request: Request) -> Result:
-    file = open_avatar(Path(request.options["path"]))
-    avatar = file.read(request.flame)
+    file, avatar = avatar_io.load(request.options["path"], request.settings_as(CommonSettings))
     local = avatar.rigging.binding.local if avatar.rigging else avatar.gaussians
     result = Result(
         {
@@ -65,7 +65,7 @@ def import_motion(request: Request) -> Result:
     from aegis.formats.gaussian_avatars import GaussianAvatarsFile, read_motion
 
     file = stored_source.unpack(request.arrays["source"], request.folder / "source")
-    rigging = file.read(request.flame).rigging
+    rigging = avatar_io.read(file, request.settings_as(CommonSettings)).rigging
     if rigging is None or not isinstance(file, GaussianAvatarsFile):
         raise InputError(f"Motion files drive avatars that are bound to FLAME, and this one is a {file.kind}.")
     result = Result()
@@ -98,7 +98,7 @@ def _add_clips(result: Result, rig: Rig, clips: Sequence[Clip]) -> None:
 
 
 def _continuous_quats(rotations: Array) -> Array:  # (T, J, 3) axis-angle -> (T, J, 4) wxyz
-    """Each quaternion takes the sign nearer to the one before, so that in-between frames go the short way."""
+    """Each quaternion takes the sign nearer to the one before, so that interpolation takes the shorter arc."""
     from scipy.spatial.transform import Rotation
 
     quats = Rotation.from_rotvec(rotations.reshape(-1, 3)).as_quat(scalar_first=True).reshape(len(rotations), -1, 4)

@@ -1,4 +1,4 @@
-"""An avatar's files with their base colours blanked, as the one blob that a .blend keeps for later jobs."""
+"""Packs an avatar's files, with their base colours set to 0, into the zip that a .blend keeps for later jobs."""
 
 import io
 import zipfile
@@ -11,7 +11,7 @@ from aegis.errors import InputError
 from aegis.files.access import parsing
 from aegis.files.limits import MAX_UNPACKED_BYTES
 from aegis.formats.avatar_file import AvatarFile
-from aegis.formats.registry import STORED_NAMES, open_avatar
+from aegis.formats.registry import formats, open_avatar
 
 
 def pack(file: AvatarFile, count: int) -> Array:  # (bytes,) uint8
@@ -25,11 +25,12 @@ def pack(file: AvatarFile, count: int) -> Array:  # (bytes,) uint8
 
 def unpack(blob: Array, folder: Path) -> AvatarFile:
     folder.mkdir()
+    allowed = {name for each in formats() for name in each.file_names or [f"avatar{each.suffix}"]}
     name = "The avatar's source in this .blend"
     with parsing(name, "what AEGIS stored"), zipfile.ZipFile(io.BytesIO(blob.tobytes())) as archive:
         # A .blend may come from anyone, so no other name in a blob is ever written to disk.
-        members = [member for member in archive.infolist() if member.filename in STORED_NAMES]
+        members = [member for member in archive.infolist() if member.filename in allowed]
         if not members or sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-            raise InputError(f"{name} is damaged. Import the avatar again.")
+            raise InputError(f"{name} is damaged.", "Import the avatar again.")
         paths = [Path(archive.extract(member, folder)) for member in members]
     return open_avatar(paths[0])

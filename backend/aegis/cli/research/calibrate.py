@@ -5,16 +5,18 @@ from dataclasses import asdict
 from typing import Any
 
 from aegis.cli.console import progress_bars, show
+from aegis.cli.options import read_settings
+from aegis.common import Progress
 from aegis.errors import InputError
 from aegis.files.access import check_output, write_atomically
-from aegis.jobs.models import load_models
-from aegis.jobs.settings import CheckSettings
+from aegis.recognition.models import Models, load_models
 from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.thresholds import SavedThreshold, save_threshold, threshold_path, with_threshold
 from aegis.research.calibration import Scores, all_pairs, choose, listed_pairs, score_pairs
 from aegis.research.gallery import Gallery
 from aegis.research.photos import read_identities, read_pairs, read_people
 from aegis.research.tables import markdown
+from aegis.settings import ModelSettings
 
 _DEFAULT_FAR = 0.01
 
@@ -33,11 +35,11 @@ def calibrate(options: Namespace) -> int:
             raise InputError("The plot's name must end in .png.")
         check_output(options.plot, (photo.path for photo in photos))
     with progress_bars() as progress:
-        models = load_models(_settings(options), progress, calibrated=False, only_named=True)
+        models = _load_models(options, progress)
         gallery = Gallery(photos, models, progress)
     rows = listed_pairs(gallery, pairs) if pairs else all_pairs(gallery)
     scores = {each.name: score_pairs(gallery, each.name, rows) for each in models.recognizers}
-    results = {each.name: _conclude(options, each, scores[each.name]) for each in models.recognizers}
+    results = {each.name: _calibrate_one(options, each, scores[each.name]) for each in models.recognizers}
     if options.plot:
         from aegis.research.figures import error_curves  # imports matplotlib
 
@@ -51,11 +53,12 @@ def calibrate(options: Namespace) -> int:
     return 0
 
 
-def _settings(options: Namespace) -> CheckSettings:
-    return CheckSettings(models=options.models, recognizers=tuple(options.recognizer))
+def _load_models(options: Namespace, progress: Progress) -> Models:
+    return load_models(read_settings(ModelSettings, options), progress, saved_thresholds=False, only_named=True)
 
 
-def _conclude(options: Namespace, recognizer: Recognizer, scores: Scores) -> tuple[dict[str, Any], list[str]]:
+def _calibrate_one(options: Namespace, recognizer: Recognizer, scores: Scores) -> tuple[dict[str, Any], list[str]]:
+    """Chooses a threshold and saves it if it can be trusted. Returns the JSON and the lines to print."""
     far, listed = options.far or _DEFAULT_FAR, recognizer.spec.threshold
     point, name, doubt = choose(
         scores, far, "far" if options.far else "equal-error" if options.equal_error else "lower"
@@ -106,7 +109,7 @@ def _forget(options: Namespace) -> int:
     if options.photos:
         raise InputError("--forget removes saved thresholds, and takes no photos.")
     with progress_bars() as progress:
-        recognizers = load_models(_settings(options), progress, calibrated=False, only_named=True).recognizers
+        recognizers = _load_models(options, progress).recognizers
     forgotten = [each.name for each in recognizers if threshold_path(each).exists()]
     for each in recognizers:
         threshold_path(each).unlink(missing_ok=True)

@@ -6,14 +6,14 @@ from argparse import Namespace
 import numpy as np
 
 from aegis.cli.console import progress_bars, show
+from aegis.cli.options import read_settings
 from aegis.errors import InputError
 from aegis.files.images import read_image
 from aegis.recognition.detectors import load_detector
 from aegis.recognition.store import ModelStore
 from aegis.research.photos import check_same_size
-from aegis.views.fidelity import measure_fidelity
-
-_SSIM_WINDOW = 7  # px
+from aegis.settings import CommonSettings
+from aegis.views.fidelity import SSIM_WINDOW, measure_fidelity
 
 
 def compare(options: Namespace) -> int:
@@ -22,14 +22,14 @@ def compare(options: Namespace) -> int:
     box = frame = np.array([0, 0, *original.shape[1::-1]])
     if not options.whole:
         with progress_bars() as progress:
-            store = ModelStore(options.models, progress=progress)
+            store = ModelStore(read_settings(CommonSettings, options).models, progress=progress)
             faces = load_detector(store, str(store.models.detector)).detect(original)
         if not faces:
-            raise InputError(f"No face was found in {options.original}. To compare the whole pictures, add --whole.")
+            raise InputError(f"No face was found in {options.original}.", "To compare the whole pictures, add --whole.")
         box = np.rint(faces[0].box).astype(int).clip(0, np.tile(frame[2:], 2))
     width, height = box[2:] - box[:2]
-    if min(width, height) < _SSIM_WINDOW:
-        raise InputError(f"SSIM needs at least {_SSIM_WINDOW} pixels each way, and there are {width} x {height}.")
+    if min(width, height) < SSIM_WINDOW:
+        raise InputError(f"SSIM needs at least {SSIM_WINDOW} pixels each way, and there are {width} x {height}.")
     fidelity = measure_fidelity(original, masked, box)
     result = {
         "ssim": fidelity.ssim,

@@ -4,20 +4,22 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from aegis.cli.avatars import read_avatar
+from aegis import avatar_io
 from aegis.cli.console import progress_bars, show
-from aegis.cli.research.inputs import avatar_names, check_settings, gallery_photos, load_scorer, reference_photos
+from aegis.cli.options import read_settings
+from aegis.cli.research.inputs import avatar_names, gallery_photos, load_evaluator, reference_photos
 from aegis.common import Progress
 from aegis.errors import InputError
 from aegis.files.access import check_output, write_atomically
-from aegis.jobs.counterpart import unmasked_counterpart
-from aegis.jobs.workbench import AvatarSession
 from aegis.research.evaluating import pair_up, publish_evaluation, score_avatar, score_pictures
 from aegis.research.gallery import Gallery
-from aegis.research.measures import Score, Scorer
+from aegis.research.measures import Evaluator, Score
 from aegis.research.photos import Photo, read_people
 from aegis.research.study_views import StudyViews
 from aegis.research.trials import UNMASKED
+from aegis.session import AvatarSession
+from aegis.settings import CheckSettings
+from aegis.verification.same_avatar import unmasked_counterpart
 
 
 def evaluate(options: Namespace) -> int:
@@ -26,8 +28,8 @@ def evaluate(options: Namespace) -> int:
     if options.output:
         check_output(options.output / "evaluation.json", ())
     with progress_bars() as progress:
-        scores, scorer = (_avatars if options.masked else _pictures)(options, gallery_photos(options), progress)
-    published = publish_evaluation(scores, scorer)
+        scores, evaluator = (_avatars if options.masked else _pictures)(options, gallery_photos(options), progress)
+    published = publish_evaluation(scores, evaluator)
     if options.output:
         write_atomically({options.output / name: data for name, data in published.files.items()})
     wrote = ["", f"Tables and plots are in {options.output}"] if options.output else []
@@ -35,39 +37,48 @@ def evaluate(options: Namespace) -> int:
     return 0
 
 
-def _avatars(options: Namespace, gallery: Sequence[Photo], progress: Progress) -> tuple[dict[str, list[Score]], Scorer]:
+def _avatars(
+    options: Namespace, gallery: Sequence[Photo], progress: Progress
+) -> tuple[dict[str, list[Score]], Evaluator]:
     if len(options.original) != len(options.masked):
-        raise InputError("Give one --original for each masked avatar, in the same order. For pictures, use --pictures.")
+        raise InputError(
+            "Give one --original for each masked avatar, in the same order.", "For pictures, use --pictures."
+        )
     names = avatar_names(options.original)
     photos = reference_photos(options, names)
-    masked = [read_avatar(path, options)[1] for path in options.masked]
-    originals = [unmasked_counterpart(read_avatar(path, options)[1], it) for path, it in zip(options.original, masked)]
-    scorer, scores = load_scorer(options, gallery, progress), dict[str, list[Score]]()
+    settings = read_settings(CheckSettings, options)
+    masked = [avatar_io.load(path, settings)[1] for path in options.masked]
+    originals = [
+        unmasked_counterpart(avatar_io.load(path, settings)[1], it) for path, it in zip(options.original, masked)
+    ]
+    evaluator, scores = load_evaluator(settings, gallery, progress), dict[str, list[Score]]()
     for number, name in enumerate(names):
-        subject = AvatarSession(originals[number], check_settings(options)).subject
-        sitting = StudyViews(name, subject, scorer, photos[name], options.views, options.seed)
-        for method, each in score_avatar(sitting, masked[number]).items():
+        session = AvatarSession(originals[number], settings, models=evaluator.models)
+        views = StudyViews(name, session, evaluator, photos[name], options.views)
+        for method, each in score_avatar(views, masked[number]).items():
             scores.setdefault(method, []).extend(each)
         progress("Scoring avatars", number + 1, len(names))
-    return scores, scorer
+    return scores, evaluator
 
 
 def _pictures(
     options: Namespace, gallery: Sequence[Photo], progress: Progress
-) -> tuple[dict[str, list[Score]], Scorer]:
+) -> tuple[dict[str, list[Score]], Evaluator]:
     if len(options.original) > 1:
         raise InputError("Pictures take one --original: the folder that every method started from.")
     methods = {_method_name(folder, options.pictures): read_people(folder) for folder in options.pictures}
     pictures = [photo for photos in methods.values() for photo in photos]
     originals = pair_up(pictures, read_people(options.original[0])) if options.original else {}
     people = {photo.person for photo in pictures}
-    listed = read_people(options.references) if options.references else gallery
+    listed = read_people(options.reference_folder) if options.reference_folder else gallery
     known = [photo for photo in listed if photo.person in people]
     if unknown := sorted(people - {photo.person for photo in known}):
-        place = options.references or "the gallery"
-        raise InputError(f"There is no photo of {unknown[0]!r} in {place}. Name a folder with some in --references.")
-    scorer = load_scorer(options, gallery, progress)
-    return score_pictures(methods, originals, Gallery(known, scorer.models, progress), scorer, progress), scorer
+        place = options.reference_folder or "the gallery"
+        raise InputError(f"There is no photo of {unknown[0]!r} in {place}.", "Name a folder with some in --references.")
+    evaluator = load_evaluator(read_settings(CheckSettings, options), gallery, progress)
+    return score_pictures(
+        methods, originals, Gallery(known, evaluator.models, progress), evaluator, progress
+    ), evaluator
 
 
 def _method_name(folder: Path, folders: Sequence[Path]) -> str:

@@ -6,45 +6,40 @@ from pathlib import Path
 
 from aegis.common import Progress
 from aegis.errors import InputError
-from aegis.jobs.models import load_models
-from aegis.jobs.settings import CheckSettings
 from aegis.recognition.attributes import load_attribute_models
+from aegis.recognition.models import load_models
 from aegis.recognition.store import ModelStore
 from aegis.research.gallery import Gallery
-from aegis.research.measures import Scorer
+from aegis.research.measures import Evaluator
 from aegis.research.photos import Photo, read_identities, read_people
-
-
-def check_settings(options: Namespace) -> CheckSettings:
-    return CheckSettings(models=options.models, recognizers=tuple(options.recognizer), seed=options.seed)
+from aegis.settings import ModelSettings
 
 
 def gallery_photos(options: Namespace) -> list[Photo]:
     if options.gallery is None:
-        raise InputError("Name the photos to rank against with --gallery.")
+        raise InputError("There are no photos to rank against.", "Name them with --gallery.")
     return read_identities(options.identities, options.gallery) if options.identities else read_people(options.gallery)
 
 
-def load_scorer(options: Namespace, gallery: Sequence[Photo], progress: Progress) -> Scorer:
-    models = load_models(check_settings(options), progress)
-    attributes = load_attribute_models(ModelStore(options.models, progress=progress))
-    return Scorer(models, attributes, Gallery(gallery, models, progress))
+def load_evaluator(settings: ModelSettings, gallery: Sequence[Photo], progress: Progress) -> Evaluator:
+    models = load_models(settings, progress)
+    attributes = load_attribute_models(ModelStore(settings.models, progress=progress))
+    return Evaluator(models, attributes, Gallery(gallery, models, progress))
 
 
 def avatar_names(paths: Sequence[Path]) -> list[str]:
     names = [path.resolve().name if path.is_dir() else path.stem for path in paths]
     folded = [name.casefold() for name in names]
     if twice := [name for name in names if folded.count(name.casefold()) > 1]:
-        raise InputError(
-            f"Two avatars are called {twice[0]!r}, and results go by name. Rename one, or name its folder."
-        )
+        cause = f"Two avatars are called {twice[0]!r}, and results go by name."
+        raise InputError(cause, "Rename one, or name its folder.")
     return names
 
 
 def reference_photos(options: Namespace, names: Sequence[str]) -> dict[str, list[Path]]:
     """Each avatar's photos. Without --references it has none."""
-    photos = read_people(options.references) if options.references else []
+    photos = read_people(options.reference_folder) if options.reference_folder else []
     by_name = {name: [photo.path for photo in photos if photo.person == name] for name in names}
     if photos and (lacking := [name for name in names if not by_name[name]]):
-        raise InputError(f"There are no reference photos in {options.references / lacking[0]}.")
+        raise InputError(f"There are no reference photos in {options.reference_folder / lacking[0]}.")
     return by_name

@@ -3,14 +3,15 @@
 import argparse
 from pathlib import Path
 
-from aegis.cli.options import AVATAR_HELP, AddCommand, add_device
-from aegis.presets import STEPS
+from aegis.cli.options import AVATAR_HELP, AddCommand, add_options
+from aegis.presets import PGD_STEPS
 from aegis.research.trials import STUDIES, VIEWS
+from aegis.settings import MaskSettings, ModelSettings, ViewSettings
 
 _IDENTITIES_HELP = "for photos in one flat folder, who is in each, as CelebA lists it"
 
 
-def add_commands(command: AddCommand) -> None:
+def add_research_commands(command: AddCommand) -> None:
     _add_calibrate(command("calibrate", "research.calibrate", "Research: find and save a recognizer's threshold."))
     _add_evaluate(command("evaluate", "research.evaluate", "Research: score avatars or pictures as the paper does."))
     _add_study(command("study", "research.study", "Research: make the paper's tables and figures for your avatars."))
@@ -26,7 +27,7 @@ def _add_calibrate(calibrate: argparse.ArgumentParser) -> None:
     listing = calibrate.add_mutually_exclusive_group().add_argument
     listing("--pairs", type=Path, metavar="FILE", help="the pairs to score, as LFW lists them (default: all)")
     listing("--identities", type=Path, metavar="FILE", help=_IDENTITIES_HELP)
-    _add_recognizers(calibrate, "to calibrate")
+    add_options(calibrate, ModelSettings)
     rule = calibrate.add_mutually_exclusive_group().add_argument
     rule("--far", type=_rate, metavar="RATE", help="save the threshold for this false accept rate, such as 0.001")
     rule("--equal-error", action="store_true", help="save that point (default: the lower of it and --far 0.01)")
@@ -46,7 +47,7 @@ def _add_evaluate(evaluate: argparse.ArgumentParser) -> None:
     ):
         add(flag, type=Path, action="append", default=[], metavar=metavar, help=summary)
     add("-o", "--output", type=Path, metavar="FOLDER", help="where to write the table, CSV, JSON and plots")
-    _add_scoring(evaluate, "to evaluate on, besides those held out")
+    _add_scoring(evaluate)
 
 
 def _add_study(study: argparse.ArgumentParser) -> None:
@@ -55,26 +56,21 @@ def _add_study(study: argparse.ArgumentParser) -> None:
     add("studies", type=_studies, metavar="NAME", help=f"{studies}; several with commas; or all")
     add("avatars", type=Path, nargs="*", metavar="AVATAR", help=f"{AVATAR_HELP}; with none, only tables are written")
     add("-o", "--output", type=Path, required=True, metavar="FOLDER", help="a new folder, or a study's to go on with")
-    _add_scoring(study, "to mask on, one at a time; ablations use the first")
-    add("--steps", type=_count, default=STEPS["pgd"], help="optimiser steps (default: %(default)s)")
+    _add_scoring(study)
+    add("--steps", type=_count, default=PGD_STEPS["pgd"], help="optimiser steps (default: %(default)s)")
     add("--renders", action="store_true", help="also write the unmasked views and references, for outside methods")
     add("--no-tables", action="store_true", help="only run trials, and do not wait for other processes'")
-    add_device(study)
+    add_options(study, MaskSettings, only=("device",))
 
 
-def _add_recognizers(parser: argparse.ArgumentParser, purpose: str) -> None:
-    summary = f"a recognizer {purpose}; repeatable (default: the model list's)"
-    parser.add_argument("--recognizer", action="append", default=[], metavar="NAME", help=summary)
-
-
-def _add_scoring(parser: argparse.ArgumentParser, purpose: str) -> None:
+def _add_scoring(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--gallery", type=Path, metavar="DIR", help="photos to rank against, in a folder for each person")
     add("--identities", type=Path, metavar="FILE", help=_IDENTITIES_HELP)
-    add("--references", type=Path, metavar="DIR", help="photos to match with, in a folder for each person or avatar")
-    _add_recognizers(parser, purpose)
+    references = "photos to match with, in a folder for each person or avatar"
+    add("--references", dest="reference_folder", type=Path, metavar="DIR", help=references)
     add("--views", type=_count, default=VIEWS, help="of each avatar; the first is frontal (default: %(default)s)")
-    add("--seed", type=int, default=0, help="chooses the views (default: %(default)s)")
+    add_options(parser, ViewSettings)
 
 
 def _studies(text: str) -> list[str]:

@@ -2,16 +2,18 @@
 
 import hashlib
 from argparse import Namespace
+from pathlib import Path
 
-from aegis.cli.avatars import read_avatar
+from aegis import avatar_io
 from aegis.cli.console import progress_bars, show
-from aegis.cli.research.inputs import avatar_names, check_settings, gallery_photos, load_scorer, reference_photos
+from aegis.cli.options import read_settings
+from aegis.cli.research.inputs import avatar_names, gallery_photos, load_evaluator, reference_photos
 from aegis.errors import InputError
-from aegis.files.access import write_atomically
-from aegis.recognition.store import file_hash
+from aegis.files.access import file_hash, write_atomically
 from aegis.research.folder import StudyFolder
-from aegis.research.running import Runner, StudyConfig
+from aegis.research.running import StudyConfig, TrialRunner
 from aegis.research.trials import trials_of
+from aegis.settings import MaskSettings
 
 
 def study(options: Namespace) -> int:
@@ -29,7 +31,9 @@ def study(options: Namespace) -> int:
         published = {name: each.publish() for name, each in studies.items() if each.results}
         write_atomically({folder.path / name: data for it in published.values() for name, data in it.files.items()})
     if not published:
-        raise InputError(f"{folder.path} holds no results of {', '.join(studies)} yet. Name the avatars to run it on.")
+        raise InputError(
+            f"{folder.path} holds no results of {', '.join(studies)} yet.", "Name the avatars to run it on."
+        )
     lines = [line for each in published.values() for line in (*each.lines, "")]
     result = {"output": str(options.output), "studies": {name: each.data for name, each in published.items()}}
     show(options, result, [*lines, f"Tables and figures are in {options.output}"])
@@ -37,35 +41,36 @@ def study(options: Namespace) -> int:
 
 
 def _run(options: Namespace, folder: StudyFolder) -> None:
-    names, check, gallery = avatar_names(options.avatars), check_settings(options), gallery_photos(options)
+    settings = read_settings(MaskSettings, options, method="pgd")
+    names, gallery = avatar_names(options.avatars), gallery_photos(options)
     photos = reference_photos(options, names)
-    opened = {name: read_avatar(path, options) for name, path in zip(names, options.avatars)}
+    opened = {name: avatar_io.load(path, settings) for name, path in zip(names, options.avatars)}
     with progress_bars() as progress:
-        scorer = load_scorer(options, gallery, progress)
-        masked_on = [each.name for each in scorer.models.optimised]
+        evaluator = load_evaluator(settings, gallery, progress)
+        masked_on = evaluator.models.optimised.names
         if not masked_on:
-            raise InputError("Every recognizer is held out, so there is none to mask on. Name one with --recognizer.")
-        settings = {"masked_on": masked_on, "steps": options.steps, "views": options.views, "seed": options.seed}
-        folder.begin(settings | scorer.described(), scorer.thresholds())
+            raise InputError(
+                "Every recognizer is held out, so there is none to mask on.", "Name one with --recognizer."
+            )
+        protocol = {"masked_on": masked_on, "steps": options.steps, "views": options.views, "seed": settings.seed}
+        folder.begin(protocol | evaluator.to_json(), evaluator.models.recognizers.thresholds)
         for name, (file, avatar) in opened.items():
-            on_flame = avatar.rigging and avatar.rigging.binding.kind == "triangle"
-            extras = [options.flame, options.flame_masks, options.motion] if on_flame else []
-            hashes = sorted({file_hash(path) for path in (*file.inputs, *extras) if path})
+            extras = [settings.flame, settings.flame_masks, settings.motion] if avatar.is_bound_to_flame else []
+            hashes = sorted({file_hash(Path(path)) for path in (*file.inputs, *extras) if path})
             identity = {
                 "files": hashlib.sha256("".join(hashes).encode()).hexdigest(),
                 "references": sorted(map(file_hash, photos[name])),
+                **{axis: settings.directions().get(axis) for axis in ("front", "up")},
             }
-            folder.enrol(name, identity, options.studies)
+            folder.add_avatar(name, identity, options.studies)
 
         trials = list(dict.fromkeys(trial for name in options.studies for trial in trials_of(name, masked_on)))
         # Every table is whole for the first recognizer before the next one starts.
         trials.sort(key=lambda trial: masked_on.index(trial.recognizer or masked_on[0]))
-        lab = StudyConfig(
-            folder, scorer, check, options.steps, options.views, options.device, options.flame_masks, progress
-        )
+        config = StudyConfig(folder, evaluator, settings, options.views, progress)
         for wait in (False,) if options.no_tables else (False, True):
             for name, (_, avatar) in opened.items():
-                runner = Runner(lab, name, avatar, photos[name])
+                runner = TrialRunner(config, name, avatar, photos[name])
                 if options.renders and not wait:
                     runner.write_renders()
                 runner.run(trials, wait)

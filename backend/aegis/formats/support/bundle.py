@@ -8,18 +8,19 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath  # for members' names, which some tools write with backslashes
+from typing import IO
 from zipfile import ZipInfo
 
+from aegis.avatar.mask import Mask
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.files.access import parsing, read_whole, write_atomically
+from aegis.files.access import parsing, read_stream, read_whole, write_atomically
+from aegis.files.footage import FOOTAGE_SUFFIXES
 from aegis.files.limits import check_unpacked
 from aegis.formats.avatar_file import AvatarFile
-from aegis.formats.names import PICTURE_SUFFIXES, SUFFIXES, UNREADABLE_PICTURE_SUFFIXES, VIDEO_SUFFIXES
+from aegis.formats.registry import suffixes
 
 log = logging.getLogger(__name__)
-
-_MAY_SHOW_THE_FACE = SUFFIXES + PICTURE_SUFFIXES + UNREADABLE_PICTURE_SUFFIXES + VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,8 @@ class Bundle:
     comment: bytes = b""
 
     @classmethod
-    def unzip(cls, path: Path, contents: bytes) -> "Bundle":
+    def unzip(cls, path: Path, stream: IO[bytes]) -> "Bundle":
+        contents = read_stream(path, stream)
         with parsing(path, "a zip archive"), zipfile.ZipFile(io.BytesIO(contents)) as archive:
             check_unpacked(path, sum(member.file_size for member in archive.infolist()))
             # Asking for the declared size keeps a member that lies about it from being unpacked whole.
@@ -39,7 +41,7 @@ class Bundle:
 
     @classmethod
     def gather(cls, files: Sequence[Path], zip_folder: str = "") -> "Bundle":
-        """Files of one folder. If they are zipped later, they lie in `zip_folder`."""
+        """Reads files of one folder. If they are zipped later, they go into `zip_folder`."""
         check_unpacked(files[0].parent, sum(path.stat().st_size for path in files))
         members = {ZipInfo(zip_folder): b""} if zip_folder else {}
         members |= {ZipInfo(zip_folder + path.name): read_whole(path) for path in files}
@@ -52,9 +54,9 @@ class Bundle:
         """The one member of this name, at any depth."""
         found = [member for member in self.members if PureWindowsPath(member.filename).name.lower() == name]
         if not found:
-            raise InputError(f"{self.path} is not {kind}: it holds no {name}. Unzip other kinds of avatar first.")
+            raise InputError(f"{self.path} is not {kind}: it holds no {name}.", "Unzip other kinds of avatar first.")
         if len(found) > 1:
-            raise InputError(f"{self.path} holds {len(found)} avatars ({name}). Zip each one on its own.")
+            raise InputError(f"{self.path} holds {len(found)} avatars ({name}).", "Zip each one on its own.")
         return found[0]
 
     def beside(self, member: ZipInfo, name: str) -> ZipInfo | None:
@@ -72,7 +74,7 @@ def zipped(members: Mapping[ZipInfo, bytes], comment: bytes = b"") -> bytes:
 
 
 class BundleFile(AvatarFile):
-    """One that was read from a folder is written as a folder, unless the output is named as its zip."""
+    """An avatar of several files. One from a folder is written as a folder, unless the output has the zip's suffix."""
 
     def __init__(self, bundle: Bundle, main: ZipInfo) -> None:
         self._bundle, self._main = bundle, main
@@ -87,9 +89,10 @@ class BundleFile(AvatarFile):
         return self._bundle.path.resolve().name if self._bundle.loose_files else super().name
 
     def recoloured(self, colours: Array) -> list[bytes]:
+        may_show_the_face = suffixes() + FOOTAGE_SUFFIXES
         for member in self._bundle.members:
             name = PureWindowsPath(member.filename)
-            if member not in self._own and name.suffix.lower() in _MAY_SHOW_THE_FACE and not name.name.startswith("._"):
+            if member not in self._own and name.suffix.lower() in may_show_the_face and not name.name.startswith("._"):
                 log.warning(f"{member.filename} is kept in the zip unmasked. If it shows the face, remove it.")
         return [zipped(self._bundle.members | self._changed_members(colours), self._bundle.comment)]
 
@@ -103,10 +106,10 @@ class BundleFile(AvatarFile):
         folder = output.parent if names_main else self._as_folder(output)
         return [folder / path.name for path in self._bundle.loose_files]
 
-    def write(self, colours: Array, output: Path) -> None:
+    def write(self, mask: Mask, output: Path) -> None:
         if not self._is_folder(output):
-            return super().write(colours, output)
+            return super().write(mask, output)
         self.check_output(output)
-        members = self._bundle.members | self._changed_members(colours)
+        members = self._bundle.members | self._changed_members(mask.colours)
         files = [contents for member, contents in members.items() if not member.is_dir()]
         return write_atomically(dict(zip(self.targets(output), files)))

@@ -14,11 +14,9 @@ from aegis.files.access import parsing
 
 log = logging.getLogger(__name__)
 
-FLAME_SITE = "https://flame.is.tue.mpg.de"
 
-
-class _Inert:
-    """Stands in for a pickled chumpy array or sparse matrix, and only keeps its state."""
+class _StateOnly:
+    """Is unpickled in place of a chumpy array or a sparse matrix. It keeps their state and runs none of their code."""
 
     state: dict[str, Any]
 
@@ -30,8 +28,8 @@ def _latin1(text: str, encoding: str) -> bytes:
     return text.encode("latin1")
 
 
-def _new_inert(*ignored: object) -> _Inert:
-    return _Inert()
+def _new_state_only(*ignored: object) -> _StateOnly:
+    return _StateOnly()
 
 
 # NumPy moved its pickling helpers between versions, so ask it for the current ones.
@@ -48,10 +46,10 @@ _ADMITTED: dict[str, Any] = {
     "__builtin__.set": set,
     "builtins.set": set,
     "__builtin__.object": object,
-    "copy_reg._reconstructor": _new_inert,
-    "chumpy.ch.Ch": _Inert,
-    "scipy.sparse.csc.csc_matrix": _Inert,
-    "scipy.sparse._csc.csc_matrix": _Inert,
+    "copy_reg._reconstructor": _new_state_only,
+    "chumpy.ch.Ch": _StateOnly,
+    "scipy.sparse.csc.csc_matrix": _StateOnly,
+    "scipy.sparse._csc.csc_matrix": _StateOnly,
 }
 
 
@@ -71,11 +69,11 @@ def _array(entries: dict[str, Any], key: str, shape: tuple[int, ...]) -> Array:
     if key not in entries:
         raise ValueError(f"it has no {key}")
     value = entries[key]
-    if isinstance(value, _Inert) and "indptr" in value.state:
+    if isinstance(value, _StateOnly) and "indptr" in value.state:
         matrix = csc_matrix((value.state["data"], value.state["indices"], value.state["indptr"]), shape=shape)
         matrix.check_format()
         value = matrix.toarray()
-    elif isinstance(value, _Inert):
+    elif isinstance(value, _StateOnly):
         value = value.state["x"]
     array = np.asarray(value, dtype=np.float64)
     if array.shape != shape or not np.isfinite(array).all():

@@ -54,17 +54,17 @@ class Glb(pygltflib.GLTF2):
         strides = (view.get("byteStride", width * dtype.itemsize), dtype.itemsize)
         return np.ndarray((count, width), dtype, self.binary_blob(), offset, strides).copy()
 
-    def lineages(self) -> list[list[int]]:
+    def ancestors(self) -> list[list[int]]:
         """For each node: itself, its parent and so on up to its root."""
         nodes = self.document["nodes"]
         parents = {child: index for index, node in enumerate(nodes) for child in node.get("children", ())}
-        lineages = [[index] for index in range(len(nodes))]
-        for lineage in lineages:
-            while lineage[-1] in parents:
-                if parents[lineage[-1]] in lineage:
+        ancestors = [[index] for index in range(len(nodes))]
+        for chain in ancestors:
+            while chain[-1] in parents:
+                if parents[chain[-1]] in chain:
                     raise ValueError("its nodes form a cycle")
-                lineage.append(parents[lineage[-1]])
-        return lineages
+                chain.append(parents[chain[-1]])
+        return ancestors
 
     def sample(self, sampler: Mapping[str, Any], times: Array, is_rotation: bool) -> Array:  # (T, width)
         keys, values = self.accessor(sampler["input"])[:, 0].astype(np.float64), self.accessor(sampler["output"])

@@ -40,10 +40,10 @@ class LamSkin:
         )
         if not weights.sum(axis=1).all():
             raise ValueError("a vertex follows no joint")
-        lineages = glb.lineages()
-        used = sorted(np.flatnonzero(weights.any(axis=0)), key=lambda joint: len(lineages[skin["joints"][joint]]))
+        ancestors = glb.ancestors()
+        used = sorted(np.flatnonzero(weights.any(axis=0)), key=lambda joint: len(ancestors[skin["joints"][joint]]))
         joint_nodes = [skin["joints"][joint] for joint in used]
-        self._lineages = [lineages[node] for node in joint_nodes]
+        self._ancestors = [ancestors[node] for node in joint_nodes]
         self._inverse_binds = glb.accessor(skin["inverseBindMatrices"]).reshape(-1, 4, 4)[used].transpose(0, 2, 1)
 
         shapes = np.array([glb.accessor(target["POSITION"]) for target in primitive.get("targets", ())], np.float32)
@@ -51,7 +51,7 @@ class LamSkin:
         names = mesh.get("extras", {}).get("targetNames", [f"shape_{number}" for number in range(len(shapes))])
         if len(names) != len(shapes):
             raise ValueError(f"it names {len(names)} shapes and has {len(shapes)}")
-        parents = [next((joint_nodes.index(n) for n in line[1:] if n in joint_nodes), -1) for line in self._lineages]
+        parents = [next((joint_nodes.index(n) for n in chain[1:] if n in joint_nodes), -1) for chain in self._ancestors]
         self.rig = Rig(
             vertices=vertices,
             triangles=glb.accessor(primitive["indices"]).reshape(-1, 3).astype(np.int32),
@@ -106,14 +106,14 @@ class LamSkin:
         times = np.arange(frames) / _SKELETAL_FPS  # (T,)
 
         # The clips target another skeleton, whose joints correspond by name.
-        needed = {node for lineage in self._lineages for node in lineage}
+        needed = {node for chain in self._ancestors for node in chain}
         curves: dict[str | None, dict[str, Array]] = {self._nodes[node].get("name"): {} for node in needed}
         for channel in animation["channels"]:
             name, path = glb.document["nodes"][channel["target"]["node"]].get("name"), channel["target"]["path"]
             if name and name in curves and path != "weights":
                 curves[name][path] = glb.sample(animation["samplers"][channel["sampler"]], times, path == "rotation")
         local = {n: node_matrices(self._nodes[n], curves[self._nodes[n].get("name")], len(times)) for n in needed}
-        world = np.stack([reduce(np.matmul, [local[n] for n in reversed(line)]) for line in self._lineages], axis=1)
+        world = np.stack([reduce(np.matmul, [local[n] for n in reversed(chain)]) for chain in self._ancestors], axis=1)
         moves = world @ self._inverse_binds  # (T, J, 4, 4) from rest to posed
 
         parent_moves = np.where((self.rig.parents >= 0)[:, None, None], moves[:, self.rig.parents], np.eye(4))

@@ -1,4 +1,4 @@
-"""The checks that the numbers of every format pass."""
+"""Checks on the numbers that every format reads and writes."""
 
 from collections.abc import Sequence
 
@@ -14,8 +14,8 @@ def refuse_rows(name: object, bad: Array, columns: Sequence[str], problem: str) 
     if bad.any():
         row, column = np.argwhere(bad)[0]
         raise InputError(
-            f"{name}: {columns[column]} of row {row} {problem} ({bad.any(axis=1).sum()} such rows). "
-            "Remove those Gaussians in a splat editor."
+            f"{name}: {columns[column]} of row {row} {problem} ({bad.any(axis=1).sum()} such rows).",
+            "Remove those Gaussians in a splat editor.",
         )
 
 
@@ -33,7 +33,7 @@ def finite(name: object, what: str, values: Array) -> Array:  # (N, ...) -> the 
     return values
 
 
-def unit_quats(quats: Array) -> Array:  # (N, 4); one of no length is no rotation
+def unit_quats(quats: Array) -> Array:  # (N, 4); a zero quaternion becomes the identity
     lengths = np.sqrt(np.einsum("nd,nd->n", quats, quats, dtype=np.float64))[:, None]
     unit = (quats / np.where(lengths, lengths, 1)).astype(np.float32, order="C")
     unit[lengths[:, 0] == 0, 0] = 1

@@ -1,8 +1,9 @@
-"""The PLY container, whatever its elements mean."""
+"""Reads and writes the PLY container. The format modules interpret its elements."""
 
 import io
 import logging
 import re
+from pathlib import Path
 from typing import IO
 
 import numpy as np
@@ -19,8 +20,8 @@ _END_OF_HEADER = re.compile(rb"[\r\n]end_header[ \t]*(?:\r\n|\n|\r)")
 _COUNT = re.compile(rb"^(element\s+\S+\s+)(\S+)", re.MULTILINE)
 
 
-def read_ply(stream: IO[bytes], name: str) -> PlyData:
-    """The header is read and judged first, so that no row of a mesh or of an oversized file is."""
+def _read_header(stream: IO[bytes], name: str) -> tuple[PlyData, dict[str, int], bytes]:
+    """The elements without rows, their row counts, and the header's text. The stream is left at the first row."""
     with parsing(name, "a PLY file"):
         start = stream.read(_MAX_HEADER_BYTES)
         found = _END_OF_HEADER.search(start)
@@ -33,6 +34,17 @@ def read_ply(stream: IO[bytes], name: str) -> PlyData:
         counts = {element.name: int(count) for element, (_, count) in zip(ply, _COUNT.findall(header), strict=True)}
         _check_header(ply, counts, name)
         stream.seek(found.end())
+    return ply, counts, header
+
+
+def has_vertex_property(property_name: str, path: Path, stream: IO[bytes]) -> bool:
+    return property_name in _read_header(stream, str(path))[0]["vertex"]
+
+
+def read_ply(stream: IO[bytes], name: str) -> PlyData:
+    """Checks the header first, so that no row of a mesh or of an oversized file is read."""
+    ply, counts, header = _read_header(stream, name)
+    with parsing(name, "a PLY file"):
         body = stream.read()
         if ply.text or any(isinstance(each, PlyListProperty) for element in ply for each in element.properties):
             return PlyData.read(io.BytesIO(header + body))
@@ -52,7 +64,7 @@ def read_ply(stream: IO[bytes], name: str) -> PlyData:
 def _check_header(ply: PlyData, counts: dict[str, int], name: str) -> None:
     if counts.get("vertex") and not any(column in ply["vertex"] for column in ("scale_0", "rot_0", "packed_position")):
         kind = "a mesh" if counts.get("face") else "a plain point cloud"
-        raise InputError(f"{name} is {kind}, not Gaussian splats. Use a PLY from a 3D Gaussian Splatting tool.")
+        raise InputError(f"{name} is {kind}, not Gaussian splats.", "Use a PLY from a 3D Gaussian Splatting tool.")
     check_gaussians(name, counts.get("vertex", 0))
     for element, count in counts.items():
         if not 0 <= count <= MAX_GAUSSIANS:

@@ -34,8 +34,8 @@ def fractions_of(values: Array, low: Array, high: Array) -> Array:
     return (values.astype(np.float64) - low) / np.where(span, span, 1)
 
 
-def between(low: Array, high: Array, fractions: Array) -> Array:
-    """Exact at both ends, so that values which are decoded and encoded again keep their range."""
+def lerp(low: Array, high: Array, fractions: Array) -> Array:
+    """Interpolates, exactly at both ends, so that values which are decoded and encoded again keep their range."""
     with np.errstate(invalid="ignore"):  # a damaged range is reported with its row
         return low * (1 - fractions) + high * fractions
 
@@ -47,7 +47,7 @@ def logits(opacities: Array, margin: float = 0.0) -> Array:
 
 
 def log_scales(scales: Array) -> Array:
-    """A flat Gaussian's zero would stretch a range without end."""
+    """Logarithms with a floor, since a flat Gaussian's zero would make a range infinite."""
     return np.log(np.maximum(scales, np.float32(np.exp(-20))))
 
 
@@ -70,7 +70,7 @@ def restore_largest(largest: Array, others: Array) -> Array:  # (N,), (N, 3) in 
 
 
 def spatial_order(points: Array) -> Array:  # (N, D) -> (N,)
-    """An order of the rows in which those that follow each other lie close together."""
+    """An order of the rows in which consecutive points lie close together."""
     from scipy.spatial import KDTree  # slow to load, and only converting needs it
 
     return KDTree(points, leafsize=1).indices

@@ -1,4 +1,4 @@
-"""What a masked avatar would look like without its mask."""
+"""Checks that a masked avatar is a copy of its original, and pairs their Gaussians."""
 
 from dataclasses import replace
 
@@ -8,11 +8,33 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING, Gaussians
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.verification.verification import check_same_avatar
 
-# What a compact format may do to a Gaussian: its place in typical Gaussians' sizes, its opacity, and its log size.
+# How far a compact format may change a Gaussian: its position in median Gaussian sizes, its opacity, its log size.
 _TOLERANCES = (0.5, 0.02, 0.2)
 _LEAST_SHARE_WITHIN = 0.9
+
+
+def check_same_avatar(original: Avatar, masked: Avatar) -> None:
+    """Refuses a pair that differs in more than base colours. Anyone else's avatar would look protected."""
+    if difference := _difference(original.gaussians, masked.gaussians):
+        cause = f"The masked avatar is not a recoloured copy of the original: {difference}."
+        raise InputError(cause, "Name the file that it was masked from.")
+
+
+def _difference(first: Gaussians, second: Gaussians) -> str:
+    if len(first) != len(second):
+        return f"it has {len(second)} Gaussians, and the original {len(first)}"
+    tolerance = 1e-4 * float(np.ptp(first.means, axis=0).max())
+    agreement = {
+        "positions": np.allclose(first.means, second.means, rtol=0, atol=tolerance),
+        "sizes": np.allclose(first.scales, second.scales, rtol=1e-3, atol=tolerance / 100),
+        "rotations": (np.abs((first.quats * second.quats).sum(axis=1)) > 0.9999).all(),
+        "opacities": np.allclose(first.opacities, second.opacities, atol=1e-4),
+        "view-dependent colours": first.sh_degree == second.sh_degree
+        and np.allclose(first.sh_rest, second.sh_rest, atol=1e-4),
+    }
+    differing = [name for name, agrees in agreement.items() if not agrees]
+    return f"its Gaussians have other {', '.join(differing)}" if differing else ""
 
 
 def unmasked_counterpart(original: Avatar, masked: Avatar) -> Avatar:
@@ -35,6 +57,7 @@ def unmasked_counterpart(original: Avatar, masked: Avatar) -> Avatar:
 
 
 def _source_rows(original: Gaussians, converted: Gaussians) -> Array | None:  # (N,)
+    """The row of the original that each converted Gaussian came from, or None if it is another avatar."""
     from scipy.spatial import KDTree
 
     size = float(np.median(original.scales.max(axis=1)))

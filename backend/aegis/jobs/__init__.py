@@ -1,1 +1,0 @@
-"""What the command line and the add-on's worker both call."""

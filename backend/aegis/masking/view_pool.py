@@ -1,0 +1,48 @@
+"""The fixed views that an optimiser draws from. Each is rendered and its face detected once, without the mask."""
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
+
+from aegis.errors import InputError
+from aegis.masking.inputs import MaskInputs
+from aegis.recognition.detectors import DETECTION_BATCH
+from aegis.recognition.ensemble import Portrait
+from aegis.render.crops import CropRenderer
+from aegis.render.warp import Warp
+from aegis.views.sampling import View
+
+Pool = Iterable[tuple[View, Portrait]]
+
+_RENDERS_AT_ONCE = 3  # projecting and sorting use one core each
+
+
+def views_with_faces(inputs: MaskInputs, views: Iterator[View], count: int, stage: str) -> Pool:
+    """The first `count` views in which a face is detected. It gives up after three times as many."""
+    found, views = 0, islice(views, 3 * count)
+    while batch := list(islice(views, min(DETECTION_BATCH, count - found))):
+        with ThreadPoolExecutor(_RENDERS_AT_ONCE) as threads:
+            images = list(threads.map(View.render, batch))
+        for view, image, face in zip(batch, images, inputs.detector.detect_batch(images)):
+            if face:
+                yield view, Portrait(image, face)
+                found += 1
+                inputs.progress(stage, found, count)
+    if not found:
+        raise InputError("The detector finds this avatar's face only from straight ahead, so it cannot be masked.")
+
+
+def training_pool(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool:
+    """The user's shots, and `count` of the views."""
+    return views_with_faces(inputs, chain(inputs.shots, views), count + len(inputs.shots), "Preparing views")
+
+
+def add_views(
+    renderer: CropRenderer, pool: Pool, warps: Callable[[Portrait], Mapping[Hashable, Warp]]
+) -> list[Portrait]:
+    """Adds each view to the renderer, with the crops that `warps` gives for its face."""
+    portraits = []
+    for view, portrait in pool:
+        renderer.add_view(view.gaussians, view.camera, warps(portrait))
+        portraits.append(portrait)
+    return portraits

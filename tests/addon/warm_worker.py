@@ -1,0 +1,46 @@
+"""Runs the real worker in forks of a process that has imported it, since its imports take longer than a short job.
+
+`warm_worker.py serve SOCKET` starts that process. `warm_worker.py SOCKET ... JOB_DIR` takes the place of the worker.
+STANDARD_VIEWS in the job's environment shortens the standard check.
+"""
+
+import json
+import os
+import socket
+import sys
+
+
+def serve(listener):
+    from importlib import import_module
+
+    from aegis import job_process
+    from aegis.verification import view_sets
+    from aegis.worker.__main__ import run
+
+    for name in ("aegis.worker.avatar_jobs", "aegis.masking.methods", "aegis.formats.support.lam_rig", "scipy.stats"):
+        import_module(name)
+    while True:
+        with listener.accept()[0] as connection:
+            message, (output, log), *_ = socket.recv_fds(connection, 1 << 20, 2)
+            if (child := os.fork()) == 0:
+                sys.argv[1:], environment = json.loads(message)
+                os.environ.clear()
+                os.environ.update(environment)
+                os.dup2(output, 1)
+                os.dup2(log, 2)
+                view_sets.MAX_VIEWS = int(os.environ.get("STANDARD_VIEWS", view_sets.MAX_VIEWS))
+                job_process.serve(run)
+            os.close(output)
+            os.close(log)
+            connection.send(bytes([os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) % 256]))
+
+
+with socket.socket(socket.AF_UNIX) as channel:
+    if sys.argv[1] == "serve":
+        channel.bind(sys.argv[2])
+        channel.listen()
+        print(flush=True)
+        serve(channel)
+    channel.connect(sys.argv[1])
+    socket.send_fds(channel, [json.dumps([sys.argv[-1:], dict(os.environ)]).encode()], [1, 2])
+    sys.exit(channel.recv(1)[0])

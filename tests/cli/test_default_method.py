@@ -1,0 +1,64 @@
+"""One mask by the default method, through the command, on two real recognizers and the CPU."""
+
+import io
+import json
+import tomllib
+from contextlib import redirect_stdout
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from aegis import avatar_io
+from aegis.cli.main import main
+from aegis.masking import identity_loss
+from aegis.presets import PRESETS
+from aegis.recognition.detectors import load_detector
+from aegis.recognition.store import ModelStore
+from aegis.settings import CommonSettings
+from aegis.verification import view_sets
+from aegis.views.head_search import find_head
+
+BALANCED = PRESETS["balanced"]
+
+
+@pytest.fixture(scope="module")
+def run(shared, test_models, synthetic_files, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("default")
+    second = tomllib.loads((shared / "models/models.toml").read_text())["recognizers"]["mobilefacenet"]
+    second["file"] = str(shared / "models" / second["file"])
+    listed = (test_models / "models.toml").read_text().replace('file = "', f'file = "{test_models.as_posix()}/')
+    entry = "\n".join(f"{key} = {json.dumps(value)}" for key, value in second.items())
+    (folder / "models.toml").write_text(f"{listed}\n[recognizers.mobilefacenet]\n{entry}")
+    original, masked = synthetic_files / "lam.zip", folder / "masked.zip"
+    options = ["--recognizer", "sface", "--recognizer", "mobilefacenet", "--steps", "30", "--device", "cpu", "--json"]
+    with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as out:
+        patch.setattr(identity_loss, "POOL_SIZE", 16)  # for time
+        status = main(["mask", str(original), "-o", str(masked), "--models", str(folder), *options])
+    return SimpleNamespace(status=status, verdict=json.loads(out.getvalue()), original=original, masked=masked)
+
+
+def test_it_protects_against_both_recognizers_within_its_fidelity_limit(run):
+    assert (run.status, run.verdict["method"]) == (0, "perceptual")
+    assert run.verdict["verdict"].startswith("Protected against sface and mobilefacenet only")
+    for each in run.verdict["recognizers"]:
+        assert each["judged"] >= 20 and each["similarity_after"] < each["threshold"] - 0.1
+    assert run.verdict["ssim"] > BALANCED.ssim - 0.005
+    assert run.verdict["psnr"] > BALANCED.psnr - 0.5
+
+
+def test_it_spares_the_back_of_the_head(run, test_models):
+    before, after = (avatar_io.load(path, CommonSettings())[1] for path in (run.original, run.masked))
+    head = find_head(before.gaussians, load_detector(ModelStore(test_models), "yunet"))
+    far = np.linalg.norm(before.gaussians.means - head.landmarks.mean(axis=0), axis=1) > 0.95 * head.size
+    assert far.any()
+    assert np.array_equal(before.colours[far], after.colours[far])
+
+
+def test_the_mask_taken_for_an_original_gets_no_verdict(run, aegis, test_models, monkeypatch):
+    # Undoing the mask moves far from this "original", and straight back to the owner.
+    monkeypatch.setattr(view_sets, "MAX_VIEWS", 3)
+    undone = aegis("verify", run.original, "--original", run.masked, "--models", test_models)
+    assert undone.status == 3
+    assert undone.out.splitlines()[-1].startswith("No verdict: the avatar taken for the original is itself a mask")
+    assert "name a photo of the owner with --reference." in undone.err
