@@ -5,6 +5,7 @@ import hashlib
 import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -15,16 +16,27 @@ ROOT = Path(__file__).resolve().parent
 # bpy's wheels exist for one Python each.
 MAIN_PYTHON = (3, 11)
 MAIN_PACKAGES = (("torch==2.13.0",), ("bpy==4.5.*", "--editable", f"{ROOT}[dev]"))
-NEWEST_BLENDER_PACKAGES = (("bpy==5.3.*", "hatchling", "pytest", "pytest-xdist"),)
+NEWEST_BLENDER_PACKAGES = (("bpy==5.3.*", "hatchling", "pytest"),)
 BENCHMARKS = ("speed", "blender", "protection")
+TEST_VARIABLES = {
+    # Several test processes of one thread each use the cores better than one process does.
+    "OMP_NUM_THREADS": "1",
+    # glibc then keeps freed memory. Mapping it anew for every tensor takes a tenth of the tests' time.
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
+}
 
 
-def run(*command: str | Path, **variables: str) -> None:
+def run(*command: str | Path, variables: Mapping[str, str] | None = None, buffered: bool = False) -> None:
+    """Runs a command, and exits if it fails. `buffered` prints its output in one piece at its end."""
     # Packages are installed uncompiled, which is far quicker, so Python must be free to cache the few that it imports.
-    variables["PYTHONDONTWRITEBYTECODE"] = ""
-    status = subprocess.run(command, cwd=ROOT, env=os.environ | variables).returncode
-    if status:
-        raise SystemExit(status)
+    environ = {**os.environ, **(variables or {}), "PYTHONDONTWRITEBYTECODE": ""}
+    done = subprocess.run(command, cwd=ROOT, env=environ, stdout=subprocess.PIPE if buffered else None)
+    if buffered:
+        sys.stdout.buffer.write(b"\n" + done.stdout)
+        sys.stdout.flush()
+    if done.returncode:
+        raise SystemExit(done.returncode)
 
 
 def environment(name: str, base_python: str, installs: tuple[tuple[str, ...], ...]) -> Path:
@@ -67,35 +79,37 @@ def demo(options: argparse.Namespace) -> None:
         run(python, "-m", "tools.model_copies")
         variables["AEGIS_MODELS"] = str(FOLDER)
     # Blender's own online access is off by default, so the models are fetched before it starts.
-    run(python, "-m", "aegis", "models", "fetch", **variables)
+    run(python, "-m", "aegis", "models", "fetch", variables=variables)
     avatar = [options.avatar.absolute()] if options.avatar else []
-    run(python, "-m", "tools.demo", build_extension(ROOT / "dist"), *avatar, "--out", ROOT / "demo", **variables)
+    arguments = build_extension(ROOT / "dist"), *avatar, "--out", ROOT / "demo"
+    run(python, "-m", "tools.demo", *arguments, variables=variables)
 
 
 def test(options: argparse.Namespace) -> None:
-    # pip and mypy use one core each, so they share the time with other work.
-    with ThreadPoolExecutor() as aside:
-        newest = options.python313 and aside.submit(
+    # pip, mypy and the second Blender's tests use one core each, so they share the time with other work.
+    with ThreadPoolExecutor() as background:
+        newest = options.python313 and background.submit(
             environment, ".venv-bpy53", options.python313, NEWEST_BLENDER_PACKAGES
         )
         python = main_environment()
         for check in (("ruff", "check"), ("ruff", "format", "--check"), ("tools.model_copies",)):
             run(python, "-m", *check)
-        types = aside.submit(run, python, "-m", "mypy")
-        # Two test processes of one thread each use two cores better than one process does.
-        pytest = ("-m", "pytest", "--numprocesses", "2", "--dist", "loadfile")
-        variables = {"AEGIS_PYTHON": str(python), "OMP_NUM_THREADS": "1"}
-        run(python, *pytest, **variables)
-        types.result()
+        run(python.with_name("lint-imports"))
+        variables = TEST_VARIABLES | {"AEGIS_PYTHON": str(python)}
+        others = [background.submit(run, python, "-m", "mypy", buffered=True)]
         if newest:
-            run(newest.result(), *pytest, "tests/addon", **variables)
+            command = newest.result(), "-m", "pytest", "-p", "no:cacheprovider", "tests/addon"
+            others.append(background.submit(run, *command, buffered=True, variables=variables))
+        run(python, "-m", "pytest", "--numprocesses", "2", "--dist", "loadfile", variables=variables)
+        for each in others:
+            each.result()
 
 
 def bench(options: argparse.Namespace) -> None:
     python = main_environment()
     names = [options.name] if options.name else BENCHMARKS
     for name in names:
-        run(python, "-m", f"benchmarks.{name}", *options.arguments, AEGIS_PYTHON=str(python))
+        run(python, "-m", f"benchmarks.{name}", *options.arguments, variables={"AEGIS_PYTHON": str(python)})
 
 
 def main() -> None:
@@ -104,7 +118,7 @@ def main() -> None:
     parsers = {}
     for action, summary in (
         (demo, "import, mask, verify and export an avatar through Blender, and leave demo/before_after.png"),
-        (test, "run ruff, mypy and pytest"),
+        (test, "run ruff, import-linter, mypy and pytest"),
         (addon, "write dist/aegis-VERSION.zip"),
         (bench, "run the benchmarks"),
     ):
