@@ -21,7 +21,7 @@ BENCHMARKS = ("speed", "blender", "protection")
 TEST_VARIABLES = {
     # Several test processes of one thread each use the cores better than one process does.
     "OMP_NUM_THREADS": "1",
-    # glibc then keeps freed memory. Mapping it anew for every tensor takes a tenth of the tests' time.
+    # glibc then keeps freed memory, and does not map it anew for every tensor.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(1 << 30),
 }
@@ -94,7 +94,7 @@ def test(options: argparse.Namespace) -> None:
         python = main_environment()
         for check in (("ruff", "check"), ("ruff", "format", "--check"), ("tools.model_copies",)):
             run(python, "-m", *check)
-        run(python.with_name("lint-imports"))
+        run(python.with_name("lint-imports"), "--no-logo")
         variables = TEST_VARIABLES | {"AEGIS_PYTHON": str(python)}
         others = [background.submit(run, python, "-m", "mypy", buffered=True)]
         if newest:

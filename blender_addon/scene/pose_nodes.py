@@ -40,9 +40,11 @@ def _build(binding: str, graph: Graph, inputs: dict[str, Socket]) -> Socket:
     if binding != "none":
         # In the rig's own space, so that the avatar's transform applies once.
         rig = graph.outputs("GeometryNodeObjectInfo", inputs["Rig"], transform_space="ORIGINAL")["Geometry"]
-        origin, turn, size = graph.group(pose_parts(binding)[0](), rig)
-        centre = origin + graph.node("FunctionNodeRotateVector", centre, turn) * size
-        rotation = graph.node("FunctionNodeRotateRotation", graph.attribute(attributes.ROTATION, "QUATERNION"), turn)
+        origin, frame_rotation, size = graph.group(pose_parts(binding)[0](), rig)
+        centre = origin + graph.node("FunctionNodeRotateVector", centre, frame_rotation) * size
+        rotation = graph.node(
+            "FunctionNodeRotateRotation", graph.attribute(attributes.ROTATION, "QUATERNION"), frame_rotation
+        )
         points = graph.store(points, attributes.ROTATION, "QUATERNION", rotation)
         points = graph.store(points, attributes.SCALE, "FLOAT_VECTOR", graph.attribute(attributes.SCALE) * size)
     points = graph.node("GeometryNodeSetPosition", points, named={"Position": centre})
@@ -80,11 +82,11 @@ def _triangle_frame(graph: Graph, rig: Socket) -> Frame:
     normal, length = graph.math("CROSS_PRODUCT", edge, c - a), graph.math("LENGTH", edge)
     size = (length + graph.math("LENGTH", normal) / length) / 2
     # The normal of a millimetre triangle is so short that the node would take it for zero.
-    turn = _axes(graph, graph.math("NORMALIZE", edge), graph.math("NORMALIZE", normal))
+    frame_rotation = _axes(graph, graph.math("NORMALIZE", edge), graph.math("NORMALIZE", normal))
     triangle = graph.attribute(attributes.ANCHOR, "INT")
     return (
         graph.sample(rig, "FLOAT_VECTOR", (a + b + c) / 3, triangle, "FACE"),
-        graph.sample(rig, "QUATERNION", turn, triangle, "FACE"),
+        graph.sample(rig, "QUATERNION", frame_rotation, triangle, "FACE"),
         graph.sample(rig, "FLOAT", size, triangle, "FACE"),
     )
 

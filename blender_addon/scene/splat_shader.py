@@ -16,7 +16,7 @@ _TEXTURE_WIDTH = 4096
 _SPLAT_VERTEX = """
 ivec2 texel(int index) { return ivec2(index % TEXTURE_WIDTH, index / TEXTURE_WIDTH); }
 
-vec3 turn(vec4 wxyz, vec3 v) { return v + 2.0 * cross(wxyz.yzw, cross(wxyz.yzw, v) + wxyz.x * v); }
+vec3 quat_rotate(vec4 wxyz, vec3 v) { return v + 2.0 * cross(wxyz.yzw, cross(wxyz.yzw, v) + wxyz.x * v); }
 
 void main() {
   int row = int(texelFetch(order, texel(gl_InstanceID), 0).r);
@@ -31,7 +31,7 @@ void main() {
   for (int k = 0; k < 3; k++) {
     vec3 axis = vec3(0.0);
     axis[k] = scale[k];
-    vec4 along = to_clip * vec4(turn(rotation, axis), 0.0);
+    vec4 along = to_clip * vec4(quat_rotate(rotation, axis), 0.0);
     vec2 pixels = (along.xy - clamp(ndc, -1.3, 1.3) * along.w) / clip.w * half_size;
     covariance += pixels.xxy * pixels.xyy;
   }

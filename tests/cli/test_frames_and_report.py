@@ -40,7 +40,7 @@ def test_one_leaking_frame_of_a_folder_or_a_video_is_found(aegis, frames, tmp_pa
         assert result.json()["worst_view"]["label"] == label
 
 
-def test_frames_without_a_match_pass_only_beside_their_unmasked_twins(aegis, frames, test_models, monkeypatch):
+def test_frames_without_a_match_pass_only_beside_their_unmasked_counterparts(aegis, frames, test_models, monkeypatch):
     # With so high a threshold, a mirror image stands in for a mask.
     models = shutil.copytree(test_models, Path("models")) / "models.toml"
     models.write_text(models.read_text().replace("0.363", "0.99"))

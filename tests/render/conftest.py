@@ -17,7 +17,7 @@ def camera():
 
 
 @pytest.fixture
-def twin():
+def reference_render():
     def render(gaussians, colours, camera):
         arrays = (gaussians.means, gaussians.quats, gaussians.scales, gaussians.opacities, colours)
         return render_reference(*(torch.as_tensor(array).double() for array in arrays), camera)

@@ -44,12 +44,14 @@ def through(renderer, scenes):
 
 
 @pytest.mark.parametrize(("renderer", "tolerance"), [(SparseCrops, 1e-4), (TorchSparseCrops, 1e-3)])
-def test_sparse_crops_agree_with_the_twin_forward_and_backward(scenes, twin, monkeypatch, renderer, tolerance):
+def test_sparse_crops_agree_with_the_reference_forward_and_backward(
+    scenes, reference_render, monkeypatch, renderer, tolerance
+):
     monkeypatch.setattr(raster, "_HIDDEN", 0.0)
 
     def crop(dc, warp, gaussians, camera):
         colours = (SH_C0 * dc + torch.tensor(colour_offsets(gaussians, camera))).clamp(min=0)
-        image, transmittance = twin(gaussians, colours, camera)
+        image, transmittance = reference_render(gaussians, colours, camera)
         frame = (image + transmittance[..., None]).permute(2, 0, 1)[None]
         grid = torch.tensor(2 * warp.sample_points()[None] / [camera.width - 1, camera.height - 1] - 1)
         return torch.nn.functional.grid_sample(frame, grid, align_corners=True).clamp(max=1).float()

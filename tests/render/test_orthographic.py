@@ -13,11 +13,11 @@ def flat(camera):
     return replace(camera, intrinsics=camera.intrinsics * [0.4, 0.4, 1], orthographic=True)
 
 
-def test_the_image_agrees_with_the_twin(flat, twin):
+def test_the_image_agrees_with_the_reference(flat, reference_render):
     cloud, colours = random_gaussians(200), np.random.default_rng(1).random((200, 3))
     image, transmittance = Raster(cloud, flat).blend(colours)
     assert transmittance.min() < 0.1
-    assert_allclose(image, twin(cloud, colours, flat)[0], atol=2e-4)
+    assert_allclose(image, reference_render(cloud, colours, flat)[0], atol=2e-4)
 
 
 def test_it_is_the_limit_of_a_long_lens_from_far_away(flat):

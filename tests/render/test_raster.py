@@ -19,20 +19,20 @@ SCENES = {
 
 
 @pytest.mark.parametrize("scene", SCENES)
-def test_the_image_agrees_with_the_twin(camera, twin, scene):
+def test_the_image_agrees_with_the_reference(camera, reference_render, scene):
     colours = np.random.default_rng(1).random((len(CLOUD), 4))
     image, transmittance = Raster(SCENES[scene], camera).blend(colours)
-    expected_image, expected_transmittance = twin(SCENES[scene], colours, camera)
+    expected_image, expected_transmittance = reference_render(SCENES[scene], colours, camera)
     assert transmittance.min() < 0.1
     assert_allclose(image, expected_image, atol=2e-4)
     assert_allclose(transmittance, expected_transmittance, atol=2e-4)
 
 
-def test_the_matrix_is_the_twins_jacobian_at_the_wanted_pixels(camera, twin):
+def test_the_matrix_is_the_references_jacobian_at_the_wanted_pixels(camera, reference_render):
     wanted = np.random.default_rng(0).random((camera.height, camera.width)) < 0.5
     wanted[:16] = False
     weights, transmittance = Raster(CLOUD, camera).matrix(wanted)
-    expected, expected_transmittance = (part.numpy() for part in twin(CLOUD, np.eye(len(CLOUD)), camera))
+    expected, expected_transmittance = (part.numpy() for part in reference_render(CLOUD, np.eye(len(CLOUD)), camera))
     assert_allclose(weights.toarray().reshape(expected.shape), expected * wanted[..., None], atol=1e-5)
     assert_allclose(transmittance[wanted], expected_transmittance[wanted], atol=1e-5)
 
@@ -57,10 +57,10 @@ def test_an_empty_view_is_background(camera):
     assert_array_equal(render_image(hidden, camera, background=0.2), np.full((40, 48, 3), 51))
 
 
-def test_variants_are_8_bit_renders_of_clamped_colours_on_white(camera, twin):
+def test_variants_are_8_bit_renders_of_clamped_colours_on_white(camera, reference_render):
     variants = [CLOUD.with_dc(3 * CLOUD.dc), CLOUD.with_dc(-CLOUD.dc)]
     for image, gaussians in zip(render_variants(variants, camera), variants, strict=True):
-        blended, transmittance = twin(gaussians, np.maximum(SH_C0 * gaussians.dc + 0.5, 0), camera)
+        blended, transmittance = reference_render(gaussians, np.maximum(SH_C0 * gaussians.dc + 0.5, 0), camera)
         assert image.dtype == np.uint8
         assert_allclose(image, 255 * (blended + transmittance[..., None]).clamp(max=1), atol=0.52)
 

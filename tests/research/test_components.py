@@ -76,7 +76,7 @@ def test_gradients_agree_with_finite_differences(component):
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("gsplat", [True, False], ids=["gsplat", "twin"])
+@pytest.mark.parametrize("gsplat", [True, False], ids=["gsplat", "torch"])
 @pytest.mark.parametrize("component", FIELDS)
 def test_gradients_on_cuda_agree_with_the_cpu(component, gsplat):
     from aegis.render.devices import choose_device

@@ -30,12 +30,12 @@ class Binding:
             origins, axes, sizes = vertices, _orthonormal_axes(along_x, along_y).T, lengths(along_x)
         # Small triangles need float64 for their frames, but nothing after that does.
         frames = np.vstack([quaternions.from_axes(axes.T), origins.T, sizes], dtype=np.float32).take(self.index, axis=1)
-        turn, origin, size = frames[:4], frames[4:7], frames[7]
+        rotation, origin, size = frames[:4], frames[4:7], frames[7]
         means, quats, scales = self._local_rows
         return replace(
             self.local,
-            means=np.column_stack(list(origin + size * quaternions.rotate(turn, means))),
-            quats=np.column_stack(list(quaternions.multiply(turn, quats))),
+            means=np.column_stack(list(origin + size * quaternions.rotate(rotation, means))),
+            quats=np.column_stack(list(quaternions.multiply(rotation, quats))),
             scales=np.column_stack(list(size * scales)),
         )
 

@@ -142,12 +142,12 @@ def _clip(parameters: _Parameters, name: str) -> Clip:
             raise ValueError(f"{key} has shape {values.shape}, and expr has {frames} frames")
         return values.reshape(frames, joints, 3)
 
-    turns = [per_frame("rotation"), per_frame("neck_pose"), per_frame("jaw_pose"), per_frame("eyes_pose", 2)]
+    rotations = [per_frame("rotation"), per_frame("neck_pose"), per_frame("jaw_pose"), per_frame("eyes_pose", 2)]
     return Clip(
         name=name,
         fps=None,
         shape_weights=np.pad(expressions, ((0, 0), (0, flame_model.EXPRESSION_COUNT - count))),
-        rotations=np.concatenate(turns, axis=1),
+        rotations=np.concatenate(rotations, axis=1),
         translations=np.pad(per_frame("translation"), ((0, 0), (0, len(flame_model.JOINT_NAMES) - 1), (0, 0))),
     )
 

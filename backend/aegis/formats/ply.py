@@ -100,8 +100,7 @@ class SplatTable:
 
     def recoloured(self, colours: Array, coding: ColourCoding = SH_CODING) -> bytes:
         check_colours(self.name, colours, len(self))
-        # NumPy copies rows field by field, and their bytes eight times as fast.
-        rows = self._rows.copy() if self._rows.dtype.hasobject else self._rows.view("u1").copy().view(self._rows.dtype)
+        rows = self._rows.copy()
         for column, copy, values in zip(_COLOUR, _POINT_COLOUR, colours.T):
             # Untouched colours keep their bytes, also where the file has doubles.
             changed = rows[column].astype(np.float32) != values

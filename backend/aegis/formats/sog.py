@@ -127,13 +127,13 @@ class SogFile(BundleFile):
             steps = self._pixels("means")[:, :3] + 256.0 * self._pixels("means", 1)[:, :3]
             low, high = (np.array(self._meta["means"][end], np.float64).reshape(3) for end in ("mins", "maxs"))
             squashed = quantising.lerp(low, high, steps / 65535)
-            base, turns = self._pixels("sh0"), self._pixels("quats")
+            base, rotations = self._pixels("sh0"), self._pixels("quats")
             if self._meta["version"] == 2:
-                quats = quantising.restore_largest(turns[:, 3] % 4, turns[:, :3] / 127.5 - 1)
-                quats[turns[:, 3] < _QUAT_TAG] = 0
+                quats = quantising.restore_largest(rotations[:, 3] % 4, rotations[:, :3] / 127.5 - 1)
+                quats[rotations[:, 3] < _QUAT_TAG] = 0
                 opacities = base[:, 3] / 255
             else:
-                quats = quaternions.from_rotation_vectors(np.pi * (turns[:, :3].T - 128.0) / 127).T
+                quats = quaternions.from_rotation_vectors(np.pi * (rotations[:, :3].T - 128.0) / 127).T
                 opacities = (base[:, 3] / 204) ** 2
             colours = finite(self._path, "the colour", self._look_up("sh0", base[:, :3]))
             gaussians = Gaussians(
@@ -204,8 +204,8 @@ def encode_sog(gaussians: Gaussians) -> bytes:
     halves = {"means_l.webp": _picture(steps & 255, size), "means_u.webp": _picture(steps >> 8, size)}
     add("means", halves, mins=low.tolist(), maxs=high.tolist())
     add("scales", {"scales.webp": _picture(scales, size)}, codebook=scale_codebook.tolist())
-    turns = np.column_stack([quantising.to_bytes((others + 1) / 2), _QUAT_TAG + largest])
-    add("quats", {"quats.webp": _picture(turns, size)})
+    rotations = np.column_stack([quantising.to_bytes((others + 1) / 2), _QUAT_TAG + largest])
+    add("quats", {"quats.webp": _picture(rotations, size)})
     base = np.column_stack([colours, quantising.to_bytes(gaussians.opacities)])
     add("sh0", {"sh0.webp": _picture(base, size)}, codebook=colour_codebook.tolist())
     if gaussians.sh_degree:

@@ -56,10 +56,10 @@ def perceptual(inputs: MaskInputs) -> Array:
     coordinates, change = torch.zeros_like(original), torch.zeros_like(original)  # (N, 3) each
     # Adam's class would import torch's compiler, which takes seconds.
     moments, taken = [[torch.zeros_like(original)] for _ in range(2)], [original.new_zeros(())]
-    # Small networks leave cores idle, so the cost is worked out meanwhile.
-    with ThreadPoolExecutor(1, thread_name_prefix="aegis-cost") as aside:
+    # Small networks leave cores idle, so the visibility loss is computed at the same time.
+    with ThreadPoolExecutor(1, thread_name_prefix="aegis-cost") as background:
         for step in range(inputs.steps):
-            cost = aside.submit(visibility_gradient, change.detach().requires_grad_(), identity.margins.max())
+            cost = background.submit(visibility_gradient, change.detach().requires_grad_(), identity.margins.max())
             gradient = (identity.gradient(original + change) + cost.result()) @ axes.T
             rate = _LEARNING_RATE * min(1, 0.05 + 2 * (1 - step / inputs.steps))
             adam([coordinates], [gradient], moments[0], moments[1], [], taken, fused=True, lr=rate, **_ADAM)

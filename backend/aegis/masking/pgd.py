@@ -61,16 +61,18 @@ class Momentum:
         return step.change + self._first_step * (1 - step.number / step.count) * direction
 
 
-def pgd(inputs: MaskInputs, rule: Rule | None = None, pool: Pool | None = None, in_turn: bool = False) -> Array:
+def pgd(
+    inputs: MaskInputs, rule: Rule | None = None, pool: Pool | None = None, without_replacement: bool = False
+) -> Array:
     """Returns the change (N, 3) of the DC coefficients."""
     original = inputs.tensor(inputs.subject.avatar.gaussians.dc)  # (N, 3)
     bounds, renderer = inputs.bounds(float(original.min()), float(original.max())), inputs.device.new_renderer()
     rule, pool = rule or sign_rule(inputs.epsilon), rest_pose_pool(inputs) if pool is None else pool
-    return ascend(inputs, renderer, pool, original, bounds, rule, in_turn)
+    return ascend(inputs, renderer, pool, original, bounds, rule, without_replacement)
 
 
 def momentum(inputs: MaskInputs) -> Array:
-    return pgd(inputs, Momentum(inputs.epsilon), in_turn=True)
+    return pgd(inputs, Momentum(inputs.epsilon), without_replacement=True)
 
 
 def pool_size(inputs: MaskInputs) -> int:
@@ -89,11 +91,11 @@ def ascend(
     original: Tensor,
     bounds: tuple[Tensor, Tensor],
     rule: Rule,
-    in_turn: bool = False,
+    without_replacement: bool = False,
 ) -> Array:
     """The paper's loop. Returns the change of `original` (N, ...), the values that the renderer makes crops from.
 
-    With `in_turn`, views are drawn without replacement across steps, so that a short run weights them evenly.
+    `without_replacement` uses every view before it repeats one, so that a short run weights them evenly.
     """
     ensemble = inputs.recognizers
     count = len(add_views(renderer, pool, lambda each: {crop: face_warp(each.face, *crop) for crop in ensemble.crops}))
@@ -104,9 +106,13 @@ def ascend(
 
     low, high = bounds
     change, movable, random = torch.zeros_like(original), low < high, RandomStream.OPTIMISER.random(inputs.seed)
-    turns = chain.from_iterable(random.permutation(count).tolist() for _ in repeat(None))
+    shuffled = chain.from_iterable(random.permutation(count).tolist() for _ in repeat(None))
     for number in range(inputs.steps):
-        views = list(islice(turns, batch)) if in_turn else random.choice(count, batch, replace=False).tolist()
+        views = (
+            list(islice(shuffled, batch))
+            if without_replacement
+            else random.choice(count, batch, replace=False).tolist()
+        )
         embeddings = networks.embed(renderer.crops(original + change.requires_grad_(), views))
         similarities = torch.stack([(embeddings[name] @ owner.T).mean() for name, owner in references.items()])
         (gradient,) = torch.autograd.grad(softplus(-2 * LOGIT_SCALE * similarities.mean()), change)

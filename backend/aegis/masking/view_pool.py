@@ -1,7 +1,6 @@
 """The fixed views that an optimiser draws from. Each is rendered and its face detected once, without the mask."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 
 from aegis.errors import InputError
@@ -14,15 +13,12 @@ from aegis.views.sampling import View
 
 Pool = Iterable[tuple[View, Portrait]]
 
-_RENDERS_AT_ONCE = 3  # projecting and sorting use one core each
-
 
 def views_with_faces(inputs: MaskInputs, views: Iterator[View], count: int, stage: str) -> Pool:
     """The first `count` views in which a face is detected. It gives up after three times as many."""
     found, views = 0, islice(views, 3 * count)
     while batch := list(islice(views, min(DETECTION_BATCH, count - found))):
-        with ThreadPoolExecutor(_RENDERS_AT_ONCE) as threads:
-            images = list(threads.map(View.render, batch))
+        images = [view.render() for view in batch]
         for view, image, face in zip(batch, images, inputs.detector.detect_batch(images)):
             if face:
                 yield view, Portrait(image, face)

@@ -14,11 +14,11 @@ class _FrozenPrelu(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, slopes: Tensor) -> Tensor:
         ctx.save_for_backward(x, slopes)
-        return _leaked(x, x, slopes)
+        return _scale_where_negative(x, x, slopes)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _leaked(gradient, *ctx.saved_tensors), None
+        return _scale_where_negative(gradient, *ctx.saved_tensors), None
 
 
 def frozen_prelu(x: Tensor, slopes: Tensor) -> Tensor:  # (B, C, ...), (C,) or (1,)
@@ -35,7 +35,7 @@ class FrozenPrelu(torch.nn.Module):
         return frozen_prelu(x, self.slopes)
 
 
-def _leaked(values: Tensor, signs: Tensor, slopes: Tensor) -> Tensor:
+def _scale_where_negative(values: Tensor, signs: Tensor, slopes: Tensor) -> Tensor:
     """The values, times their channel's slope wherever `signs` is not positive."""
     if not values.is_cpu or values.ndim != 4 or values.dtype not in _KERNELS:
         return torch.where(signs > 0, values, values * slopes.to(values.dtype).reshape(-1, *[1] * (values.ndim - 2)))
@@ -50,7 +50,7 @@ def _leaked(values: Tensor, signs: Tensor, slopes: Tensor) -> Tensor:
 
 
 @njit(cache=True, nogil=True)
-def _leak_float32(slopes: Array, values: Array, signs: Array, result: Array) -> None:  # (C,), then (pixels, C)
+def _scale_float32(slopes: Array, values: Array, signs: Array, result: Array) -> None:  # (C,), then (pixels, C)
     for pixel in range(len(values)):
         for channel in range(len(slopes)):
             value, slope = values[pixel, channel], slopes[channel]
@@ -58,7 +58,7 @@ def _leak_float32(slopes: Array, values: Array, signs: Array, result: Array) -> 
 
 
 @njit(cache=True, nogil=True)
-def _leak_bfloat16(slopes: Array, values: Array, signs: Array, result: Array) -> None:
+def _scale_bfloat16(slopes: Array, values: Array, signs: Array, result: Array) -> None:
     """On the numbers' bits as int16, which are the upper half of a float32's."""
     for pixel in range(len(values)):
         for channel in range(len(slopes)):
@@ -67,4 +67,4 @@ def _leak_bfloat16(slopes: Array, values: Array, signs: Array, result: Array) ->
             result[pixel, channel] = np.int32(product.view(np.int32) + 0x8000) >> 16
 
 
-_KERNELS = {torch.float32: (_leak_float32, torch.float32), torch.bfloat16: (_leak_bfloat16, torch.int16)}
+_KERNELS = {torch.float32: (_scale_float32, torch.float32), torch.bfloat16: (_scale_bfloat16, torch.int16)}

@@ -45,8 +45,8 @@ def rest_basis(avatar: Avatar, component: str) -> Array | None:  # (N, K, K)
             Rotation.from_quat(quats, scalar_first=True)
             for quats in (rest.quats, rigging.binding.local.quats, np.eye(4))
         )
-        turn = posed * local.inv()
-        return np.stack([(turn * units[number]).as_quat(scalar_first=True) for number in range(4)], axis=2)
+        rotation = posed * local.inv()
+        return np.stack([(rotation * units[number]).as_quat(scalar_first=True) for number in range(4)], axis=2)
     return None
 
 

@@ -95,5 +95,7 @@ def _footage_pairs(masked: Footage, unmasked: Footage | None) -> Iterator[Pictur
     for frame in masked:
         original = next(originals, None)
         if original and original.image.shape != frame.image.shape:
-            raise InputError(f"The masked {frame.name} and its unmasked twin differ in size.", "Render both alike.")
+            raise InputError(
+                f"The masked {frame.name} and its unmasked counterpart differ in size.", "Render both alike."
+            )
         yield PicturePair(ViewLabel(frame.name, frame.number), original.image if original else None, frame.image)

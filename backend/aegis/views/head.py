@@ -29,8 +29,8 @@ class Head:
         offsets = rest.means - self.landmarks.mean(axis=0)
         squares, tenth = np.einsum("nd,nd->n", offsets, offsets), min(9, len(rest) - 1)
         face = np.flatnonzero(squares <= max((0.5 * self.size) ** 2, np.partition(squares, tenth)[tenth]))
-        turn, scale, shift = fit_similarity(rest.means[face], posed.means[face])
-        return Head(scale * self.landmarks @ turn.T + shift, turn @ self.axes, scale * self.size)
+        rotation, scale, shift = fit_similarity(rest.means[face], posed.means[face])
+        return Head(scale * self.landmarks @ rotation.T + shift, rotation @ self.axes, scale * self.size)
 
 
 def spread(points: Array) -> float:
@@ -41,6 +41,6 @@ def spread(points: Array) -> float:
 def fit_similarity(source: Array, target: Array) -> tuple[Array, float, Array]:
     """The rotation (3, 3), scale and shift (3,) that best take the points `source` (M, 3) to `target`."""
     source, target = source.astype(np.float64), target.astype(np.float64)
-    turn = Rotation.align_vectors(target - target.mean(axis=0), source - source.mean(axis=0))[0].as_matrix()
+    rotation = Rotation.align_vectors(target - target.mean(axis=0), source - source.mean(axis=0))[0].as_matrix()
     scale = spread(target) / spread(source)
-    return turn, scale, target.mean(axis=0) - scale * turn @ source.mean(axis=0)
+    return rotation, scale, target.mean(axis=0) - scale * rotation @ source.mean(axis=0)

@@ -16,8 +16,6 @@ from aegis.worker import stored_source
 
 log = logging.getLogger(__name__)
 
-_ROWS_IN_CACHE = 1024
-
 
 def import_avatar(request: Request) -> Result:
     file, avatar = avatar_io.load(request.options["path"], request.settings_as(CommonSettings))
@@ -40,7 +38,7 @@ def import_avatar(request: Request) -> Result:
             "scales": local.scales,
             "opacities": local.opacities,
             "colours": avatar.colours,
-            "harmonics": _by_coefficient(local.sh_rest),
+            "harmonics": np.ascontiguousarray(local.sh_rest.transpose(1, 0, 2), np.float32),  # (K, N, 3)
         },
     )
     if file.colour_step:
@@ -71,14 +69,6 @@ def import_motion(request: Request) -> Result:
     result = Result()
     _add_clips(result, rigging.rig, [read_motion(Path(request.options["path"]))])
     return result
-
-
-def _by_coefficient(sh_rest: Array) -> Array:  # (N, K, 3) -> (K, N, 3), as Blender's attributes take them
-    triples = np.ascontiguousarray(sh_rest, np.float32).view("V12")  # (N, K, 1)
-    result = np.empty((triples.shape[1], len(triples), 1), triples.dtype)
-    for start in range(0, len(triples), _ROWS_IN_CACHE):
-        result[:, start : start + _ROWS_IN_CACHE] = triples[start : start + _ROWS_IN_CACHE].transpose(1, 0, 2)
-    return result.view(np.float32)
 
 
 def _add_rig(result: Result, rig: Rig) -> None:

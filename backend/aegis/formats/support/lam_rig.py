@@ -118,11 +118,11 @@ class LamSkin:
 
         parent_moves = np.where((self.rig.parents >= 0)[:, None, None], moves[:, self.rig.parents], np.eye(4))
         relative = np.linalg.solve(parent_moves, moves)
-        turns, joints = relative[..., :3, :3], self.rig.joints
+        rotations, joints = relative[..., :3, :3], self.rig.joints
         return Clip(
             name=str(animation.get("name", fallback_name)),
             fps=_SKELETAL_FPS,
             shape_weights=np.zeros((len(times), len(self.rig.shapes))),
-            rotations=Rotation.from_matrix(turns.reshape(-1, 3, 3)).as_rotvec().reshape(len(times), -1, 3),
-            translations=np.einsum("tjab,jb->tja", turns, joints) + relative[..., :3, 3] - joints,
+            rotations=Rotation.from_matrix(rotations.reshape(-1, 3, 3)).as_rotvec().reshape(len(times), -1, 3),
+            translations=np.einsum("tjab,jb->tja", rotations, joints) + relative[..., :3, 3] - joints,
         )
