@@ -37,7 +37,8 @@ def judge_conditions(session: AvatarSession, mask: Mask, robustness: bool) -> di
 
     def pairs(angle: float, background: float = 1.0) -> list[PicturePair]:
         views = islice(session.subject.views(RandomStream.CHECK.random(VIEW_SEED), angle), VIEWS)
-        return [PicturePair(ViewLabel.by_angles(it.yaw, it.pitch), *it.render_pair(mask, background)) for it in views]
+        pictures = ((ViewLabel.by_angles(it.yaw, it.pitch), it.render_pair(mask, background)) for it in views)
+        return [PicturePair(label, unmasked, masked) for label, (unmasked, masked) in pictures]
 
     conditions = {"0.5 rad": pairs(STANDARD_ANGLE)}
     if robustness:

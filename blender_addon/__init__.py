@@ -5,7 +5,7 @@ import bpy
 from . import preferences, settings
 from .operators import editing, files, installing, jobs, protecting, reviewing
 from .scene import render_settings, scene_fingerprint, viewport
-from .ui import menus, panels, verdict
+from .ui import menus, panels, render_warning, verdict
 
 _CLASSES = (
     preferences.Preferences,
@@ -20,7 +20,7 @@ _CLASSES = (
     *panels.CLASSES,
 )
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(_CLASSES)
-_HOOKED = (settings, menus, render_settings, viewport, scene_fingerprint)
+_HOOKED = (settings, menus, render_settings, viewport, scene_fingerprint, render_warning)
 
 
 def register() -> None:

@@ -34,6 +34,8 @@ _OTHER_CONTROLS = {
     "flame_masks": "FLAME Masks in the add-on's preferences",
     "front": "Front from View, under Avatar",
     "references": "Photo, under Verify",
+    "recognizers": "Recognizers, under Mask > Advanced",
+    "strip_extras": "Strip Extras in the Import dialog",
     "original": "Original File, under Verify",
 }
 
@@ -90,7 +92,7 @@ class Settings(bpy.types.PropertyGroup):
     )
     original_file: StringProperty(
         name="Original File",
-        description="The unmasked avatar that was imported, to verify against once its colours are discarded",
+        description="The unmasked avatar to verify against, for avatars that name none of their own",
         subtype="FILE_PATH",
         options=RELATIVE_PATHS,
     )
@@ -124,7 +126,7 @@ class Settings(bpy.types.PropertyGroup):
     )
     reference: StringProperty(
         name="Photo",
-        description="A photo of the person to compare with, in place of the unmasked avatar",
+        description="A photo of the owner, for avatars that have none of their own",
         subtype="FILE_PATH",
         options=RELATIVE_PATHS,
     )
@@ -156,7 +158,6 @@ class Settings(bpy.types.PropertyGroup):
         return {
             "recognizers": self.recognizers.replace(",", " ").split(),
             "held_out": self.held_out.replace(",", " ").split(),
-            "references": [bpy.path.abspath(self.reference)] if self.reference else [],
             "seed": self.seed,
         }
 
@@ -166,7 +167,8 @@ def name_option(name: str, value: str | None = None) -> str:
     control = Settings.bl_rna.properties.get(name)
     if name in _OTHER_CONTROLS or control is None:
         return _OTHER_CONTROLS.get(name, name)
-    return f"{control.name}: {control.enum_items[value].name}, under Mask > Advanced" if value else control.name
+    place = "Mask" if name == "preset" else "Mask > Advanced"
+    return f"{control.name}: {control.enum_items[value].name}, under {place}" if value else control.name
 
 
 def register() -> None:
@@ -186,10 +188,22 @@ def register() -> None:
         get=lambda root: native.is_used(root),
         set=lambda root, value: native.use(root, value),
     )
+    bpy.types.Object.aegis_reference = StringProperty(
+        name="Photo",
+        description="A photo of this avatar's owner, to compare with as well as the unmasked avatar",
+        subtype="FILE_PATH",
+        options=RELATIVE_PATHS,
+    )
+    bpy.types.Object.aegis_original_file = StringProperty(
+        name="Original File",
+        description="The unmasked file of this avatar, to verify against where the .blend lacks its original colours",
+        subtype="FILE_PATH",
+        options=RELATIVE_PATHS,
+    )
     # A Python property, since Blender's own cannot hold a dictionary.
     bpy.types.Object.aegis_verdict = property(verdict_data.describe)
 
 
 def unregister() -> None:
     del bpy.types.Scene.aegis, bpy.types.Object.aegis_show, bpy.types.Object.aegis_native
-    del bpy.types.Object.aegis_verdict
+    del bpy.types.Object.aegis_verdict, bpy.types.Object.aegis_reference, bpy.types.Object.aegis_original_file

@@ -15,7 +15,7 @@ from aegis.avatar.mask import Mask
 from aegis.common import Progress, no_progress
 from aegis.errors import explaining_system_errors
 from aegis.options import Options, StrPath
-from aegis.settings import CommonSettings, MaskSettings, PoseSettings, VerifySettings
+from aegis.settings import CommonSettings, ConvertSettings, MaskSettings, VerifySettings
 from aegis.verification.verdict import Verdict
 
 _Signature = ParamSpec("_Signature")
@@ -114,7 +114,7 @@ def load(arguments: _LoadArguments) -> Avatar:
 
 
 @dataclass(frozen=True)
-class _ConvertArguments(PoseSettings):
+class _ConvertArguments(ConvertSettings):
     avatar: StrPath
     output: StrPath
 

@@ -1,24 +1,41 @@
 """Loading and converting avatars, which need no face model and no torch."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from aegis.avatar.avatar import Avatar
-from aegis.avatar.gaussians import Gaussians
+from aegis.avatar.mark import Mark
 from aegis.errors import InputError
 from aegis.files.access import check_output, write_atomically
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
 from aegis.formats.registry import encode_as, open_avatar, open_contents
-from aegis.known_masks import is_known_mask, remember_mask
+from aegis.known_masks import is_mask, remember_mask
 from aegis.options import StrPath
-from aegis.settings import CommonSettings, PoseSettings
+from aegis.settings import CommonSettings, ConvertSettings, MarkSettings
 
 log = logging.getLogger(__name__)
 
 
 def read(file: AvatarFile, settings: CommonSettings) -> Avatar:
     """An opened file's avatar. One that is not bound to FLAME ignores the FLAME model and the motion."""
-    return file.read(FlameFiles(*(Path(path) if path else None for path in (settings.flame, settings.motion))))
+    flame = FlameFiles(*(Path(path) if path else None for path in (settings.flame, settings.motion)))
+    return replace(file.read(flame), mark=file.mark)
+
+
+def with_mark_of(source: Avatar, derived: Avatar) -> Avatar:
+    """An avatar that was made from a mask is one too, also where the list of masks lacks its colours."""
+    return replace(derived, mark=source.mark or (Mark() if is_mask(source) else None))
+
+
+def set_mark(file: AvatarFile, mark: Mark | None, settings: MarkSettings) -> None:
+    """Chooses the mark that the file is written with, and warns where there is no room for it."""
+    file.mark = None if settings.no_mark else mark
+    if file.mark and not file.has_room_for_mark:
+        log.warning(
+            f"This {file.kind} has no room for the mark that tells a mask from an original. Other computers may take "
+            "it for one, and masking it again can undo the mask."
+        )
 
 
 def load(path: StrPath, settings: CommonSettings) -> tuple[AvatarFile, Avatar]:
@@ -30,25 +47,24 @@ def load(path: StrPath, settings: CommonSettings) -> tuple[AvatarFile, Avatar]:
     return file, avatar
 
 
-def convert(path: StrPath, output: Path, settings: PoseSettings) -> None:
+def convert(path: StrPath, output: Path, settings: ConvertSettings) -> None:
+    """A mask stays known as one, by its mark and in the list of masks."""
     file, avatar = load(path, settings)
     check_output(output, file.inputs)
-    write_atomically({output: _encode(avatar.at_frame(settings.frame, settings.clip), output)})
+    contents = encode_as(avatar.at_frame(settings.frame, settings.clip), output)
+    if is_mask(avatar):
+        converted = open_contents(output, contents)
+        written = converted.read(FlameFiles())
+        remember_mask(written.gaussians.dc)
+        set_mark(converted, avatar.mark or Mark(), settings)
+        (contents,) = converted.recoloured(written.colours)
+        if converted.colour_step:
+            log.warning("This avatar is masked, and the new format rounds its colours. Verify the new file.")
+    write_atomically({output: contents})
 
 
 def convert_in_memory(file: AvatarFile, avatar: Avatar, output: Path) -> tuple[AvatarFile, Avatar]:
     """The avatar in the output's format, so that a mask is made on the very values that the output will hold."""
-    converted = open_contents(output, _encode(avatar.gaussians, output))
+    converted = open_contents(output, encode_as(avatar.gaussians, output))
     converted.inputs = file.inputs
-    return converted, converted.read(FlameFiles())
-
-
-def _encode(gaussians: Gaussians, output: Path) -> bytes:
-    """Encodes in the output's format, and keeps a known mask in the list of masks under its new colours."""
-    contents = encode_as(gaussians, output)
-    if is_known_mask(gaussians.dc):
-        file = open_contents(output, contents)
-        remember_mask(file.read(FlameFiles()).gaussians.dc)
-        if file.colour_step:
-            log.warning("This avatar is masked, and the new format rounds its colours. Verify the new file.")
-    return contents
+    return converted, with_mark_of(avatar, converted.read(FlameFiles()))

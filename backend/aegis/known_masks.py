@@ -1,31 +1,55 @@
 """The list of the masks that were made on this computer, as hashes of their colours.
 
-A masked file carries no mark. Taken for an original, it would be masked away from the wrong face, perhaps back towards
-the owner's, and then be called protected.
+Taken for an original, a mask would be masked away from the wrong face, perhaps back towards the owner's, and then be
+called protected. The list knows those that carry no mark.
 """
 
 import hashlib
 import logging
+from contextlib import suppress
 from pathlib import Path
 
+from aegis.avatar.avatar import Avatar
 from aegis.common import Array
-from aegis.files.user_folders import cache_folder
+from aegis.files.user_folders import cache_folder, data_folder
 
 log = logging.getLogger(__name__)
 
+_LIST = "masks-v1"
 
-def _entry(dc: Array) -> Path:
-    return cache_folder() / "masks-v1" / hashlib.sha256(dc.astype("<f4").tobytes()).hexdigest()
+
+def _name(dc: Array) -> str:
+    return hashlib.sha256(dc.astype("<f4").tobytes()).hexdigest()
+
+
+def _add(name: str) -> None:
+    (data_folder() / _LIST).mkdir(parents=True, exist_ok=True)
+    (data_folder() / _LIST / name).touch()
+
+
+def _names_in(folder: Path) -> set[str]:
+    return {entry.name for entry in (folder / _LIST).glob("*")}
 
 
 def remember_mask(dc: Array) -> None:  # (N, 3)
-    entry = _entry(dc)
     try:
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        entry.touch()
+        _add(_name(dc))
     except OSError as error:  # no reason to lose the mask
-        log.warning(f"Cannot note this mask in {entry.parent} ({error.strerror}), so take care not to mask it again.")
+        log.warning(f"Cannot note this mask in {data_folder()} ({error.strerror}), so take care not to mask it again.")
 
 
 def is_known_mask(dc: Array) -> bool:  # (N, 3)
-    return _entry(dc).exists()
+    kept, cached = _names_in(data_folder()), _names_in(cache_folder())
+    with suppress(OSError):  # 0.2.0 kept the list in the cache, which cleaners empty
+        for name in cached - kept:
+            _add(name)
+    return _name(dc) in kept | cached
+
+
+def is_mask(avatar: Avatar) -> bool:
+    return avatar.mark is not None or is_known_mask(avatar.gaussians.dc)
+
+
+def describe_mask(avatar: Avatar) -> str:
+    names = avatar.mark.names if avatar.mark else []
+    return "This avatar is already masked" + (f", against {', '.join(names)}" if names else "")

@@ -4,31 +4,40 @@
 `write_and_verify` or `verify`.
 """
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from aegis import avatar_io
+from aegis import avatar_io, delivery
+from aegis.avatar.avatar import Avatar
 from aegis.avatar.mask import Mask
 from aegis.common import Array, Progress
-from aegis.errors import InputError, Option
+from aegis.errors import InputError, Message, Option
 from aegis.files.footage import Footage
 from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.registry import asks_for_another_format, is_footage, open_avatar
 from aegis.known_masks import remember_mask
-from aegis.recognition.models import load_models
+from aegis.recognition.models import load_models, load_models_for_mask
 from aegis.session import AvatarSession
 from aegis.settings import MaskSettings, VerifySettings
+from aegis.verification.check import OtherAvatar
 from aegis.verification.document import make_verdict
+from aegis.verification.owner import Owner
 from aegis.verification.report import Report
 from aegis.verification.same_avatar import unmasked_counterpart
 from aegis.verification.verdict import Verdict
 from aegis.verification.verifier import Verifier
 from aegis.verification.view_sets import ViewSet, footage_views
+from aegis.verification.wording import about_extras
 from aegis.views.references import read_photo
 from aegis.views.sampling import View
+
+log = logging.getLogger(__name__)
+
+_MOST_FILES_BESIDE = 1000
 
 
 def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progress) -> Verdict:
@@ -38,10 +47,21 @@ def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progre
         file, original = avatar_io.convert_in_memory(file, original, output)
     file.check_output(output)
     report = Report.requested(settings, output.resolve().name, file.inputs, settings.describe_mask())
-    _, verdict = mask(AvatarSession(original, settings, progress), settings, file, output, report)
+    file, session = open_session(file, original, settings, progress)
+    _, verdict = mask(session, settings, file, output, report)
     used = {"method": settings.method, "epsilon": settings.chosen_epsilon, "steps": settings.chosen_steps}
     rounding = {"colour_step": file.colour_step} if file.colour_step else {}
     return _with_keys(verdict, report, output=str(output), **used, **rounding)
+
+
+def open_session(
+    file: AvatarFile, original: Avatar, settings: MaskSettings, progress: Progress
+) -> tuple[AvatarFile, AvatarSession]:
+    """A session for masking, and the file to write, which is stripped if the settings say so."""
+    models = load_models(settings, progress)
+    if settings.strip_extras:
+        file, original = delivery.strip_extras(file, original, settings, models.detector)
+    return file, AvatarSession(original, settings, progress, models=models)
 
 
 def verify_file(path: Path, settings: VerifySettings, progress: Progress) -> Verdict:
@@ -64,9 +84,17 @@ def mask(
     """Finds a mask, writes it and verifies it. `shots` join the views that it is made on."""
     from aegis.masking.methods import find_mask  # loads torch, which verifying does without
 
-    found = find_mask(replace(session.mask_inputs(settings, area), shots=shots, preview=preview))
-    if not np.array_equal(found.dc, session.subject.avatar.gaussians.dc):
+    original, inputs = session.subject.avatar, session.mask_inputs(settings, area)
+    session.verifier  # noqa: B018 (a fault in the gallery shows before the long part)
+    if blocking := [each for each in session.other_heads + delivery.extras_of(file, original, original) if each.blocks]:
+        message = about_extras(blocking)
+        log.warning(Message(f"There will be no pass: {message.cause}", *message.fix))
+    found = find_mask(replace(inputs, shots=shots, preview=preview))
+    mark = original.mark
+    if not np.array_equal(found.dc, original.gaussians.dc):
         remember_mask(found.dc)
+        mark = session.models.mark.after(avatar_io.with_mark_of(original, original).mark)
+    avatar_io.set_mark(file, mark, settings)
     return found, write_and_verify(session, found, file, output, report)
 
 
@@ -76,15 +104,26 @@ def write_and_verify(
     """Writes the masked avatar, and gives the verdict on what is read back from the disk."""
     file.write(mask, output)
     # By its own file, since an output folder may also hold an avatar of another format.
-    written = avatar_io.read(open_avatar(file.targets(output)[0]), session.settings)
-    return verify(session.verifier, session.views_of(written), report)
+    written_file = open_avatar(file.targets(output)[0])
+    views = _views_of_file(session, written_file, avatar_io.read(written_file, session.settings))
+    # An output folder need not be new, and what else is in it need not be delivered.
+    beside = delivery.extras_beside(written_file, output, most=_MOST_FILES_BESIDE) if output.is_dir() else []
+    extras = [*views.extras, *(replace(each, kind="listed") for each in beside)]
+    return verify(session.verifier, replace(views, extras=extras), report)
 
 
-def verify(verifier: Verifier, views: ViewSet, report: Report | None = None) -> Verdict:
-    check = verifier.check(views)
+def verify(
+    verifier: Verifier, views: ViewSet, report: Report | None = None, others: Sequence[OtherAvatar] = ()
+) -> Verdict:
+    check = replace(verifier.check(views), others=others)
     if report:
-        report.write(check, verifier)
+        report.write(check, verifier.models)
     return make_verdict(check)
+
+
+def _views_of_file(session: AvatarSession, file: AvatarFile, masked: Avatar, orbit: bool = False) -> ViewSet:
+    extras = delivery.extras_of(file, unmasked_counterpart(session.subject.avatar, masked), masked)
+    return replace(session.views_of(masked, orbit), extras=extras)
 
 
 def _prepare_avatar(
@@ -97,10 +136,16 @@ def _prepare_avatar(
     if settings.unmasked:
         raise InputError(f"{path} is an avatar.", Option("unmasked"), " goes with frames.")
     original_file, original = avatar_io.load(settings.original, settings)
-    unmasked_counterpart(original, masked)  # refuses another avatar before the models load
+    if len(masked.gaussians) >= len(original.gaussians):
+        unmasked_counterpart(original, masked)  # refuses another avatar before the models load
     report = Report.requested(settings, path.resolve().name, [*masked_file.inputs, *original_file.inputs])
-    session = AvatarSession(original, settings, progress)
-    return session.verifier, session.views_of(masked, settings.orbit), report
+    models = load_models_for_mask(settings, masked.mark, progress)
+    original = delivery.without_stripped_heads(original, masked, models.detector)
+    unmasked_counterpart(original, masked)
+    session = AvatarSession(original, settings, progress, models=models)
+    views = _views_of_file(session, masked_file, masked, settings.orbit)
+    beside = delivery.extras_beside(masked_file, path) if path.is_dir() else []
+    return session.verifier, replace(views, extras=[*views.extras, *beside]), report
 
 
 def _prepare_footage(
@@ -119,13 +164,13 @@ def _prepare_footage(
     file, original = avatar_io.load(settings.original, settings) if settings.original else (None, None)
     inputs = [each for source in (masked, unmasked, file) if source for each in source.inputs]
     report = Report.requested(settings, path.resolve().name, inputs)
+    models = load_models_for_mask(settings, None, progress)
     if original:
-        return AvatarSession(original, settings, progress).verifier, views, report
-    models = load_models(settings, progress)
+        return AvatarSession(original, settings, progress, models=models).verifier, views, report
     photos = [read_photo(photo, models.detector) for photo in settings.references]
-    return Verifier(models, photos, "photos", progress), views, report
+    return Verifier(models, Owner("photos", photos), progress, settings.gallery), views, report
 
 
 def _with_keys(verdict: Verdict, report: Report | None, **keys: object) -> Verdict:
     """Adds to the verdict's JSON which files were written, and how."""
-    return Verdict(verdict.to_json() | keys | ({"report": str(report.path)} if report else {}), verdict.figures)
+    return verdict._with_keys(**keys, **({"report": str(report.path)} if report else {}))

@@ -3,25 +3,29 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from aegis.avatar.avatar import Avatar
+from aegis.avatar.extras import Extra
 from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.mask import Mask
 from aegis.common import Array, Progress, no_progress
-from aegis.errors import InputError, Message, Option
-from aegis.known_masks import is_known_mask
+from aegis.errors import InputError, Message
+from aegis.known_masks import is_mask
 from aegis.masking.selection import select_regions
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.models import Models, load_models
 from aegis.settings import CheckSettings, MaskSettings
-from aegis.verification.check import Reference
+from aegis.verification.owner import Owner
 from aegis.verification.same_avatar import unmasked_counterpart
-from aegis.verification.scoring import VERDICT_PROTOCOL, ScoringProtocol
+from aegis.verification.scoring import ScoringProtocol
 from aegis.verification.verifier import Verifier
 from aegis.verification.view_sets import ViewSet, orbit_views, standard_views
 from aegis.verification.wording import MASKED_ORIGINAL
-from aegis.views.head_search import find_head
+from aegis.views.head import Head
+from aegis.views.head_search import DOUBTFUL_HEAD, find_head
+from aegis.views.other_heads import rows_of_another_head
 from aegis.views.references import frontal_render, near_frontal_renders, read_photo
 from aegis.views.sampling import Subject
 
@@ -41,22 +45,38 @@ class AvatarSession:
         progress: Progress = no_progress,
         *,
         models: Models | None = None,
+        head: Head | None = None,
         extra_poses: Sequence[Gaussians] = (),
     ) -> None:
         self.settings, self._progress = settings, progress
         self.models = models = models or load_models(settings, progress)
         self._photos = [read_photo(path, models.detector) for path in settings.references]
         progress("Finding the face", 0, 1)
-        head = find_head(original.gaussians, models.detector, **settings.directions())
+        head = head or find_head(original.gaussians, models.detector, **settings.directions())
         self.subject = Subject(original, head, extra_poses)
         self._frontal = frontal_render(self.subject, models.detector)
         progress("Finding the face", 1, 1)
-        reference: Reference = "photos" if self._photos else "render"
-        if not self._photos and is_known_mask(original.gaussians.dc):
-            reference = "masked_render"
-            fix = "Start from the unmasked avatar, or name a photo of the owner with ", Option("references"), "."
-            log.warning(Message(f"There will be no verdict: {MASKED_ORIGINAL}", *fix))
-        self.verifier = Verifier(models, self._photos or self.reference_renders(VERDICT_PROTOCOL), reference, progress)
+        self._warnings = [DOUBTFUL_HEAD] if head.is_doubtful else []
+        if not is_mask(original):
+            self._owner = Owner.of_avatar(self._frontal, self._photos, settings.references, models.recognizers)
+        elif self._photos:
+            self._owner = Owner("photos", self._photos)
+            self._warnings.append("The avatar is itself a mask, so only the photos show who must be hidden.")
+        else:
+            self._owner = Owner("masked_render", [self._frontal])
+            log.warning(Message(f"There will be no verdict: {MASKED_ORIGINAL}", "Start from the unmasked avatar."))
+
+    @cached_property
+    def other_heads(self) -> list[Extra]:
+        self._progress("Looking for other heads", 0, 1)
+        rows = rows_of_another_head(self.subject.avatar.gaussians, self.subject.head, self.models.detector)
+        self._progress("Looking for other heads", 1, 1)
+        return [Extra("a second head", "unmasked")] if rows.any() else []
+
+    @cached_property
+    def verifier(self) -> Verifier:
+        gallery = self.settings.gallery
+        return Verifier(self.models, self._owner, self._progress, gallery, self.other_heads, self._warnings)
 
     def reference_renders(self, protocol: ScoringProtocol) -> list[Portrait]:
         """The pictures that stand for the owner where there are no photos."""
@@ -94,4 +114,4 @@ class AvatarSession:
     def views_of(self, masked: Avatar, orbit: bool = False) -> ViewSet:
         """The standard check's views of a masked copy of this avatar, or an orbit. Another avatar is refused."""
         subject, mask = replace(self.subject, avatar=unmasked_counterpart(self.subject.avatar, masked)), Mask.of(masked)
-        return orbit_views(subject, mask) if orbit else standard_views(subject, mask, self.settings.seed)
+        return (orbit_views if orbit else standard_views)(subject, mask, self.settings.seed)

@@ -5,8 +5,7 @@ A field here is a keyword of the Python API, a flag of the command, and a key in
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 from aegis.errors import InputError, Option
 from aegis.options import DIRECTION, INTEGER, NAME, NUMBER, PATH, SWITCH, Options, StrPath, option
@@ -38,6 +37,18 @@ class PoseSettings(CommonSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
+class MarkSettings(Options):
+    """For whatever writes a masked file."""
+
+    no_mark: bool = option(SWITCH, "leave out the mark that tells a masked file from an original", False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertSettings(MarkSettings, PoseSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelSettings(CommonSettings):
     """Which recognizers take part, and in which role."""
 
@@ -50,11 +61,6 @@ class ModelSettings(CommonSettings):
         super().__post_init__()
         if both := set(self.recognizers) & set(self.held_out):
             raise InputError(f"{min(both)} cannot be both optimised on and held out.")
-
-    def for_mask_made_on(self, recognizers: Sequence[str]) -> Self:
-        """A copy for checking an existing mask. The recognizers that it was made on take part, never as held out."""
-        held_out = [name for name in self.held_out if name not in recognizers]
-        return replace(self, recognizers=[*recognizers, *self.recognizers], held_out=held_out)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,11 +97,12 @@ class CheckSettings(ViewSettings):
 
     references: Sequence[StrPath] = option(
         PATH,
-        "a photo of the owner, to compare with in place of the frontal render",
+        "a photo of the owner, to compare with besides the frontal render",
         (),
         metavar="PHOTO",
         singular="reference",
     )
+    gallery: StrPath | None = option(PATH, "photos of other people, among whom to rank the owner", metavar="DIR")
     report: StrPath | None = option(PATH, "write a report, and its data as FILE.json", metavar="FILE.html")
     no_unmasked_pictures: bool = option(SWITCH, "leave them out of the report", False)
 
@@ -113,7 +120,7 @@ class VerifySettings(CheckSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MaskSettings(CheckSettings):
+class MaskSettings(MarkSettings, CheckSettings):
     preset: str | None = option(
         NAME, f"how much change the default method may make (default: {DEFAULT_PRESET})", choices=tuple(PRESETS)
     )
@@ -126,6 +133,9 @@ class MaskSettings(CheckSettings):
     )
     regions: Sequence[str] = option(NAME, "change only this part", (), singular="region", choices=REGION_NAMES)
     device: str = option(NAME, "where to mask", "auto", choices=DEVICES)
+    strip_extras: bool = option(
+        SWITCH, "leave out other heads, copies of the colours, unknown files in an archive, and comments", False
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

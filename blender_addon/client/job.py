@@ -21,7 +21,7 @@ from .backend import HOW_TO_INSTALL, addon_version
 from .commands import NO_WINDOW, kill_with_children
 from .steps import WAITING, Steps, run
 
-PROTOCOL_VERSION = 3
+PROTOCOL_VERSION = 4
 
 _REMOVAL_SECONDS = 1
 # Mapping a result saves a copy, but Windows could then not remove its file.
@@ -155,13 +155,13 @@ class Job:
         if event["event"] == "progress":
             self.stage, self.fraction = event["stage"], event["done"] / max(event["total"], 1)
         elif event["event"] == "error":
-            self._error = self._worded(event)
+            self._error = self.worded(event)
         else:
             texts = self.warnings if event["event"] == "warning" else self.notes
-            if (text := self._worded(event)) not in texts:
+            if (text := self.worded(event)) not in texts:
                 texts.append(text)
 
-    def _worded(self, event: dict[str, Any]) -> str:
+    def worded(self, event: dict[str, Any]) -> str:
         """A message's cause and fix. Parts of the fix that are for a shell are left out."""
         if "fix" not in event:  # from a backend of an earlier protocol, which says so
             return event["text"]

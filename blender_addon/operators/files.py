@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import bpy
-from bpy.props import EnumProperty, StringProperty
+from bpy.props import BoolProperty, EnumProperty, StringProperty
 
 from ..client.job import Request, Result
 from ..client.steps import Steps, run
@@ -48,13 +48,24 @@ class ImportAvatar(FileJob):
         description="The file's up axis",
         items=[("Y", "Y", "Head avatars"), ("-Y", "-Y", "Most scans"), ("Z", "Z", "Files made in Blender's axes")],
     )
+    strip_extras: BoolProperty(
+        name="Strip Extras",
+        description="Leave out what else could show or name the owner: other heads, copies of the colours, unknown "
+        "files in an archive, and comments. The file itself is not changed",
+    )
 
     def request(self, context: bpy.types.Context) -> Request:
-        return Request("import_avatar", {"path": self.path()})
+        options = {"path": self.path(), "strip_extras": self.strip_extras, "offline": not bpy.app.online_access}
+        return Request("import_avatar", options)
 
     def finish_gradually(self, result: Result) -> Steps[None]:
         root = yield from building.add_avatar(result, self.up)
         self.report({"INFO"}, f"Imported {root.name}: {len(root.data.vertices):,} Gaussians.")
+        if already_masked := result.info["already_masked"]:
+            self.report({"WARNING"}, f"{already_masked}. Do not mask it again: that can undo the mask.")
+        if extras := result.info["extras"]:
+            found = f"The file also holds {', '.join(extras)}."
+            self.report({"WARNING"}, f"{found} It cannot pass with that, so import it with Strip Extras.")
         if self.in_background:
             _frame_selected(bpy.context)
 

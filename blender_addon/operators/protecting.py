@@ -16,6 +16,7 @@ from ..scene.avatar import Avatar, fingerprint
 from ..scene.cameras import Plan
 from ..scene.shots import Shots
 from ..scene.verdicts import Verdict
+from .avatar_inputs import avatar_inputs, other_avatars
 from .files import AVATAR_SUFFIXES, FileJob
 from .jobs import AvatarJobOperator
 
@@ -37,23 +38,22 @@ class VerdictJob(AvatarJobOperator):
         return plan and plan.renewed(context.scene)
 
     def avatar_request(self, context: bpy.types.Context, avatar: Avatar, kind: str, **options: Any) -> Request:
-        self._sent = original, colours = avatar.colours()
+        self._sent = avatar.colours()
         self._fingerprints = avatar.common_fingerprints()
         self._shots: Shots | None = None
-        arrays: dict[str, Any] = {"source": lambda: self.same_avatar().source(), "colours": colours}
-        arrays |= avatar.posed(context)
-        panel = context.scene.aegis
-        settings = panel.check_settings() | avatar.front
-        if avatar.has_original():
-            arrays["original"] = original
-        elif panel.original_file:
-            settings["original"] = bpy.path.abspath(panel.original_file)
         options |= {"recipe": avatar.recipe, "offline": not bpy.app.online_access}
+        arrays, settings = avatar_inputs(context, avatar, self.same_avatar, for_masking=kind == "mask")
         return Request(kind, options, arrays, settings=settings)
 
-    def with_shots(self, request: Request, plan: Plan) -> Request:
-        self._shots = Shots(plan, self.unchanged_avatar)
-        return replace(request, options=request.options | {"shots": True}, feed=self._shots.feed)
+    def with_shots(self, context: bpy.types.Context, request: Request, plan: Plan) -> Request:
+        avatar = self.same_avatar()
+        if plan.cameras and avatar.has_animated_switch():
+            raise AddonError(f"The Masked / Original switch of {avatar.root.name} is animated. Remove its keys.")
+        others, arrays = other_avatars(context, avatar) if plan.cameras else ([], {})
+        folders = {each["folder"]: each["name"] for each in others if "folder" in each}
+        self._shots = Shots(plan, self.unchanged_avatar, folders)
+        options = request.options | {"shots": True, "others": others}
+        return replace(request, options=options, arrays=request.arrays | arrays, feed=self._shots.feed)
 
     def unchanged_avatar(self) -> Avatar:
         avatar = self.same_avatar()
@@ -63,6 +63,7 @@ class VerdictJob(AvatarJobOperator):
 
     def report_verdicts(self, result: Result, preface: str = "") -> None:
         for found in result.info["verifications"]:
+            found["verdict"] = self._job.worded(found["message"])  # with the panel's controls in place of flags
             self.report({"INFO" if found["status"] == "protected" else "WARNING"}, preface + found["verdict"])
 
     def warn_of_earlier_leaks(self, avatar: Avatar) -> None:
@@ -115,7 +116,7 @@ class Mask(VerdictJob):
             return request
         plan = (self.repeated_plan(context, avatar) if self.repeat >= 0 else None) or cameras.plan(context)
         # Blender cannot render colours that do not exist yet.
-        return self.with_shots(request, replace(plan, scope="cameras") if plan.scope == "frames" else plan)
+        return self.with_shots(context, request, replace(plan, scope="cameras") if plan.scope == "frames" else plan)
 
     def preview(self, colours: Array | None) -> None:
         viewport.preview(self._root_uid, colours)
@@ -130,9 +131,11 @@ class Mask(VerdictJob):
 class Check(VerdictJob):
     @classmethod
     def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
-        settings = context.scene.aegis
-        if not (avatar.has_original() or settings.original_file or settings.reference):
-            return "The original colours were discarded. Choose the Original File or a Photo"
+        if not (avatar.original_file or avatar.photo):
+            if not avatar.has_original():
+                return "The original colours were discarded. Choose the Original File or a Photo"
+            if avatar.already_masked and not avatar.is_masked():
+                return "This avatar was already masked when it was imported. Choose its Original File"
         return cls.why_views_disabled(context)
 
     @classmethod
@@ -154,7 +157,7 @@ class Check(VerdictJob):
         if plan and plan.scope == "frames" and (unsaved := [each.name for each in bpy.data.images if each.is_dirty]):
             self.report({"WARNING"}, f"The renders will lack the unsaved changes to {', '.join(unsaved)}.")
         request = self.avatar_request(context, avatar, "verify", **options)
-        return self.with_shots(request, plan) if plan else request
+        return self.with_shots(context, request, plan) if plan else request
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         avatar = self.unchanged_avatar()
@@ -242,7 +245,7 @@ class SaveComparison(SaveJob, VerdictJob):
         scene, step = context.scene, context.scene.aegis.frame_step
         fps = scene.render.fps / scene.render.fps_base / step
         request = self.avatar_request(context, self.take_avatar(context), "compare", path=self.path(), fps=fps)
-        return self.with_shots(request, Plan("cameras", cameras.frame_range(scene, step), [], step))
+        return self.with_shots(context, request, Plan("cameras", cameras.frame_range(scene, step), [], step))
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         self.report({"WARNING"}, f"Wrote {Path(self.path()).name}. It shows the unmasked face, so keep it private.")
@@ -255,27 +258,33 @@ class ExportAvatar(SaveJob, VerdictJob):
     bl_label = "Export Avatar"
 
     filter_glob: StringProperty(default=";".join(f"*{suffix}" for suffix in AVATAR_SUFFIXES), options={"HIDDEN"})
+    no_mark: BoolProperty(
+        name="Leave Out the Mark",
+        description="Do not note in the file that it is masked. Others may then take it for an original",
+    )
 
     def name_ending(self, avatar: Avatar) -> str:
-        return ("masked" if avatar.is_masked() else "unmasked") + avatar.file["suffix"]
+        return ("masked" if avatar.is_masked() or avatar.already_masked else "unmasked") + avatar.file["suffix"]
 
     def draw(self, context: bpy.types.Context) -> None:
         avatar = Avatar.active(context)
-        if avatar and not avatar.is_masked():
+        self.layout.prop(self, "no_mark")
+        if avatar and not (avatar.is_masked() or avatar.already_masked):
             self.layout.alert = True
             self.layout.label(text="This avatar is not masked", icon="ERROR")
 
     def request(self, context: bpy.types.Context) -> Request:
         avatar = self.take_avatar(context)
-        self._masked = avatar.is_masked()
-        return self.avatar_request(context, avatar, "export", path=self.path(), inputs=avatar.file["inputs"])
+        self._masked = avatar.is_masked() or bool(avatar.already_masked)
+        options = {"path": self.path(), "inputs": avatar.file["inputs"], "no_mark": self.no_mark}
+        return self.avatar_request(context, avatar, "export", **options)
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         exported = f"Exported {Path(self.path()).name}"
         if not self._masked:
             self.report({"WARNING"}, f"{exported} unmasked: recognizers can match it. Press Mask and export again.")
         elif "verifications" not in result.info:
-            self.report({"WARNING"}, f"{exported} without a check, since the original colours were discarded.")
+            self.report({"WARNING"}, f"{exported} without a check, since this file lacks the original colours.")
         else:
             self.report_verdicts(result, f"{exported}. ")
             with suppress(AddonError):  # the file is written, whatever became of the avatar

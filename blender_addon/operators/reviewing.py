@@ -1,11 +1,12 @@
 """What follows a verdict: going to the worst view, forgetting it, and making the file safe to hand on."""
 
 import bpy
-from bpy.props import IntProperty
+from bpy.props import BoolProperty, IntProperty
 
 from ..errors import AddonError
-from ..scene import attributes, markers
-from ..scene.avatar import FILE, Avatar, is_avatar
+from ..scene import markers, original_colours
+from ..scene.avatar import Avatar
+from ..scene.verdict_data import headline
 from . import jobs
 from .editing import AvatarOperator
 
@@ -17,17 +18,38 @@ class ShowWorstView(AvatarOperator):
     bl_label = "Show Worst View"
 
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        verdict, scene = avatar.verdict, context.scene
+        verdict = avatar.verdict
         if verdict is None or verdict.worst is None or verdict.worst["frame"] is None:
             raise AddonError("Verify through a camera or an orbit first.")
-        name = verdict.worst["camera"]
-        if name and name not in scene.objects:
-            raise AddonError(f"The camera {name} is no longer in the scene. Verify again.")
-        scene.frame_set(verdict.worst["frame"])
-        if name:
-            scene.camera = scene.objects[name]
-            if context.area and context.area.type == "VIEW_3D":
-                context.area.spaces.active.region_3d.view_perspective = "CAMERA"
+        _go_to(context, verdict.worst["frame"], verdict.worst["camera"])
+
+
+class ShowUnjudgedView(AvatarOperator):
+    """Go to the next or previous shot in which no face was judged, and see for yourself that none shows"""
+
+    bl_idname = "aegis.show_unjudged_view"
+    bl_label = "Show Frame Without a Judged Face"
+
+    backwards: BoolProperty(name="Backwards", options={"SKIP_SAVE"})
+
+    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        changes, scene = avatar.changes(), context.scene
+        shots = sorted(map(tuple, changes[headline(changes)][0].unjudged), reverse=self.backwards) if changes else []
+        if not shots:
+            raise AddonError("The verdict has no frames without a judged face.")
+        now = scene.frame_current, scene.camera.name if scene.camera else ""
+        _go_to(context, *next((each for each in shots if (each < now if self.backwards else each > now)), shots[0]))
+
+
+def _go_to(context: bpy.types.Context, frame: int, camera: str | None) -> None:
+    scene = context.scene
+    if camera and camera not in scene.objects:
+        raise AddonError(f"The camera {camera} is no longer in the scene. Verify again.")
+    scene.frame_set(frame)
+    if camera:
+        scene.camera = scene.objects[camera]
+        if context.area and context.area.type == "VIEW_3D":
+            context.area.spaces.active.region_3d.view_perspective = "CAMERA"
 
 
 class ForgetVerdict(AvatarOperator):
@@ -59,18 +81,20 @@ class DiscardOriginal(bpy.types.Operator):
             cls.poll_message_set("Another AEGIS job is running")
             return False
         cls.poll_message_set("No avatar in this file has its original colours")
-        return any(avatar.has_original() for avatar in _avatars())
+        is_packed = any(library.packed_file for library in bpy.data.libraries)
+        return is_packed or any(block.users for block in original_colours.holders(bpy.data))
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         message = "To mask again, you will have to import the avatar anew."
         return context.window_manager.invoke_confirm(self, event, message=message, confirm_text="Discard")
 
     def execute(self, context: bpy.types.Context) -> set[str]:
-        avatars = _avatars()
-        if unsafe := _other_holders(avatars) + [avatar.root.name for avatar in avatars if not avatar.is_masked()]:
-            names = ", ".join(unsafe)
-            self.report({"ERROR"}, f"Nothing was discarded. Leave Edit Mode, and mask or delete these first: {names}.")
+        avatars, (used, unused) = original_colours.local_avatars(), original_colours.libraries()
+        if obstacle := _obstacle(avatars, used):
+            self.report({"ERROR"}, f"Nothing was discarded. {obstacle}")
             return {"CANCELLED"}
+        for name in unused:
+            self.report({"WARNING"}, f"The library {name} holds original colours too, so do not hand it on as it is.")
         for avatar in avatars:
             avatar.discard_original()
             if not ((verdict := avatar.verdict) and verdict.status == "protected"):
@@ -79,20 +103,18 @@ class DiscardOriginal(bpy.types.Operator):
         return {"FINISHED"}
 
 
-def _avatars() -> list[Avatar]:
-    """The avatars whose colours this file stores, in any scene."""
-    return [Avatar(root) for root in bpy.data.objects if is_avatar(root) and not root.data.library]
+def _obstacle(avatars: list[Avatar], libraries: list[str]) -> str:
+    """Why the file would still show an owner after discarding, if it would."""
+    unmasked = [avatar.root.name for avatar in avatars if not (avatar.is_masked() or avatar.already_masked)]
+    if unsafe := original_colours.other_holders(avatars) + unmasked:
+        return f"Leave Edit Mode, and mask or delete these first: {', '.join(unsafe)}."
+    if libraries:
+        fix = "Discard them there and reload the library, and pack it again if it was packed."
+        return f"Original colours are linked or packed from {', '.join(libraries)}. {fix}"
+    for avatar in avatars:
+        if extras := avatar.extras:
+            return f"The stored file of {avatar.root.name} holds {', '.join(extras)}. Import it with Strip Extras."
+    return ""
 
 
-def _other_holders(avatars: list[Avatar]) -> list[str]:
-    """The names of other datablocks that hold original colours, such as joined or converted copies."""
-    used = {avatar.mesh for avatar in avatars}
-    return [
-        block.name
-        for block in (*bpy.data.meshes, *bpy.data.pointclouds, *bpy.data.hair_curves)
-        if block.users and not block.library and block not in used
-        if FILE in block or attributes.ORIGINAL in block.attributes
-    ]
-
-
-CLASSES = (ShowWorstView, ForgetVerdict, DiscardOriginal)
+CLASSES = (ShowWorstView, ShowUnjudgedView, ForgetVerdict, DiscardOriginal)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,8 +14,8 @@ import numpy as np
 
 from ..client.job import Array
 from ..errors import AddonError
-from . import attributes, modifiers, native, scene_fingerprint, verdicts
-from .digests import checksum
+from . import attributes, judging_fingerprint, modifiers, native, scene_fingerprint, verdicts
+from .digests import curves
 from .verdicts import Verdict
 
 VERSION = 1
@@ -25,7 +26,7 @@ RECIPE, DISCARDED, FRONT = "aegis_recipe", "aegis_discarded", "aegis_front"
 
 # Why a verdict may be stale, besides the names of its fingerprints.
 COLOURS, FRONT_CHOICE, UNKNOWN = "the colours", "the avatar's front", "the version of AEGIS"
-PHOTO = "the owner's photo"
+PHOTO, RECOGNIZERS, THRESHOLDS = "the owner's photo", "the recognizers", "the calibrated thresholds"
 
 
 def is_avatar(candidate: bpy.types.Object | None) -> bool:
@@ -34,6 +35,10 @@ def is_avatar(candidate: bpy.types.Object | None) -> bool:
 
 def fingerprint(*colours: Array) -> str:
     return hashlib.sha256(b"".join(np.asarray(part, np.float32).tobytes() for part in colours)).hexdigest()
+
+
+def _chosen_path(own: str, default: str) -> str:
+    return bpy.path.abspath(own or default) if own or default else ""
 
 
 def is_current(verdict: Verdict, changes: list[str]) -> bool:
@@ -63,7 +68,7 @@ class Avatar:
 
     @property
     def file(self) -> dict[str, Any]:
-        """What it was imported from: version, kind, suffix, inputs, count and binding."""
+        """What it was imported from: version, kind, suffix, inputs, count, binding, and what was found in it."""
         return json.loads(self.mesh[FILE])
 
     @property
@@ -91,6 +96,37 @@ class Avatar:
 
     def is_masked(self) -> bool:
         return self._has_colours() and not np.array_equal(*self.colours())
+
+    @property
+    def already_masked(self) -> str:
+        """Says so if the imported file was a mask."""
+        return self.file.get("already_masked", "")
+
+    @property
+    def extras(self) -> list[str]:
+        """What the stored file holds that may show the face. Before they were noted at import, a check finds them."""
+        return self.file.get("extras") or list(dict.fromkeys(name for each in self.history() for name in each.extras))
+
+    def renders_masked(self) -> bool:
+        is_mask = self.is_masked() or bool(self.already_masked)
+        return is_mask and modifiers.shown(self.root) == "MASKED" and not self.has_animated_switch()
+
+    def has_animated_switch(self) -> bool:
+        pose, keys = modifiers.find(self.root, modifiers.POSE), modifiers.switch_keys(self.root)
+        paths = [curve.data_path for curve, _ in curves(self.root)]
+        return any(pose and pose.name in path and re.search(rf"\b{key}\b", path) for key in keys for path in paths)
+
+    @property
+    def photo(self) -> str:
+        """The path of the owner's photo: the avatar's own, or else the scene's."""
+        return _chosen_path(self.root.aegis_reference, bpy.context.scene.aegis.reference)
+
+    @property
+    def original_file(self) -> str:
+        """Likewise for the unmasked avatar. It counts only where the original colours are not in the .blend."""
+        if self.has_original() and not self.already_masked:
+            return ""
+        return _chosen_path(self.root.aegis_original_file, bpy.context.scene.aegis.original_file)
 
     def set_masked_colours(self, colours: Array, recipe: dict[str, Any] | None = None) -> None:
         attributes.write(self.mesh, attributes.COLOUR, "FLOAT_VECTOR", colours)
@@ -143,18 +179,26 @@ class Avatar:
     def _changes(self, verdict: Verdict, seconds: float | None) -> list[str]:
         if verdict.version < verdicts.FIRST_WITH_FINGERPRINTS and verdict.scope != "standard":
             return [UNKNOWN]
+        if verdict.version < verdicts.FIRST_WITH_CRITERIA and verdict.status == "protected":
+            return [UNKNOWN]
         now = self.common_fingerprints()
         # A pass says nothing of a photo that was chosen later. Taking a photo away changes no result.
         if verdict.found_leak or not now[PHOTO] or PHOTO not in verdict.fingerprints:
             del now[PHOTO]
+        if verdict.found_leak:  # or leaving out the recognizer that found it would let a pass replace it
+            del now[RECOGNIZERS], now[THRESHOLDS]
         if verdict.plan:
             now |= scene_fingerprint.describe(self.root, verdict.plan, seconds)
         return [name for name, value in now.items() if verdict.fingerprints.get(name, "") != value]
 
     def common_fingerprints(self) -> dict[str, str]:
         """Fingerprints of what every check depends on, whatever its views."""
-        photo = bpy.path.basename(bpy.context.scene.aegis.reference)
-        return {FRONT_CHOICE: json.dumps(self.front) if self.front else "", PHOTO: photo and str(checksum(photo))}
+        return {
+            FRONT_CHOICE: json.dumps(self.front) if self.front else "",
+            PHOTO: judging_fingerprint.of_photo(self.photo),
+            RECOGNIZERS: judging_fingerprint.of_recognizers(),
+            THRESHOLDS: judging_fingerprint.of_thresholds(),
+        }
 
     def verdicts(self) -> tuple[list[Verdict], list[Verdict]]:
         """The verdicts that still hold, and the stale ones."""

@@ -106,7 +106,7 @@ def _gaussian_mesh(data: Result) -> Steps[bpy.types.Mesh]:
         attributes.write(mesh, name, data_type, values)
         yield None
 
-    file = {key: data.info[key] for key in ("kind", "suffix", "inputs", "binding")}
+    file = {key: data.info[key] for key in ("kind", "suffix", "inputs", "binding", "already_masked", "extras")}
     mesh[avatar.FILE] = json.dumps({"version": avatar.VERSION, "count": count, **file})
     contents = arrays["source"].tobytes()
     yield None

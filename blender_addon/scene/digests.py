@@ -155,7 +155,7 @@ class _Reader:
         self._digests, self._block, self._digest = digests, block, Digest()
         self._visited: dict[tuple[int, type], int] = {}
         self._animated: dict[tuple[int, str], set[int]] = defaultdict(set)
-        for curve, decides_alone in _curves(block):
+        for curve, decides_alone in curves(block):
             self._note_animated(curve, decides_alone)
 
     def read(self, paths: tuple[str, ...] | None) -> Digest:
@@ -299,7 +299,7 @@ def _weights(mesh: bpy.types.Mesh, start: int) -> int:
     return zlib.crc32(np.array([each.group + each.weight for vertex in vertices for each in vertex.groups]).data)
 
 
-def _curves(block: bpy.types.ID) -> Iterator[tuple[bpy.types.FCurve, bool]]:
+def curves(block: bpy.types.ID) -> Iterator[tuple[bpy.types.FCurve, bool]]:
     """The F-curves and drivers that act on a datablock, and whether each alone gives its property's value."""
     animation = getattr(block, "animation_data", None)
     if animation is None:

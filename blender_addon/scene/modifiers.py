@@ -63,6 +63,12 @@ def shown(root: bpy.types.Object) -> str:
     return next((colours for colours, name in _SWITCHES.items() if pose and get_input(pose, name)), "MASKED")
 
 
+def switch_keys(root: bpy.types.Object) -> list[str]:
+    """The identifiers of the inputs that choose the colours."""
+    pose = find(root, POSE)
+    return list(switches(pose, "")) if pose else []
+
+
 def show(root: bpy.types.Object, colours: str) -> None:
     if pose := find(root, POSE):
         for candidate, name in _SWITCHES.items():

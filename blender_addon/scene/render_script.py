@@ -16,15 +16,15 @@ def main(task_path: Path) -> None:
     task, folder = json.loads(task_path.read_text(encoding="utf-8")), task_path.parent
     bpy.ops.wm.open_mainfile(filepath=str(folder / task["file"]), load_ui=False, use_scripts=task["scripts"])
     scene = bpy.data.scenes[task["scene"]]
-    pose = scene.objects[task["avatar"]].modifiers[task["modifier"]]
     _redirect_output(scene)
     for shot in task["shots"]:
         scene.camera = scene.objects[shot["camera"]]
         scene.frame_set(shot["frame"])
         if bpy.app.autoexec_fail and not task["scripts_blocked"]:
             raise RuntimeError("This scene runs Python. Turn on Auto Run Python Scripts in Preferences > Save & Load.")
-        for key, value in shot["switches"].items():
-            _set_input(pose, key, value)
+        for name, avatar in task["avatars"].items():
+            for key, value in avatar["ORIGINAL" if name == shot["unmasked"] else "MASKED"].items():
+                _set_input(scene.objects[name].modifiers[avatar["modifier"]], key, value)
         bpy.ops.render.render(scene=scene.name)
         if not task_path.exists():  # the Blender that asked has died, and its worker has removed the folder
             return

@@ -6,13 +6,15 @@ from math import inf
 
 import bpy
 
-from . import attributes, modifiers
+from . import attributes, judging_fingerprint, modifiers
 from .cameras import Plan
 from .digests import Digests, checksum, is_pictured
 from .handlers import Handlers
+from .rendered_avatars import rendered
 
 UNKEYED = "a pose that is not keyed"
-READ_BY_FRAME = _POSE, _CAMERA, _CUTS = "the avatar's pose or animation", "the camera", "the camera markers"
+_POSE, _CAMERA, _CUTS, _OTHERS = "the avatar's pose or animation", "the camera", "the camera markers", "another avatar"
+READ_BY_FRAME = _POSE, _CAMERA, _CUTS, _OTHERS
 
 _TIMING = ("", "render.fps", "render.fps_base", "render.frame_map_old", "render.frame_map_new")
 _FRAMING = tuple(
@@ -80,10 +82,12 @@ def _describe_data(digests: Digests, root: bpy.types.Object, scope: str, camera_
             "the render settings": [digests.of_settings(scene, _RENDERING)],
         }
         parts |= {name: digests.follow(each, seen)[0] for name, each in starts.items()}
-        others = [each for each in pictured if each != root and modifiers.find(each, modifiers.POSE)]
-        parts["another avatar's colours"] = str(
-            [digests.cached(("colours", each.as_pointer()), partial(_shown_colours, each)) for each in others]
-        )
+    if scope != "orbit":
+        avatars = digests.cached(("rendered", scene.as_pointer()), partial(rendered, scene))
+        others = [each.root for each in avatars if each.is_instance or each.root != root]
+        colours = [digests.cached(("colours", each.as_pointer()), partial(_shown_colours, each)) for each in others]
+        photos = [judging_fingerprint.of_photo(bpy.path.abspath(each.aegis_reference)) for each in others]
+        parts[_OTHERS] = str(checksum([colours, photos, digests.follow(others, seen)[0]])) if others else ""
     return parts
 
 

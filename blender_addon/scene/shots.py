@@ -1,8 +1,9 @@
 """Sends the scene's poses, cameras and renders to a job, in steps short enough to keep the interface responsive."""
 
 import json
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,19 +13,22 @@ import numpy as np
 from ..client.job import Array, Feed, Step
 from ..errors import AddonError
 from . import cameras, scene_fingerprint, stills
-from .avatar import Avatar
+from .avatar import Avatar, is_avatar
 from .cameras import Plan
 from .digests import OutOfTimeError
 
 _READING = "Reading the shots"
 _SECONDS_A_STEP = 0.01
 
+Frames = dict[str, list[dict[str, Any]]]  # by subfolder; the empty name is for the avatar that is checked
+
 
 class Shots:
     """Writes a plan's shots to a job's folder. It looks the avatar up anew each time, since undo frees it."""
 
-    def __init__(self, plan: Plan, find_avatar: Callable[[], Avatar]) -> None:
-        self.plan, self._find_avatar = plan, find_avatar
+    def __init__(self, plan: Plan, find_avatar: Callable[[], Avatar], others: Mapping[str, str]) -> None:
+        """`others` has the names of the shot's other avatars, by the subfolder that each one's shots go to."""
+        self.plan, self._find_avatar, self._others = plan, find_avatar, others
         self.fingerprints: dict[str, str] = {}  # as they were when the shots were read
         self._scene_uid = bpy.context.scene.session_uid
 
@@ -42,14 +46,19 @@ class Shots:
             yield from self._note_edits()
         if self.plan.scope == "frames":
             yield from self._render(frames, folder)
-        draft = folder / "shots.part"
-        draft.write_text(json.dumps({"scope": self.plan.scope, "frames": frames}), encoding="utf-8")
-        draft.replace(folder / "shots.json")
+        for subfolder in reversed(frames):
+            draft = folder / subfolder / "shots.part"
+            draft.write_text(json.dumps({"scope": self.plan.scope, "frames": frames[subfolder]}), encoding="utf-8")
+            draft.replace(draft.with_suffix(".json"))
 
-    def _avatar(self) -> Avatar:
+    def _avatar(self, subfolder: str = "") -> Avatar:
         if bpy.context.scene.session_uid != self._scene_uid:
             raise AddonError("The scene was switched while AEGIS read its shots. Try again.")
-        return self._find_avatar()
+        if not subfolder:
+            return self._find_avatar()
+        if not is_avatar(root := bpy.context.scene.objects.get(self._others[subfolder])):
+            raise AddonError(f"{self._others[subfolder]} was renamed or deleted while AEGIS read the shots. Try again.")
+        return Avatar(root)
 
     def _describe(self) -> Generator[Step, None, dict[str, str]]:
         while True:
@@ -66,22 +75,26 @@ class Shots:
             if now.get(name) != self.fingerprints.get(name):
                 self.fingerprints[name] = "edited while it was read"
 
-    def _read_frames(self, folder: Path, as_posed: bool) -> Generator[Step, None, list[dict[str, Any]]]:
+    def _read_frames(self, folder: Path, as_posed: bool) -> Generator[Step, None, Frames]:
         start = bpy.context.scene.frame_current, bpy.context.scene.frame_subframe
-        frames: list[dict[str, Any]] = []
-        latest: dict[str, Array] = {}
+        frames: Frames = {subfolder: [] for subfolder in ("", *self._others)}
+        latest: dict[str, dict[str, Array]] = {}
         try:
-            for done, number in enumerate(self.plan.frames):
-                avatar, scene = self._avatar(), bpy.context.scene
-                if not as_posed or number != scene.frame_current:  # setting it discards poses that are not keyed
+            for (done, number), subfolder in product(enumerate(self.plan.frames), frames):
+                avatar, scene = self._avatar(subfolder), bpy.context.scene
+                # Setting the frame discards poses that are not keyed.
+                if not (as_posed or subfolder) or number != scene.frame_current:
                     scene.frame_set(number)
                 pose: dict[str, Any] = avatar.posed(bpy.context)
-                if not latest or any(not np.array_equal(pose[name], latest[name]) for name in pose):
-                    latest, pose_file = pose, f"pose-{done}.npz"
-                    np.savez(folder / pose_file, **pose)
+                if subfolder in latest and all(np.array_equal(pose[name], latest[subfolder][name]) for name in pose):
+                    pose_file = frames[subfolder][-1]["pose"]
+                else:
+                    latest[subfolder], pose_file = pose, f"pose-{done}.npz"
+                    (folder / subfolder).mkdir(exist_ok=True)
+                    np.savez(folder / subfolder / pose_file, **pose)
                 chosen = [scene.objects.get(name) if name else scene.camera for name in self.plan.cameras]
                 views = [cameras.described(bpy.context, camera, avatar.root) for camera in chosen]
-                frames.append({"number": number, "pose": pose_file, "cameras": views})
+                frames[subfolder].append({"number": number, "pose": pose_file, "cameras": views})
                 yield Step(_READING, done / len(self.plan.frames))
         finally:
             for scene in bpy.data.scenes:
@@ -89,13 +102,21 @@ class Shots:
                     scene.frame_set(start[0], subframe=start[1])
         return frames
 
-    def _render(self, frames: list[dict[str, Any]], folder: Path) -> Feed:
-        avatar, wanted = self._avatar(), []
-        for done, frame in enumerate(frames):
+    def _render(self, frames: Frames, folder: Path) -> Feed:
+        """Each shot as it is, and once for each masked avatar with only that one unmasked."""
+        avatars, wanted = {subfolder: self._avatar(subfolder) for subfolder in frames}, []
+        for done, frame in enumerate(frames[""]):
             for place, view in enumerate(frame["cameras"]):
-                for colours in ("original", "masked") if avatar.has_original() else ("masked",):
-                    view[colours] = f"render-{done}-{place}-{colours}.tga"
-                    wanted.append(stills.Still(frame["number"], view["name"], colours.upper(), view[colours]))
-        with closing(stills.render(avatar.root, wanted, folder)) as rendering:
+                masked = f"render-{done}-{place}-masked.tga"
+                for subfolder, avatar in avatars.items():
+                    pictures, up = frames[subfolder][done]["cameras"][place], "../" * bool(subfolder)
+                    pictures["masked"] = up + masked
+                    if subfolder and not avatar.renders_masked():
+                        pictures["original"] = up + masked
+                    elif avatar.has_original():
+                        pictures["original"] = up + (name := f"render-{done}-{place}-original{subfolder}.tga")
+                        wanted.append(stills.Still(frame["number"], view["name"], avatar.root.name, name))
+                wanted.append(stills.Still(frame["number"], view["name"], None, masked))
+        with closing(stills.render(avatars[""].root, wanted, folder)) as rendering:
             for done in rendering:
                 yield Step(f"Rendering frame {wanted[done].frame}", done / len(wanted), waiting=True)

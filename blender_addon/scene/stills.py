@@ -21,7 +21,7 @@ _COPY = "scene.blend"
 class Still:
     frame: int
     camera: str
-    colours: str  # "ORIGINAL" or "MASKED"
+    unmasked: str | None  # the name of the one avatar that shows its original colours
     picture: str  # its file's name
 
 
@@ -54,18 +54,20 @@ def render(root: bpy.types.Object, stills: list[Still], folder: Path) -> Generat
 
 
 def _write_task(root: bpy.types.Object, stills: list[Still], folder: Path) -> Path:
-    pose = modifiers.find(root, modifiers.POSE)
-    if pose is None:
-        raise AddonError(f"{root.name} has lost its AEGIS Pose modifier. Import it again.")
+    avatars = {}
+    for name in {root.name, *(still.unmasked for still in stills if still.unmasked)}:
+        pose = modifiers.find(bpy.context.scene.objects[name], modifiers.POSE)
+        if pose is None:
+            raise AddonError(f"{name} has lost its AEGIS Pose modifier. Import it again.")
+        avatars[name] = {"modifier": pose.name} | {key: modifiers.switches(pose, key) for key in ("MASKED", "ORIGINAL")}
     task = {
         "file": _COPY,
         "scene": bpy.context.scene.name,
-        "avatar": root.name,
-        "modifier": pose.name,
+        "avatars": avatars,
         # The copy runs a file's scripts only where this Blender does so unasked.
         "scripts": bpy.context.preferences.filepaths.use_scripts_auto_execute and not bpy.app.autoexec_fail,
         "scripts_blocked": bpy.app.autoexec_fail,
-        "shots": [vars(still) | {"switches": modifiers.switches(pose, still.colours)} for still in stills],
+        "shots": list(map(vars, stills)),
     }
     path = folder / "renders.json"
     path.write_text(json.dumps(task), encoding="utf-8")

@@ -28,7 +28,7 @@ def describe(root: bpy.types.Object) -> dict[str, Any] | None:
     changes = Avatar(root).changes()
     data: dict[str, Any] = {"status": "not_verified", "protected": False, "changed": [], "recognizers": []}
     data |= {"leaks": [], "leaking_frames": []} | dict.fromkeys(("verdict", "scope", "checked", "worst_view"))
-    data |= dict.fromkeys(("ssim", "psnr"))
+    data |= dict.fromkeys(("ssim", "psnr")) | {"warnings": [], "not_checked": [], "unjudged_frames": []}
     if not changes:
         return data
     verdict, changed = changes[headline(changes)]
@@ -45,4 +45,7 @@ def describe(root: bpy.types.Object) -> dict[str, Any] | None:
         "worst_view": verdict.worst,
         "leaks": verdict.leaks,
         "leaking_frames": verdict.leaking_frames,
+        "warnings": verdict.warnings,
+        "not_checked": verdict.not_checked,
+        "unjudged_frames": sorted({frame for frame, _ in verdict.unjudged}),
     }

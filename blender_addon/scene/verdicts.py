@@ -8,9 +8,11 @@ from typing import Any
 
 from .cameras import Plan
 
-VERSION = 3
+VERSION = 4
 FIRST_WITH_FINGERPRINTS = 2
+FIRST_WITH_CRITERIA = 4  # an earlier pass was given on fewer
 
+_MOST_SEARCHED = 8  # views that a search adds to an orbit
 _FIGURES = ("recognizers", "ssim", "psnr")  # keys of the backend's JSON
 
 
@@ -32,12 +34,23 @@ class Verdict:
     version: int = 1
     # Since version 3.
     figures: dict[str, Any] = field(default_factory=dict)
+    # Since version 4.
+    advice: str = ""  # the end of the sentence, which says what will help
+    unmet: list[str] = field(default_factory=list)  # the criteria
+    warnings: list[str] = field(default_factory=list)
+    not_checked: list[str] = field(default_factory=list)
+    extras: list[str] = field(default_factory=list)  # in the file, that block a pass
+    by_search: bool = False  # only views that a search added leak
+    unjudged: list[tuple[int, str]] = field(
+        default_factory=list
+    )  # the frame and camera of each shot without a judged face
 
     @classmethod
     def from_backend(
         cls, found: dict[str, Any], colours: str, plan: Plan | None, fingerprints: dict[str, str]
     ) -> "Verdict":
         leaks, worst = [view for view in found["view_results"] if view["leaks"]], found["worst_view"]
+        shots = [view for view in found["view_results"] if view["camera"]]
         return cls(
             status=found["status"],
             sentence=found["verdict"],
@@ -53,11 +66,30 @@ class Verdict:
             fingerprints=fingerprints,
             version=VERSION,
             figures={key: found[key] for key in _FIGURES},
+            advice=found["verdict"].removeprefix(found["message"]["cause"]).strip(),
+            unmet=[name for name, holds in found["criteria"].items() if not holds],
+            extras=[each["name"] for each in found["extras"] if each["kind"] != "listed"],
+            by_search=bool(leaks) and all(view["searched"] for view in leaks),
+            warnings=found["warnings"],
+            not_checked=found["not_checked"],
+            unjudged=[(view["frame"], view["camera"]) for view in shots if not view["judged"]],
         )
 
     @property
     def found_leak(self) -> bool:
         return self.status == "not_protected"
+
+    @property
+    def reason(self) -> str:
+        """The sentence without its heading and its advice."""
+        reason = self.sentence.removesuffix(self.advice).removeprefix("Not protected: ").removeprefix("No verdict: ")
+        return reason.strip()
+
+    @property
+    def leaks_only_to_held_out(self) -> bool:
+        """Masking for the shots is no help then, since a mask is aimed only at the other recognizers."""
+        leaking = [each for each in self.figures.get("recognizers", ()) if each.get("leaks")]
+        return bool(leaking) and all(each["held_out"] for each in leaking)
 
     def replaces(self, earlier: "Verdict", views: Collection[str], outdated: bool) -> bool:
         """Whether the earlier verdict, which may be `outdated`, can go. `views` labels all that this one checked."""
@@ -66,7 +98,12 @@ class Verdict:
         if self.scope == "standard":  # its views are drawn at random
             return outdated or self.found_leak
         # With nothing changed, a pass on the same views only means that a photo or a recognizer was left out.
-        return set(earlier.leaks) <= set(views if outdated else self.leaks)
+        if not (outdated or self.found_leak):
+            return False
+        covered = set(views if outdated else self.leaks)
+        # A leak that a search found has a label of its own, and one in the mean of the views has none.
+        is_as_wide = len(views) >= sum(earlier.outcomes.values()) - _MOST_SEARCHED * (self.scope == "orbit")
+        return set(earlier.leaks) <= covered if earlier.leaks and not earlier.by_search else is_as_wide
 
 
 def leading(verdicts: list[Verdict]) -> Verdict | None:

@@ -46,6 +46,8 @@ class MaskPanel(SidebarPanel):
 
     def draw(self, context: bpy.types.Context) -> None:
         layout, avatar = self.layout, Avatar.active(context)
+        if avatar and avatar.already_masked:
+            paragraph(layout, context, f"{avatar.already_masked}. Masking again can undo that.", alert=True)
         layout.row().prop(context.scene.aegis, "preset", expand=True)
         layout.prop(context.scene.aegis, "mask_shots")
         _main_button(layout, "aegis.mask", "MOD_MASK")
@@ -68,9 +70,11 @@ class VerifyPanel(SidebarPanel):
                 row.prop(settings, "frame_step")
         if settings.views in ("CAMERA", "SELECTED"):
             layout.prop(settings, "use_renders")
-        layout.prop(settings, "reference", text="", placeholder="Owner's photo (optional)")
-        if avatar and not avatar.has_original():
-            layout.prop(settings, "original_file", text="", placeholder="Original file")
+        if avatar:
+            photo, original = bpy.path.basename(settings.reference), bpy.path.basename(settings.original_file)
+            layout.prop(avatar.root, "aegis_reference", text="", placeholder=photo or "Owner's photo (optional)")
+            if avatar.already_masked or not avatar.has_original():
+                layout.prop(avatar.root, "aegis_original_file", text="", placeholder=original or "Original file")
         _main_button(layout, "aegis.verify", "VIEWZOOM")
         if avatar:
             draw_verdict(layout.box(), context, avatar)
@@ -208,6 +212,9 @@ class AdvancedPanel(AvatarPanel):
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
         self.layout.use_property_split, self.layout.use_property_decorate = True, False
         for name in ("method", "epsilon", "steps", "recognizers", "held_out", "seed", "device"):
+            self.layout.prop(context.scene.aegis, name)
+        self.layout.label(text="For avatars without their own:")
+        for name in ("reference", "original_file"):
             self.layout.prop(context.scene.aegis, name)
 
 

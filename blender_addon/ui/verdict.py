@@ -19,6 +19,13 @@ _HEADINGS = {
     "not_protected": ("Not protected", "ERROR"),
     "no_verdict": ("No verdict", "QUESTION"),
 }
+# The two lines of the leading verdict.
+_MEANINGS = {
+    "protected": ("Protected from recognition software", "People can still recognise the face"),
+    "not_protected": ("Not protected", "Software can recognise the owner"),
+    "no_verdict": ("Not shown to be protected", "Do not publish this yet"),
+}
+_MATCHES = ("no_match", "no_match_when_degraded", "no_match_of_the_mean")
 _OUTCOMES = {
     "matched": "matched",
     "not_matched": "not matched",
@@ -49,7 +56,7 @@ def draw_verdict(box: bpy.types.UILayout, context: bpy.types.Context, avatar: Av
             if number != first:
                 _draw_other(box, verdict, changed, number)
     else:
-        box.label(text="Not verified yet" if masked else "Not masked yet", icon="INFO")
+        box.label(text="Not verified yet" if masked or avatar.already_masked else "Not masked yet", icon="INFO")
 
 
 def stop_watching() -> None:
@@ -65,9 +72,9 @@ def _changes(avatar: Avatar) -> Changes | None:
 
 
 def _watch() -> float | None:
-    """A timer that redraws the sidebar after a change to a light, a marker or a setting, which Blender does not."""
+    """A timer that redraws the sidebar after a change to a light, a marker, a setting or a file, which Blender does not."""
     avatar = Avatar.active(bpy.context)
-    if avatar is None or not any(each.plan for each in avatar.history()):
+    if avatar is None or not avatar.history():
         return None
     start, changes = time.monotonic(), _changes(avatar)
     if changes != _drawn[0]:
@@ -85,22 +92,20 @@ def _draw_first(
     can_fix: bool,
 ) -> None:
     current = is_current(verdict, changed)
-    heading, icon = _HEADINGS[verdict.status] if current else ("Stale", "TIME")
-    row = box.row()
-    row.alert = not current or verdict.status != "protected"
-    row.label(text=f"{heading}: {verdict.checked}", icon=icon)
-    if verdict.plan:
-        paragraph(box, context, verdict.plan.in_words())
-    if current:
-        paragraph(box, context, verdict.sentence)
-    if current and verdict.status == "protected" and verdict.scope != "frames":
-        paragraph(box, context, "Not checked: the scene's lights and look.")
+    first, second = _MEANINGS[verdict.status] if current else ("Stale", "Verify again before you publish")
+    column = box.column(align=True)
+    column.alert = not current or verdict.status != "protected"
+    column.label(text=first, icon=_HEADINGS[verdict.status][1] if current else "TIME")
+    column.label(text=second, icon="BLANK1")
+    shots = f": {verdict.plan.in_words()}" if verdict.plan else ""
+    paragraph(box, context, f"Checked {verdict.checked}{shots}.")
     if changed:
         before = "These views leaked. " if verdict.found_leak and not current else ""
         paragraph(box, context, f"{before}Changed since: {', '.join(changed)}.", alert=True)
         _draw_renewal(box.row(align=True), verdict, number, "Verify Again")
     if current:
-        _draw_details(box, context, verdict, number, can_fix)
+        _draw_remedies(box, context, verdict, number, can_fix)
+        _draw_details(box, context, verdict)
 
 
 def _draw_other(box: bpy.types.UILayout, verdict: Verdict, changed: list[str], number: int) -> None:
@@ -119,20 +124,38 @@ def _draw_renewal(row: bpy.types.UILayout, verdict: Verdict, number: int, text: 
     row.operator("aegis.forget_verdict", text="", icon="X").verdict = number
 
 
-def _draw_details(
+def _draw_remedies(
     box: bpy.types.UILayout, context: bpy.types.Context, verdict: Verdict, number: int, can_fix: bool
 ) -> None:
+    is_match = verdict.unmet[:1] in ([name] for name in _MATCHES)
+    if verdict.leaks_only_to_held_out and is_match:
+        fix = "Use Strong" if context.scene.aegis.preset != "strong" else "Add it to Recognizers, under Mask > Advanced"
+        paragraph(box, context, f"A recognizer that the mask was not made for sees through it. {fix}, and mask again.")
+    elif verdict.status != "protected":
+        reason = "" if is_match else f"{verdict.reason[:1].upper()}{verdict.reason[1:]} "
+        paragraph(box, context, reason + verdict.advice)
+    elif verdict.scope != "frames":
+        paragraph(box, context, "Not checked: the scene's lights and look.")
+    column = box.column(align=True)
     if verdict.worst and verdict.worst["frame"] is not None:
-        column = box.column(align=True)
-        column.operator(
-            "aegis.show_worst_view", text=f"Worst: {verdict.worst['label']}", translate=False, icon="VIEW_CAMERA"
-        )
-        if verdict.leaks and can_fix:
-            fix = column.operator("aegis.mask", text="Fix These Shots", icon="MOD_MASK")
-            fix.use_shots, fix.repeat = True, number
-    header, figures = box.panel("aegis_figures", default_closed=True)
-    header.label(text="Figures")
-    if figures:
+        worst = f"Worst: {verdict.worst['label']}"
+        column.operator("aegis.show_worst_view", text=worst, translate=False, icon="VIEW_CAMERA")
+        if verdict.leaks and can_fix and (is_match or not verdict.unmet) and not verdict.leaks_only_to_held_out:
+            button = column.operator("aegis.mask", text="Fix These Shots", icon="MOD_MASK")
+            button.use_shots, button.repeat = True, number
+    if verdict.unjudged:
+        row = column.row(align=True)
+        row.label(text=f"No face judged in {len(verdict.unjudged)} of them")
+        for backwards, icon in ((True, "TRIA_LEFT"), (False, "TRIA_RIGHT")):
+            row.operator("aegis.show_unjudged_view", text="", icon=icon).backwards = backwards
+
+
+def _draw_details(box: bpy.types.UILayout, context: bpy.types.Context, verdict: Verdict) -> None:
+    header, details = box.panel("aegis_figures", default_closed=True)
+    count = len(verdict.warnings)
+    header.label(text=f"Details, {count} warning{'s' * (count > 1)}" if count else "Details")
+    if details:
         counts = (f"{verdict.outcomes[key]} {words}" for key, words in _OUTCOMES.items() if key in verdict.outcomes)
-        for line in (f"Views: {', '.join(counts)}", *verdict.lines):
-            paragraph(figures, context, line)
+        not_checked = [f"Not checked: {'; '.join(verdict.not_checked)}."] if verdict.not_checked else []
+        for line in (*verdict.warnings, verdict.sentence, *not_checked, f"Views: {', '.join(counts)}", *verdict.lines):
+            paragraph(details, context, line)

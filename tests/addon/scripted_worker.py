@@ -1,6 +1,6 @@
 """Answers a mask or a check at once, for tests of what the add-on does with verdicts.
 
-The frames in LEAKING_FRAMES leak. New angles count as frame 0.
+The frames in LEAKING_FRAMES leak, and those in UNJUDGED_FRAMES have no face. New angles count as frame 0.
 """
 
 import json
@@ -13,6 +13,7 @@ from pathlib import Path
 folder = Path(sys.argv[-1])
 job = json.loads((folder / "job.json").read_text())
 leaking = set(map(int, os.environ["LEAKING_FRAMES"].split()))
+unjudged = set(map(int, os.environ.get("UNJUDGED_FRAMES", "").split()))
 
 
 def awaited(name):
@@ -29,13 +30,17 @@ def verification(scope, places):
             "camera": camera,
             "leaks": frame in leaking,
             "outcome": "matched" if frame in leaking else "not_matched",
+            "judged": frame not in unjudged,
+            "searched": False,
         }
         for frame, camera in places
     ]
     worst = max(views, key=lambda view: view["leaks"])
     status = "not_protected" if worst["leaks"] else "protected"
     texts = {"verdict": status, "lines": [], "checked": f"{len(views)} views"}
-    texts |= {"recognizers": [], "ssim": 0.9, "psnr": 30.0}
+    texts |= {"message": {"cause": status, "fix": []}, "criteria": {"no_match": not worst["leaks"]}}
+    recognizer = {"name": "a", "leaks": worst["leaks"], "held_out": "LEAKS_TO_HELD_OUT" in os.environ}
+    texts |= {"recognizers": [recognizer], "ssim": 0.9, "psnr": 30.0, "warnings": [], "not_checked": [], "extras": []}
     return {"status": status, "scope": scope, "view_results": views, "worst_view": worst, **texts}
 
 

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from aegis.files.footage import Footage, encode_mp4
+from aegis.files.footage import Footage
+from aegis.files.video import encode_mp4
 
 OWNER = np.ascontiguousarray(data.astronaut()[:256, 100:356])
 BLANK = np.full_like(OWNER, 255)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from aegis.avatar.binding import Binding
 from aegis.avatar.gaussians import ColourCoding, Gaussians
+from aegis.avatar.mark import Mark
 from aegis.avatar.rig import Clip, Pose, Rig
 from aegis.common import Array
 from aegis.errors import InputError
@@ -22,6 +23,7 @@ class Avatar:
     colours: Array  # (N, 3) float32 base colours as the file stores them
     coding: ColourCoding
     rigging: Rigging | None = None
+    mark: Mark | None = None  # of a masked file
 
     @property
     def is_bound_to_flame(self) -> bool:

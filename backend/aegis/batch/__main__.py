@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from aegis import avatar_io
+from aegis.avatar.mask import Mask
 from aegis.batch.job import OUTPUT, Outcome, report_path
 from aegis.common import Progress
 from aegis.errors import AegisError
@@ -17,12 +18,11 @@ def run(request: Request, progress: Progress) -> Result:
     # These take seconds to import.
     from aegis import pipeline
     from aegis.batch.fingerprints import job_fingerprint, models_fingerprint
-    from aegis.session import AvatarSession
     from aegis.verification.report import Report
 
     settings, path, folder = request.settings_as(MaskSettings), Path(request.options["avatar"]), request.folder / OUTPUT
     file = open_avatar(path)
-    session = AvatarSession(avatar_io.read(file, settings), settings, progress)
+    file, session = pipeline.open_session(file, avatar_io.read(file, settings), settings, progress)
     if job_fingerprint(file, settings, models_fingerprint(session.models)) != request.options["fingerprint"]:
         raise AegisError(
             "The avatar, photos, models or version of AEGIS are not those that the batch started with.",
@@ -32,11 +32,15 @@ def run(request: Request, progress: Progress) -> Result:
         # The output folder gets handed on, so nothing in it shows the unmasked face.
         settings = replace(settings, report=folder / report_path(path.name), no_unmasked_pictures=True)
     report = Report.requested(settings, path.name, file.inputs, settings.describe_mask())
-    _, verdict = pipeline.mask(session, settings, file, folder / path.name, report)
+    if earlier := request.options.get("earlier_mask"):
+        mask = Mask.of(avatar_io.read(open_avatar(Path(earlier)), settings))
+        verdict = pipeline.write_and_verify(session, mask, file, folder / path.name, report)
+    else:
+        _, verdict = pipeline.mask(session, settings, file, folder / path.name, report)
     summary = {key: value for key, value in verdict.to_json().items() if key != "view_results"}
     written = sorted(each for each in folder.rglob("*") if each.is_file())
     hashes = {each.relative_to(folder).as_posix(): file_hash(each) for each in written}
-    return Result(asdict(Outcome(verdict.status, verdict.sentence, summary, hashes)))
+    return Result(asdict(Outcome(verdict.status, verdict.sentence, summary, hashes, verdict.warnings)))
 
 
 if __name__ == "__main__":

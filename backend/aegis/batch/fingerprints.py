@@ -21,7 +21,11 @@ _FIRST_OPTIONS = {
 
 def models_fingerprint(models: Models) -> str:
     # The specs hold the thresholds and the preprocessing.
-    return _digest(models.to_json(), [each.spec.model_dump() for each in models.recognizers])
+    specs = [
+        each.spec.model_dump(exclude={"least_alike", "other_builds", "allow_higher"}) for each in models.recognizers
+    ]
+    allowed = [each.name for each in models.recognizers if each.spec.allow_higher]
+    return _digest(models.to_json(), specs, *allowed)
 
 
 def job_fingerprint(file: AvatarFile, settings: MaskSettings, models: str) -> str:

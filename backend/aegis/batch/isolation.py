@@ -47,5 +47,5 @@ def run_isolated(job_file: Path, progress: Progress = no_progress) -> Attempt:
         outcome = Outcome(**run_process(COMMAND, request, progress, warnings.append))
     except AegisError as error:
         outcome = Outcome.of_error(error)
-    texts = tuple(dict.fromkeys(each.worded(as_flag) for each in warnings))
+    texts = tuple(dict.fromkeys([*(each.worded(as_flag) for each in warnings), *outcome.warnings]))
     return Attempt(replace(outcome, warnings=texts, seconds=time.monotonic() - started), folder.name)

@@ -19,10 +19,12 @@ class Job:
     settings: MaskSettings
     report: bool
     fingerprint: str
+    earlier_mask: Path | None = None  # to verify again, in place of masking
 
     def to_json(self) -> dict[str, Any]:
         """The settings and options of its process's request."""
-        options = {"avatar": str(self.avatar), "report": self.report, "fingerprint": self.fingerprint}
+        options: dict[str, Any] = {"avatar": str(self.avatar), "report": self.report, "fingerprint": self.fingerprint}
+        options["earlier_mask"] = self.earlier_mask and str(self.earlier_mask)
         return {"settings": self.settings.to_json(), "options": options}
 
 
@@ -34,6 +36,11 @@ class Outcome:
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each file written, by its relative path
     warnings: tuple[str, ...] = ()
     seconds: float | None = None
+
+    @property
+    def is_outdated_pass(self) -> bool:
+        """0.2.0 passed on fewer criteria."""
+        return self.status == "protected" and "criteria" not in (self.verification or {"criteria": ()})
 
     @classmethod
     def of_error(cls, error: AegisError) -> "Outcome":

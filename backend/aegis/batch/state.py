@@ -61,17 +61,18 @@ class OutputFolder:
 
     def reusable(self, job: Job) -> Outcome | None:
         """An earlier outcome of the same job, if its files are unchanged."""
-        name = job.avatar.name
+        record = self.intact_record(job.avatar.name)
+        if record is None or record.fingerprint != job.fingerprint:
+            return None
+        return record.outcome if report_path(record.name) in record.outcome.files or not job.report else None
+
+    def intact_record(self, name: str) -> Record | None:
+        """What a batch wrote under this name, if its files are unchanged."""
         with suppress(OSError, ValidationError):  # a result that cannot be read is made again
             record = TypeAdapter(Record).validate_json(self._record_path(name).read_bytes())
             files = record.outcome.files
-            if (
-                record.fingerprint == job.fingerprint
-                and (report_path(name) in files or not job.report)
-                and files
-                and all(file_hash(self.path / path) == sha256 for path, sha256 in files.items())
-            ):
-                return record.outcome
+            if files and all(file_hash(self.path / path) == sha256 for path, sha256 in files.items()):
+                return record
         return None
 
     def write_job(self, job: Job) -> Path:

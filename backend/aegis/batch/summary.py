@@ -1,8 +1,10 @@
 """A batch's results as a table, a web page and JSON."""
 
+import os
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,8 @@ from aegis.files.spreadsheet import encode_csv
 
 CSV_NAME, HTML_NAME = "summary.csv", "summary.html"
 JSON_VERSION = 1
+
+_ABSOLUTE_FOLDER = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:)?(?:[/\\][^\s/\\]+)+[/\\]""")
 
 # What needs attention comes first.
 HEADINGS: dict[Status, str] = {
@@ -59,9 +63,16 @@ class Summary:
     models: Sequence[Mapping[str, Any]]
     rows: dict[str, Row] = field(default_factory=dict)
     left_out: Sequence[str] = ()
+    private_folders: Sequence[Path] = ()  # messages name files relative to these, since the summary gets handed on
 
     def put(self, row: Row) -> None:
-        self.rows[row.name] = row
+        message, *warnings = map(self._without_folders, (row.outcome.message, *row.outcome.warnings))
+        self.rows[row.name] = replace(row, outcome=replace(row.outcome, message=message, warnings=tuple(warnings)))
+
+    def _without_folders(self, text: str) -> str:
+        for folder in sorted(self.private_folders, key=lambda each: -len(each.parts)):
+            text = text.replace(f"{folder}{os.sep}", "") if folder.name else text
+        return _ABSOLUTE_FOLDER.sub("", text)
 
     def counts(self) -> dict[Status, int]:
         counts = Counter(row.outcome.status for row in self.rows.values())

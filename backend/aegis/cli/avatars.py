@@ -12,7 +12,8 @@ from aegis.cli.options import read_settings
 from aegis.errors import InputError
 from aegis.files.access import check_output, write_atomically
 from aegis.formats.ply import encode_ply
-from aegis.settings import CommonSettings, PoseSettings
+from aegis.known_masks import describe_mask, is_mask
+from aegis.settings import CommonSettings, ConvertSettings, PoseSettings
 
 
 def _check_output(options: Namespace, suffix: str, inputs: tuple[Path, ...] = ()) -> None:
@@ -45,7 +46,7 @@ def render(options: Namespace) -> int:
 
 
 def convert(options: Namespace) -> int:
-    avatar_io.convert(options.avatar, options.output, read_settings(PoseSettings, options))
+    avatar_io.convert(options.avatar, options.output, read_settings(ConvertSettings, options))
     return _show_written(options)
 
 
@@ -65,12 +66,16 @@ def info(options: Namespace) -> int:
         "sh_degree": gaussians.sh_degree,
         "extent": extent,
         "colour_step": file.colour_step,
+        "masked": is_mask(avatar),
+        "mark": avatar.mark and avatar.mark.to_json(),
         "rig": None,
     }
     lines = [
         f"{file.kind}: {len(gaussians):,} Gaussians of SH degree {gaussians.sh_degree}",
         f"Extent: {' x '.join(f'{side:.3g}' for side in extent)}",
     ]
+    if is_mask(avatar):
+        lines.append(describe_mask(avatar))
     if file.colour_step:
         lines.append(f"Colours are rounded to steps of {file.colour_step}")
     if avatar.rigging:

@@ -7,7 +7,7 @@ from pathlib import Path
 from aegis import __version__
 from aegis.cli.options import AVATAR_HELP, AddCommand, add_common, add_options
 from aegis.cli.research.options import add_research_commands
-from aegis.settings import MaskSettings, PoseSettings, VerifySettings
+from aegis.settings import ConvertSettings, MaskSettings, PoseSettings, VerifySettings
 
 _MAX_PICTURE_SIZE = 8192
 
@@ -62,7 +62,7 @@ def _add_avatar_commands(command: AddCommand) -> None:
 
     convert = command("convert", "avatars", "Write an avatar in another format, at rest or at a frame.")
     _add_files(convert, "its ending, such as .ply, .compressed.ply, .splat, .spz or .sog, chooses the format")
-    add_options(convert, PoseSettings)
+    add_options(convert, ConvertSettings)
 
     info = command("info", "avatars", "Describe an avatar.")
     info.add_argument("avatar", type=Path, metavar="AVATAR", help=AVATAR_HELP)

@@ -29,5 +29,6 @@ def verify(options: Namespace) -> int:
 def _show_verdict(options: Namespace, verdict: Verdict, first_lines: list[str]) -> int:
     document = verdict.to_json()
     report = [f"Wrote {document['report']}"] if "report" in document else []
-    show(options, document, [*first_lines, *report, *verdict.figures, verdict.sentence])
+    remarks = [f"Not checked: {'; '.join(document['not_checked'])}.", *(f"Warning: {it}" for it in verdict.warnings)]
+    show(options, document, [*first_lines, *report, *verdict.figures, *remarks, verdict.sentence])
     return 0 if verdict.protected else NOT_SHOWN_PROTECTED

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -51,6 +52,17 @@ def entries(folder: Path) -> list[Path]:
         return sorted(path for path in folder.iterdir() if not path.name.startswith(".") and path.name != "__MACOSX")
 
 
+def files_under(folder: Path, _above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Every file in a folder and its subfolders, hidden and linked ones too."""
+    with parsing(folder, "a folder"):
+        above, paths = _above | {folder.resolve()}, sorted(folder.iterdir())
+    for path in paths:
+        if path.is_dir():
+            yield from () if path.resolve() in above else files_under(path, above)
+        elif path.is_file() or not path.exists():  # reading a broken link names it, and reading a pipe would hang
+            yield path
+
+
 def find_file(folder: Path, name: str) -> Path | None:
     """The folder's file of that name, ignoring upper and lower case."""
     if (folder / name).is_file():
@@ -59,7 +71,7 @@ def find_file(folder: Path, name: str) -> Path | None:
 
 
 def check_output(output: Path, inputs: Iterable[Path]) -> None:
-    """Refuses an output file that would replace an input, or that cannot be a file."""
+    """Refuses an output file that would replace an input, or that cannot be written."""
     target = output.resolve()  # "new/../input.ply" does not exist until its folder is made
     if target.is_dir():
         raise InputError(f"The output {output} is a folder.", "Name a file.")
@@ -68,6 +80,10 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
     existing = next(parent for parent in target.parents if parent.exists())
     if not existing.is_dir():
         raise InputError(f"Cannot write {output}: {existing} is not a folder.")
+    try:
+        tempfile.TemporaryFile(dir=existing).close()  # permissions alone do not tell of read-only disks or shares
+    except OSError as error:
+        raise InputError(f"Cannot write {output}: {error.strerror or error}.", "Choose another place.") from error
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:

@@ -1,23 +1,22 @@
-"""Rendered frames: a picture, a folder of pictures, or a video."""
+"""Rendered frames: a picture, a video, or a folder with any number of both."""
 
-import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
-from itertools import islice
+from itertools import count
 from pathlib import Path
-
-import numpy as np
 
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.files.access import entries, parsing
-from aegis.files.images import PICTURE_SUFFIXES, UNREADABLE_PICTURE_SUFFIXES, read_image
-from aegis.files.limits import MAX_FRAMES, check_frames
+from aegis.files.access import files_under, parsing
+from aegis.files.contents import LARGEST_INSPECTED, is_litter, is_plain_text
+from aegis.files.images import PICTURE_SUFFIXES, UNREADABLE_PICTURE_SUFFIXES, count_frames, read_frames
+from aegis.files.limits import check_frames
+from aegis.files.video import VIDEO_SUFFIXES, count_video_frames, read_video_frames
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".mkv", ".webm", ".avi", ".m4v", ".ogv", ".gif")
 FOOTAGE_SUFFIXES = PICTURE_SUFFIXES + UNREADABLE_PICTURE_SUFFIXES + VIDEO_SUFFIXES
+
+_SOUND_SUFFIXES = (".wav", ".aif", ".aiff", ".flac", ".mp3", ".aac", ".ac3", ".opus")
 
 
 @dataclass(frozen=True)
@@ -27,59 +26,69 @@ class Frame:
     image: Array  # (H, W, 3) uint8
 
 
+@dataclass(frozen=True)
+class _Source:
+    """A picture file, or one stream of a video."""
+
+    path: Path
+    name: str  # empty where it is the only one
+    count: int
+    stream: int | None = None
+
+    def frames(self) -> Iterator[tuple[str, Array]]:
+        images = read_frames(self.path) if self.stream is None else read_video_frames(self.path, self.stream)
+        is_still = self.stream is None and self.count == 1
+        for number, image in enumerate(images):
+            yield self.name or self.path.name if is_still else f"{self.name}, frame {number}".removeprefix(", "), image
+
+
 def is_footage_file(path: Path) -> bool:
     return path.suffix.lower() in FOOTAGE_SUFFIXES and path.is_file()
 
 
 class Footage:
+    """Every frame under a path. Each file in a folder is read, refused, or named in `unread` or `without_pictures`."""
+
     def __init__(self, path: Path) -> None:
-        self._is_video = path.suffix.lower() in VIDEO_SUFFIXES and not path.is_dir()
         if not path.exists():
             raise InputError(f"{path} does not exist.")
-        files = entries(path) if path.is_dir() else [path]
-        self.inputs = sorted(filter(is_footage_file, files), key=_natural_order)
-        if not self.inputs:
-            raise InputError(f"{path} is not a picture, a folder of pictures or a video.")
-        # Skipping such a file would leave frames unchecked that the verdict seems to cover.
-        odd = [each for each in self.inputs if each.suffix.lower() not in PICTURE_SUFFIXES]
-        if odd and not self._is_video:
-            raise InputError(
-                f"Cannot check {odd[0]} as a frame.", "Use PNG or JPEG frames, and name a video by itself."
-            )
-        self.count = sum(1 for _ in islice(_decode(path), MAX_FRAMES + 1)) if self._is_video else len(self.inputs)
+        self.path = path
+        self.unread: list[str] = []
+        self.without_pictures: list[str] = []  # text and sound
+        self._sources: list[_Source] = []
+        self.inputs = sorted(files_under(path), key=_natural_order) if path.is_dir() else [path]
+        for file in self.inputs:
+            self._add(file, file.relative_to(path).as_posix() if path.is_dir() else "")
+        self.count = sum(source.count for source in self._sources)
         check_frames(path, self.count)
         if not self.count:
-            raise InputError(f"{path} holds no frames.")
+            raise InputError(f"{path} holds no frames.", "Name a picture, a video or a folder of them.")
 
     def __iter__(self) -> Iterator[Frame]:
-        if self._is_video:
-            return (Frame(f"frame {number}", number, image) for number, image in enumerate(_decode(self.inputs[0])))
-        return (Frame(path.name, number, read_image(path)) for number, path in enumerate(self.inputs))
+        numbers = count()
+        return (Frame(name, next(numbers), image) for source in self._sources for name, image in source.frames())
+
+    def _add(self, file: Path, name: str) -> None:
+        suffix = file.suffix.lower()
+        if file.name.startswith(".") and is_litter(file, _start_of(file)):
+            return
+        if suffix in UNREADABLE_PICTURE_SUFFIXES:
+            raise InputError(f"Cannot check {file} as a frame.", "Use PNG or JPEG frames, or a video.")
+        if suffix in VIDEO_SUFFIXES:
+            for stream, frames in enumerate(streams := count_video_frames(file)):
+                label = f"{name}, stream {stream}".removeprefix(", ") if len(streams) > 1 else name
+                self._sources.append(_Source(file, label, frames, stream))
+        elif frames := count_frames(file):
+            self._sources.append(_Source(file, name, frames))
+        elif not is_litter(file, contents := _start_of(file)):
+            harmless = suffix in _SOUND_SUFFIXES or (len(contents) < LARGEST_INSPECTED and is_plain_text(contents))
+            (self.without_pictures if harmless else self.unread).append(name)
 
 
-def _natural_order(path: Path) -> str:
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name)
+def _start_of(file: Path) -> bytes:
+    with parsing(file, "a file"), file.open("rb") as stream:
+        return stream.read(LARGEST_INSPECTED)
 
 
-def _decode(path: Path) -> Iterator[Array]:
-    import av  # slow to load, and most commands need no video
-
-    # A playlist under a video's name must not make FFmpeg fetch what it lists.
-    containers = {"format_whitelist": "mov,matroska,avi,ogg,gif"}
-    with parsing(path, "a video"), path.open("rb") as file, av.open(file, "r", options=containers) as video:
-        for frame in video.decode(video=0):
-            yield np.ascontiguousarray(np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)))
-
-
-def encode_mp4(images: Iterable[Array], fps: float) -> bytes:  # (H, W, 3) each, with even sides
-    import av
-
-    buffer = io.BytesIO()
-    with av.open(buffer, "w", format="mp4") as video:
-        stream = video.add_stream("libx264", Fraction(fps).limit_denominator(1001), options={"crf": "16"})
-        for number, image in enumerate(images):
-            if number == 0:
-                stream.height, stream.width = image.shape[:2]
-            video.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
-        video.mux(stream.encode())
-    return buffer.getvalue()
+def _natural_order(path: Path) -> list[str]:
+    return [re.sub(r"\d+", lambda digits: digits[0].zfill(20), part) for part in path.parts]

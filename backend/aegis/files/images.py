@@ -1,28 +1,80 @@
 """Reads and writes pictures. Images are RGB arrays (H, W, 3) of uint8."""
 
 import io
+from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from aegis.common import Array
 from aegis.files.access import parsing
 
+if TYPE_CHECKING:
+    from PIL import Image
+
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".tif", ".tiff", ".bmp", ".tga")
 UNREADABLE_PICTURE_SUFFIXES = (".exr", ".hdr", ".dpx", ".cin", ".jp2", ".rgb", ".avif", ".heic")
+
+_FIX = "Save it again as a JPEG or PNG."
+# Pillow would run Ghostscript on an EPS, and reads only the first of a PSD's layers.
+_FRAME_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "TGA")
 
 
 def read_image(path: Path) -> Array:
     """The image as a viewer shows it: upright, with any transparency over white."""
-    from PIL import Image, ImageOps  # slow to load, and opening an avatar needs only the suffixes
+    from PIL import Image  # slow to load, and opening an avatar needs only the suffixes
 
-    with parsing(path, "an image", "Save it again as a JPEG or PNG."), Image.open(path) as image:
-        upright = ImageOps.exif_transpose(image)
-        if upright.mode.startswith("I;16"):
-            # Pillow's own conversion clips 16-bit grey instead of scaling it.
-            upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-        white = Image.new("RGBA", upright.size, "white")
-        return np.array(Image.alpha_composite(white, upright.convert("RGBA")).convert("RGB"))
+    with parsing(path, "an image", _FIX), Image.open(path) as image:
+        return _over_white(_upright(image))
+
+
+def count_frames(path: Path) -> int:
+    """The frames or pages in a picture file, whatever its name. It is 0 for any other file."""
+    from PIL import Image, UnidentifiedImageError
+
+    with parsing(path, "an image", _FIX):
+        try:
+            with Image.open(path, formats=_FRAME_FORMATS) as image:
+                return getattr(image, "n_frames", 1)
+        except UnidentifiedImageError:
+            if path.suffix.lower() in PICTURE_SUFFIXES:
+                raise
+    return 0
+
+
+def read_frames(path: Path) -> Iterator[Array]:
+    """Every frame or page, with the colours that transparency hides, since an attacker can drop the alpha channel."""
+    from PIL import Image, ImageSequence
+
+    with parsing(path, "an image", _FIX), Image.open(path, formats=_FRAME_FORMATS) as image:
+        for frame in map(_upright, ImageSequence.Iterator(image)):
+            if frame.has_transparency_data and (frame := frame.convert("RGBA")).getchannel("A").getextrema()[0] != 255:
+                pixels = np.array(frame)
+                pixels[..., 3][(pixels[..., 0] | pixels[..., 1] | pixels[..., 2]) > 0] = 255
+                yield _over_white(Image.fromarray(pixels))
+            else:
+                yield np.asarray(frame.convert("RGB"))
+
+
+def _upright(image: "Image.Image") -> "Image.Image":
+    """The picture turned as its metadata says, in 8 bits. Pillow's own conversion clips deeper greys."""
+    from PIL import Image, ImageOps
+
+    upright = ImageOps.exif_transpose(image)
+    if upright.mode.startswith("I"):
+        return Image.fromarray((np.asarray(upright).clip(0, 65535) >> 8).astype(np.uint8))
+    if upright.mode == "F":
+        grey = np.nan_to_num(np.asarray(upright)).clip(min=0)
+        return Image.fromarray((grey * (255 / max(float(grey.max()), 1))).astype(np.uint8))
+    return upright
+
+
+def _over_white(image: "Image.Image") -> Array:
+    from PIL import Image
+
+    white = Image.new("RGBA", image.size, "white")
+    return np.array(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
 
 
 def encode_png(image: Array) -> bytes:

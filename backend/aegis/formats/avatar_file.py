@@ -1,15 +1,20 @@
 """The base class of an opened avatar, in any format."""
 
+import filecmp
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from aegis.avatar.avatar import Avatar
+from aegis.avatar.extras import ColourCopies, Extra
+from aegis.avatar.mark import Mark
 from aegis.avatar.mask import Mask
 from aegis.common import Array
 from aegis.errors import InputError, ShellHint
 from aegis.files.access import check_output, write_atomically
-from aegis.formats.registry import Format, suffixes
+from aegis.formats.registry import Format, open_avatar, open_contents, suffixes
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,8 @@ class AvatarFile(ABC):
     suffix: str  # of an output; empty for a folder
     inputs: tuple[Path, ...]
     colour_step: str | None = None  # in words, where the format rounds colours
+    mark: Mark | None = None  # as it was read, and as it will be written
+    has_room_for_mark = True
     # Set by the registry, for an avatar that it opened from one file.
     format: Format | None = None
     named_by_folder = False
@@ -43,6 +50,27 @@ class AvatarFile(ABC):
     def recoloured(self, colours: Array) -> list[bytes]:
         """The contents of the files that `targets` names, with these stored colours (N, 3)."""
 
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        """What the file holds besides its Gaussians and its rig."""
+        return []
+
+    def strip_extras(self, copies: ColourCopies) -> None:  # noqa: B027 (a format may have no room for any)
+        """Leaves out of what is written all that `extras` names, but for small SPZ extensions."""
+
+    def with_rows(self, rows: Array) -> "AvatarFile":  # (N,) bool
+        """The file with only these Gaussians. This one is not to be used afterwards."""
+        if not (self.format and self.format.encode):
+            cause = f"Gaussians cannot be removed from a {self.kind}."
+            raise InputError(cause, "Convert it to a .ply first, or export each head by itself.")
+        contents = self.format.encode(self.read(FlameFiles()).gaussians.subset(rows))
+        smaller = open_contents(self.inputs[0].with_suffix(self.suffix), contents)
+        smaller.inputs, smaller.mark = self.inputs, self.mark
+        return smaller
+
+    def positions(self) -> Array:  # (N, 3)
+        """The centres as the file stores them, which tell one avatar from another without a rig."""
+        return self.read(FlameFiles()).gaussians.means
+
     def targets(self, output: Path) -> list[Path]:
         """The files that writing to `output` makes, the main one first."""
         if output.suffix.lower() != self.suffix:
@@ -58,8 +86,25 @@ class AvatarFile(ABC):
         return output
 
     def check_output(self, output: Path) -> None:
-        for target in self.targets(output):
+        """Also refuses to replace another avatar's files, unless `output` names the very file."""
+        main, *others = self.targets(output)
+        for target in (main, *others):
             check_output(target, self.inputs)
+        foreign = [main] if main != output and main.exists() else []
+        inputs = {path.name.lower(): path for path in self.inputs}
+        for target in others:
+            source = inputs.get(target.name.lower())
+            if target.exists() and not (source and source.is_file() and filecmp.cmp(source, target, shallow=False)):
+                foreign.append(target)
+        if foreign and not self._is_copy(main):
+            raise InputError(f"{foreign[0]} belongs to another avatar and would be replaced.", "Choose another folder.")
+
+    def _is_copy(self, path: Path) -> bool:
+        """Whether the avatar there is this one in other colours, such as an earlier mask."""
+        try:
+            return np.array_equal(open_avatar(path).positions(), self.positions())
+        except InputError:
+            return False
 
     def write(self, mask: Mask, output: Path) -> None:
         self.check_output(output)

@@ -10,13 +10,14 @@ from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_s
 from plyfile import PlyData, PlyElement
 
 from aegis.avatar.avatar import Avatar
+from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
 from aegis.common import Array
 from aegis.files.access import parsing
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
 from aegis.formats.ply import REST_COLUMN_COUNTS, rest_columns, rest_from_columns, rest_to_columns
 from aegis.formats.registry import Format
-from aegis.formats.support import quantising
+from aegis.formats.support import ply_extras, quantising
 from aegis.formats.support.numbers import check_colours, finite, unit_quats
 from aegis.formats.support.ply_elements import has_vertex_property, ply_bytes, read_ply
 
@@ -75,8 +76,8 @@ class CompressedPlyFile(AvatarFile):
     colour_step = "1/255 of the range among each 256 Gaussians"
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
-        ply = read_ply(stream, str(path))
-        self.inputs, self._path, self._ply = (path,), path, ply
+        ply, self._surplus = read_ply(stream, str(path))
+        self.inputs, self._path, self._ply, self.mark = (path,), path, ply, ply_extras.read_mark(ply)
         with parsing(path, "a compressed PLY"):
             self._rows, self._chunks = ply["vertex"].data, ply["chunk"].data
             if any(self._rows[word].dtype.str[1:] != "u4" for word in _WORDS):
@@ -116,6 +117,13 @@ class CompressedPlyFile(AvatarFile):
         levels = np.concatenate([[0], np.arange(1.5, 255) / 256, [1]]) * 8 - 4
         return rest_from_columns(levels.astype(np.float32)[structured_to_unstructured(table[rest_columns(width)])])
 
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        return ply_extras.find_extras(self._ply, copies, self._surplus)
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        self._ply = ply_extras.without_extras(self._ply, copies)
+        self._rows = self._ply["vertex"].data
+
     def recoloured(self, colours: Array) -> list[bytes]:
         check_colours(self._path, colours, len(self._rows))
         rows, chunks = self._rows.copy(), self._chunks.copy()
@@ -127,6 +135,7 @@ class CompressedPlyFile(AvatarFile):
             words = _RGB.pack(colours)
         rows["packed_color"] = words | rows["packed_color"] & 255
         self._ply["vertex"].data, self._ply["chunk"].data = rows, chunks
+        ply_extras.set_mark(self._ply, self.mark)
         return [ply_bytes(self._ply)]
 
 

@@ -13,35 +13,43 @@ from numpy.lib import format as npy
 from aegis.avatar import flame as flame_model
 from aegis.avatar.avatar import Avatar, Rigging
 from aegis.avatar.binding import Binding
+from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.rig import Clip
 from aegis.common import Array
 from aegis.errors import InputError, Option
 from aegis.files.access import find_file, parsing, read_whole
 from aegis.files.limits import check_frames, check_unpacked
-from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.ply import SPLATS_NAME, SplatTable
+from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.ply import SPLATS_NAME, TableFile
 from aegis.formats.registry import Format
+from aegis.formats.support.bundle import Bundle, zipped
 from aegis.formats.support.ply_elements import has_vertex_property
 
 PARAMETERS_NAME = "flame_param.npz"
 BINDING_COLUMN = "binding_0"
 FLAME_SITE = "https://flame.is.tue.mpg.de"
 
+_KEYS = (
+    *("shape", "expr", "rotation", "translation", "neck_pose", "jaw_pose", "eyes_pose"),
+    *("static_offset", "dynamic_offset"),
+)
+_LARGEST_HARMLESS_MEMBER = 1024  # bytes
 
-class GaussianAvatarsFile(AvatarFile):
+
+class GaussianAvatarsFile(TableFile):
     kind = "GaussianAvatars folder"
     suffix = ""
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
-        table = SplatTable(stream, str(path))
+        super().__init__(path, stream)
         parameters_path = find_file(path.parent, PARAMETERS_NAME)
         if parameters_path is None:
             raise InputError(
                 f"{path} is bound to a FLAME rig.", f"Put the {PARAMETERS_NAME} of its training run beside it."
             )
         self.inputs = (path, parameters_path)
-        self._table, self._parameters_path, self._parameters = table, parameters_path, read_whole(parameters_path)
+        self._parameters_path, self._parameters = parameters_path, read_whole(parameters_path)
 
     def read(self, flame: FlameFiles) -> Avatar:
         from aegis.formats.support.flame_pickle import read_flame_model  # loads SciPy
@@ -84,11 +92,21 @@ class GaussianAvatarsFile(AvatarFile):
         if parameters == self._parameters_path.resolve():
             raise InputError(f"{output} is in the avatar's own folder, which is never overwritten.", "Choose another.")
         super().check_output(output)
-        if output.suffix.lower() == ".ply" and parameters.exists() and parameters.read_bytes() != self._parameters:
-            raise InputError(f"{parameters} belongs to another avatar and would be replaced.", "Choose another folder.")
+
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        with parsing(self._parameters_path, "FLAME parameters"):
+            unknown = _Parameters(self._parameters_path, self._parameters).unknown_members()
+        return super().extras(copies) + [Extra(f"{name} in {PARAMETERS_NAME}", "unchecked") for name in unknown]
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        super().strip_extras(copies)
+        with parsing(self._parameters_path, "FLAME parameters"):
+            if unknown := _Parameters(self._parameters_path, self._parameters).unknown_members():
+                members = Bundle.unzip(self._parameters_path, io.BytesIO(self._parameters)).members
+                self._parameters = zipped({key: each for key, each in members.items() if key.filename not in unknown})
 
     def recoloured(self, colours: Array) -> list[bytes]:
-        return [self._table.recoloured(colours), self._parameters]
+        return [self._table.recoloured(colours, self.mark), self._parameters]
 
 
 def read_motion(path: Path) -> Clip:
@@ -105,6 +123,11 @@ class _Parameters:
 
     def __contains__(self, key: str) -> bool:
         return f"{key}.npy" in self._archive.namelist()
+
+    def unknown_members(self) -> list[str]:
+        """Those that GaussianAvatars does not write, if they are large enough for a picture."""
+        large = (member.filename for member in self._archive.infolist() if member.file_size > _LARGEST_HARMLESS_MEMBER)
+        return [name for name in large if name.removesuffix(".npy") not in _KEYS]
 
     def finite(self, key: str) -> Array:
         if key not in self:

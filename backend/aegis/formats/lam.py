@@ -11,6 +11,7 @@ import numpy as np
 
 from aegis.avatar.avatar import Avatar, Rigging
 from aegis.avatar.binding import Binding
+from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import RGB_CODING
 from aegis.avatar.rig import Clip
 from aegis.common import Array
@@ -20,6 +21,7 @@ from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.ply import SplatTable
 from aegis.formats.registry import Format
 from aegis.formats.support.bundle import Bundle, BundleFile
+from aegis.formats.support.glb_extras import holds_colours, without_colours
 
 if TYPE_CHECKING:
     from aegis.formats.support.lam_rig import LamSkin
@@ -54,6 +56,27 @@ class LamFile(BundleFile):
         super().__init__(bundle, bundle.only("offset.ply", "a LAM avatar"))
         self.kind, self._path = "LAM folder" if bundle.loose_files else self.kind, bundle.path
         self._table = SplatTable(io.BytesIO(bundle.members[self._main]), f"offset.ply in {self._path}")
+        self.mark = self._table.mark
+        self._rigs = [member for name in ("skin.glb", "animation.glb") if (member := bundle.beside(self._main, name))]
+        self._own.update(self._rigs)
+
+    def positions(self) -> Array:
+        return self._table.positions()
+
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        rigs = [Extra(f"textures or vertex colours in {member.filename}", "unchecked") for member in self._coloured()]
+        return self._table.extras(copies) + rigs + super().extras(copies)
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        self._table.strip_extras(copies)
+        for member in self._coloured():
+            with parsing(f"{member.filename} in {self._path}", "a binary glTF"):
+                self._bundle.members[member] = without_colours(self._bundle.members[member])
+        super().strip_extras(copies)
+
+    def _coloured(self) -> list[ZipInfo]:
+        with parsing(f"The rig in {self._path}", "a binary glTF"):
+            return [member for member in self._rigs if holds_colours(self._bundle.members[member])]
 
     def _sibling(self, name: str) -> bytes | None:
         member = self._bundle.beside(self._main, name)
@@ -91,7 +114,7 @@ class LamFile(BundleFile):
         return tuple(clips)
 
     def _changed_members(self, colours: Array) -> dict[ZipInfo, bytes]:
-        return {self._main: self._table.recoloured(colours, RGB_CODING)}
+        return {self._main: self._table.recoloured(colours, self.mark, RGB_CODING)}
 
 
 FORMAT = Format(

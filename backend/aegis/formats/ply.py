@@ -8,18 +8,20 @@ from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_s
 from plyfile import PlyData, PlyElement
 
 from aegis.avatar.avatar import Avatar
+from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_CODING, ColourCoding, Gaussians
+from aegis.avatar.mark import Mark
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import find_file
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
 from aegis.formats.registry import Format
+from aegis.formats.support import ply_extras
 from aegis.formats.support.numbers import LARGEST, check_colours, refuse_rows, refuse_unusable, unit_quats
 from aegis.formats.support.ply_elements import ply_bytes, read_ply
 
 _POSITION = ["x", "y", "z"]
 _COLOUR = ["f_dc_0", "f_dc_1", "f_dc_2"]
-_POINT_COLOUR = ["red", "green", "blue"]  # a copy that some exporters add for point-cloud viewers
 _SCALE = ["scale_0", "scale_1", "scale_2"]
 _ROTATION = ["rot_0", "rot_1", "rot_2", "rot_3"]
 REST_COLUMN_COUNTS = (0, 9, 24, 45)
@@ -47,10 +49,14 @@ class SplatTable:
     """The rows of a splat PLY, with everything else that the file holds."""
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
-        ply = read_ply(stream, name)
+        ply, self._surplus = read_ply(stream, name)
         self.name, self._ply, self._rows = name, ply, ply["vertex"].data
-        self.columns: tuple[str, ...] = self._rows.dtype.names or ()
+        self.mark = ply_extras.read_mark(ply)
         self._check_columns()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self._rows.dtype.names or ()
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -79,6 +85,9 @@ class SplatTable:
     def colours(self) -> Array:  # (N, 3)
         return self.numbers(_COLOUR)
 
+    def positions(self) -> Array:  # (N, 3)
+        return self.numbers(_POSITION)
+
     def gaussians(self, coding: ColourCoding) -> Gaussians:
         rest = rest_columns(sum(column.startswith("f_rest_") for column in self.columns))
         if len(rest) not in REST_COLUMN_COUNTS or not set(rest) <= set(self.columns):
@@ -90,7 +99,7 @@ class SplatTable:
             scales = np.exp(self.numbers(_SCALE, infinite_ok=True))
         refuse_rows(self.name, scales >= LARGEST, _SCALE, "is too large")
         return Gaussians(
-            means=self.numbers(_POSITION),
+            means=self.positions(),
             quats=unit_quats(self.numbers(_ROTATION)),
             scales=scales,
             opacity_logits=self.numbers(["opacity"], infinite_ok=True)[:, 0],
@@ -98,10 +107,20 @@ class SplatTable:
             sh_rest=rest_from_columns(self.numbers(rest)),
         )
 
-    def recoloured(self, colours: Array, coding: ColourCoding = SH_CODING) -> bytes:
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        return ply_extras.find_extras(self._ply, copies, self._surplus)
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        self._ply = ply_extras.without_extras(self._ply, copies)
+        self._rows = self._ply["vertex"].data
+
+    def keep_rows(self, rows: Array) -> None:  # (N,) bool
+        self._ply["vertex"].data = self._rows = self._rows[rows]
+
+    def recoloured(self, colours: Array, mark: Mark | None, coding: ColourCoding = SH_CODING) -> bytes:
         check_colours(self.name, colours, len(self))
         rows = self._rows.copy()
-        for column, copy, values in zip(_COLOUR, _POINT_COLOUR, colours.T):
+        for column, copy, values in zip(_COLOUR, ply_extras.POINT_COLOUR, colours.T):
             # Untouched colours keep their bytes, also where the file has doubles.
             changed = rows[column].astype(np.float32) != values
             rows[column][changed] = values[changed]
@@ -109,15 +128,35 @@ class SplatTable:
             if copy in self.columns and rows[copy].dtype.kind in "fiu":
                 rows[copy][changed] = _in_full_range(coding.gain * values[changed] + coding.bias, rows[copy].dtype)
         self._ply["vertex"].data = rows
-        return ply_bytes(self._ply)
+        ply_extras.set_mark(self._ply, mark)
+        contents, self._ply["vertex"].data = ply_bytes(self._ply), self._rows
+        return contents
 
 
-class PlyFile(AvatarFile):
-    kind = "3DGS PLY"
-    suffix = ".ply"
+class TableFile(AvatarFile):
+    """An avatar whose main file is a SplatTable."""
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
         self.inputs, self._table = (path,), SplatTable(stream, str(path))
+        self.mark = self._table.mark
+
+    def positions(self) -> Array:
+        return self._table.positions()
+
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        return self._table.extras(copies)
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        self._table.strip_extras(copies)
+
+    def with_rows(self, rows: Array) -> AvatarFile:
+        self._table.keep_rows(rows)
+        return self
+
+
+class PlyFile(TableFile):
+    kind = "3DGS PLY"
+    suffix = ".ply"
 
     def targets(self, output: Path) -> list[Path]:
         if self.named_by_folder and output.suffix.lower() != self.suffix:
@@ -128,7 +167,7 @@ class PlyFile(AvatarFile):
         return Avatar(self._table.gaussians(SH_CODING), self._table.colours(), SH_CODING)
 
     def recoloured(self, colours: Array) -> list[bytes]:
-        return [self._table.recoloured(colours)]
+        return [self._table.recoloured(colours, self.mark)]
 
 
 def encode_ply(gaussians: Gaussians) -> bytes:

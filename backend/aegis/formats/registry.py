@@ -16,7 +16,7 @@ from typing import IO, TYPE_CHECKING
 from aegis import formats as package
 from aegis.avatar.gaussians import Gaussians
 from aegis.errors import InputError
-from aegis.files.access import entries, parsing
+from aegis.files.access import entries, files_under, parsing
 from aegis.files.footage import FOOTAGE_SUFFIXES, is_footage_file
 
 if TYPE_CHECKING:
@@ -141,5 +141,5 @@ def asks_for_another_format(file: "AvatarFile", output: Path) -> bool:
 def is_footage(path: Path) -> bool:
     """Whether a path names rendered frames and no avatar. Pictures in an avatar's folder do not make it footage."""
     if not path.is_dir():
-        return path.suffix.lower() in FOOTAGE_SUFFIXES
-    return not (is_avatar(path) or any(path.rglob("*.ply"))) and any(map(is_footage_file, entries(path)))
+        return path.suffix.lower() in (*FOOTAGE_SUFFIXES, ".apng", ".jfif")
+    return not (is_avatar(path) or any(path.rglob("*.ply"))) and any(map(is_footage_file, files_under(path)))

@@ -11,7 +11,9 @@ import numpy as np
 
 from aegis.avatar import quaternions
 from aegis.avatar.avatar import Avatar
+from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
+from aegis.avatar.mark import Mark
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import entries, find_file, parsing, read_whole
@@ -20,6 +22,7 @@ from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import Format
 from aegis.formats.support import quantising
 from aegis.formats.support.bundle import Bundle, BundleFile, zipped
+from aegis.formats.support.json_extras import may_show_a_face
 from aegis.formats.support.numbers import check_colours, finite, unit_quats
 
 if TYPE_CHECKING:
@@ -27,6 +30,8 @@ if TYPE_CHECKING:
 
 SOG_NAME = "meta.json"
 
+_MARK_KEY = "aegis"
+_META_KEYS = ("version", "count", "antialias", "means", "scales", "quats", "sh0", "shN", "blind")
 _LEVELS = 256
 _QUAT_TAG = 252  # plus which component is the largest
 _PALETTE_COLUMNS = 64
@@ -101,6 +106,21 @@ class SogFile(BundleFile):
                 raise InputError(f"{self._path} lacks {name}, which its {SOG_NAME} lists.", "Copy or export it again.")
             self._pictures[name] = member
         self._own.update(self._pictures.values())
+        self.mark = Mark.decode(self._meta.pop(_MARK_KEY, None))
+
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        extras = [
+            Extra(f"the entry {key} in {SOG_NAME}", "unchecked")
+            if may_show_a_face({key: value}, copies)
+            else Extra(f"the entry {key}: {json.dumps(value, ensure_ascii=False)} in {SOG_NAME}", "listed")
+            for key, value in self._meta.items()
+            if key not in _META_KEYS
+        ]
+        return extras + super().extras(copies)
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        self._meta = {key: value for key, value in self._meta.items() if key in _META_KEYS}
+        super().strip_extras(copies)
 
     def _open(self, part: str, number: int = 0) -> "Image.Image":
         from PIL import Image  # slow to load, and other formats do without
@@ -162,6 +182,7 @@ class SogFile(BundleFile):
         old, sh0 = self._open("sh0"), self._meta["sh0"]
         picture = _picture(np.column_stack([indices, self._pixels("sh0")[:, 3]]), old.size, str(old.format))
         meta = self._meta | {"sh0": sh0 | {"codebook": codebook.tolist()}}
+        meta |= {_MARK_KEY: self.mark.encode()} if self.mark else {}
         return {self._main: json.dumps(meta).encode(), self._pictures[sh0["files"][0]]: picture}
 
 

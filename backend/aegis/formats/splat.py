@@ -26,6 +26,7 @@ class SplatFile(AvatarFile):
     kind = ".splat file"
     suffix = ".splat"
     colour_step = "1/255"
+    has_room_for_mark = False
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
         self.inputs, self._path, contents = (path,), path, read_stream(path, stream)

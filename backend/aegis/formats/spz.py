@@ -2,16 +2,17 @@
 
 import gzip
 import io
-import logging
 import struct
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, Literal, NamedTuple
 
 import numpy as np
 
 from aegis.avatar.avatar import Avatar
+from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
+from aegis.avatar.mark import Mark
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import parsing, read_stream
@@ -21,13 +22,14 @@ from aegis.formats.registry import Format
 from aegis.formats.support import quantising
 from aegis.formats.support.numbers import check_colours, unit_quats
 
-log = logging.getLogger(__name__)
-
 _MAGIC = b"NGSP"
 _HEADER = struct.Struct("<4sIIBBBB")
 _ANTIALIASED = 1  # the one flag that announces no further data
 _MAX_TRAILER_BYTES = 64 << 20
 _COLOUR_BLOCK = 2
+_V4_HEADER_BYTES = 32
+_LARGEST_HARMLESS_EXTENSIONS = 256  # bytes: a camera or a coordinate system, but no face
+_GZIP_HEADER_BYTES, _GZIP_FLAGS, _GZIP_COMMENT = 10, 3, 16  # the fixed part, its byte of flags, and one of those
 
 _DC_TO_STORED = 0.15  # less than SH_C0, so that a byte reaches beyond black and white
 _GAIN = SH_C0 / _DC_TO_STORED
@@ -76,19 +78,27 @@ def _read_header(path: Path, start: bytes) -> _Header:
 
 
 class _Gzipped:
-    """Versions 2 and 3: everything in one gzip stream."""
+    """Versions 2 and 3: everything in one gzip stream, whose comment holds the mark."""
+
+    surplus = 0
 
     def __init__(self, path: Path, contents: bytes) -> None:
         with gzip.open(io.BytesIO(contents)) as stream:
             self.header = _read_header(path, stream.read(_HEADER.size))
             self.blocks = [stream.read(size) for size in self.header.block_sizes()]
-            self._trailer = stream.read(_MAX_TRAILER_BYTES)  # reaching the end also tests the checksum
+            self.extensions = stream.read(_MAX_TRAILER_BYTES)  # reaching the end also tests the checksum
             if stream.read(1):
                 raise ValueError("it holds far more than its header declares")
+        comment = contents[_GZIP_HEADER_BYTES : contents.find(b"\0", _GZIP_HEADER_BYTES)]
+        self.mark = Mark.decode(comment.decode("latin-1")) if contents[_GZIP_FLAGS] == _GZIP_COMMENT else None
 
-    def with_colours(self, colours: bytes) -> bytes:
+    def with_colours(self, colours: bytes, mark: Mark | None) -> bytes:
         blocks = [colours if number == _COLOUR_BLOCK else block for number, block in enumerate(self.blocks)]
-        return _gzip(self.header, [*blocks, self._trailer])
+        contents = bytearray(_gzip(self.header, [*blocks, self.extensions]))
+        if mark:  # Python's gzip writes no comments
+            contents[_GZIP_FLAGS] = _GZIP_COMMENT
+            contents[_GZIP_HEADER_BYTES:_GZIP_HEADER_BYTES] = mark.encode().encode() + b"\0"
+        return bytes(contents)
 
 
 def _gzip(header: _Header, blocks: list[bytes]) -> bytes:
@@ -97,6 +107,8 @@ def _gzip(header: _Header, blocks: list[bytes]) -> bytes:
 
 class _Streams:
     """Version 4: a plain header, any extensions, a table of sizes, and a Zstandard stream for each block."""
+
+    mark = None
 
     def __init__(self, path: Path, contents: bytes) -> None:
         import zstandard
@@ -114,15 +126,19 @@ class _Streams:
             zstandard.ZstdDecompressor().stream_reader(contents[start:end]).read(size)
             for start, end, size in zip(self._starts, self._starts[1:], sizes)
         ] + [b""] * (self.header.sh_degree == 0)
+        self.extensions = contents[_V4_HEADER_BYTES : self._table_start]
+        self.surplus = len(contents) - self._starts[-1]
 
-    def with_colours(self, colours: bytes) -> bytes:
+    def with_colours(self, colours: bytes, mark: Mark | None) -> bytes:
         import zstandard
 
         stream, table = zstandard.compress(colours, 12), self._table.copy()
         table[_COLOUR_BLOCK, 0] = len(stream)
         before = self._contents[self._starts[0] : self._starts[_COLOUR_BLOCK]]
-        after = self._contents[self._starts[_COLOUR_BLOCK + 1] :]
-        return b"".join([self._contents[: self._table_start], table.tobytes(), before, stream, after])
+        after = self._contents[self._starts[_COLOUR_BLOCK + 1] : self._starts[-1]]
+        table_start = struct.pack("<I", _V4_HEADER_BYTES + len(self.extensions))
+        header = _HEADER.pack(*self.header) + table_start + self._contents[_HEADER.size + 4 : _V4_HEADER_BYTES]
+        return b"".join([header, self.extensions, table.tobytes(), before, stream, after])
 
 
 class SpzFile(AvatarFile):
@@ -137,6 +153,17 @@ class SpzFile(AvatarFile):
             self._header = self._container.header
             if list(map(len, self._container.blocks)) != self._header.block_sizes():
                 raise ValueError("it is cut short")
+        self.mark, self.has_room_for_mark = self._container.mark, isinstance(self._container, _Gzipped)
+
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        size = len(self._container.extensions) + self._container.surplus * copies.is_masked
+        kind: Literal["unchecked", "listed"] = "unchecked" if size > _LARGEST_HARMLESS_EXTENSIONS else "listed"
+        return [Extra(f"{size:,} bytes of SPZ extensions", kind)] if size else []
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        if len(self._container.extensions) > _LARGEST_HARMLESS_EXTENSIONS:
+            self._container.extensions = b""
+            self._container.header = self._header._replace(flags=self._header.flags & _ANTIALIASED)
 
     def read(self, flame: FlameFiles) -> Avatar:
         count = self._header.rows
@@ -158,9 +185,7 @@ class SpzFile(AvatarFile):
 
     def recoloured(self, colours: Array) -> list[bytes]:
         check_colours(self._path, colours, self._header.rows)
-        if self._header.flags & ~_ANTIALIASED:
-            log.warning(f"{self._path.name} has SPZ extensions. They are kept as they are, unmasked and unchecked.")
-        return [self._container.with_colours(quantising.to_bytes(colours).tobytes())]
+        return [self._container.with_colours(quantising.to_bytes(colours).tobytes(), self.mark)]
 
 
 def _xyzw(rotations: Array) -> Array:  # (N, 3) or (N, 4) bytes -> (N, 4)

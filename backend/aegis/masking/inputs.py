@@ -49,7 +49,7 @@ class MaskInputs:
 
     @property
     def references(self) -> Sequence[Portrait]:
-        return self.photos or [self.frontal]
+        return [self.frontal, *self.photos]
 
     def report_step(self, step: int, change: Tensor) -> None:
         self.progress("Masking", step + 1, self.steps)

@@ -1,5 +1,6 @@
 """Warps from a detected face to the crop that a network expects."""
 
+import cv2
 import numpy as np
 
 from aegis.common import Array
@@ -11,6 +12,7 @@ TEMPLATE = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
 )
 TEMPLATE_SIZE = 112
+_TYPICAL_BOX_CENTRE = np.array([56, 62])
 
 
 def landmark_warp(landmarks: Array, size: int = TEMPLATE_SIZE) -> Warp:
@@ -25,10 +27,27 @@ def landmark_warp(landmarks: Array, size: int = TEMPLATE_SIZE) -> Warp:
     return Warp(np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]]), size)
 
 
+def face_around(landmarks: Array, side: float) -> Face:  # (5, 2), and the side of its crop
+    """A face with these landmarks and a typical box."""
+    roll = Face(np.zeros(4), landmarks, 1.0).landmark_roll
+    typical = face_in_square(np.zeros(2), side, roll)
+    return Face(typical.box + np.tile((landmarks - typical.landmarks).mean(axis=0), 2), landmarks, 1.0, roll)
+
+
+def face_in_square(centre: Array, side: float, roll: float) -> Face:
+    """A typical face that fills a recognizer's crop of this place, size and roll."""
+    box = np.array([-0.38, -0.5, 0.38, 0.5]) * TEMPLATE_SIZE
+    turn = side / TEMPLATE_SIZE * np.array([[np.cos(roll), -np.sin(roll)], [np.sin(roll), np.cos(roll)]])
+    return Face(box, TEMPLATE - _TYPICAL_BOX_CENTRE, 1.0).mapped(np.column_stack([turn, centre]))
+
+
 def box_warp(box: Array, size: int) -> Warp:
     scale = size / (box[2:] - box[:2]).astype(np.float64)
     return Warp(np.column_stack([np.diag(scale), (0.5 - box[:2]) * scale - 0.5]), size)
 
 
 def face_warp(face: Face, crop: str, size: int) -> Warp:
-    return landmark_warp(face.landmarks, size) if crop == "arcface" else box_warp(face.box, size)
+    if crop == "arcface":
+        return landmark_warp(face.landmarks, size)
+    upright = np.vstack([cv2.getRotationMatrix2D(face.centre.tolist(), np.degrees(face.roll), 1), [0, 0, 1]])
+    return Warp(box_warp(face.box, size).frame_to_crop @ upright, size)

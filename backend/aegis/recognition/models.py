@@ -1,9 +1,11 @@
 """Loads the detector and the recognizers, and gives each recognizer its role."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from aegis.avatar.mark import Mark
 from aegis.common import Progress, no_progress
 from aegis.errors import InputError
 from aegis.files.access import file_hash
@@ -22,6 +24,13 @@ class Models:
     detector_path: Path
     optimised: Ensemble  # masks are made against these
     held_out: Ensemble  # these only judge
+    roles_known: bool = True  # false where they are the user's word about a mask that exists
+    warnings: Sequence[str] = ()
+
+    @property
+    def mark(self) -> Mark:
+        """For a mask that is made with these."""
+        return Mark.made_on({each.name: each.sha256 for each in self.optimised})
 
     @property
     def recognizers(self) -> Ensemble:
@@ -67,3 +76,33 @@ def load_models(
         apply_saved_threshold(recognizer)
     progress("Loading models", 1, 1)
     return models
+
+
+def load_models_for_mask(
+    settings: ModelSettings, mark: Mark | None, progress: Progress, offline: bool = False
+) -> Models:
+    """For checking a mask that exists. With a mark, those that it names take part, and all others are held out."""
+    if mark is None or mark.recognizers is None:
+        return replace(load_models(settings, progress, offline=offline), roles_known=False)
+    store = ModelStore(settings.models)
+    specs = store.models.recognizers
+    # A file's mark starts no download.
+    at_hand = [name for name in mark.names if name in specs and store.location(specs[name]).is_file()]
+    named = [*at_hand, *(settings.recognizers or store.models.optimize), *store.models.held_out, *settings.held_out]
+    models = load_models(replace(settings, recognizers=named, held_out=()), progress, offline=offline)
+    made_on = Ensemble(each for each in models.recognizers if mark.includes(each.name, each.sha256))
+    hashes = {each.sha256 for each in models.recognizers if each in made_on or each.name in settings.recognizers}
+    warnings = [
+        f"The mask was made on {each.name}, so that is not held out."
+        for each in made_on
+        if each.name in settings.held_out
+    ]
+    for name, start in mark.recognizers:
+        if not any(Mark(((name, start),)).includes(each.name, each.sha256) for each in made_on):
+            warnings.append(f"The mask was also made on {name}, which is not installed here and did not take part.")
+    return replace(
+        models,
+        optimised=Ensemble(each for each in models.recognizers if each.sha256 in hashes),
+        held_out=Ensemble(each for each in models.recognizers if each.sha256 not in hashes),
+        warnings=warnings,
+    )

@@ -1,6 +1,7 @@
 """The schema of models.toml and of the built-in catalogue."""
 
 import tomllib
+from functools import cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -58,6 +59,9 @@ class RecognizerSpec(NetworkSpec):
     kind: Literal["onnx", "adaface"] = "onnx"
     threshold: float | None = Field(None, gt=-1, lt=1)  # a cosine similarity from which two faces match
     threshold_source: str | None = None
+    allow_higher: bool = False  # the user vouches for a threshold that is far looser than usual
+    least_alike: float | None = Field(None, gt=-1, lt=1)  # the lowest similarity among 100 strangers
+    other_builds: tuple[str, ...] = ()  # the SHA-256 of the same network in other files, such as quantised ones
 
 
 class AttributeSpec(NetworkSpec):
@@ -90,6 +94,11 @@ class ModelList(_Table):
             *(("recognizer", name, spec) for name, spec in self.recognizers.items()),
             *(("attribute", name, spec) for name, spec in self.attributes.items()),
         ]
+
+
+@cache
+def read_catalogue() -> ModelList:
+    return read_model_list(Path(__file__).with_name("catalogue.toml"))
 
 
 def read_model_list(path: Path) -> ModelList:

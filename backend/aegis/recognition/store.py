@@ -10,7 +10,7 @@ from aegis.files.access import file_hash
 from aegis.files.user_folders import cache_folder
 from aegis.options import StrPath
 from aegis.recognition.download import USE_A_FOLDER, download
-from aegis.recognition.specs import DetectorSpec, ModelFile, ModelList, RecognizerSpec, read_model_list
+from aegis.recognition.specs import DetectorSpec, ModelFile, ModelList, RecognizerSpec, read_catalogue, read_model_list
 
 Spec = TypeVar("Spec", bound=ModelFile)
 
@@ -18,7 +18,7 @@ Spec = TypeVar("Spec", bound=ModelFile)
 class ModelStore:
     def __init__(self, folder: StrPath | None = None, offline: bool = False, progress: Progress = no_progress) -> None:
         folder = None if folder is None else Path(folder)
-        catalogue = read_model_list(Path(__file__).with_name("catalogue.toml"))
+        catalogue = read_catalogue()
         if folder is not None and not (folder / "models.toml").is_file():
             raise InputError(f"{folder} is not a model folder: it holds no models.toml.", "See docs/models.md.")
         own = read_model_list(folder / "models.toml") if folder else ModelList()

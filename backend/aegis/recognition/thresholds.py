@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,9 +12,11 @@ from aegis.errors import InputError, ShellHint
 from aegis.files.access import write_atomically
 from aegis.files.user_folders import data_folder
 from aegis.recognition.recognizers import Recognizer
-from aegis.recognition.specs import RecognizerSpec
+from aegis.recognition.specs import RecognizerSpec, read_catalogue
 
 log = logging.getLogger(__name__)
+
+Thresholds = Mapping[str, float | None]  # by recognizer
 
 
 class SavedThreshold(BaseModel):
@@ -28,6 +31,29 @@ class SavedThreshold(BaseModel):
 def match_margin(similarity: Any, threshold: float) -> Any:
     """Puts every recognizer's similarities on one scale: 0 at its threshold, and 1 for the same picture."""
     return (similarity - threshold) / (1 - threshold)
+
+
+def matches(similarity: float | None, threshold: float | None) -> bool:
+    return similarity is not None and threshold is not None and bool(similarity >= threshold)
+
+
+def matching(similarities: Mapping[str, float], thresholds: Thresholds) -> list[str]:
+    """The recognizers whose similarity reaches their threshold."""
+    return [name for name, similarity in similarities.items() if matches(similarity, thresholds[name])]
+
+
+def is_majority(names: Collection[str], thresholds: Thresholds) -> bool:
+    """Whether these are more than half of the recognizers that have a threshold."""
+    return 2 * len(names) > sum(threshold is not None for threshold in thresholds.values())
+
+
+def cited_threshold(recognizer: Recognizer) -> tuple[float | None, float | None]:
+    """The catalogue's threshold and `least_alike` for this network, which is known by its hash, name or file's name."""
+    for name, spec in read_catalogue().recognizers.items():
+        has_name = recognizer.name.lower() == name or recognizer.path.stem.startswith(Path(spec.file).stem)
+        if has_name or recognizer.sha256 in (spec.sha256, *spec.other_builds):
+            return spec.threshold, spec.least_alike
+    return None, recognizer.spec.least_alike
 
 
 def threshold_path(recognizer: Recognizer) -> Path:
@@ -47,7 +73,9 @@ def with_threshold(spec: RecognizerSpec, saved: SavedThreshold) -> RecognizerSpe
         if not saved.allow_higher:
             return spec
         source += f"; looser than the listed {spec.threshold:g}, by the user's choice"
-    return spec.model_copy(update={"threshold": saved.threshold, "threshold_source": source})
+    allowed = saved.allow_higher or spec.allow_higher
+    update = {"threshold": saved.threshold, "threshold_source": source, "allow_higher": allowed}
+    return spec.model_copy(update=update)
 
 
 def apply_saved_threshold(recognizer: Recognizer) -> None:

@@ -32,6 +32,11 @@ class Camera:
         points = np.column_stack([rays[:, :2], depths]) if self.orthographic else rays * depths[:, None]
         return points @ np.linalg.inv(self.world_to_camera[:3, :3]).T + self.position
 
+    def project(self, points: Array) -> Array:  # (M, 3) -> (M, 2); NaN behind the camera
+        local = points @ self.world_to_camera[:3, :3].T + self.world_to_camera[:3, 3]
+        divisors = np.where(local[:, 2:] > self.near, 1 if self.orthographic else local[:, 2:], np.nan)
+        return local[:, :2] / divisors @ self.intrinsics[:2, :2].T + self.intrinsics[:2, 2]
+
     def rays(self, points: Array) -> Array:  # (M, 3) -> (M, 3) unit
         """The directions in which the camera sees the points."""
         if self.orthographic:

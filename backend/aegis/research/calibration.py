@@ -8,8 +8,8 @@ import numpy as np
 
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.research.gallery import Gallery
-from aegis.research.photos import Photo
+from aegis.recognition.gallery import Gallery
+from aegis.recognition.photos import Photo
 
 MAX_PAIRS = 1_000_000  # of each kind; of more, a sample is taken
 

@@ -10,10 +10,10 @@ from aegis.avatar.mask import Mask
 from aegis.common import Array, Progress
 from aegis.errors import InputError
 from aegis.files.images import read_image
+from aegis.recognition.gallery import Gallery
+from aegis.recognition.photos import Photo, check_same_size
 from aegis.research import figures, tables
-from aegis.research.gallery import Gallery
 from aegis.research.measures import Evaluator, Original, Query, Score
-from aegis.research.photos import Photo, check_same_size
 from aegis.research.publishing import Publication, measures_tables, publication
 from aegis.research.study_views import StudyViews
 from aegis.research.summary import summarise

@@ -11,9 +11,9 @@ from aegis.common import Array
 from aegis.files.access import file_hash
 from aegis.recognition.attributes import AttributeModel
 from aegis.recognition.ensemble import Embeddings
+from aegis.recognition.gallery import Gallery
 from aegis.recognition.models import Models
 from aegis.recognition.specs import Trait
-from aegis.research.gallery import Gallery
 from aegis.research.retrieval import ranks
 from aegis.verification.scoring import RESEARCH_PROTOCOL, EmbeddedPicture, ViewScorer
 

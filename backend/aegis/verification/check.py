@@ -7,40 +7,73 @@ from functools import cached_property
 from statistics import fmean
 from typing import Literal
 
-from aegis.recognition.thresholds import match_margin
+from aegis.avatar.extras import Extra
+from aegis.recognition.recognizers import Recognizer
+from aegis.recognition.thresholds import Thresholds, cited_threshold, is_majority, match_margin, matches, matching
+from aegis.verification.owner import Reference
+from aegis.verification.ranking import Ranks
 from aegis.verification.scoring import ViewScores
 from aegis.verification.view_sets import PicturePair, Scope, ViewLabel
 
-Thresholds = Mapping[str, float | None]  # by recognizer
-
 # Only "not_matched" counts towards a pass. A view as a whole takes the first that any recognizer gives.
 Outcome = Literal["matched", "not_matched", "no_face", "not_recognisable", "not_judged"]
-# What the views were compared with. A "masked_render" is of an original that is itself a known mask.
-Reference = Literal["photos", "render", "masked_render"]
 
-
-def matches(similarity: float | None, threshold: float | None) -> bool:
-    return similarity is not None and threshold is not None and similarity >= threshold
+# Of the way from a recognizer's baseline to the unmasked views. The thresholds of six networks lie at 0.29 to 0.6.
+_CLOSE_SHARE = 0.25
+# Of the way from its baseline to 1. Those thresholds lie at up to 0.47.
+_DOUBTFUL_SHARE = 0.55
+_FAR_LOOSER = 0.1  # in similarity, which is about one standard deviation of strangers' scores
+# Among 100 strangers, the least alike scores about this times the threshold, where strangers average 0.
+_LEAST_ALIKE_SHARE = -2 / 3
 
 
 def outcome(view: ViewScores, recognizer: str, threshold: float | None) -> Outcome:
-    if not view.masked:
-        return "no_face"
     if matches(view.after(recognizer), threshold):
         return "matched"
+    if not view.masked or view.face_lost:
+        return "no_face"
     if threshold is None or not view.has_unmasked:
         return "not_judged"
     return "not_matched" if matches(view.before(recognizer), threshold) else "not_recognisable"
 
 
 def worst_margin(view: ViewScores, thresholds: Thresholds) -> float:
-    """A masked view's highest match margin. It leaks from 0 up, and a lost face counts as 0."""
+    """A masked view's highest match margin, also after degrading. It leaks from 0 up, and a lost face counts as 0."""
     margins = [
         match_margin(similarity, threshold)
         for name, threshold in thresholds.items()
-        if threshold is not None and (similarity := view.after(name)) is not None
+        if threshold is not None and (similarity := view.highest(name)) is not None
     ]
     return max([*margins, 0 if view.face_lost else -math.inf])
+
+
+@dataclass(frozen=True)
+class RecognizerInfo:
+    """What is known of a recognizer, apart from the views."""
+
+    name: str
+    held_out: bool
+    threshold: float | None
+    baseline: float = 0.0  # its similarity for what is not the owner
+    cited: float | None = None  # the catalogue's threshold for its network
+    allow_higher: bool = False
+    least_alike: float | None = None  # the lowest similarity among 100 strangers, where that is measured
+
+    @classmethod
+    def of(cls, recognizer: Recognizer, held_out: bool, baseline: float) -> "RecognizerInfo":
+        spec, (cited, least_alike) = recognizer.spec, cited_threshold(recognizer)
+        return cls(recognizer.name, held_out, spec.threshold, baseline, cited, spec.allow_higher, least_alike)
+
+    @property
+    def is_far_looser(self) -> bool:
+        return self.threshold is not None and self.cited is not None and self.threshold > self.cited + _FAR_LOOSER
+
+    @property
+    def can_fail(self) -> bool:
+        """Whether its threshold is one that a leak would reach, or the user vouches for it."""
+        if self.threshold is None:
+            return False
+        return self.allow_higher or self.threshold - self.baseline <= _DOUBTFUL_SHARE * (1 - self.baseline)
 
 
 @dataclass(frozen=True)
@@ -56,10 +89,22 @@ class Tally:
     similarity_before: float | None  # means over the judged views, or over all if there are none
     similarity_after: float | None
     highest_after: float | None
+    mean_embedding: float | None  # the similarity of the views' mean embedding
 
     @property
     def leaks(self) -> int:
         return self.matched + self.matched_unjudged
+
+
+@dataclass(frozen=True)
+class OtherAvatar:
+    """Another avatar in the same shot."""
+
+    name: str
+    is_masked: bool
+    seen_in: Collection[str]  # the labels of the views
+    check: "Check | None" = None
+    problem: str = ""  # why a masked one has no check
 
 
 @dataclass(frozen=True)
@@ -69,15 +114,28 @@ class Check:
     scope: Scope
     labels: Sequence[ViewLabel]
     views: Sequence[ViewScores]
-    thresholds: Thresholds
-    held_out: Collection[str]
+    recognizers: Sequence[RecognizerInfo]
     reference: Reference
+    mean_similarities: Mapping[str, float] = field(default_factory=dict)
+    searched: int = 0  # further views that were tried; the worst of them are among `views`
+    roles_known: bool = True  # from a mark, and not from the user
+    extras: Sequence[Extra] = ()
+    others: Sequence[OtherAvatar] = ()
+    warnings: Sequence[str] = ()
+    ranks: Mapping[str, Ranks] = field(default_factory=dict)
     first_pair: PicturePair | None = field(default=None, repr=False)
-    closest_pairs: Sequence[PicturePair] = field(default=(), repr=False)  # to a match, the worst first
+    worst_pair: PicturePair | None = field(default=None, repr=False)
+
+    @cached_property
+    def thresholds(self) -> dict[str, float | None]:
+        return {each.name: each.threshold for each in self.recognizers}
 
     @cached_property
     def tallies(self) -> list[Tally]:
-        return [self._tally(name, threshold) for name, threshold in self.thresholds.items()]
+        return [self._tally(each) for each in self.recognizers]
+
+    def tallies_after(self, change: str) -> list[Tally]:
+        return [self._tally(each, change) for each in self.recognizers]
 
     @property
     def judges(self) -> list[Tally]:
@@ -89,29 +147,108 @@ class Check:
         return sum(view.face_lost for view in self.views)
 
     @property
+    def unjudged(self) -> list[ViewLabel]:
+        """The views in which no recognizer had a face to judge."""
+        return [label for label, view in zip(self.labels, self.views) if not view.judged_by(self.thresholds)]
+
+    @property
+    def with_possible_strangers(self) -> list[ViewLabel]:
+        return [label for label, view in zip(self.labels, self.views) if view.possible_strangers]
+
+    @property
+    def matching_the_mean(self) -> list[str]:
+        return matching(self.mean_similarities, self.thresholds)
+
+    @cached_property
+    def degraded_matches(self) -> dict[str, list[str]]:
+        """The recognizers that match a view after each degradation, if any do."""
+        found: dict[str, dict[str, None]] = {}
+        for change, similarities in (each for view in self.views for each in view.degraded.items()):
+            for name in matching(similarities, self.thresholds):
+                found.setdefault(change, {})[name] = None
+        return {change: list(names) for change, names in found.items()}
+
+    @property
+    def leaking(self) -> list[RecognizerInfo]:
+        """The recognizers that match the owner in any way."""
+        names = {*self.matching_the_mean, *(name for each in self.degraded_matches.values() for name in each)}
+        return [judge for judge, tally in zip(self.recognizers, self.tallies) if tally.leaks or judge.name in names]
+
+    @property
+    def staying_close(self) -> list[RecognizerInfo]:
+        """The recognizers without a usable threshold to which the masked face is still much like the owner."""
+
+        def is_close(judge: RecognizerInfo) -> bool:
+            views = [view for view in self.views if view.degraded and view.unmasked]
+            if not views:
+                return False
+            before = fmean(view.before(judge.name) or 0 for view in views)
+            after = max(self.mean_similarities.get(judge.name, -1), *(view.highest(judge.name) or 0 for view in views))
+            return after - judge.baseline >= _CLOSE_SHARE * (before - judge.baseline)
+
+        return [judge for judge in self.recognizers if not judge.can_fail and is_close(judge)]
+
+    @property
+    def standing_out(self) -> list[str]:
+        """The recognizers under which the owner is less alike than strangers are, which singles the owner out too."""
+
+        def stands_out(judge: RecognizerInfo, tally: Tally) -> bool:
+            if ranks := self.ranks.get(judge.name):
+                return ranks.last > max(0.1, 3 / ranks.people) * ranks.views
+            if judge.threshold is None or tally.similarity_after is None or not tally.judged:
+                return False
+            least = _LEAST_ALIKE_SHARE * judge.threshold if judge.least_alike is None else judge.least_alike
+            return tally.similarity_after < least
+
+        return [judge.name for judge, tally in zip(self.recognizers, self.tallies) if stands_out(judge, tally)]
+
+    @property
+    def shows_owner(self) -> bool:
+        """Whether the unmasked pictures are known to be of the owner. One recognizer's match may be chance."""
+        views = [view for view in self.views if view.judged_by(self.thresholds)]
+        if self.reference != "photos":
+            return any(view.is_known or is_majority(view.judged_by(self.thresholds), self.thresholds) for view in views)
+
+        def shows(view: ViewScores, photo: int) -> bool:
+            similarities = {name: each[photo] for name, each in view.unmasked.items()}
+            return is_majority(matching(similarities, self.thresholds), self.thresholds)
+
+        photos = range(len(next(iter(views[0].unmasked.values())))) if views else [0]
+        return all(any(shows(view, photo) for view in views) for photo in photos)
+
+    @property
     def worst_view(self) -> int | None:
         """The number of the view that is closest to a match, if any was compared with a threshold."""
-        margins = [worst_margin(view, self.thresholds) for view in self.views]
+        margins = [self.margin(number) for number in range(len(self.views))]
         highest = max(margins, default=-math.inf)
         return None if highest == -math.inf else margins.index(highest)
+
+    def margin(self, number: int) -> float:
+        """A view's highest match margin for any avatar in it. An unmasked one counts as 1."""
+        label = self.labels[number].label
+        unmasked = [1.0 for each in self.others if not each.is_masked and label in each.seen_in]
+        others = [each.check.margin(number) for each in self.others if each.check]
+        return max([worst_margin(self.views[number], self.thresholds), *unmasked, *others])
 
     def mean_fidelity(self, measure: Literal["ssim", "psnr", "chroma_shift"]) -> float | None:
         return _mean(getattr(view.fidelity, measure) for view in self.views if view.fidelity)
 
-    def _tally(self, name: str, threshold: float | None) -> Tally:
+    def _tally(self, judge: RecognizerInfo, change: str = "") -> Tally:
+        name, threshold = judge.name, judge.threshold
         judged = [view for view in self.views if matches(view.before(name), threshold)]
-        matched = sum(matches(view.after(name), threshold) for view in judged)
-        after = [similarity for view in self.views if (similarity := view.after(name)) is not None]
+        matched = sum(matches(view.after(name, change), threshold) for view in judged)
+        after = [similarity for view in self.views if (similarity := view.after(name, change)) is not None]
         return Tally(
             name=name,
-            held_out=name in self.held_out,
+            held_out=judge.held_out,
             threshold=threshold,
             judged=len(judged),
             matched=matched,
             matched_unjudged=sum(matches(similarity, threshold) for similarity in after) - matched,
             similarity_before=_mean(view.before(name) for view in judged or self.views),
-            similarity_after=_mean(view.after(name) for view in judged or self.views),
+            similarity_after=_mean(view.after(name, change) for view in judged or self.views),
             highest_after=max(after, default=None),
+            mean_embedding=None if change else self.mean_similarities.get(name),
         )
 
 

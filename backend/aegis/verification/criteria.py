@@ -1,38 +1,127 @@
-"""What must hold for a check to say "protected". This is the only place where a status is decided."""
+"""What must be shown for a check to say "protected". This is the only place where a status is decided."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from aegis.verification.check import Check
+from aegis.verification.check import Check, OtherAvatar
 from aegis.verification.verdict import Status
 
 
 @dataclass(frozen=True)
 class Criterion:
-    holds: Callable[[Check], bool]
+    name: str  # in the verdict's JSON
     otherwise: Status
+    holds: Callable[[Check], bool]
 
 
-NO_MATCH = Criterion(lambda check: not any(each.leaks for each in check.tallies), "not_protected")
-NO_FACE_LOST = Criterion(lambda check: not check.faces_lost, "not_protected")
-REFERENCE_IS_UNMASKED = Criterion(lambda check: check.reference != "masked_render", "no_verdict")
-HAS_THRESHOLD = Criterion(lambda check: bool(check.judges), "no_verdict")
-HAS_UNMASKED_PICTURES = Criterion(lambda check: any(view.has_unmasked for view in check.views), "no_verdict")
-ALL_JUDGED_ENOUGH = Criterion(
-    lambda check: all(each.judged >= check.scope.min_judged for each in check.judges), "no_verdict"
-)
-ANY_VIEW_JUDGED = Criterion(lambda check: any(each.judged for each in check.judges), "no_verdict")
+CRITERIA: list[Criterion] = []
+
+
+def _criterion(otherwise: Status) -> Callable[[Callable[[Check], bool]], Criterion]:
+    def add(holds: Callable[[Check], bool]) -> Criterion:
+        CRITERIA.append(Criterion(holds.__name__, otherwise, holds))
+        return CRITERIA[-1]
+
+    return add
+
 
 # Those that show a leak come first, so that a doubt never hides one.
-CRITERIA = (
-    NO_MATCH,
-    NO_FACE_LOST,
-    REFERENCE_IS_UNMASKED,
-    HAS_THRESHOLD,
-    HAS_UNMASKED_PICTURES,
-    ALL_JUDGED_ENOUGH,
-    ANY_VIEW_JUDGED,
-)
+
+
+@_criterion("not_protected")
+def no_match(check: Check) -> bool:
+    return not any(each.leaks for each in check.tallies)
+
+
+@_criterion("not_protected")
+def no_match_when_degraded(check: Check) -> bool:
+    return not check.degraded_matches
+
+
+@_criterion("not_protected")
+def no_match_of_the_mean(check: Check) -> bool:
+    return not check.matching_the_mean
+
+
+@_criterion("not_protected")
+def no_face_lost(check: Check) -> bool:
+    return not check.faces_lost
+
+
+@_criterion("not_protected")
+def nothing_unmasked_delivered(check: Check) -> bool:
+    return not any(each.kind == "unmasked" for each in check.extras)
+
+
+@_criterion("not_protected")
+def other_avatars_hidden(check: Check) -> bool:
+    return not any(map(shows_its_owner, check.others))
+
+
+@_criterion("no_verdict")
+def original_is_unmasked(check: Check) -> bool:
+    return check.reference != "masked_render"
+
+
+@_criterion("no_verdict")
+def has_a_threshold(check: Check) -> bool:
+    return bool(check.judges)
+
+
+@_criterion("no_verdict")
+def thresholds_not_loosened(check: Check) -> bool:
+    return not any(each.is_far_looser and not each.allow_higher for each in check.recognizers)
+
+
+@_criterion("no_verdict")
+def has_unmasked_pictures(check: Check) -> bool:
+    return any(view.has_unmasked for view in check.views)
+
+
+@_criterion("no_verdict")
+def strangers_can_be_told(check: Check) -> bool:
+    return len(check.judges) > 1 or not check.with_possible_strangers
+
+
+@_criterion("no_verdict")
+def far_from_owner_without_threshold(check: Check) -> bool:
+    return not check.staying_close
+
+
+@_criterion("no_verdict")
+def everything_delivered_was_read(check: Check) -> bool:
+    return not any(each.kind == "unchecked" for each in check.extras)
+
+
+@_criterion("no_verdict")
+def other_avatars_checked(check: Check) -> bool:
+    return not any(map(is_in_doubt, check.others))
+
+
+@_criterion("no_verdict")
+def enough_views_judged(check: Check) -> bool:
+    return all(each.judged >= check.scope.min_judged for each in check.judges)
+
+
+@_criterion("no_verdict")
+def a_view_judged(check: Check) -> bool:
+    return any(each.judged for each in check.judges)
+
+
+@_criterion("no_verdict")
+def owner_is_shown(check: Check) -> bool:
+    return check.shows_owner
+
+
+def shows_its_owner(other: OtherAvatar) -> bool:
+    return status(other.check) == "not_protected" if other.check else bool(other.seen_in) and not other.is_masked
+
+
+def is_in_doubt(other: OtherAvatar) -> bool:
+    """Another avatar whose face is never recognisable, such as one seen from behind, is in no doubt."""
+    if other.check is None:
+        return other.is_masked and bool(other.seen_in)
+    return first_unmet(other.check) not in (None, a_view_judged, owner_is_shown)
 
 
 def first_unmet(check: Check) -> Criterion | None:

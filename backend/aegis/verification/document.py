@@ -4,15 +4,17 @@ import math
 from dataclasses import asdict
 from typing import Any, get_args
 
-from aegis.verification import criteria, wording
-from aegis.verification.check import Check, Outcome, outcome, worst_margin
+from aegis.settings import as_flag
+from aegis.verification import criteria, remarks, wording
+from aegis.verification.check import Check, Outcome, outcome
+from aegis.verification.robustness import DEGRADATIONS
 from aegis.verification.verdict import Verdict
 
-JSON_VERSION = 1
+JSON_VERSION = 1  # keys may be added within a version
 
 
 def make_verdict(check: Check) -> Verdict:
-    return Verdict(to_json(check), wording.figures(check))
+    return Verdict(to_json(check), list(remarks.figures(check)), wording.sentence(check))
 
 
 def to_json(check: Check) -> dict[str, Any]:
@@ -21,18 +23,46 @@ def to_json(check: Check) -> dict[str, Any]:
         "version": JSON_VERSION,
         "status": status,
         "protected": status == "protected",
-        "verdict": wording.sentence(check),
+        "verdict": wording.sentence(check).worded(as_flag),
+        "criteria": {each.name: each.holds(check) for each in criteria.CRITERIA},
+        "warnings": list(remarks.warnings(check)),
+        "not_checked": list(remarks.not_checked(check)),
         "reference": wording.reference(check),
+        "roles": "mark" if check.roles_known else "user",
         "scope": check.scope.name,
         "checked": wording.views(check),
         "views": len(check.views),
+        "views_unjudged": len(check.unjudged),
+        "views_searched": check.searched,
         "faces_lost": check.faces_lost,
         "ssim": check.mean_fidelity("ssim"),
         "psnr": None if psnr == math.inf else psnr,  # JSON has no infinity
         "chroma_shift": check.mean_fidelity("chroma_shift"),
-        "recognizers": [asdict(each) for each in check.tallies],
+        "recognizers": [_recognizer(check, asdict(each)) for each in check.tallies],
+        "robustness": [_degraded(check, change) for change in DEGRADATIONS],
+        "extras": [asdict(each) for each in check.extras],
+        "other_avatars": [
+            {"name": each.name, "masked": each.is_masked, "status": each.check and criteria.status(each.check)}
+            for each in check.others
+        ],
         "worst_view": None if worst is None else _view(check, worst),
         "view_results": [_view(check, number) for number in range(len(check.views))],
+    }
+
+
+def _recognizer(check: Check, tally: dict[str, Any]) -> dict[str, Any]:
+    ranks = check.ranks.get(tally["name"])
+    leaks = any(each.name == tally["name"] for each in check.leaking)
+    return tally | {"leaks": leaks, "rank": ranks and asdict(ranks)}
+
+
+def _degraded(check: Check, change: str) -> dict[str, Any]:
+    return {
+        "change": change,
+        "views": sum(bool(view.degraded) for view in check.views),
+        "faces_lost": check.faces_lost,
+        "recognizers": [asdict(each) for each in check.tallies_after(change)],
+        "leaks": change in check.degraded_matches,
     }
 
 
@@ -41,8 +71,10 @@ def _view(check: Check, number: int) -> dict[str, Any]:
     outcomes = {name: outcome(view, name, threshold) for name, threshold in check.thresholds.items()}
     return asdict(check.labels[number]) | {
         "outcome": min(outcomes.values(), key=get_args(Outcome).index),
+        "judged": bool(view.judged_by(check.thresholds)),
         "face_lost": view.face_lost,
-        "leaks": worst_margin(view, check.thresholds) >= 0,
+        "leaks": check.margin(number) >= 0,
+        "possible_stranger": list(view.possible_strangers),
         "recognizers": {
             name: {"outcome": each, "before": view.before(name), "after": view.after(name)}
             for name, each in outcomes.items()

@@ -1,7 +1,6 @@
 """Writes a check's report: FILE.html, and the same data as FILE.json."""
 
 import json
-import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,14 +8,10 @@ from pathlib import Path
 from aegis import __version__
 from aegis.errors import InputError
 from aegis.files.access import check_output, write_atomically
+from aegis.recognition.models import Models
 from aegis.settings import CheckSettings
-from aegis.verification import criteria
 from aegis.verification.check import Check
 from aegis.verification.document import to_json
-from aegis.verification.robustness import check_robustness
-from aegis.verification.verifier import Verifier
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,22 +35,14 @@ class Report:
             check_output(target, inputs)
         return cls(path, title, not settings.no_unmasked_pictures, {**(mask or {}), **settings.describe_check()})
 
-    def write(self, check: Check, verifier: Verifier) -> None:
+    def write(self, check: Check, models: Models) -> None:
         from aegis.verification.report_page import render_page  # loads matplotlib
 
-        robustness = []
-        for change, degraded in check_robustness(verifier, check).items():
-            found, leaks = to_json(degraded), not criteria.NO_MATCH.holds(degraded)
-            kept = {key: found[key] for key in ("views", "faces_lost", "recognizers")}
-            robustness.append({"change": change, **kept, "leaks": leaks})
-            if leaks and criteria.status(check) == "protected":
-                log.warning(f"The face is recognised again after this change to the pictures: {change}.")
         data = to_json(check) | {
             "aegis": __version__,
             "title": self.title,
-            "robustness": robustness,
             "settings": dict(self.settings),
-            "models": verifier.models.to_json(),
+            "models": models.to_json(),
         }
         page = render_page(data, check, self.unmasked_pictures)
         document = json.dumps(data, indent=2, allow_nan=False)

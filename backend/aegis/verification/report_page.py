@@ -18,7 +18,8 @@ _PICTURE_SIZE = 720
 
 def render_page(data: dict[str, Any], check: Check, unmasked_pictures: bool) -> str:
     """Fills the page's template from the report's JSON and the check's pictures."""
-    worst = check.closest_pairs[0]
+    worst = check.worst_pair
+    assert worst
     pairs = [(f"Closest to a match: {worst.label.label}", worst.unmasked, worst.masked)]
     if check.scope == STANDARD and check.first_pair:
         pairs.insert(0, ("From the front", check.first_pair.unmasked, check.first_pair.masked))

@@ -1,14 +1,14 @@
 """Whether a mask survives what happens to pictures on the web."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 import cv2
 import numpy as np
 
 from aegis.common import Array
-from aegis.verification.check import Check
-from aegis.verification.verifier import Verifier
-from aegis.verification.view_sets import ViewSet
+from aegis.recognition.detectors import Detector, Face
+from aegis.recognition.ensemble import Embeddings, Ensemble, Portrait
+from aegis.recognition.face_search import detect_again, portrait_of, surroundings
 
 
 def _jpeg(image: Array) -> Array:
@@ -28,10 +28,21 @@ DEGRADATIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def check_robustness(verifier: Verifier, check: Check) -> dict[str, Check]:
-    """Scores the views that came closest to a match again, after each degradation."""
-    results = {}
-    for name, degrade in DEGRADATIONS.items():
-        pairs = [pair.degraded(degrade) for pair in check.closest_pairs]
-        results[name] = verifier.check(ViewSet(check.scope, pairs, len(pairs), f"Trying {name}"))
-    return results
+def degraded_portrait(detector: Detector, image: Array, face: Face, change: str) -> Portrait:
+    """The face after a degradation, detected again. Where that fails, it keeps its landmarks."""
+    part, corner = surroundings(image, face)
+    degraded = DEGRADATIONS[change](np.ascontiguousarray(part))
+    place = face.mapped(np.column_stack([np.eye(2), -corner]) * len(degraded) / len(part))
+    return portrait_of(degraded, detect_again(detector, degraded, place) or place)
+
+
+def score_degraded(
+    detector: Detector, recognizers: Ensemble, image: Array, faces: Sequence[Face], references: Embeddings
+) -> dict[str, Mapping[str, float]]:
+    """For each degradation, each recognizer's highest similarity between a face and a reference."""
+    portraits = [degraded_portrait(detector, image, face, change) for change in DEGRADATIONS for face in faces]
+    highest = {
+        name: (each @ references[name].T).reshape(len(DEGRADATIONS), -1).max(axis=1).tolist()
+        for name, each in recognizers.embed(portraits).items()
+    }
+    return {change: {name: each[row] for name, each in highest.items()} for row, change in enumerate(DEGRADATIONS)}

@@ -47,7 +47,8 @@ def unmasked_counterpart(original: Avatar, masked: Avatar) -> Avatar:
         check_same_avatar(original, masked)
     except InputError:
         was_converted = (original.coding.rounding or masked.coding.rounding) and masked.rigging is None
-        sources = _source_rows(original.gaussians, masked.gaussians) if was_converted else None
+        is_whole = len(original.gaussians) == len(masked.gaussians)
+        sources = _source_rows(original.gaussians, masked.gaussians) if was_converted and is_whole else None
         if sources is None:
             raise
         dc = original.gaussians.dc[sources]
@@ -56,21 +57,26 @@ def unmasked_counterpart(original: Avatar, masked: Avatar) -> Avatar:
     return replace(original, rigging=masked.rigging or original.rigging)
 
 
+def kept_rows(original: Gaussians, masked: Gaussians) -> Array | None:  # (M,)
+    """The rows of the original that a smaller copy holds, or None if it is no such copy."""
+    return _source_rows(original, masked) if len(masked) < len(original) else None
+
+
 def _source_rows(original: Gaussians, converted: Gaussians) -> Array | None:  # (N,)
     """The row of the original that each converted Gaussian came from, or None if it is another avatar."""
     from scipy.spatial import KDTree
 
-    size = float(np.median(original.scales.max(axis=1)))
-    if len(original) != len(converted) or size == 0:
+    size = float(np.median(converted.scales.max(axis=1)))
+    if size == 0:
         return None
     units = np.repeat(_TOLERANCES, (3, 1, 1)) * (size, size, size, 1, 1)
     before, after = (
         np.column_stack([each.means, each.opacities, np.log(each.scales.max(axis=1) + size / 10)]) / units
         for each in (original, converted)
     )
-    rows = np.arange(len(before))
-    moved = np.abs(after - before).max(axis=1) > 1
-    if moved.mean() > 1 - _LEAST_SHARE_WITHIN:
+    rows = np.arange(len(after))
+    moved = np.abs(after - before[rows]).max(axis=1) > 1
+    if len(before) > len(after) or moved.mean() > 1 - _LEAST_SHARE_WITHIN:
         rows = KDTree(before).query(after)[1]
         moved = np.abs(after - before[rows]).max(axis=1) > 1
     return rows if moved.mean() <= 1 - _LEAST_SHARE_WITHIN else None

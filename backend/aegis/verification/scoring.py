@@ -8,6 +8,8 @@ import numpy as np
 from aegis.common import Array
 from aegis.recognition.detectors import Detector, Face, central_face
 from aegis.recognition.ensemble import Embeddings, Ensemble, Portrait
+from aegis.recognition.face_search import Reach
+from aegis.recognition.thresholds import Thresholds, matches
 from aegis.views.fidelity import SSIM_WINDOW, Fidelity, measure_fidelity
 
 _SAME_FACE_OVERLAP = 0.3
@@ -42,14 +44,32 @@ class ViewScores:
     face_lost: bool = False  # detected in the unmasked picture, and not in the masked one
     fidelity: Fidelity | None = None
     has_unmasked: bool = True
-    picture: EmbeddedPicture | None = field(default=None, repr=False)  # the masked one
+    picture: EmbeddedPicture | None = field(default=None, repr=False)  # the masked one, with the avatar's face first
+    degraded: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by degradation and recognizer
+    # For shots:
+    is_known: bool = True  # the face is certainly the avatar's
+    possible_strangers: Sequence[str] = ()  # recognizers that match an unchanged face which most do not
+    reach: Reach | None = None  # of the search for faces
 
     def before(self, recognizer: str) -> float | None:
         """The highest similarity to any reference, since an attacker needs only one to match."""
         return float(self.unmasked[recognizer].max()) if self.unmasked else None
 
-    def after(self, recognizer: str) -> float | None:
+    def after(self, recognizer: str, change: str = "") -> float | None:
+        """The same for the masked picture, as it is or after a degradation."""
+        if change:
+            return self.degraded[change][recognizer] if self.degraded else None
         return float(self.masked[recognizer].max()) if self.masked else None
+
+    def highest(self, recognizer: str) -> float | None:
+        """The masked picture's highest similarity, as it is or degraded."""
+        return max(self.after(recognizer, each) or 0 for each in ("", *self.degraded)) if self.masked else None
+
+    def judged_by(self, thresholds: Thresholds) -> list[str]:
+        return [name for name, threshold in thresholds.items() if matches(self.before(name), threshold)]
+
+    def matched_by(self, thresholds: Thresholds) -> list[str]:
+        return [name for name, threshold in thresholds.items() if matches(self.after(name), threshold)]
 
 
 @dataclass(frozen=True)
@@ -73,7 +93,7 @@ class ViewScorer:
         owner = int(np.sum([each.max(axis=1) for each in similarities.values()], axis=0).argmax())
         picture, lost = (unmasked, False) if masked is unmasked.image else self._find_again(unmasked, owner, masked)
         before = {name: each[owner] for name, each in similarities.items()}
-        fidelity = _fidelity(unmasked.image, masked, unmasked.faces[owner])
+        fidelity = fidelity_in_box(unmasked.image, masked, unmasked.faces[owner])
         return ViewScores(before, _highest(picture, references), lost, fidelity, picture=picture)
 
     def _find_again(self, unmasked: EmbeddedPicture, owner: int, masked: Array) -> tuple[EmbeddedPicture, bool]:
@@ -83,7 +103,8 @@ class ViewScorer:
             [face for face in detected if face.overlap(unmasked.faces[number]) > _SAME_FACE_OVERLAP]
             for number in (owner, 0)
         )
-        faces = detected if self.protocol.every_face else same_as_owner[:1]
+        others = [face for face in detected if not any(face is each for each in same_as_owner)]
+        faces = same_as_owner + others if self.protocol.every_face else same_as_owner[:1]
         if self.protocol.align_lost_faces and not same_as_owner:
             faces = [*faces, unmasked.faces[owner]]
         return self._embedded(masked, faces), not (same_as_owner and same_as_first)
@@ -100,6 +121,6 @@ def _highest(picture: EmbeddedPicture, references: Embeddings) -> dict[str, Arra
     return {name: each.max(axis=0) for name, each in _similarities(picture, references).items()}
 
 
-def _fidelity(unmasked: Array, masked: Array, face: Face) -> Fidelity | None:
+def fidelity_in_box(unmasked: Array, masked: Array, face: Face) -> Fidelity | None:
     corners = np.rint(face.box).reshape(2, 2).clip(0, unmasked.shape[1::-1])
     return measure_fidelity(unmasked, masked, face.box) if (corners[1] - corners[0]).min() >= SSIM_WINDOW else None

@@ -4,14 +4,16 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+from aegis.errors import Message
+
 Status = Literal["protected", "not_protected", "no_verdict"]
 
 
 class Verdict:
     """Whether face recognizers still match the owner. It holds no pictures and no embeddings."""
 
-    def __init__(self, document: Mapping[str, Any], figures: Sequence[str]) -> None:
-        self._document, self._figures = document, tuple(figures)
+    def __init__(self, document: Mapping[str, Any], figures: Sequence[str], message: Message) -> None:
+        self._document, self._figures, self._message = document, tuple(figures), message
 
     @property
     def status(self) -> Status:
@@ -31,9 +33,17 @@ class Verdict:
         """The counts and similarities, as the command prints them."""
         return self._figures
 
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What bears on the verdict without deciding it."""
+        return tuple(self._document["warnings"])
+
     def to_json(self) -> dict[str, Any]:
         """What the command prints with --json."""
         return copy.deepcopy(dict(self._document))
+
+    def _with_keys(self, **keys: object) -> "Verdict":
+        return Verdict({**self._document, **keys}, self._figures, self._message)
 
     def __bool__(self) -> bool:
         # An object is true by default, so `if aegis.verify(...)` would pass every leak.

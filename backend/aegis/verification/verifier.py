@@ -1,54 +1,189 @@
 """Scores a set of views against one owner."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 
-from aegis.common import Progress
-from aegis.recognition.ensemble import Portrait
+import numpy as np
+
+from aegis.avatar.extras import Extra
+from aegis.common import Array, Progress
+from aegis.options import StrPath
+from aegis.recognition.ensemble import Embeddings, Ensemble, Portrait
+from aegis.recognition.gallery import Gallery
 from aegis.recognition.models import Models
-from aegis.verification.check import Check, Reference, matches, worst_margin
+from aegis.recognition.photos import read_gallery
+from aegis.verification.check import Check, RecognizerInfo, worst_margin
+from aegis.verification.owner import Owner
+from aegis.verification.ranking import Ranks, rank_owner
+from aegis.verification.robustness import degraded_portrait, score_degraded
 from aegis.verification.scoring import ViewScorer, ViewScores
-from aegis.verification.view_sets import PicturePair, ViewSet
+from aegis.verification.shot_scoring import ShotScorer
+from aegis.verification.view_search import NEAR, Candidate, search_views
+from aegis.verification.view_sets import CAMERAS, FRAMES, Neighbours, PicturePair, ViewLabel, ViewSet
+from aegis.views.sampling import View
 
-CLOSEST_KEPT = 8
+_VIEWS_KEPT = 8  # for each recognizer, to search from
 
 
 class Verifier:
-    def __init__(self, models: Models, owner: Sequence[Portrait], reference: Reference, progress: Progress) -> None:
-        self.models, self._reference, self._progress = models, reference, progress
-        self._scorer = ViewScorer(models.detector, models.recognizers)
-        self._owner, self._thresholds = models.recognizers.embed(owner), models.recognizers.thresholds
+    """`extras` and `warnings` are what is known of the avatar before any view is scored."""
+
+    def __init__(
+        self,
+        models: Models,
+        owner: Owner,
+        progress: Progress,
+        gallery: StrPath | None = None,
+        extras: Sequence[Extra] = (),
+        warnings: Sequence[str] = (),
+    ) -> None:
+        self.models, self._owner, self._progress = models, owner, progress
+        self._extras, self._warnings = extras, warnings
+        self._references = models.recognizers.embed(owner.portraits)
+        self._gallery = Gallery(read_gallery(Path(gallery)), models, progress) if gallery else None
+
+    @cached_property
+    def _judges(self) -> list[RecognizerInfo]:
+        baselines, held_out = self._owner.baselines(self.models.recognizers), self.models.held_out.names
+        return [
+            RecognizerInfo.of(each, each.name in held_out, baselines[each.name]) for each in self.models.recognizers
+        ]
 
     def check(self, view_set: ViewSet) -> Check:
-        """Keeps the pictures of only the first view, and of those that come closest to a match."""
-        labels, views, first = [], [], None
-        closest: list[tuple[float, PicturePair]] = []
+        scores = _Scores(self.models, self._references, self._scorer(view_set), keep_faces=self._gallery is not None)
         for pair in view_set.pairs:
-            first = first or pair
-            labels.append(pair.label)
-            views.append(self._score(pair))
-            closest.append((worst_margin(views[-1], self._thresholds), pair))
-            closest = sorted(closest, key=lambda entry: -entry[0])[:CLOSEST_KEPT]
+            scores.add(pair)
             if view_set.count is not None:
-                self._progress(view_set.stage, len(views), view_set.count)
+                self._progress(view_set.stage, len(scores.views), view_set.count)
                 continue
             # Only unmasked pictures decide when to stop, so a mask cannot influence which views it is judged on.
-            judged = self._least_judged(views)
-            self._progress(view_set.stage, judged, view_set.scope.min_judged)
-            if judged >= view_set.scope.min_judged:
+            self._progress(view_set.stage, scores.least_judged, view_set.scope.min_judged)
+            if scores.least_judged >= view_set.scope.min_judged:
                 break
-        held_out, kept = self.models.held_out.names, [pair for _, pair in closest]
-        return Check(view_set.scope, labels, views, self._thresholds, held_out, self._reference, first, kept)
-
-    def _score(self, pair: PicturePair) -> ViewScores:
-        unmasked = None if pair.unmasked is None else self._scorer.embed(pair.unmasked)
-        # A long video's pictures would fill the memory.
-        return replace(self._scorer.score(unmasked, pair.masked, self._owner), picture=None)
-
-    def _least_judged(self, views: Sequence[ViewScores]) -> int:
-        counts = (
-            sum(matches(view.before(name), threshold) for view in views)
-            for name, threshold in self._thresholds.items()
-            if threshold is not None
+        means, faces = scores.mean_similarities(), {name: np.array(each) for name, each in scores.faces.items()}
+        ranks: dict[str, Ranks] = {}
+        warnings = [*self.models.warnings, *self._warnings]
+        if self._gallery and faces:
+            ranks, left_out = rank_owner(self._gallery, faces, self._references, self.models.recognizers.thresholds)
+            warnings += [f"{left_out} of the gallery's people look like the owner, and are not ranked."] * bool(
+                left_out
+            )
+        # A leak that is already found needs no search.
+        is_open = view_set.neighbours and scores.worst[0] < 0
+        searched = self._search(scores, view_set.neighbours) if view_set.neighbours and is_open else 0
+        return Check(
+            view_set.scope,
+            scores.labels,
+            scores.views,
+            self._judges,
+            self._owner.kind,
+            mean_similarities=means,
+            searched=searched,
+            roles_known=self.models.roles_known,
+            extras=[*self._extras, *view_set.extras],
+            warnings=warnings,
+            ranks=ranks,
+            first_pair=scores.first,
+            worst_pair=scores.worst[1],
         )
-        return min(counts, default=len(views))
+
+    def _scorer(self, view_set: ViewSet) -> Callable[[PicturePair], ViewScores]:
+        detector, recognizers = self.models.detector, self.models.recognizers
+        if view_set.scope in (CAMERAS, FRAMES):
+            return ShotScorer(detector, recognizers, self._references, view_set.count or 0).score
+        scorer = ViewScorer(detector, recognizers)
+        return lambda pair: scorer.score(
+            None if pair.unmasked is None else scorer.embed(pair.unmasked), pair.masked, self._references
+        )
+
+    def _search(self, scores: "_Scores", neighbours: Neighbours) -> int:
+        """Adds the worst views that a search finds, and returns how many it tried."""
+        starts = {name: each for name, each in scores.closest.items() if each[0].gap <= NEAR}
+        near = [each for each in self.models.recognizers if each.name in starts]
+        changes = {name: scores.worst_change(name) for name in starts}
+
+        def measure(view: View) -> dict[str, float]:
+            image = neighbours.render_masked(view)
+            gaps = {}
+            for face in self.models.detector.detect(image)[:1]:
+                for change in set(changes.values()):
+                    portrait = degraded_portrait(self.models.detector, image, face, change) if change else None
+                    chosen = Ensemble(each for each in near if changes[each.name] == change)
+                    for name, embedding in chosen.embed([portrait or Portrait(image, face)]).items():
+                        gaps[name] = scores.gap(name, float((embedding @ self._references[name].T).max()))
+            return gaps
+
+        found, trials = search_views(starts, neighbours, measure, self._progress)
+        for view in found:
+            scores.add(neighbours.pair(view))
+        return trials
+
+
+class _Scores:
+    """Gathers the scores of views. Of their pictures it keeps two, since a long video's would fill the memory."""
+
+    def __init__(
+        self, models: Models, references: Embeddings, score: Callable[[PicturePair], ViewScores], keep_faces: bool
+    ) -> None:
+        self._models, self._references, self._score, self._keep_faces = models, references, score, keep_faces
+        self._thresholds = models.recognizers.thresholds
+        self._judges = {name: threshold for name, threshold in self._thresholds.items() if threshold is not None}
+        self._judged = dict.fromkeys(self._judges, 0)
+        self._sums: dict[tuple[str, bool], Array] = {}  # by recognizer, of all views and of the judged ones
+        self.labels: list[ViewLabel] = []
+        self.views: list[ViewScores] = []
+        self.faces: dict[str, list[Array]] = {}
+        self.closest: dict[str, list[Candidate]] = {}
+        self.first: PicturePair | None = None
+        self.worst: tuple[float, PicturePair | None] = -np.inf, None
+
+    @property
+    def least_judged(self) -> int:
+        return min(self._judged.values(), default=len(self.views))
+
+    def gap(self, recognizer: str, similarity: float) -> float:
+        return self._judges[recognizer] - similarity
+
+    def worst_change(self, recognizer: str) -> str:
+        """The degradation that brings the views closest to a match, or none."""
+        view = max(self.views, key=lambda each: -np.inf if (it := each.highest(recognizer)) is None else it)
+        return next((key for key, each in view.degraded.items() if each[recognizer] == view.highest(recognizer)), "")
+
+    def add(self, pair: PicturePair) -> None:
+        view = self._score(pair)
+        picture, judging = view.picture, view.judged_by(self._thresholds)
+        if picture and picture.faces:
+            # Without the unmasked picture, nothing tells which faces of a crowd are masked.
+            faces = picture.faces if view.has_unmasked else picture.faces[:1]
+            models = self._models
+            degraded = score_degraded(models.detector, models.recognizers, picture.image, faces, self._references)
+            view = replace(view, degraded=degraded)
+            self._add_face({name: each[0] for name, each in picture.embeddings.items()}, judging)
+        for name in judging:
+            self._judged[name] += 1
+        for name in self._judges:
+            if pair.view and (highest := view.highest(name)) is not None:
+                candidates = [*self.closest.get(name, ()), Candidate(self.gap(name, highest), pair.view)]
+                self.closest[name] = sorted(candidates, key=lambda each: each.gap)[:_VIEWS_KEPT]
+        self.labels.append(pair.label)
+        self.views.append(replace(view, picture=None))
+        self.first = self.first or pair
+        if (margin := worst_margin(view, self._thresholds)) > self.worst[0] or self.worst[1] is None:
+            self.worst = margin, pair
+
+    def _add_face(self, embeddings: dict[str, Array], judging: Sequence[str]) -> None:
+        for name, embedding in embeddings.items():
+            for key in {(name, False), (name, name in judging)}:
+                self._sums[key] = self._sums.get(key, 0) + embedding
+            if self._keep_faces:
+                self.faces.setdefault(name, []).append(embedding)
+
+    def mean_similarities(self) -> dict[str, float]:
+        """Of the mean embedding: over all views, or over the judged ones if higher, since poor views dilute it."""
+        result: dict[str, float] = {}
+        for (name, _), total in self._sums.items():
+            similarity = float((self._references[name] @ total).max() / max(float(np.linalg.norm(total)), 1e-9))
+            result[name] = max(result.get(name, -1.0), similarity)
+        return result

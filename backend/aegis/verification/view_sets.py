@@ -1,14 +1,18 @@
 """The sets of views that a check can cover, as pairs of unmasked and masked pictures."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
+import numpy as np
+
+from aegis.avatar.extras import Extra
 from aegis.avatar.mask import Mask
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.footage import Footage
-from aegis.views.sampling import RandomStream, Subject, View
+from aegis.recognition.detectors import Face
+from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream, Subject, View
 
 MIN_JUDGED = 20
 MAX_VIEWS = 100
@@ -38,6 +42,7 @@ class ViewLabel:
     yaw: float | None = None  # radians from the head's front
     pitch: float | None = None
     optimised: bool = False  # the mask was made on this very view
+    searched: bool = False  # found around another view that came near a threshold
 
     @classmethod
     def by_angles(cls, yaw: float, pitch: float, frame: int | None = None) -> "ViewLabel":
@@ -50,14 +55,38 @@ class PicturePair:
     label: ViewLabel
     unmasked: Array | None  # (H, W, 3) uint8; without it the view can show a leak, but cannot be judged
     masked: Array
+    view: View | None = None  # where it was rendered here
+    projected: Face | None = None  # where the avatar's landmarks are known to be
+    avatar_alone: bool = False  # so no other face is searched for
+    from_user: bool = False  # so the two pictures may not belong together
 
     @classmethod
     def render(cls, label: ViewLabel, view: View, mask: Mask, has_unmasked: bool = True) -> "PicturePair":
         unmasked, masked = view.render_pair(mask)
-        return cls(label, unmasked if has_unmasked else None, masked)
+        return cls(label, unmasked if has_unmasked else None, masked, view, avatar_alone=True)
 
     def degraded(self, degrade: Callable[[Array], Array]) -> "PicturePair":
         return PicturePair(self.label, None if self.unmasked is None else degrade(self.unmasked), degrade(self.masked))
+
+
+@dataclass(frozen=True)
+class Neighbours:
+    """Makes views near a given one, for a check whose views stand for all that an attacker could render."""
+
+    subject: Subject
+    mask: Mask
+    angle: float  # the most yaw and pitch
+    random: np.random.Generator
+
+    def near(self, view: View, step: float) -> View:
+        return self.subject.near(view, step, self.angle, self.random)
+
+    def render_masked(self, view: View) -> Array:
+        return replace(view, gaussians=self.mask.apply_to_pose(view.gaussians)).render()
+
+    def pair(self, view: View) -> PicturePair:
+        label = ViewLabel.by_angles(view.yaw, view.pitch, view.frame)
+        return PicturePair.render(replace(label, searched=True), view, self.mask)
 
 
 @dataclass(frozen=True)
@@ -66,17 +95,25 @@ class ViewSet:
     pairs: Iterable[PicturePair]  # rendered or read one at a time
     count: int | None  # None takes views until every recognizer has judged the scope's minimum
     stage: str = "Verifying"
+    neighbours: Neighbours | None = None
+    extras: Sequence[Extra] = ()  # what is delivered with the views' subject
 
 
 def standard_views(subject: Subject, mask: Mask, seed: int) -> ViewSet:
     """The frontal view, then random angles and expressions that no mask is made on."""
     views = islice(chain([subject.frontal()], subject.views(RandomStream.CHECK.random(seed))), MAX_VIEWS)
-    return ViewSet(STANDARD, rendered_pairs(views, mask), count=None)
+    neighbours = Neighbours(subject, mask, STANDARD_ANGLE, RandomStream.SEARCH.random(seed))
+    return ViewSet(STANDARD, rendered_pairs(views, mask), count=None, neighbours=neighbours)
 
 
-def orbit_views(subject: Subject, mask: Mask, has_unmasked: bool = True) -> ViewSet:
+def orbit_neighbours(subject: Subject, mask: Mask, seed: int) -> Neighbours:
+    return Neighbours(subject, mask, WIDE_ANGLE, RandomStream.SEARCH.random(seed))
+
+
+def orbit_views(subject: Subject, mask: Mask, seed: int, has_unmasked: bool = True) -> ViewSet:
     views = subject.orbit(subject.avatar.gaussians)
-    return ViewSet(ORBIT, rendered_pairs(views, mask, has_unmasked), len(views))
+    neighbours = orbit_neighbours(subject, mask, seed) if has_unmasked else None
+    return ViewSet(ORBIT, rendered_pairs(views, mask, has_unmasked), len(views), neighbours=neighbours)
 
 
 def rendered_pairs(views: Iterable[View], mask: Mask, has_unmasked: bool = True) -> Iterator[PicturePair]:
@@ -84,10 +121,14 @@ def rendered_pairs(views: Iterable[View], mask: Mask, has_unmasked: bool = True)
 
 
 def footage_views(masked: Footage, unmasked: Footage | None) -> ViewSet:
+    if unmasked and masked.path.resolve() in unmasked.path.resolve().parents:
+        raise InputError(f"The unmasked frames lie in {masked.path}, which is what gets delivered.", "Move them out.")
     if unmasked and unmasked.count != masked.count:
         cause = f"There are {masked.count} masked frames and {unmasked.count} unmasked ones."
         raise InputError(cause, "Render the same frames twice.")
-    return ViewSet(FRAMES, _footage_pairs(masked, unmasked), masked.count)
+    extras = [Extra(name, "unchecked", in_file=False) for name in masked.unread]
+    extras += [Extra(name, "listed", in_file=False) for name in masked.without_pictures]
+    return ViewSet(FRAMES, _footage_pairs(masked, unmasked), masked.count, extras=extras)
 
 
 def _footage_pairs(masked: Footage, unmasked: Footage | None) -> Iterator[PicturePair]:
@@ -98,4 +139,5 @@ def _footage_pairs(masked: Footage, unmasked: Footage | None) -> Iterator[Pictur
             raise InputError(
                 f"The masked {frame.name} and its unmasked counterpart differ in size.", "Render both alike."
             )
-        yield PicturePair(ViewLabel(frame.name, frame.number), original.image if original else None, frame.image)
+        label = ViewLabel(frame.name, frame.number)
+        yield PicturePair(label, original.image if original else None, frame.image, from_user=True)

@@ -1,17 +1,20 @@
 """The position of an avatar's head, and cameras that point at it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from aegis.avatar.gaussians import Gaussians
 from aegis.common import Array
+from aegis.recognition.alignment import face_around
+from aegis.recognition.detectors import Face
 from aegis.render.camera import FIELD_OF_VIEW, FRAME_SIZE, Camera, facing_camera, orbit_axes
 
 # In head sizes. Together with the field of view, they give a head shot with some room around it.
 _DISTANCE = 5.0
 _PIVOT = np.array([0, 0.06, -0.4])  # from the landmarks' centre, in head axes
+_PROFILE = -0.1  # the cosine of the angle from the front beyond which no face shows
 
 
 @dataclass(frozen=True)
@@ -19,10 +22,28 @@ class Head:
     landmarks: Array  # (5, 3) eyes, nose, mouth corners
     axes: Array  # (3, 3) columns: the viewer's right, up, and towards the viewer
     size: float  # the side of a recognizer's crop, in the avatar's units
+    is_doubtful: bool = False  # the detector could hardly make the face out
+
+    @property
+    def centre(self) -> Array:  # (3,)
+        return self.landmarks.mean(axis=0) + self.size * self.axes @ _PIVOT
 
     def camera(self, yaw: float = 0.0, pitch: float = 0.0, pixels: int = FRAME_SIZE) -> Camera:
-        pivot = self.landmarks.mean(axis=0) + self.size * self.axes @ _PIVOT
-        return facing_camera(pivot, orbit_axes(self.axes, yaw, pitch), _DISTANCE * self.size, FIELD_OF_VIEW, pixels)
+        return facing_camera(
+            self.centre, orbit_axes(self.axes, yaw, pitch), _DISTANCE * self.size, FIELD_OF_VIEW, pixels
+        )
+
+    def seen_through(self, camera: Camera) -> Face | None:
+        """The face where the camera sees it, unless it is turned away or out of the picture."""
+        centre = self.landmarks.mean(axis=0, keepdims=True)
+        across = np.linalg.inv(camera.world_to_camera[:3, :3])[:, 1]
+        *landmarks, middle, below = camera.project(
+            np.vstack([self.landmarks, centre, centre + self.size * across / np.linalg.norm(across)])
+        )
+        side, frame = float(np.linalg.norm(below - middle)), np.array([camera.width, camera.height])
+        is_inside = (np.abs(middle - frame / 2) < frame / 2 + side / 4).all() and np.isfinite(landmarks).all()
+        faces_camera = -camera.rays(centre)[0] @ self.axes[:, 2] > _PROFILE
+        return face_around(np.array(landmarks) - 0.5, side) if is_inside and faces_camera and side > 4 else None
 
     def posed(self, rest: Gaussians, posed: Gaussians) -> "Head":
         """This head, moved as the face's Gaussians move from `rest` to `posed`."""
@@ -30,7 +51,8 @@ class Head:
         squares, tenth = np.einsum("nd,nd->n", offsets, offsets), min(9, len(rest) - 1)
         face = np.flatnonzero(squares <= max((0.5 * self.size) ** 2, np.partition(squares, tenth)[tenth]))
         rotation, scale, shift = fit_similarity(rest.means[face], posed.means[face])
-        return Head(scale * self.landmarks @ rotation.T + shift, rotation @ self.axes, scale * self.size)
+        landmarks = scale * self.landmarks @ rotation.T + shift
+        return replace(self, landmarks=landmarks, axes=rotation @ self.axes, size=scale * self.size)
 
 
 def spread(points: Array) -> float:

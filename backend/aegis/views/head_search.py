@@ -1,7 +1,7 @@
 """Finds the face on an avatar, whatever its axes, units and surroundings."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import cv2
@@ -13,6 +13,7 @@ from aegis.common import Array
 from aegis.errors import InputError, Option
 from aegis.recognition.alignment import TEMPLATE, TEMPLATE_SIZE
 from aegis.recognition.detectors import Detector, Face
+from aegis.recognition.face_search import Reach, find_faces
 from aegis.render.camera import FRAME_SIZE, Camera, overview_camera
 from aegis.render.raster import WHITE, Raster, to_8_bit
 from aegis.render.sh import view_colours
@@ -20,6 +21,8 @@ from aegis.views.head import Head, fit_similarity, spread
 from aegis.views.head_candidates import head_candidates, thinned, within
 
 log = logging.getLogger(__name__)
+
+DOUBTFUL_HEAD = "This avatar's face is hard to make out. Check that the report shows it upright, from the front."
 
 # Landmarks are too rough to correct a smaller tilt than this, so such a head keeps the file's axes. In radians.
 _TILT_TO_CORRECT = np.array([0.3, 0.3, 0.15])
@@ -35,6 +38,7 @@ _ROLL_ERROR_CERTAIN, _ROLL_ERROR_ACCEPTED, _ROLL_ERROR_LAST_RESORT = 0.06, 0.075
 
 _SCORE_NOISE = 0.02
 _CANDIDATES = 4
+_OVERVIEW_SIZE, _OVERVIEW_REACH = 256, Reach(36, 36)
 _SMALL_FACE = FRAME_SIZE / 5
 _SURROUNDINGS = 3.0  # head sizes; a close-up leaves out what is further off
 
@@ -50,7 +54,6 @@ class _Detection:
     head: Head
     face: Face
     image: Array  # (H, W, 3)
-    several_faces: bool
 
 
 def find_head(
@@ -66,8 +69,8 @@ def find_head(
             return head
     # Only the detector's best face may be a last resort: another might be judged in the owner's place.
     if (found := search.best()[1]) and found.face.score > search.top_score - _SCORE_NOISE:
-        log.warning("This avatar's face is hard to make out. Check that the report shows it upright, from the front.")
-        return _accept(found)
+        log.warning(DOUBTFUL_HEAD)
+        return replace(found.head, is_doubtful=True)
     if front is not None or up is not None:
         raise InputError("No face was found from the front that was named.", "Name another, or let AEGIS find it.")
     raise InputError(
@@ -76,6 +79,23 @@ def find_head(
         Option("front"),
         ".",
     )
+
+
+def find_any_head(
+    gaussians: Gaussians, detector: Detector, axes: Array, is_wanted: Callable[[Head], bool]
+) -> Head | None:
+    """A quicker search, from 14 sides around `axes` (3, 3), for Gaussians that mostly hold no head."""
+    part, places = thinned(gaussians), []
+    for side in _camera_axes(np.vstack([_AXES, _DIAGONALS]), None, None):
+        camera = overview_camera(part, axes @ side, _OVERVIEW_SIZE)
+        image, depths = render_with_depth(part, camera)
+        for face in find_faces(detector, image, _OVERVIEW_REACH):
+            upright = axes @ side @ Rotation.from_euler("z", -face.landmark_roll).as_matrix()
+            if (head := _lifted(face, depths, camera, upright)) and is_wanted(head):
+                places.append((face.score, head))
+    search = _HeadSearch(gaussians, detector)
+    confirmed = (search.confirm(head) for _, head in sorted(places, key=lambda each: -each[0])[:_CANDIDATES])
+    return next((head for head in confirmed if head and is_wanted(head)), None)
 
 
 def _camera_axes(directions: Array, front: Sequence[float] | None, up: Sequence[float] | None) -> list[Array]:
@@ -108,7 +128,7 @@ class _HeadSearch:
                 and (np.abs(_tilt(found.head)) < _TILT_TO_CORRECT).all()
                 and self._roll_error(found) < _ROLL_ERROR_ACCEPTED
             ):
-                return _accept(found)
+                return found.head
             waiting += rough_ones
         for rough in sorted(waiting, key=lambda found: -found.face.score)[:_CANDIDATES]:
             if found := self._close_up(rough):
@@ -116,7 +136,7 @@ class _HeadSearch:
                 if self._roll_error(found) < _ROLL_ERROR_CERTAIN:
                     break
         roll_error, found = self.best()
-        return _accept(found) if found and roll_error < _ROLL_ERROR_ACCEPTED else None
+        return found.head if found and roll_error < _ROLL_ERROR_ACCEPTED else None
 
     def best(self) -> tuple[float, _Detection | None]:
         """The most convincing face tested so far, with its roll error."""
@@ -124,7 +144,7 @@ class _HeadSearch:
 
     def _detect_at_each_roll(self, part: Gaussians, axes: Array) -> Iterator[_Detection]:
         camera = overview_camera(part, axes)
-        image, depths = _render_with_depth(part, camera)
+        image, depths = render_with_depth(part, camera)
         for quarters in range(4):
             if found := self._detect(np.rot90(image, quarters), np.rot90(depths, quarters), camera, axes):
                 yield found
@@ -136,26 +156,30 @@ class _HeadSearch:
         faces = self._detector.detect(image)
         if not faces or not _is_upright(faces[0]):
             return None
-        face, *others = faces
+        face = faces[0]
         self.top_score = max(self.top_score, face.score)
-        columns, rows = np.clip(np.rint(face.landmarks), 0, camera.width - 1).astype(int).T
-        if np.isnan(depths[rows, columns]).any():
-            return None
-        landmarks = camera.unproject(face.landmarks + 0.5, depths[rows, columns])
-        head = Head(landmarks, axes, _head_size((landmarks @ axes)[:, :2]))
-        several_faces = any(other.score > face.score - 0.1 and not other.overlap(face) for other in others)
-        return _Detection(head, face, image, several_faces)
+        head = _lifted(face, depths, camera, axes)
+        return _Detection(head, face, image) if head else None
+
+    def confirm(self, rough: Head) -> Head | None:
+        """The head, if a close-up shows that it is one."""
+        if found := self._detect_from_front(rough):
+            found = self._levelled(found)
+            is_sure = found.face.score >= self._detector.sure_score
+            if self._roll_error(found) < (_ROLL_ERROR_LAST_RESORT if is_sure else _ROLL_ERROR_ACCEPTED):
+                return found.head
+        return None
 
     def _detect_from_front(self, head: Head) -> _Detection | None:
         near = within(self._gaussians, head.landmarks.mean(axis=0), _SURROUNDINGS * head.size)
         camera = head.camera()
-        return self._detect(*_render_with_depth(thinned(near), camera), camera, head.axes) if len(near) else None
+        return self._detect(*render_with_depth(thinned(near), camera), camera, head.axes) if len(near) else None
 
     def _close_up(self, rough: _Detection) -> _Detection | None:
         found = self._detect_from_front(rough.head)
         if found and _head_size(rough.face.landmarks) < _SMALL_FACE:  # so the first close-up was roughly aimed
             found = self._detect_from_front(found.head)
-        return found and replace(found, several_faces=found.several_faces or rough.several_faces)
+        return found
 
     def _levelled(self, found: _Detection) -> _Detection:
         """Turns the axes to face the head squarely, in shrinking steps, since detected tilts are too low and noisy."""
@@ -168,7 +192,7 @@ class _HeadSearch:
             )
             if turned is None:
                 break
-            found = replace(turned, several_faces=found.several_faces)
+            found = turned
         return found
 
     def _roll_error(self, found: _Detection) -> float:
@@ -190,7 +214,7 @@ class _HeadSearch:
         return roll_error
 
 
-def _render_with_depth(gaussians: Gaussians, camera: Camera) -> tuple[Array, Array]:
+def render_with_depth(gaussians: Gaussians, camera: Camera) -> tuple[Array, Array]:
     """The picture (H, W, 3), and the depth (H, W) of the surface, which is NaN where there is none."""
     values = np.column_stack([view_colours(gaussians, camera), camera.depths(gaussians.means)])
     painted, transmittance = Raster(gaussians, camera).blend(values)
@@ -204,10 +228,12 @@ def _rolled(camera: Camera) -> Camera:
     return replace(camera, world_to_camera=world_to_camera)
 
 
-def _accept(found: _Detection) -> Head:
-    if found.several_faces:
-        log.warning("This avatar shows several faces, and only one is masked and verified. Give each its own file.")
-    return found.head
+def _lifted(face: Face, depths: Array, camera: Camera, axes: Array) -> Head | None:
+    columns, rows = np.clip(np.rint(face.landmarks), 0, camera.width - 1).astype(int).T
+    if np.isnan(depths[rows, columns]).any():
+        return None
+    landmarks = camera.unproject(face.landmarks + 0.5, depths[rows, columns])
+    return Head(landmarks, axes, _head_size((landmarks @ axes)[:, :2]))
 
 
 def _head_size(landmarks: Array) -> float:  # (5, 2) -> the side of a recognizer's crop

@@ -1,7 +1,7 @@
 """Cameras and poses of a head, for optimising and for judging."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import count, product
 
@@ -21,6 +21,7 @@ WIDE_ANGLE = 0.8
 ORBIT_ANGLES = list(product(np.linspace(-WIDE_ANGLE, WIDE_ANGLE, 5).tolist(), repeat=2))  # yaw and pitch
 
 _MAX_ARKIT_WEIGHT = 0.7
+_LARGEST_TURN = 0.2  # radians; the spread of a nearby view's angles
 
 
 class RandomStream(IntEnum):
@@ -33,6 +34,7 @@ class RandomStream(IntEnum):
     FIDELITY_LIMIT = 4
     CHECK = 5
     FRONTAL_POOL = 6
+    SEARCH = 7
     REFERENCES = 100
 
     def random(self, seed: int) -> np.random.Generator:
@@ -45,6 +47,8 @@ class View:
     camera: Camera
     yaw: float
     pitch: float
+    pose: Pose | None = None  # where it was drawn at random, so that it can be varied
+    frame: int | None = None  # of the scene that gave the pose
 
     def render(self) -> Array:  # (H, W, 3) uint8
         return render_image(self.gaussians, self.camera)
@@ -63,7 +67,8 @@ class Subject:
     extra_poses: Sequence[Gaussians] = ()  # as the user posed it
 
     def frontal(self) -> View:
-        return View(self.avatar.gaussians, self.head.camera(), 0.0, 0.0)
+        rigging = self.avatar.rigging
+        return View(self.avatar.gaussians, self.head.camera(), 0.0, 0.0, rigging.rig.rest_pose() if rigging else None)
 
     def views(self, random: np.random.Generator, angle: float = STANDARD_ANGLE, posed: bool = True) -> Iterator[View]:
         """An endless sequence whose every start covers the angles evenly. They are relative to the posed head."""
@@ -73,9 +78,25 @@ class Subject:
         rest = self.avatar.gaussians
         for number in count():
             yaw, pitch = (2 * angles.random()[0] - 1) * angle
-            gaussians = self._pose(random, number) if posed else rest
-            head = self.head if gaussians is rest else self.head.posed(rest, gaussians)
-            yield View(gaussians, head.camera(yaw, pitch), float(yaw), float(pitch))
+            gaussians, pose = self._pose(random, number) if posed else (rest, None)
+            yield self._facing(gaussians, yaw, pitch, pose)
+
+    def near(self, view: View, step: float, angle: float, random: np.random.Generator) -> View:
+        """A view from a nearby angle, with part of another expression. `step` is 1 for the widest change."""
+        yaw, pitch = np.clip(random.normal((view.yaw, view.pitch), step * _LARGEST_TURN), -angle, angle)
+        gaussians, pose = view.gaussians, view.pose
+        if (rigging := self.avatar.rigging) and pose:
+            other = _random_pose(rigging, random)
+            taken = random.random(len(pose.shape_weights)) < step / 2
+            joints = other if random.random() < step / 2 else pose
+            pose = replace(joints, shape_weights=np.where(taken, other.shape_weights, pose.shape_weights))
+            gaussians = self.avatar.posed(pose)
+        return replace(self._facing(gaussians, yaw, pitch, pose), frame=view.frame)
+
+    def _facing(self, gaussians: Gaussians, yaw: float, pitch: float, pose: Pose | None) -> View:
+        rest = self.avatar.gaussians
+        head = self.head if gaussians is rest else self.head.posed(rest, gaussians)
+        return View(gaussians, head.camera(yaw, pitch), float(yaw), float(pitch), pose)
 
     def orbit(self, posed: Gaussians) -> list[View]:
         """One pose from each of ORBIT_ANGLES."""
@@ -88,13 +109,14 @@ class Subject:
         right, up, front = -camera.rays(head.landmarks.mean(axis=0, keepdims=True))[0] @ head.axes
         return View(posed, camera, float(np.arctan2(right, front)), float(np.arcsin(np.clip(up, -1, 1))))
 
-    def _pose(self, random: np.random.Generator, number: int) -> Gaussians:
+    def _pose(self, random: np.random.Generator, number: int) -> tuple[Gaussians, Pose | None]:
         # Five shares no factor with the Halton bases, so the user's poses are seen from every side.
         if self.extra_poses and number % 5 in (0, 2):
-            return self.extra_poses[random.integers(len(self.extra_poses))].with_dc(self.avatar.gaussians.dc)
+            return self.extra_poses[random.integers(len(self.extra_poses))].with_dc(self.avatar.gaussians.dc), None
         if self.avatar.rigging is None:
-            return self.avatar.gaussians
-        return self.avatar.posed(_random_pose(self.avatar.rigging, random))
+            return self.avatar.gaussians, None
+        pose = _random_pose(self.avatar.rigging, random)
+        return self.avatar.posed(pose), pose
 
 
 def _random_pose(rigging: Rigging, random: np.random.Generator) -> Pose:

@@ -7,11 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from aegis import avatar_io
+from aegis.avatar.avatar import Avatar
+from aegis.avatar.extras import ColourCopies
+from aegis.avatar.mask import Mask
 from aegis.avatar.rig import Clip, Rig
 from aegis.common import Array
 from aegis.errors import InputError
+from aegis.formats.avatar_file import AvatarFile
 from aegis.job_process import Request, Result
-from aegis.settings import CommonSettings
+from aegis.known_masks import describe_mask
+from aegis.settings import CommonSettings, ViewSettings
 from aegis.worker import stored_source
 
 log = logging.getLogger(__name__)
@@ -19,6 +24,12 @@ log = logging.getLogger(__name__)
 
 def import_avatar(request: Request) -> Result:
     file, avatar = avatar_io.load(request.options["path"], request.settings_as(CommonSettings))
+    if request.options.get("strip_extras"):
+        file, avatar = _stripped(file, avatar, request)
+    rgb = Mask.of(avatar).rgb
+    extras = [each for each in file.extras(ColourCopies(rgb, rgb)) if each.blocks]
+    # The stored source then tells every later job, also on a computer whose list of masks lacks it.
+    file.mark = avatar_io.with_mark_of(avatar, avatar).mark
     local = avatar.rigging.binding.local if avatar.rigging else avatar.gaussians
     result = Result(
         {
@@ -26,6 +37,8 @@ def import_avatar(request: Request) -> Result:
             "kind": file.kind,
             "suffix": file.suffix,
             "inputs": [str(path.absolute()) for path in file.inputs],
+            "already_masked": describe_mask(avatar) if file.mark else "",
+            "extras": [each.name for each in extras],
             "gain": avatar.coding.gain,
             "bias": avatar.coding.bias,
             "binding": avatar.rigging.binding.kind if avatar.rigging else "none",
@@ -48,6 +61,16 @@ def import_avatar(request: Request) -> Result:
         _add_rig(result, avatar.rigging.rig)
         _add_clips(result, avatar.rigging.rig, avatar.rigging.clips)
     return result
+
+
+def _stripped(file: AvatarFile, avatar: Avatar, request: Request) -> tuple[AvatarFile, Avatar]:
+    from aegis import delivery  # these take seconds to import
+    from aegis.recognition.detectors import load_detector
+    from aegis.recognition.store import ModelStore
+
+    settings = request.settings_as(ViewSettings)
+    store = ModelStore(settings.models, request.options["offline"])
+    return delivery.strip_extras(file, avatar, settings, load_detector(store, str(store.models.detector)))
 
 
 def import_flame(request: Request) -> Result:

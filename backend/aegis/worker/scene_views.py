@@ -10,77 +10,115 @@ import numpy as np
 
 from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.mask import Mask
+from aegis.common import Array
 from aegis.errors import InputError
-from aegis.files.images import read_image
+from aegis.files.images import read_frames
 from aegis.job_process import wait_for_file
 from aegis.render.camera import Camera
-from aegis.verification.view_sets import CAMERAS, FRAMES, ORBIT, PicturePair, ViewLabel, ViewSet
+from aegis.verification.view_sets import CAMERAS, FRAMES, ORBIT, PicturePair, ViewLabel, ViewSet, orbit_neighbours
 from aegis.views.sampling import ORBIT_ANGLES, Subject, View
 
+Frame = dict[str, Any]
 
-class SceneViews:
-    def __init__(self, folder: Path, subject: Subject) -> None:
-        self._folder, self._subject = folder, subject
+
+class SceneShots:
+    """One avatar's shots.json."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         contents = json.loads(wait_for_file(folder / "shots.json").read_text(encoding="utf-8"))
-        self._scope = {each.name: each for each in (ORBIT, CAMERAS, FRAMES)}[contents["scope"]]
-        self._frames: list[dict[str, Any]] = contents["frames"]
+        self.scope = {each.name: each for each in (ORBIT, CAMERAS, FRAMES)}[contents["scope"]]
+        self.frames: list[Frame] = contents["frames"]
 
-    @property
-    def frame_count(self) -> int:
-        return len(self._frames)
+    def labels(self) -> list[str]:
+        return [label for frame in self.frames for label in self.labels_of(frame)]
 
-    def poses(self) -> Iterator[Gaussians]:
-        return map(self._pose, self._frames)
-
-    def view_set(self, mask: Mask, made_on: Collection[str], has_unmasked: bool = True) -> ViewSet:
-        """Every view, in Blender's own renders if it made some. `made_on` labels those that the mask was made on."""
-
-        def pairs() -> Iterator[PicturePair]:
-            for frame in self._frames:
-                for number, (label, view) in enumerate(self._views(frame)):
-                    label = replace(label, optimised=label.label in made_on)
-                    if self._scope == FRAMES:
-                        yield self._rendered_by_blender(label, frame["cameras"][number])
-                    else:
-                        yield PicturePair.render(label, view, mask, has_unmasked)
-
-        return ViewSet(self._scope, pairs(), sum(map(len, map(self._labels, self._frames))), "Verifying the shots")
-
-    def choose_for_masking(self, leaking: Collection[str], limit: int) -> dict[str, View]:
-        """Up to `limit` views by their labels, spread over the frames. Those that are known to leak come first."""
-        labels = [label for frame in self._frames for label in self._labels(frame)]
-        chosen = _spread([label for label in labels if label in leaking], limit)
-        chosen |= _spread([label for label in labels if label not in leaking], limit - len(chosen))
-        frames = (frame for frame in self._frames if chosen.intersection(self._labels(frame)))
-        return {label.label: view for frame in frames for label, view in self._views(frame) if label.label in chosen}
-
-    def _labels(self, frame: dict[str, Any]) -> list[str]:
-        if self._scope == ORBIT:
+    def labels_of(self, frame: Frame) -> list[str]:
+        if self.scope == ORBIT:
             return [ViewLabel.by_angles(yaw, pitch, frame["number"]).label for yaw, pitch in ORBIT_ANGLES]
         return [f"{camera['name']}, frame {frame['number']}" for camera in frame["cameras"]]
 
-    def _pose(self, frame: dict[str, Any]) -> Gaussians:
+    def labels_in_view(self) -> set[str]:
+        """Those of the views whose picture holds any of the avatar's Gaussians, hidden by other objects or not."""
+        seen = set()
+        for frame in self.frames:
+            means = self.pose(frame)["means"]
+            for camera, label in zip(self.cameras(frame), self.labels_of(frame)):
+                pixels = camera.project(means)
+                if ((pixels >= 0) & (pixels < (camera.width, camera.height))).all(axis=1).any():
+                    seen.add(label)
+        return seen
+
+    def pose(self, frame: Frame) -> dict[str, Array]:
         with np.load(self._folder / frame["pose"], allow_pickle=False) as arrays:
             parts = {name: arrays[name] for name in ("means", "quats", "scales")}
         if not all(np.isfinite(part).all() for part in parts.values()):
             raise InputError(f"The avatar's pose at frame {frame['number']} holds values that are not numbers.")
-        return replace(self._subject.avatar.gaussians, **parts)
+        return parts
 
-    def _views(self, frame: dict[str, Any]) -> Iterator[tuple[ViewLabel, View]]:
-        posed = self._pose(frame)
-        if self._scope == ORBIT:
-            for view in self._subject.orbit(posed):
-                yield ViewLabel.by_angles(view.yaw, view.pitch, frame["number"]), view
-            return
-        for each, label in zip(frame["cameras"], self._labels(frame)):
+    def cameras(self, frame: Frame) -> Iterator[Camera]:
+        for each in frame["cameras"]:
             matrices = np.array(each["view"]), np.array(each["intrinsics"])
-            camera = Camera(*matrices, each["width"], each["height"], each["near"], each["orthographic"])
+            yield Camera(*matrices, each["width"], each["height"], each["near"], each["orthographic"])
+
+    def picture(self, name: str) -> Array:
+        return next(read_frames(self._folder / name))
+
+
+class SceneViews:
+    """The shots as views of an avatar."""
+
+    def __init__(self, shots: SceneShots, subject: Subject) -> None:
+        self.shots, self._subject = shots, subject
+
+    def poses(self) -> Iterator[Gaussians]:
+        return map(self._pose, self.shots.frames)
+
+    def view_set(self, mask: Mask, made_on: Collection[str], has_unmasked: bool = True, seed: int = 0) -> ViewSet:
+        """Every view, in Blender's own renders if it made some. `made_on` labels those that the mask was made on."""
+        scope, subject = self.shots.scope, self._subject
+
+        def pairs() -> Iterator[PicturePair]:
+            for frame in self.shots.frames:
+                for number, (label, view) in enumerate(self._views(frame)):
+                    label = replace(label, optimised=label.label in made_on)
+                    if scope == FRAMES:
+                        pair = self._rendered_by_blender(label, frame["cameras"][number])
+                    else:
+                        pair = PicturePair.render(label, view, mask, has_unmasked)
+                    # A render that is cropped to a region no longer fits its camera.
+                    if scope != ORBIT and pair.masked.shape[:2] == (view.camera.height, view.camera.width):
+                        head = subject.head.posed(subject.avatar.gaussians, view.gaussians)
+                        pair = replace(pair, projected=head.seen_through(view.camera))
+                    yield pair
+
+        neighbours = orbit_neighbours(subject, mask, seed) if scope == ORBIT and has_unmasked else None
+        return ViewSet(scope, pairs(), len(self.shots.labels()), "Verifying the shots", neighbours)
+
+    def choose_for_masking(self, leaking: Collection[str], limit: int) -> dict[str, View]:
+        """Up to `limit` views by their labels, spread over the frames. Those that are known to leak come first."""
+        labels = self.shots.labels()
+        chosen = _spread([label for label in labels if label in leaking], limit)
+        chosen |= _spread([label for label in labels if label not in leaking], limit - len(chosen))
+        frames = (frame for frame in self.shots.frames if chosen.intersection(self.shots.labels_of(frame)))
+        return {label.label: view for frame in frames for label, view in self._views(frame) if label.label in chosen}
+
+    def _pose(self, frame: Frame) -> Gaussians:
+        return replace(self._subject.avatar.gaussians, **self.shots.pose(frame))
+
+    def _views(self, frame: Frame) -> Iterator[tuple[ViewLabel, View]]:
+        posed, number = self._pose(frame), frame["number"]
+        if self.shots.scope == ORBIT:
+            for view in self._subject.orbit(posed):
+                yield ViewLabel.by_angles(view.yaw, view.pitch, number), replace(view, frame=number)
+            return
+        for each, camera, label in zip(frame["cameras"], self.shots.cameras(frame), self.shots.labels_of(frame)):
             view = self._subject.through(camera, posed)
-            yield ViewLabel(label, frame["number"], each["name"], view.yaw, view.pitch), view
+            yield ViewLabel(label, number, each["name"], view.yaw, view.pitch), view
 
     def _rendered_by_blender(self, label: ViewLabel, camera: dict[str, Any]) -> PicturePair:
-        unmasked = read_image(self._folder / camera["original"]) if "original" in camera else None
-        return PicturePair(label, unmasked, read_image(self._folder / camera["masked"]))
+        unmasked = self.shots.picture(camera["original"]) if "original" in camera else None
+        return PicturePair(label, unmasked, self.shots.picture(camera["masked"]))
 
 
 def _spread(labels: list[str], limit: int) -> set[str]:

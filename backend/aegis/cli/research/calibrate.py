@@ -9,12 +9,12 @@ from aegis.cli.options import read_settings
 from aegis.common import Progress
 from aegis.errors import InputError
 from aegis.files.access import check_output, write_atomically
+from aegis.recognition.gallery import Gallery
 from aegis.recognition.models import Models, load_models
+from aegis.recognition.photos import read_identities, read_pairs, read_people
 from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.thresholds import SavedThreshold, save_threshold, threshold_path, with_threshold
 from aegis.research.calibration import Scores, all_pairs, choose, listed_pairs, score_pairs
-from aegis.research.gallery import Gallery
-from aegis.research.photos import read_identities, read_pairs, read_people
 from aegis.research.tables import markdown
 from aegis.settings import ModelSettings
 

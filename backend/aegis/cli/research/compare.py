@@ -10,8 +10,8 @@ from aegis.cli.options import read_settings
 from aegis.errors import InputError
 from aegis.files.images import read_image
 from aegis.recognition.detectors import load_detector
+from aegis.recognition.photos import check_same_size
 from aegis.recognition.store import ModelStore
-from aegis.research.photos import check_same_size
 from aegis.settings import CommonSettings
 from aegis.views.fidelity import SSIM_WINDOW, measure_fidelity
 

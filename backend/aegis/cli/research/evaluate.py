@@ -11,10 +11,10 @@ from aegis.cli.research.inputs import avatar_names, gallery_photos, load_evaluat
 from aegis.common import Progress
 from aegis.errors import InputError
 from aegis.files.access import check_output, write_atomically
+from aegis.recognition.gallery import Gallery
+from aegis.recognition.photos import Photo, read_people
 from aegis.research.evaluating import pair_up, publish_evaluation, score_avatar, score_pictures
-from aegis.research.gallery import Gallery
 from aegis.research.measures import Evaluator, Score
-from aegis.research.photos import Photo, read_people
 from aegis.research.study_views import StudyViews
 from aegis.research.trials import UNMASKED
 from aegis.session import AvatarSession

@@ -7,11 +7,11 @@ from pathlib import Path
 from aegis.common import Progress
 from aegis.errors import InputError
 from aegis.recognition.attributes import load_attribute_models
+from aegis.recognition.gallery import Gallery
 from aegis.recognition.models import load_models
+from aegis.recognition.photos import Photo, read_identities, read_people
 from aegis.recognition.store import ModelStore
-from aegis.research.gallery import Gallery
 from aegis.research.measures import Evaluator
-from aegis.research.photos import Photo, read_identities, read_people
 from aegis.settings import ModelSettings
 
 

@@ -2,25 +2,24 @@
 
 import copy
 import io
-import logging
+import json
 import zipfile
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath  # for members' names, which some tools write with backslashes
 from typing import IO
 from zipfile import ZipInfo
 
+from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.mask import Mask
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import parsing, read_stream, read_whole, write_atomically
-from aegis.files.footage import FOOTAGE_SUFFIXES
+from aegis.files.contents import holds_encoded_data, is_litter
 from aegis.files.limits import check_unpacked
 from aegis.formats.avatar_file import AvatarFile
-from aegis.formats.registry import suffixes
-
-log = logging.getLogger(__name__)
+from aegis.formats.support.json_extras import may_show_a_face
 
 
 @dataclass(frozen=True)
@@ -88,12 +87,38 @@ class BundleFile(AvatarFile):
     def name(self) -> str:
         return self._bundle.path.resolve().name if self._bundle.loose_files else super().name
 
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        comments = filter(None, [self._bundle.comment, *(member.comment for member in self._bundle.members)])
+        extras = [
+            Extra("encoded data in a comment", "unchecked")
+            if holds_encoded_data(comment) or b"\0" in comment
+            else Extra(f'the comment "{comment.decode(errors="replace")}"', "listed")
+            for comment in comments
+        ]
+        return extras + [Extra(f"the file {member.filename}", "unchecked") for member in self._unknown(copies)]
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        bundle, unknown = self._bundle, self._unknown(copies)
+        members = {member: contents for member, contents in bundle.members.items() if member not in unknown}
+        for member in members:
+            member.comment = b""
+        names = {PureWindowsPath(member.filename).name for member in members}
+        loose_files = tuple(path for path in bundle.loose_files if path.name in names)
+        self._bundle = replace(bundle, members=members, loose_files=loose_files, comment=b"")
+
+    def _unknown(self, copies: ColourCopies) -> list[ZipInfo]:
+        """The members that are neither the avatar's, nor litter, nor JSON without colours and pictures."""
+
+        def is_harmless(name: PureWindowsPath, contents: bytes) -> bool:
+            try:
+                return not contents or is_litter(name, contents) or not may_show_a_face(json.loads(contents), copies)
+            except (ValueError, RecursionError):
+                return False
+
+        others = {member: contents for member, contents in self._bundle.members.items() if member not in self._own}
+        return [member for member, each in others.items() if not is_harmless(PureWindowsPath(member.filename), each)]
+
     def recoloured(self, colours: Array) -> list[bytes]:
-        may_show_the_face = suffixes() + FOOTAGE_SUFFIXES
-        for member in self._bundle.members:
-            name = PureWindowsPath(member.filename)
-            if member not in self._own and name.suffix.lower() in may_show_the_face and not name.name.startswith("._"):
-                log.warning(f"{member.filename} is kept in the zip unmasked. If it shows the face, remove it.")
         return [zipped(self._bundle.members | self._changed_members(colours), self._bundle.comment)]
 
     def _is_folder(self, output: Path) -> bool:

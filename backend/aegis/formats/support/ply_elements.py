@@ -41,13 +41,16 @@ def has_vertex_property(property_name: str, path: Path, stream: IO[bytes]) -> bo
     return property_name in _read_header(stream, str(path))[0]["vertex"]
 
 
-def read_ply(stream: IO[bytes], name: str) -> PlyData:
-    """Checks the header first, so that no row of a mesh or of an oversized file is read."""
+def read_ply(stream: IO[bytes], name: str) -> tuple[PlyData, int]:
+    """The elements, and the number of bytes after them. No row of a mesh or of an oversized file is read."""
     ply, counts, header = _read_header(stream, name)
     with parsing(name, "a PLY file"):
         body = stream.read()
         if ply.text or any(isinstance(each, PlyListProperty) for element in ply for each in element.properties):
-            return PlyData.read(io.BytesIO(header + body))
+            whole = _Buffer(header + body)
+            ply = PlyData.read(whole)
+            rows = sum(counts.values())
+            return ply, len(b"".join(body.splitlines()[rows:]).strip() if ply.text else whole.read().strip())
         # plyfile would go row by row through bytes in memory.
         offset = 0
         for element in ply:
@@ -58,7 +61,7 @@ def read_ply(stream: IO[bytes], name: str) -> PlyData:
             offset += element.data.nbytes
     if surplus := len(body[offset:].strip()):
         log.warning(f"{name} has {surplus:,} bytes after its last row, which are left out. It may be damaged.")
-    return ply
+    return ply, surplus
 
 
 def _check_header(ply: PlyData, counts: dict[str, int], name: str) -> None:

@@ -18,8 +18,8 @@ from aegis.files.user_folders import cache_folder
 from aegis.recognition.detectors import central_face
 from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.recognition.models import Models
+from aegis.recognition.photos import Photo
 from aegis.recognition.recognizers import Recognizer
-from aegis.research.photos import Photo
 
 log = logging.getLogger(__name__)
 

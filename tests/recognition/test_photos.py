@@ -1,7 +1,7 @@
 import pytest
 
 from aegis.errors import InputError
-from aegis.research.photos import read_identities, read_pairs, read_people
+from aegis.recognition.photos import read_identities, read_pairs, read_people
 
 
 def written(folder, text):

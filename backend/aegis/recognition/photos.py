@@ -28,6 +28,12 @@ def read_people(folder: Path) -> list[Photo]:
     return photos
 
 
+def read_gallery(folder: Path) -> list[Photo]:
+    """A folder for each person, or a picture for each, or both."""
+    loose = [Photo(path.name, path) for path in entries(folder) if path.suffix.lower() in _SUFFIXES]
+    return loose + read_people(folder) if not loose or any(map(Path.is_dir, entries(folder))) else loose
+
+
 def read_identities(path: Path, folder: Path) -> list[Photo]:
     """Lines of a file's name and its person, as in identity_CelebA.txt or its CSV form."""
     photos: dict[str, Photo] = {}

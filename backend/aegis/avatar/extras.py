@@ -1,0 +1,74 @@
+"""What is delivered besides the masked face, and how a copy of the original colours is recognised."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from aegis.common import Array
+
+_SAMPLED_ROWS = 20_000
+_FEWEST_ROWS = 32
+_CORRELATION_OF_A_COPY = 0.9  # positions, sizes and normals of the test avatars reach 0.75
+
+
+@dataclass(frozen=True)
+class Extra:
+    name: str  # a phrase, such as "the column Col_r"
+    # An "unmasked" one fails the verdict, an "unchecked" one withholds it, and a "listed" one is only named.
+    kind: Literal["unmasked", "unchecked", "listed"]
+    in_file: bool = True  # so stripping removes it; otherwise it lies in the same folder
+
+    @property
+    def blocks(self) -> bool:
+        return self.kind != "listed"
+
+
+class ColourCopies:
+    """Tests values for following the original colours, in any range, gamma or common colour space."""
+
+    def __init__(self, original: Array, delivered: Array) -> None:  # (N, 3) each, in RGB
+        self.count, self.is_masked = len(original), not np.array_equal(original, delivered)
+        self._rows = slice(None, None, -(-self.count // _SAMPLED_ROWS))
+        self._original, self._delivered = (_channels(colours[self._rows]) for colours in (original, delivered))
+
+    def holds_copy(self, values: Array) -> bool:  # (N,) or (N, K)
+        """Whether any column is closer to the original colours than to the delivered ones, and close to them."""
+        columns = np.ascontiguousarray(values[self._rows]).reshape(len(self._original), -1)
+        candidates = list(columns.T)
+        if columns.dtype.itemsize >= 4:  # a colour may be packed into one number's bytes, or be its value
+            with np.errstate(invalid="ignore"):
+                words = (
+                    [columns, columns.astype(np.int64).astype(np.uint32)] if columns.dtype.kind == "f" else [columns]
+                )
+            candidates += [byte for each in words for byte in each.view(np.uint8).T]
+        return any(map(self._is_copy, candidates))
+
+    def _is_copy(self, column: Array) -> bool:  # (rows,)
+        values, counts = np.unique(column, return_counts=True)
+        # A copy may cover only a part, and have one filler in the other rows.
+        rows = np.isfinite(column) & (column != values[counts.argmax()])
+        if len(values) < 8 or rows.sum() < _FEWEST_ROWS:
+            return False
+        ranks = _unit_ranks(column[rows, None])[:, 0]
+        original, delivered = (
+            np.abs(ranks @ _unit_ranks(channels[rows])).max() for channels in (self._original, self._delivered)
+        )
+        return bool(original >= _CORRELATION_OF_A_COPY and original >= delivered)
+
+
+def _channels(rgb: Array) -> Array:  # (N, 3) -> (N, 10): those of RGB, YCbCr and HSV, and the mean
+    red, green, blue = rgb.astype(np.float64).T
+    luma, highest, lowest = 0.299 * red + 0.587 * green + 0.114 * blue, rgb.max(axis=1), rgb.min(axis=1)
+    hue = np.arctan2(np.sqrt(3) * (green - blue), 2 * red - green - blue) % (2 * np.pi)
+    saturation = (highest - lowest) / np.maximum(highest, 1e-6)
+    return np.column_stack([rgb, luma, red - luma, blue - luma, hue, saturation, highest, rgb.mean(axis=1)])
+
+
+def _unit_ranks(columns: Array) -> Array:  # (N, K) -> (N, K) whose dot products are Spearman's correlations
+    def ranks(column: Array) -> Array:
+        _, places, counts = np.unique(column, return_inverse=True, return_counts=True)
+        return (np.cumsum(counts) - counts / 2 - len(column) / 2)[places]
+
+    centred = np.column_stack([ranks(column) for column in columns.T])
+    return centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-9)

@@ -1,0 +1,109 @@
+"""Finds further heads in an avatar's file. A mask changes one face, and would deliver the others as they are."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import KDTree
+
+from aegis.avatar.gaussians import Gaussians
+from aegis.common import Array
+from aegis.recognition.detectors import Detector
+from aegis.views.head import Head
+from aegis.views.head_candidates import head_candidates, thinned, within
+from aegis.views.head_search import find_any_head, render_with_depth
+
+# In head sizes.
+_FACE_RADIUS, _FACE_DEPTH = 0.62, 0.2
+_SAME_HEAD = 0.15
+_GAP = 0.12  # parts that lie further apart are searched one by one
+_LARGE_PART = 4.0  # its head may be too small to see in a picture of all of it
+
+_FEWEST_FOR_A_FACE = 300  # Gaussians
+_MOST_PARTS = 8
+_INVISIBLE = 0.02  # an opacity
+
+
+def rows_of_one_head(gaussians: Gaussians, head: Head, detector: Detector) -> Array:  # (N,) bool
+    """The Gaussians that are left once every other head, with its body, is removed."""
+    kept = np.ones(len(gaussians), bool)
+    while (others := rows_of_another_head(gaussians.subset(kept), head, detector)).any():
+        kept[np.flatnonzero(kept)[others]] = False
+    return kept
+
+
+def rows_of_another_head(gaussians: Gaussians, head: Head, detector: Detector) -> Array:  # (N,) bool
+    """The Gaussians of one further head, however it is turned or hidden. None are marked if there is none."""
+    is_face = _face_rows(gaussians, head)
+    parts = _connected_parts(gaussians.means, _GAP * head.size)
+    hidden = ~is_face & (gaussians.opacities < _INVISIBLE)
+    if hidden.sum() >= _FEWEST_FOR_A_FACE:
+        shown = replace(gaussians, opacity_logits=np.full(len(gaussians), 2, np.float32))
+        if _search(shown.subset(hidden), parts[hidden], head, detector):
+            return hidden
+    if other := _search(gaussians.subset(~is_face & ~hidden), parts[~is_face & ~hidden], head, detector):
+        return _rows_nearer_to(other, head, gaussians.means, parts) & ~is_face
+    return _duplicate_rows(gaussians, is_face, head)
+
+
+def _face_rows(gaussians: Gaussians, head: Head) -> Array:  # (N,) bool
+    """The face's outer layer. Without it, the search cannot find this face again, and sees what lies behind."""
+    centre, camera = head.landmarks.mean(axis=0), head.camera()
+    _, depths = render_with_depth(thinned(within(gaussians, centre, 1.5 * head.size)), camera)
+    local = (gaussians.means - centre) @ head.axes / head.size
+    near = np.flatnonzero((np.hypot(local[:, 0], local[:, 1]) < _FACE_RADIUS) & (np.abs(local[:, 2]) < _FACE_RADIUS))
+    columns, rows = np.nan_to_num(camera.project(gaussians.means[near])).clip(0, camera.width - 1).astype(int).T
+    is_face = np.zeros(len(gaussians), bool)
+    is_face[near] = ~(camera.depths(gaussians.means[near]) > depths[rows, columns] + _FACE_DEPTH * head.size)
+    return is_face
+
+
+def _connected_parts(means: Array, gap: float) -> Array:  # (N,) a number for each part
+    cells, places = np.unique(np.floor(means / gap).astype(np.float64), axis=0, return_inverse=True)
+    first, second = KDTree(cells).query_pairs(1, p=np.inf, output_type="ndarray").T
+    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(len(cells), len(cells)))
+    return connected_components(links, directed=False)[1][places.ravel()]
+
+
+def _search(gaussians: Gaussians, parts: Array, head: Head, detector: Detector) -> Head | None:
+    def is_other(found: Head) -> bool:
+        return bool(np.linalg.norm(found.landmarks - head.landmarks, axis=1).mean() > _SAME_HEAD * head.size)
+
+    found = (find_any_head(each, detector, head.axes, is_other) for each in _places(gaussians, parts, head))
+    return next(filter(None, found), None)
+
+
+def _places(gaussians: Gaussians, parts: Array, head: Head) -> Iterator[Gaussians]:
+    sizes = np.bincount(parts, minlength=1)
+    largest = [number for number in np.argsort(-sizes)[:_MOST_PARTS] if sizes[number] >= _FEWEST_FOR_A_FACE]
+    # A much larger head falls into many small parts.
+    for rows in (*(parts == number for number in largest), ~np.isin(parts, largest)):
+        if rows.sum() >= _FEWEST_FOR_A_FACE:
+            part = gaussians.subset(rows)
+            extent = np.ptp(np.percentile(part.means, [0.5, 99.5], axis=0), axis=0).max()
+            yield from head_candidates(part) if extent > _LARGE_PART * head.size else [part]
+
+
+def _rows_nearer_to(other: Head, head: Head, means: Array, parts: Array) -> Array:  # (N,) bool
+    """Each part goes to the head that most of it is nearer to. One that holds both heads is cut between them."""
+    distances = [np.linalg.norm(means - each.centre, axis=1) / each.size for each in (other, head)]
+    is_nearer = distances[0] < distances[1]
+    own_part, other_part = (parts[np.linalg.norm(means - each.landmarks[2], axis=1).argmin()] for each in (head, other))
+    by_part = np.bincount(parts, is_nearer) > np.bincount(parts) / 2
+    by_part[[other_part, own_part]] = True, False
+    return np.where((parts == own_part) & (own_part == other_part), is_nearer, by_part[parts])
+
+
+def _duplicate_rows(gaussians: Gaussians, is_face: Array, head: Head) -> Array:  # (N,) bool
+    """A copy of the head at nearly the same place, as from pasting it twice. The one in front hides it from a mask."""
+    looks = np.column_stack([gaussians.dc, gaussians.scales, gaussians.opacity_logits]).astype(np.float32)
+    _, groups, counts = np.unique(np.ascontiguousarray(looks).view("V28").ravel(), False, True, True)
+    in_face = groups[is_face]
+    if (counts[in_face] > 1).mean() < 0.8 or len(np.unique(in_face)) < max(0.2 * len(in_face), _FEWEST_FOR_A_FACE):
+        return np.zeros(len(gaussians), bool)
+    order = np.lexsort((-gaussians.means @ head.axes[:, 2], groups))
+    places = np.empty(len(order), int)
+    places[order] = np.arange(len(order)) - (np.cumsum(counts) - counts)[groups[order]]
+    return places >= (counts[groups] + 1) // 2

@@ -1,0 +1,96 @@
+"""An avatar that Blender holds, as a job's request describes it."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from aegis import avatar_io
+from aegis.avatar.avatar import Avatar
+from aegis.avatar.mark import Mark
+from aegis.avatar.mask import Mask
+from aegis.common import Progress
+from aegis.errors import InputError, Option
+from aegis.formats.avatar_file import AvatarFile
+from aegis.job_process import Request
+from aegis.options import StrPath
+from aegis.recognition.models import Models, load_models_for_mask
+from aegis.session import AvatarSession
+from aegis.settings import CheckSettings
+from aegis.verification.same_avatar import check_same_avatar
+from aegis.worker import stored_source
+
+# Blender poses in float32. Closer than this to the rest pose, as a share of the avatar's size, is the rest pose.
+_REST_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a mask was made. The .blend keeps it, and sends it back with every later job."""
+
+    settings: dict[str, object] = field(default_factory=dict)
+    recognizers: list[str] = field(default_factory=list)
+    shots: list[str] = field(default_factory=list)  # the labels of the user's views that it was made on
+    leaks: list[str] = field(default_factory=list)  # those of them that had leaked
+    hashes: dict[str, str] = field(default_factory=dict)  # of the recognizers; 0.2.0 kept none
+
+    @classmethod
+    def of(cls, request: Request) -> "Recipe":
+        return cls(**request.options.get("recipe") or {})
+
+    @property
+    def mark(self) -> Mark | None:
+        return (
+            Mark.made_on({name: self.hashes.get(name, "") for name in self.recognizers}) if self.recognizers else None
+        )
+
+
+@dataclass(frozen=True)
+class BlenderAvatar:
+    request: Request
+    file: AvatarFile
+    original: Avatar  # has the masked colours if `has_original` is false
+    mask: Mask  # the colours that Blender has now
+    has_original: bool
+    mark: Mark | None  # for those colours
+
+    @classmethod
+    def open(cls, request: Request, settings: CheckSettings, original_file: StrPath | None = None) -> "BlenderAvatar":
+        """Puts Blender's colours on the stored source. Missing original colours come from `original_file`, if named."""
+        file = stored_source.unpack(request.arrays["source"], request.folder / "source")
+        blank = avatar_io.read(file, settings)
+        for name in request.arrays.keys() & {"original", "colours", "means", "quats", "scales"}:
+            values = request.arrays[name]
+            if len(values) != len(blank.colours) or not np.isfinite(values).all():
+                cause = f"The avatar's {name} in Blender no longer fit the file it came from."
+                raise InputError(cause, "Import it again.")
+        present, made = Mask.from_colours(blank, request.arrays["colours"]), Recipe.of(request).mark
+        mark = made.after(file.mark) if made else file.mark
+        if "original" in request.arrays:
+            original = Mask.from_colours(blank, request.arrays["original"]).apply(blank)
+            is_changed = not np.array_equal(original.colours, present.colours)
+            return cls(request, file, original, present, True, mark or (Mark() if is_changed else None))
+        if not original_file:
+            return cls(request, file, replace(present.apply(blank), mark=Mark()), present, False, mark or Mark())
+        _, named = avatar_io.load(original_file, settings)
+        check_same_avatar(named, blank)
+        if named.coding != blank.coding:
+            cause = f"{original_file} is in another format than the avatar."
+            raise InputError(cause, "Choose the file that was imported.")
+        original = replace(Mask.from_colours(blank, named.colours).apply(blank), mark=named.mark)
+        return cls(request, file, original, present, True, mark or Mark())
+
+    @property
+    def draft(self) -> Path:
+        return self.request.folder / "draft" / f"avatar{self.file.suffix}"
+
+    def session(self, settings: CheckSettings, progress: Progress, models: Models | None = None) -> AvatarSession:
+        """Without `models`, it is for checking the mask that Blender has."""
+        if not (self.has_original or settings.references):
+            fix = "Name the unmasked avatar with ", Option("original"), ", or a photo with ", Option("references"), "."
+            raise InputError("The original colours were discarded.", *fix)
+        arrays, rest = self.request.arrays, self.original.gaussians
+        posed = replace(rest, means=arrays["means"], quats=arrays["quats"], scales=arrays["scales"])
+        at_rest = np.abs(posed.means - rest.means).max() <= _REST_TOLERANCE * rest.means.std(axis=0).max()
+        models = models or load_models_for_mask(settings, self.mark, progress, self.request.options["offline"])
+        return AvatarSession(self.original, settings, progress, models=models, extra_poses=[] if at_rest else [posed])
