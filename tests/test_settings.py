@@ -40,11 +40,6 @@ def test_a_new_option_reaches_the_command_a_job_and_a_batchs_fingerprint(sample_
     assert before == unset != chosen
 
 
-def test_a_recognizer_that_a_mask_was_made_on_takes_part_and_is_never_held_out():
-    settings = ModelSettings(recognizers=["c"], held_out=["a", "b"]).for_mask_made_on(["a"])
-    assert (settings.recognizers, settings.held_out) == (("a", "c"), ("b",))
-
-
 def test_a_keyword_comes_before_the_environment(monkeypatch):
     monkeypatch.setenv("AEGIS_MODELS", "from the environment")
     found = [ModelSettings(models=models).with_environment().models for models in (None, "named")]

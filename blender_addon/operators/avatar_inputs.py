@@ -28,7 +28,7 @@ def avatar_inputs(
 def other_avatars(context: bpy.types.Context, checked: Avatar) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     """An entry for each other avatar that the scene renders, and the arrays of those that can be posed."""
     entries: list[dict[str, Any]] = []
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for each in rendered(context.scene):
         name = each.root.name
         if each.root == checked.root and not each.is_instance:

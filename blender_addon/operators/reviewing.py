@@ -34,7 +34,8 @@ class ShowUnjudgedView(AvatarOperator):
 
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
         changes, scene = avatar.changes(), context.scene
-        shots = sorted(map(tuple, changes[headline(changes)][0].unjudged), reverse=self.backwards) if changes else []
+        unjudged = changes[headline(changes)][0].unjudged if changes else []
+        shots = sorted(((frame, camera) for frame, camera in unjudged), reverse=self.backwards)
         if not shots:
             raise AddonError("The verdict has no frames without a judged face.")
         now = scene.frame_current, scene.camera.name if scene.camera else ""

@@ -72,7 +72,7 @@ def _changes(avatar: Avatar) -> Changes | None:
 
 
 def _watch() -> float | None:
-    """A timer that redraws the sidebar after a change to a light, a marker, a setting or a file, which Blender does not."""
+    """A timer that redraws the sidebar when a light, a marker, a setting or a file changes. Blender does not."""
     avatar = Avatar.active(bpy.context)
     if avatar is None or not avatar.history():
         return None

@@ -23,7 +23,32 @@ def test_failures_do_not_stop_the_rest_and_are_tried_again(studio):
     (studio.avatars / "cut.ply").unlink()
     assert studio.run() == (3, [])
     (studio.avatars / "leak.ply").unlink()
+    (studio.out / "leak.ply").unlink()
     assert studio.run() == (0, [])
+
+
+def test_whatever_else_is_in_the_output_is_listed_and_counts(studio):
+    studio.add("leak.ply", "b.ply")
+    studio.run()
+    (studio.avatars / "leak.ply").rename(studio.avatars / "a.ply")
+    (studio.avatars / "b.ply").unlink()
+    assert studio.run() == (3, ["a.ply"])
+    assert studio.statuses() == {"a.ply": "protected", "b.ply": "protected", "leak.ply": "not_protected"}
+    assert "no longer among the avatars" in studio.rows()["leak.ply"]["warnings"]
+    (studio.out / "leak.ply").rename(studio.out / "renamed.ply")
+    assert (studio.run(), studio.statuses()["renamed.ply"]) == ((3, []), "no_verdict")
+
+
+def test_the_summary_names_no_folder_of_this_computer(studio, capsys):
+    studio.avatars = studio.avatars.rename(studio.root / "Jane Doe's scans")
+    studio.add("a.ply")
+    (studio.avatars / "cut.ply").write_bytes(studio.ply[:-9])
+    (studio.root / "the photos").mkdir()
+    for options in ((), ("--photos", studio.root / "the photos")):
+        studio.run("--json", *options)
+        texts = [(studio.out / name).read_text(encoding="utf-8") for name in ("summary.csv", "summary.html")]
+        texts.append(json.dumps(json.loads(capsys.readouterr().out)["avatars"]))
+        assert [text for text in texts if studio.root.name in text or "cut.ply" not in text] == []
 
 
 def test_a_killed_run_resumes_and_kept_a_second_one_out(studio, capsys):

@@ -61,4 +61,4 @@ def test_the_mask_taken_for_an_original_gets_no_verdict(run, aegis, test_models,
     undone = aegis("verify", run.original, "--original", run.masked, "--models", test_models)
     assert undone.status == 3
     assert undone.out.splitlines()[-1].startswith("No verdict: the avatar taken for the original is itself a mask")
-    assert "name a photo of the owner with --reference." in undone.err
+    assert "Start from the unmasked avatar." in undone.err

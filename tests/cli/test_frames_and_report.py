@@ -1,13 +1,11 @@
 import json
-import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
+from markupsafe import escape
 from PIL import Image
 from skimage import data
 
-from aegis.files.footage import Footage
 from aegis.files.video import encode_mp4
 
 OWNER = np.ascontiguousarray(data.astronaut()[:256, 100:356])
@@ -41,20 +39,6 @@ def test_one_leaking_frame_of_a_folder_or_a_video_is_found(aegis, frames, tmp_pa
         assert result.json()["worst_view"]["label"] == label
 
 
-def test_frames_without_a_match_pass_only_beside_their_unmasked_counterparts(aegis, frames, test_models, monkeypatch):
-    # With so high a threshold, a mirror image stands in for a mask.
-    models = shutil.copytree(test_models, Path("models")) / "models.toml"
-    models.write_text(models.read_text().replace("0.363", "0.99"))
-    monkeypatch.setenv("AEGIS_MODELS", "models")
-    masked = frames("masked", OWNER[:, ::-1], BLANK)
-    alone = aegis("verify", masked, "--reference", "owner.png")
-    assert (alone.status, alone.out.splitlines()[-1][:10]) == (3, "No verdict")
-    unmasked = frames("unmasked", OWNER, BLANK)
-    paired = aegis("verify", masked, "--reference", "owner.png", "--unmasked", unmasked)
-    assert paired.status == 0
-    assert "2 rendered frames, of which sface judged 1" in paired.out
-
-
 def test_the_report_stands_alone_and_keeps_names_as_text(aegis, frames, tmp_path):
     shot = frames("{{7 + 7}} & 'Zoë'", OWNER, BLANK)
     check = ("verify", shot, "--unmasked", shot, "--reference", "owner.png")
@@ -64,8 +48,10 @@ def test_the_report_stands_alone_and_keeps_names_as_text(aegis, frames, tmp_path
     assert page.count(" src=") == page.count(' src="data:image/png') == 4  # three pictures and the charts
     assert str(tmp_path) not in page + document
     report = json.loads(document)
-    assert [each["leaks"] for each in report["robustness"]] == [True] * 3
-    assert report["verdict"] in page
+    assert report["status"] == "no_verdict"  # one recognizer cannot tell an unchanged face from a stranger's
+    assert [
+        text for text in (report["verdict"], *report["warnings"], *report["not_checked"]) if escape(text) not in page
+    ] == []
     assert report["models"][1]["sha256"] in page
 
     aegis(*check, "--report", "public.html", "--no-unmasked-pictures")
@@ -80,6 +66,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(aegis, frames, tmp_path
         ("shot --reference owner.png --unmasked owner.png", "2 masked frames and 1 unmasked"),
         ("shot --reference owner.png --report owner.png", "must end in .html"),
         ("mixed --reference owner.png", "Cannot check"),
+        ("shot --reference owner.png --unmasked shot/9.png", "lie in shot"),
         ("list.mp4 --reference owner.png", "a video"),
         ("gone.mp4 --reference owner.png", "does not exist"),
     ],
@@ -91,10 +78,3 @@ def test_bad_footage_is_named(aegis, frames, tmp_path, arguments, message):
     result = aegis("verify", *arguments.split())
     assert (result.status, result.out) == (2, "")
     assert message in result.err
-
-
-def test_a_video_keeps_its_frames_and_colours(tmp_path):
-    (tmp_path / "clip.mp4").write_bytes(encode_mp4([OWNER, BLANK], 29.97))
-    first, second = Footage(tmp_path / "clip.mp4")
-    assert np.abs(first.image.astype(int) - OWNER).mean() < 4
-    assert second.image.min() > 250

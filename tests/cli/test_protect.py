@@ -83,6 +83,7 @@ def test_the_verdict_is_on_the_files_written_and_not_on_an_older_avatar_beside_t
     (tmp_path / "out").mkdir()
     (tmp_path / "out/point_cloud.ply").write_bytes(encode_as(gaussians, Path("a.ply")))
     file, session = open_avatar(tmp_path / "in"), Mock(settings=CheckSettings())
+    session.subject.avatar = file.read(FlameFiles())
     session.views_of.side_effect = KeyboardInterrupt
     white = Mask.from_colours(file.read(FlameFiles()), np.ones((20, 3), np.float32))
     with pytest.raises(KeyboardInterrupt):
@@ -131,17 +132,76 @@ def test_a_mask_that_fails_is_still_written_in_the_inputs_form(aegis, synthetic_
     ).read_bytes()
 
 
-def test_the_owners_photo_serves_as_the_reference(aegis, sample_ply, tmp_path, few_views):
+def test_the_owners_photo_joins_the_frontal_render(aegis, sample_ply, tmp_path, few_views):
     Image.fromarray(data.astronaut()[:256, 100:356]).save(tmp_path / "owner.jpg")
     result = aegis("verify", sample_ply, "--original", sample_ply, "--reference", tmp_path / "owner.jpg", "--json")
-    assert (result.json()["status"], result.json()["reference"]) == ("not_protected", "the reference photos")
+    assert result.json()["reference"] == "its unmasked frontal render and the photos"
+    assert result.json()["view_results"][0]["recognizers"]["sface"]["after"] == pytest.approx(1, abs=1e-4)
 
 
-def test_a_strangers_photo_gives_no_verdict(aegis, sample_ply, shared, few_views):
-    stranger = min((shared / "faces").glob("*/neutral.jpg"))
-    result = aegis("verify", sample_ply, "--original", sample_ply, "--reference", stranger, "--json")
-    assert (result.status, result.json()["status"]) == (3, "no_verdict")
-    assert result.json()["recognizers"][0]["judged"] == 0
+def test_a_strangers_photo_is_refused_before_masking_also_beside_a_right_one(aegis, sample_ply, shared, tmp_path):
+    Image.fromarray(data.astronaut()[:256, 100:356]).save(tmp_path / "owner.jpg")
+    photos = ("--reference", tmp_path / "owner.jpg", "--reference", min((shared / "faces").glob("*/neutral.jpg")))
+    result = aegis("mask", sample_ply, "-o", tmp_path / "out.ply", *photos)
+    assert (result.status, "neutral.jpg is not of this avatar" in result.err) == (2, True)
+    assert "Masking" not in result.err
+
+
+def test_a_mask_is_known_on_another_computer_with_the_roles_it_was_made_with(
+    aegis, sample_ply, shared, tmp_path, few_views, monkeypatch
+):
+    models, masked = ("--models", shared / "recognizers"), tmp_path / "masked.ply"
+    made = ("mask", sample_ply, *QUICK, "--steps", 1, "--recognizer", "mfn", *models)
+    aegis(*made, "-o", masked)
+    monkeypatch.setenv("AEGIS_CACHE", str(tmp_path / "another computer"))
+    found = aegis("verify", masked, "--original", sample_ply, "--held-out", "mfn", *models, "--json").json()
+    assert [each["name"] for each in found["recognizers"] if not each["held_out"]] == ["mfn"]
+    assert (found["roles"], len(found["recognizers"])) == ("mark", 6)
+    assert "The mask was made on mfn, so that is not held out." in found["warnings"]
+    elsewhere = aegis("verify", masked, "--original", sample_ply, "--json").json()
+    assert "also made on mfn, which is not installed" in elsewhere["warnings"][0]
+
+    twice = aegis("mask", masked, "-o", tmp_path / "twice.spz", *QUICK, "--steps", 1, "--json")
+    assert not twice.json()["criteria"]["original_is_unmasked"]
+    assert aegis("info", tmp_path / "twice.spz", "--json").json()["mark"]["recognizers"] == ["mfn", "sface"]
+    assert "no room for the mark" in aegis("convert", masked, "-o", tmp_path / "masked.splat").err
+    aegis("convert", masked, "-o", tmp_path / "bare.ply", "--no-mark")
+    assert b"aegis" not in (tmp_path / "bare.ply").read_bytes()
+    bare = aegis("verify", tmp_path / "bare.ply", "--original", sample_ply, "--json").json()
+    assert (bare["roles"], "roles are taken from you" in bare["warnings"][0]) == ("user", True)
+
+
+@pytest.mark.parametrize("suffix", [".ply", ".spz"])
+def test_a_second_head_fails_the_verdict_until_it_is_stripped(aegis, sample_ply, tmp_path, few_views, suffix):
+    head, source, output = read(sample_ply), tmp_path / f"two{suffix}", tmp_path / f"out{suffix}"
+    both = head.subset(np.tile(np.arange(len(head)), 2))
+    both.means[len(head) :] += np.float32([0.4, 0, -0.2])
+    source.write_bytes(encode_as(both, source))
+    quick = ("mask", source, "-o", output, *QUICK, "--steps", 1, "--json")
+    kept = aegis(*quick)
+    assert "There will be no pass: the file holds a second head. Use --strip-extras" in kept.err
+    assert "a second head" in kept.json()["verdict"] and "--strip-extras" in kept.json()["verdict"]
+    assert aegis(*quick, "--strip-extras").json()["criteria"]["nothing_unmasked_delivered"]
+    assert len(read(output)) == len(head)
+    assert aegis("verify", output, "--original", source, "--json").json()["criteria"]["nothing_unmasked_delivered"]
+
+
+def test_a_training_runs_other_iterations_count_when_its_folder_is_verified(aegis, sample_ply, tmp_path, few_views):
+    for number in (7000, 30000):
+        (folder := tmp_path / f"point_cloud/iteration_{number}").mkdir(parents=True)
+        shutil.copy(sample_ply, folder / "point_cloud.ply")
+    (tmp_path / "cfg_args").write_text("Namespace()")
+    found = aegis("verify", tmp_path, "--original", sample_ply, "--json").json()
+    assert [(each["name"], each["kind"]) for each in found["extras"]] == [
+        ("cfg_args", "listed"),
+        ("point_cloud/iteration_7000/point_cloud.ply", "unchecked"),
+    ]
+
+
+def test_an_output_that_cannot_be_written_is_refused_before_any_work(aegis, sample_ply, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.TemporaryFile", Mock(side_effect=OSError(30, "Read-only file system")))
+    result = aegis("mask", sample_ply, "-o", tmp_path / "new/out.ply")
+    assert (result.status, "Read-only file system" in result.err, "Loading" in result.err) == (2, True, False)
 
 
 @pytest.mark.parametrize(("copies", "message"), [(0, "No face was found"), (2, "2 faces were found")])

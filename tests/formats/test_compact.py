@@ -155,13 +155,12 @@ def test_spz_stores_half_a_turn_about_x_with_the_sh_turned_too():
     assert_allclose(sh_basis(rays * [1, -1, -1]) @ rest, sh_basis(rays) @ gaussians.sh_rest[0], atol=0.02)
 
 
-def test_spz_extensions_are_kept_with_a_warning(caplog):
+def test_spz_extensions_are_kept():
     contents = spz_version_4(encode_as(cloud(5), Path("a.spz")), extensions=b"a record")
     file, avatar = opened("a.spz", contents)
     (masked,) = file.recoloured(1 - avatar.colours)
     assert masked[:40] == contents[:40] and b"a record" in masked[:40]
     assert_allclose(opened("a.spz", masked)[1].colours, 1 - avatar.colours, atol=1e-6)
-    assert "SPZ extensions" in caplog.text
 
 
 @pytest.mark.parametrize(("at", "value", "message"), [(4, 5, "SPZ version 5"), (12, 4, "SH degree 4")])

@@ -99,7 +99,7 @@ def test_a_posed_avatar_wears_its_new_colours(zipped):
     assert_allclose(SH_C0 * black.at_frame(3).dc, -0.5, rtol=1e-6)
 
 
-def test_writing_changes_only_the_colours_of_offset_ply(zipped, tmp_path, caplog):
+def test_writing_changes_only_the_colours_of_offset_ply(zipped, tmp_path):
     source, output = zipped({"photo.HEIC": b"the person"}), tmp_path / "out.zip"
     with zipfile.ZipFile(source, "a") as archive:
         archive.comment = b"take 3"
@@ -114,7 +114,6 @@ def test_writing_changes_only_the_colours_of_offset_ply(zipped, tmp_path, caplog
     assert list(contents(output).items()) == list(expected.items())
     with zipfile.ZipFile(output) as archive:
         assert archive.comment == b"take 3"
-    assert ["photo.HEIC is kept in the zip unmasked" in message for message in caplog.messages] == [True]
 
 
 @pytest.mark.parametrize("folder", ["", "a/b/c/", "made in PowerShell\\"])

@@ -17,6 +17,7 @@ from aegis.render.raster import render_image
 from aegis.views import head_candidates, head_search
 from aegis.views.head import Head
 from aegis.views.head_search import find_head
+from aegis.views.other_heads import rows_of_another_head, rows_of_one_head
 from aegis.views.sampling import RandomStream, Subject
 from synthetic import random_gaussians
 
@@ -89,9 +90,27 @@ def test_a_face_whose_landmarks_do_not_follow_a_roll_is_used_last_and_with_a_war
     assert "hard to make out" in caplog.text
 
 
-def test_a_second_face_gets_a_warning(detector, sample, caplog):
-    find_head(joined(sample, moved(sample, Rotation.identity(), shift=[0.3, 0, 0])), detector)
-    assert "several faces" in caplog.text
+@pytest.mark.parametrize(
+    ("turn", "shift"),
+    [((0, 0, 0), 0.3), ((0, 180, 0), 0.2), ((130, 50, 20), 5), ((0, 0, 0), 0)],
+    ids=["beside", "from behind", "tumbled and far off", "pasted twice"],
+)
+def test_a_second_head_is_found_and_told_from_the_first(detector, sample, turn, shift):
+    rotation, centre = Rotation.from_euler("xyz", turn, degrees=True), sample.means.mean(axis=0)
+    both = joined(sample, moved(sample, rotation, shift=centre - rotation.apply(centre) + [shift, 0, 0]))
+    kept = rows_of_one_head(both, find_head(sample, detector), detector)
+    assert kept.tolist() == [True] * len(sample) + [False] * len(sample)
+
+
+def test_a_head_that_is_only_invisible_is_found(detector, sample):
+    ghost = replace(moved(sample, Rotation.identity(), shift=[0.3, 0, 0]), opacity_logits=sample.opacity_logits - 10)
+    assert rows_of_another_head(joined(sample, ghost), find_head(sample, detector), detector).sum() == len(sample)
+
+
+@pytest.mark.parametrize("name", ["james", "nyx_torso", "statue"])
+def test_real_avatars_have_no_second_head(detector, shared, name):
+    gaussians = open_avatar(shared / f"avatars/{name}.zip").read(FlameFiles()).gaussians
+    assert not rows_of_another_head(gaussians, find_head(gaussians, detector), detector).any()
 
 
 @pytest.mark.parametrize(("front", "message"), [(None, "from any side"), ((1, 0, 0), "from the front that was named")])

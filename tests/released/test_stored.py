@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import aegis as aegis_api
+from aegis import known_masks
 from released.commands import BATCH, STUDY
 
 FRAMES = ("verify", "people/anna", "--reference", "people/anna/1.jpg", "--json")
@@ -75,6 +77,14 @@ def test_a_saved_threshold(released, aegis, monkeypatch):
     assert aegis(*FRAMES).json()["recognizers"][0]["threshold"] == 0.4321
 
 
+def test_the_list_of_masks_moves_out_of_the_cache(released, monkeypatch):
+    monkeypatch.setattr(known_masks, "data_folder", lambda: Path("data"))
+    masked = aegis_api.load("batch/head.spz").sh[:, 0]
+    assert known_masks.is_known_mask(masked)
+    shutil.rmtree("cache/masks-v1")
+    assert known_masks.is_known_mask(masked)
+
+
 @pytest.mark.parametrize(("original", "is_mask"), [("batch/head.spz", True), ("head.spz", False)])
 def test_the_list_of_masks(released, aegis, original, is_mask):
     assert ("itself a mask" in aegis("verify", "people/anna/1.jpg", "--original", original).err) == is_mask
@@ -89,7 +99,8 @@ def test_a_batchs_state_and_summary(released, aegis):
     summary = aegis(*BATCH.split(), "--json").json()
     assert (summary["version"], summary["counts"], summary["avatars"][0]["reused"]) == (1, {"protected": 1}, True)
     assert Path("batch/head.spz").read_bytes() == masked
-    assert before.items() <= table()[0].items()
+    assert before.items() - {("warnings", "")} <= table()[0].items()
+    assert all(summary["avatars"][0]["verification"]["criteria"].values())  # its pass was checked anew
 
 
 def test_a_studys_results_and_changes_and_the_cached_embeddings(released, aegis):

@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from aegis.avatar.extras import Extra
 from aegis.verification import criteria, wording
-from aegis.verification.check import Check
+from aegis.verification.check import Check, OtherAvatar, RecognizerInfo
 from aegis.verification.document import make_verdict
 from aegis.verification.scoring import ViewScores
 from aegis.verification.view_sets import CAMERAS, STANDARD, ViewLabel
@@ -25,7 +26,7 @@ def seen(before=0.8, after=0.1, b=(0.8, 0.1), lost=False, psnr=33.0):
         return {} if first is None else {"a": np.array([first]), "b": np.array([second])}
 
     fidelity = None if before is None else Fidelity(0.96, psnr, 1.0)
-    return ViewScores(scores(before, b[0]), scores(after, b[1]), lost, fidelity)
+    return ViewScores(scores(before, b[0]), scores(after, b[1]), lost, fidelity, shows_avatar=True)
 
 
 WIN, LEAK, LOST = seen(b=(0.1, 0.1)), seen(after=0.5, b=(0.1, 0.1)), seen(after=None, b=(0.1, 0.1), lost=True)
@@ -33,9 +34,17 @@ EMPTY, UNRECOGNISABLE = seen(None, None), seen(0.2, b=(0.1, 0.1))
 UNPAIRED = replace(seen(None), has_unmasked=False)
 
 
-def verdict(views, thresholds=None, scope=STANDARD, reference="render", optimised=False):
+def check_of(views, thresholds=None, scope=STANDARD, reference="render", optimised=False, a=(), **more):
     labels = [ViewLabel(f"frame {frame}", frame, optimised=optimised) for frame in range(len(views))]
-    return make_verdict(Check(scope, labels, views, thresholds or {"a": THRESHOLD}, ["b"], reference))
+    recognizers = [
+        RecognizerInfo(name, name == "b", threshold, **dict(a if name == "a" else ()))
+        for name, threshold in (thresholds or {"a": THRESHOLD}).items()
+    ]
+    return Check(scope, labels, views, recognizers, reference, **more)
+
+
+def verdict(*views, **options):
+    return make_verdict(check_of(*views, **options))
 
 
 def test_twenty_judged_views_without_a_match_are_protected_against_that_recognizer_only():
@@ -83,6 +92,90 @@ def test_a_recognizer_without_a_threshold_shows_similarities_and_gives_no_verdic
     assert "against a only" in verdict([seen()] * 20, {"a": THRESHOLD, "b": None}).sentence
 
 
+@pytest.mark.parametrize(
+    ("threshold", "after", "status"),
+    [(None, 0.1, "protected"), (None, 0.3, "no_verdict"), (0.7, 0.1, "protected"), (0.7, 0.6, "no_verdict")],
+)
+def test_a_recognizer_without_a_usable_threshold_withholds_a_pass_while_one_view_stays_close(threshold, after, status):
+    assert verdict([seen()] * 19 + [seen(b=(0.8, after))], {"a": THRESHOLD, "b": threshold}).status == status
+
+
+@pytest.mark.parametrize(
+    ("cited", "allowed", "status"), [(0.35, False, "protected"), (0.25, False, "no_verdict"), (0.25, True, "protected")]
+)
+def test_a_threshold_far_looser_than_the_cited_one_needs_the_users_word(cited, allowed, status):
+    result = verdict([seen()] * 20, a={"cited": cited, "allow_higher": allowed})
+    assert (result.status, "by your choice" in "".join(result.warnings)) == (status, allowed)
+
+
+def test_the_mean_embedding_and_degraded_pictures_decide():
+    assert "mean of all views" in verdict([seen()] * 20, mean_similarities={"a": THRESHOLD}).sentence
+    blurred = replace(seen(), degraded={"JPEG 75": {"a": 0.1}, "1 px blur": {"a": THRESHOLD}})
+    result = verdict([seen()] * 20 + [blurred])
+    assert result.sentence.startswith("Not protected: recognised again by a after 1 px blur")
+    assert result.to_json()["worst_view"]["leaks"]
+
+
+def test_the_advice_depends_on_whether_the_mask_can_be_aimed_at_the_recognizer():
+    assert "masking for these views will not help" in verdict([seen(b=(0.8, 0.5))], BOTH).sentence
+    assert "will not help" not in verdict([seen(after=0.5, b=(0.8, 0.5))], BOTH).sentence
+
+
+def test_a_face_far_below_strangers_warns_and_passes():
+    result = verdict([seen(after=-0.3)] * 20)
+    assert result.protected and "less like the owner than strangers" in result.warnings[0]
+    assert not verdict([seen(after=-0.2)] * 20).warnings
+    assert verdict([seen(after=-0.2)] * 20, a={"least_alike": -0.1}).warnings
+
+
+def test_a_lone_match_is_a_possible_stranger_and_stops_a_single_recognizer():
+    views = [seen(), replace(seen(), possible_strangers=("a",))]
+    result = verdict(views, BOTH, CAMERAS)
+    assert result.protected and "A possible stranger in frame 1" in result.warnings[0]
+    assert verdict(views, scope=CAMERAS).status == "no_verdict"
+
+
+def test_one_recognizers_match_of_the_unmasked_frames_does_not_show_that_they_are_of_the_owner():
+    assert verdict([replace(WIN, is_known=False)] * 30, BOTH, CAMERAS).status == "no_verdict"
+    assert verdict([replace(seen(), is_known=False)], BOTH, CAMERAS).protected
+
+
+def test_without_an_avatar_every_photo_must_be_matched_by_most():
+    def with_second_photo(a, b):
+        view = replace(seen(), unmasked={"a": np.array([0.8, a]), "b": np.array([0.8, b])})
+        return verdict([view], BOTH, CAMERAS, "photos").status
+
+    assert (with_second_photo(0.5, 0.5), with_second_photo(0.5, 0.1)) == ("protected", "no_verdict")
+
+
+@pytest.mark.parametrize(
+    ("kind", "status"), [("unmasked", "not_protected"), ("unchecked", "no_verdict"), ("listed", "protected")]
+)
+def test_what_else_is_delivered_is_named(kind, status):
+    result = verdict([seen()] * 20, extras=[Extra("the thing", kind)])
+    assert result.status == status
+    assert "the thing" in (result.warnings[0] if result.protected else result.sentence)
+    assert ("--strip-extras" in result.sentence) != result.protected
+
+
+@pytest.mark.parametrize(
+    ("other", "status"),
+    [
+        (OtherAvatar("Bo", False, ["frame 0"]), "not_protected"),
+        (OtherAvatar("Bo", False, []), "protected"),
+        (OtherAvatar("Bo", True, ["frame 0"], check_of([LEAK], scope=CAMERAS)), "not_protected"),
+        (OtherAvatar("Bo", True, ["frame 0"], check_of([EMPTY], scope=CAMERAS)), "protected"),
+        (OtherAvatar("Bo", True, ["frame 0"], check_of([UNPAIRED], scope=CAMERAS)), "no_verdict"),
+        (OtherAvatar("Bo", True, ["frame 0"], problem="It is linked."), "no_verdict"),
+    ],
+    ids=["unmasked", "out of the shot", "leaking", "from behind", "discarded", "linked"],
+)
+def test_every_avatar_in_a_shot_counts(other, status):
+    result = verdict([seen()], scope=CAMERAS, others=[other])
+    assert (result.status, "Bo" in result.sentence) == (status, not result.protected)
+    assert result.to_json()["view_results"][0]["leaks"] == (status == "not_protected")
+
+
 def test_a_mask_as_the_reference_gives_no_pass():
     result = verdict([seen()] * 20, reference="masked_render")
     assert (result.status, "itself a mask" in result.sentence) == ("no_verdict", True)
@@ -104,7 +197,7 @@ def test_each_view_gets_its_outcome_and_the_worst_is_named():
 def test_a_pass_on_shots_says_how_much_was_judged_and_names_no_recognizer_that_judged_nothing():
     assert verdict([WIN, EMPTY, UNRECOGNISABLE], BOTH, CAMERAS).sentence == (
         "Protected against a only: no held-out recognizer gave a verdict. "
-        "This covers 3 camera views, of which a judged 1."
+        "This covers 3 camera views, of which a judged 1. 2 had no judged face."
     )
 
 

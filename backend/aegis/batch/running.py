@@ -40,7 +40,7 @@ def run_batch(
     summary.private_folders = _private_folders(folder, output, photos, settings)
     summary.left_out = left_out(folder, avatars, output)
     with output.locked():
-        jobs, names = {}, set[str]()
+        jobs, seconds, names = {}, {}, set[str]()
         for done, avatar in enumerate(avatars):
             progress("Reading avatars", done, len(avatars))
             try:
@@ -59,7 +59,8 @@ def run_batch(
                 continue
             job = replace(job, earlier_mask=output.path / avatar.name) if outcome else job
             summary.put(_row(avatar, _WAITING, output))
-            jobs[output.write_job(job)] = job
+            jobs[job_file := output.write_job(job)] = job
+            seconds[job_file] = outcome.seconds if outcome else None
         for row in _earlier_outputs(output, folder, {avatar.name.casefold() for avatar in avatars}):
             summary.put(row)
         progress("Reading avatars", len(avatars), len(avatars))
@@ -67,6 +68,8 @@ def run_batch(
         log.info(f"{len(jobs)} of {len(avatars)} avatars to mask.")
         for done, (job_file, attempt) in enumerate(execute(list(jobs)) if jobs else (), 1):
             job = jobs[job_file]
+            if job.earlier_mask:  # the time that counts is the mask's
+                attempt = replace(attempt, outcome=replace(attempt.outcome, seconds=seconds[job_file]))
             outcome = _collect(job, job_file, attempt, output)
             summary.put(replace(_row(job.avatar, outcome, output), reused=bool(job.earlier_mask and outcome.files)))
             log.info(f"[{done}/{len(jobs)}] {job.avatar.name}: {outcome.message}")

@@ -1,5 +1,6 @@
 """Face detectors: SCRFD through insightface, YuNet through OpenCV."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ DETECTION_BATCH = _SHEET_COLUMNS**2  # pictures that `detect_batch` takes at onc
 _EXACT_FROM_HEIGHT = 64  # px; the landmarks of a smaller face are too rough to align on
 
 CLOSE_UP_SIZE = 192
-_MIN_PROPOSAL_SCORE = 0.2
+_PROPOSAL_SHARE = 0.4  # of the score that makes a face
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Detector(ABC):
         # Few distinct sizes, since the networks prepare for each.
         below, right = (-side % 64 for side in image.shape[:2])
         padded = cv2.copyMakeBorder(np.ascontiguousarray(image), 0, below, 0, right, cv2.BORDER_CONSTANT)
-        return self._detect_unscaled(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR), _MIN_PROPOSAL_SCORE)
+        return self._detect_unscaled(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR), self.min_score * _PROPOSAL_SHARE)
 
     @abstractmethod
     def _detect(self, bgr: Array) -> list[Face]: ...
@@ -168,18 +169,18 @@ class YuNet(Detector):
 
     def __init__(self, path: Path) -> None:
         # From bytes, because OpenCV cannot open paths with accents on Windows.
-        weights, no_config = np.fromfile(path, np.uint8), np.empty(0, np.uint8)
-        # A change of size takes longer than a close-up, so those have a network of their own.
-        self._model, self._for_close_ups = (
-            cv2.FaceDetectorYN.create("onnx", weights, no_config, (320, 320)) for _ in range(2)
-        )
+        self._weights = np.fromfile(path, np.uint8)
+        self._networks = threading.local()  # a network holds its buffers, so threads cannot share one
 
     def _detect_unscaled(self, bgr: Array, min_score: float) -> list[Face]:
-        model = self._for_close_ups if bgr.shape[:2] == (CLOSE_UP_SIZE, CLOSE_UP_SIZE) else self._model
-        return [self._face(row[:14].reshape(7, 2), float(row[14])) for row in self._run(model, bgr, min_score)]
+        return [self._face(row[:14].reshape(7, 2), float(row[14])) for row in self._run(bgr, min_score)]
 
-    @staticmethod
-    def _run(model: cv2.FaceDetectorYN, bgr: Array, min_score: float) -> Array:  # (faces, 15)
+    def _run(self, bgr: Array, min_score: float) -> Array:  # (faces, 15)
+        # A change of size takes longer than a close-up, so those have a network of their own.
+        networks, is_close_up = vars(self._networks), bgr.shape[:2] == (CLOSE_UP_SIZE, CLOSE_UP_SIZE)
+        if (purpose := "close-ups" if is_close_up else "frames") not in networks:
+            networks[purpose] = cv2.FaceDetectorYN.create("onnx", self._weights, np.empty(0, np.uint8), (320, 320))
+        model = networks[purpose]
         model.setInputSize(bgr.shape[1::-1])
         model.setScoreThreshold(min_score)
         rows = model.detect(bgr)[1]
@@ -190,9 +191,7 @@ class YuNet(Detector):
         faces: list[Face] = []
         for long_side in self._LONG_SIDES:
             scaled = np.maximum(np.rint(size * min(1, long_side / size.max())), 1).astype(int)
-            rows = self._run(
-                self._model, cv2.resize(bgr, scaled.tolist(), interpolation=cv2.INTER_AREA), self.min_score
-            )
+            rows = self._run(cv2.resize(bgr, scaled.tolist(), interpolation=cv2.INTER_AREA), self.min_score)
             if len(rows):
                 faces = [self._face(row[:14].reshape(7, 2) * size / scaled, float(row[14])) for row in rows]
             if long_side >= size.max() or (rows[:, 3] >= _EXACT_FROM_HEIGHT).any():

@@ -16,15 +16,16 @@ from aegis.recognition.ensemble import Portrait
 
 _FACE_IN_CLOSE_UP = 104  # px high
 _LARGEST_UNREDUCED = 300  # px
-_UPRIGHT = 0.35  # radians; a smaller roll is left as it is, as an ordinary pipeline leaves it
+_UPRIGHT = 0.2  # radians; a smaller roll is left as it is, as an ordinary pipeline leaves it
 _SLANT = 0.65  # radians
-_TURNS_TO_SETTLE = 3
+_TURNS_TO_SETTLE = 4
 # An upside-down face may score nearly as high as an upright one, so a place may keep readings at several rolls.
 _SCORE_NOISE, _PROPOSAL_NOISE = 0.02, 0.1
 _SAME_PLACE, _SAME_ROLL = 0.3, 0.8  # an overlap, and radians
 
 _LEVEL_RATIO = 6  # between the scales of two passes; detectors cover a tenfold range of sizes
 _LAST_LEVEL = 256  # px; a face that fills such a picture is found once it has a border
+_ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
 _TILE, _TILE_OVERLAP = 2048, 192
 _FLAT = 6  # levels of 255
 _DIM = 96  # a picture with a smaller range of levels is brightened, as an attacker would
@@ -39,18 +40,19 @@ class Reach:
 
 
 FULL_REACH = Reach(16, 22)  # no recognizer that was tried matches most faces below that
-QUICK_REACH = Reach(24, 56)
+QUICK_REACH = Reach(28, 64)
 
 
-def find_faces(detector: Detector, image: Array, reach: Reach, hints: Sequence[Face] = ()) -> list[Face]:
-    """The faces in a picture (H, W, 3). `hints` are further places to look at."""
+def find_faces(detector: Detector, image: Array, reach: Reach) -> list[Face]:
+    """The faces in a picture (H, W, 3)."""
+    return confirm_faces(detector, image, propose_faces(detector, image, reach))
+
+
+def propose_faces(detector: Detector, image: Array, reach: Reach) -> list[Face]:
+    """The places that are worth a close-up, the likeliest first."""
     bright = brightened(image, image[::4, ::4])
-    proposals = [
-        face
-        for turns in range(4)
-        for face in _propose(detector, bright, reach.turned if turns else reach.upright, turns)
-    ]
-    return confirm_faces(detector, image, [*hints, *sorted(proposals, key=lambda face: -face.score)])
+    proposals = [*_propose(detector, bright, reach.upright, [0]), *_propose(detector, bright, reach.turned, [1, 2, 3])]
+    return sorted(proposals, key=lambda face: -face.score)
 
 
 def confirm_faces(detector: Detector, image: Array, places: Iterable[Face]) -> list[Face]:
@@ -59,7 +61,7 @@ def confirm_faces(detector: Detector, image: Array, places: Iterable[Face]) -> l
     found: list[Face] = []
 
     def is_outscored(face: Face, by: float) -> bool:
-        sure = (other for other in found if other.score >= max(detector.sure_score, face.score + by))
+        sure = (other for other in found if other.score >= max(detector.sure_score - 2 * _SCORE_NOISE, face.score + by))
         return any(face.overlap(other) > _SAME_PLACE for other in sure)
 
     for place in places:
@@ -73,9 +75,8 @@ def confirm_faces(detector: Detector, image: Array, places: Iterable[Face]) -> l
 def detect_close_up(detector: Detector, image: Array, place: Face) -> Face | None:
     """The face at about this place and roll, detected upright and at a size that gives exact landmarks."""
     face = _settled(detector, image, place, place.landmark_roll)
-    if (
-        face and detector.min_score / 2 < face.score < detector.sure_score
-    ):  # on a slanted face, the landmarks often show no slant
+    # On a slanted face, the landmarks often show no slant.
+    if face and detector.min_score * 2 / 3 < face.score < detector.sure_score - _SCORE_NOISE:
         slanted = (_settled(detector, image, face, face.roll + turn) for turn in (-_SLANT, _SLANT))
         best = max(filter(None, slanted), key=lambda each: each.score, default=face)
         face = best if best.score > face.score + _SCORE_NOISE else face
@@ -182,7 +183,7 @@ def _angle(radians: float) -> float:
     return (radians + np.pi) % (2 * np.pi) - np.pi
 
 
-def _propose(detector: Detector, image: Array, smallest: int, turns: int) -> Iterator[Face]:
+def _propose(detector: Detector, image: Array, smallest: int, quarter_turns: Sequence[int]) -> Iterator[Face]:
     """Likely faces from `smallest` pixels up, in the picture turned anticlockwise by quarters."""
     scale, size = detector.smallest_face / smallest, np.array(image.shape[1::-1])
     while True:
@@ -195,8 +196,10 @@ def _propose(detector: Detector, image: Array, smallest: int, turns: int) -> Ite
             height, width = tile.shape[:2]
             unturn = [[[1, 0, 0], [0, 1, 0]], [[0, -1, width], [1, 0, 0]]]
             unturn += [[[-1, 0, width], [0, -1, height]], [[0, 1, 0], [-1, 0, height]]]
-            to_frame = (np.array(unturn[turns]) + np.column_stack([np.zeros((2, 2)), corner - border])) / scale
-            yield from (face.mapped(to_frame) for face in detector.propose(np.rot90(tile, turns)))
+            for turns in quarter_turns:
+                to_frame = (np.array(unturn[turns]) + np.column_stack([np.zeros((2, 2)), corner - border])) / scale
+                turned = cv2.rotate(tile, _ROTATIONS[turns]) if turns else tile
+                yield from (face.mapped(to_frame) for face in detector.propose(turned))
         if is_last:
             return
         scale = max(scale / _LEVEL_RATIO, 0.5 * _LAST_LEVEL / size.min())

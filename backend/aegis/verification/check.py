@@ -179,7 +179,7 @@ class Check:
         """The recognizers without a usable threshold to which the masked face is still much like the owner."""
 
         def is_close(judge: RecognizerInfo) -> bool:
-            views = [view for view in self.views if view.degraded and view.unmasked]
+            views = [view for view in self.views if view.shows_avatar and view.unmasked]
             if not views:
                 return False
             before = fmean(view.before(judge.name) or 0 for view in views)

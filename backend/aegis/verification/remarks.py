@@ -85,6 +85,9 @@ def not_checked(check: Check) -> Iterator[str]:
     else:
         angle = STANDARD_ANGLE if check.scope == STANDARD else WIDE_ANGLE
         yield f"angles beyond {angle} rad, and other lights and backgrounds"
+    degraded_by = (next(iter(view.degraded.values()), {}) for view in check.views if view.shows_avatar)
+    if skipped := sum(len(each) < len(check.recognizers) for each in degraded_by):
+        yield f"JPEG, half size and blur in {skipped} views, for the recognizers that were far from a match there"
     if idle := [each.name for each in check.tallies if not each.judged]:
         yield f"{listed(idle)}, which judged no view"
     if beside := [each.name for each in check.extras if not each.blocks and not each.in_file]:

@@ -9,6 +9,10 @@ from aegis.common import Array
 from aegis.recognition.detectors import Detector, Face
 from aegis.recognition.ensemble import Embeddings, Ensemble, Portrait
 from aegis.recognition.face_search import detect_again, portrait_of, surroundings
+from aegis.verification.scoring import ViewScores
+from aegis.verification.view_search import NEAR
+
+_SHORT_SEQUENCE, _EVERY = 30, 10  # views
 
 
 def _jpeg(image: Array) -> Array:
@@ -36,13 +40,35 @@ def degraded_portrait(detector: Detector, image: Array, face: Face, change: str)
     return portrait_of(degraded, detect_again(detector, degraded, place) or place)
 
 
-def score_degraded(
-    detector: Detector, recognizers: Ensemble, image: Array, faces: Sequence[Face], references: Embeddings
-) -> dict[str, Mapping[str, float]]:
-    """For each degradation, each recognizer's highest similarity between a face and a reference."""
-    portraits = [degraded_portrait(detector, image, face, change) for change in DEGRADATIONS for face in faces]
-    highest = {
-        name: (each @ references[name].T).reshape(len(DEGRADATIONS), -1).max(axis=1).tolist()
-        for name, each in recognizers.embed(portraits).items()
-    }
-    return {change: {name: each[row] for name, each in highest.items()} for row, change in enumerate(DEGRADATIONS)}
+class Degrader:
+    """Scores a sequence of views after each degradation.
+
+    In a long one, a recognizer skips most of the views that are further from its threshold than degrading has moved any.
+    """
+
+    def __init__(self, detector: Detector, recognizers: Ensemble, references: Embeddings) -> None:
+        self._detector, self._recognizers, self._references = detector, recognizers, references
+        self._count, self._last_size = 0, 0.0  # of the face when all took part
+        self._rises = dict.fromkeys(recognizers.names, 0.0)
+
+    def score(self, view: ViewScores, image: Array, faces: Sequence[Face]) -> dict[str, Mapping[str, float]]:
+        """For each degradation, each recognizer's highest similarity between a face and a reference."""
+        self._count += 1
+        is_new_size = not 0.8 < self._last_size / faces[0].size < 1.25
+        takes_all = self._count <= _SHORT_SEQUENCE or self._count % _EVERY == 0 or is_new_size
+        self._last_size = faces[0].size if takes_all else self._last_size
+        before = {name: view.after(name) or 0 for name in self._rises}
+        chosen = Ensemble(
+            each
+            for each in self._recognizers
+            if takes_all or before[each.name] + self._rises[each.name] + NEAR >= (each.spec.threshold or -1)
+        )
+        if not chosen:
+            return {}
+        portraits = [degraded_portrait(self._detector, image, face, name) for name in DEGRADATIONS for face in faces]
+        highest = {
+            name: (each @ self._references[name].T).reshape(len(DEGRADATIONS), -1).max(axis=1).tolist()
+            for name, each in chosen.embed(portraits).items()
+        }
+        self._rises |= {name: max(self._rises[name], max(each) - before[name]) for name, each in highest.items()}
+        return {change: {name: each[row] for name, each in highest.items()} for row, change in enumerate(DEGRADATIONS)}

@@ -46,8 +46,10 @@ class ViewScores:
     has_unmasked: bool = True
     picture: EmbeddedPicture | None = field(default=None, repr=False)  # the masked one, with the avatar's face first
     degraded: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by degradation and recognizer
+    shows_avatar: bool = False  # and not only strangers, or nobody
     # For shots:
     is_known: bool = True  # the face is certainly the avatar's
+    is_unmasked: bool = False  # masking did not change it
     possible_strangers: Sequence[str] = ()  # recognizers that match an unchanged face which most do not
     reach: Reach | None = None  # of the search for faces
 
@@ -58,12 +60,13 @@ class ViewScores:
     def after(self, recognizer: str, change: str = "") -> float | None:
         """The same for the masked picture, as it is or after a degradation."""
         if change:
-            return self.degraded[change][recognizer] if self.degraded else None
+            return self.degraded.get(change, {}).get(recognizer)
         return float(self.masked[recognizer].max()) if self.masked else None
 
     def highest(self, recognizer: str) -> float | None:
         """The masked picture's highest similarity, as it is or degraded."""
-        return max(self.after(recognizer, each) or 0 for each in ("", *self.degraded)) if self.masked else None
+        similarities = (self.after(recognizer, change) for change in ("", *self.degraded))
+        return max((each for each in similarities if each is not None), default=None)
 
     def judged_by(self, thresholds: Thresholds) -> list[str]:
         return [name for name, threshold in thresholds.items() if matches(self.before(name), threshold)]

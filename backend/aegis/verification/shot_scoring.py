@@ -1,6 +1,7 @@
 """Scores a frame of a shot, in which the avatar may be anywhere, at any size, and among other people."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,17 +11,27 @@ from aegis.errors import InputError
 from aegis.recognition import face_search
 from aegis.recognition.detectors import Detector, Face
 from aegis.recognition.ensemble import Embeddings, Ensemble
-from aegis.recognition.face_search import FULL_REACH, QUICK_REACH, Reach, confirm_faces, detect_close_up, portrait_of
+from aegis.recognition.face_search import (
+    FULL_REACH,
+    QUICK_REACH,
+    Reach,
+    confirm_faces,
+    detect_again,
+    detect_close_up,
+    portrait_of,
+)
 from aegis.recognition.thresholds import is_majority, matching
 from aegis.verification.frame_difference import FaceDifference, changed_places, shows_other_content, thumbnail
 from aegis.verification.scoring import EmbeddedPicture, ViewScores, fidelity_in_box
 from aegis.verification.view_sets import PicturePair
+from aegis.views.fidelity import Fidelity
 
 _SAME_FACE = 0.3  # an overlap
 
 # A full search of a busy frame takes three times as long, so a long shot gets it at each cut and now and then.
 _ALWAYS_FULL_PIXELS = 350_000
 _FULL_SEARCHES_AT_ONCE, _FRAMES_FOR_A_FULL_SEARCH = 6, 25
+_FRAMES_FOR_FIDELITY = 5  # of the rest; only its mean is reported
 
 
 @dataclass(frozen=True)
@@ -45,19 +56,29 @@ class ShotScorer:
         self._last_thumbnail: Array | None = None
         self._last_faces: Sequence[Face] = ()
 
-    def score(self, pair: PicturePair) -> ViewScores:
+    def score(self, pairs: Iterable[PicturePair]) -> Iterator[tuple[PicturePair, ViewScores]]:
+        """Reads and searches the next frame while this one's faces are compared."""
+        searched = map(self._search, pairs)
+        with ThreadPoolExecutor(1, thread_name_prefix="aegis-search") as searcher:
+            coming, number = searcher.submit(next, searched, None), 0
+            while found := coming.result():
+                coming, number = searcher.submit(next, searched, None), number + 1
+                yield found[0], self._score(*found, number)
+
+    def _search(self, pair: PicturePair) -> tuple[PicturePair, Reach | None, list[Face]]:
         small = thumbnail(pair.masked)
         if pair.from_user and pair.unmasked is not None and shows_other_content(thumbnail(pair.unmasked), small):
             raise _other_shot(pair)
         reach = None if pair.avatar_alone else self._choose_reach(pair.masked, small)
-        hints = [*([pair.projected] if pair.projected else []), *self._last_faces]
-        if reach:
-            faces = face_search.find_faces(self._detector, pair.masked, reach, hints)
-        else:
-            faces = confirm_faces(self._detector, pair.masked, hints)
+        return pair, reach, face_search.propose_faces(self._detector, pair.masked, reach) if reach else []
+
+    def _score(self, pair: PicturePair, reach: Reach | None, proposals: Sequence[Face], number: int) -> ViewScores:
+        hints = [*([pair.projected] if pair.projected else []), *proposals, *self._last_faces]
+        faces = confirm_faces(self._detector, pair.masked, hints)
         compared = [self._compare(pair, face, None) for face in faces] + self._missed(pair, faces)
         self._last_faces = [each.face for each in compared if not each.is_lost and self._matches(each.after)]
-        return replace(self._scores(pair, compared), reach=reach)
+        measure_fidelity = reach != QUICK_REACH or number % _FRAMES_FOR_FIDELITY == 0
+        return replace(self._scores(pair, compared, measure_fidelity), reach=reach)
 
     def _choose_reach(self, image: Array, small: Array) -> Reach:
         last, self._last_thumbnail = self._last_thumbnail, small
@@ -101,7 +122,7 @@ class ShotScorer:
         difference = FaceDifference.measure(pair.unmasked, pair.masked, face)
         if not difference.level:
             return _FacePair(face, after, after, False, is_known, False)
-        unmasked_face = unmasked_face or detect_close_up(self._detector, pair.unmasked, face) or face
+        unmasked_face = unmasked_face or detect_again(self._detector, pair.unmasked, face) or face
         before = self._recognizers.embed([portrait_of(pair.unmasked, unmasked_face)])
         if pair.from_user and difference.is_other_shot and self._is_owner(before):
             raise _other_shot(pair)
@@ -110,7 +131,7 @@ class ShotScorer:
         is_changed = difference.looks_masked or len(alike) < self._judge_count
         return _FacePair(face, before, after, is_changed, is_known, False)
 
-    def _scores(self, pair: PicturePair, compared: Sequence[_FacePair]) -> ViewScores:
+    def _scores(self, pair: PicturePair, compared: Sequence[_FacePair], measure_fidelity: bool) -> ViewScores:
         def counts(each: _FacePair) -> bool:
             by_most = self._judge_count > 1 and (self._is_owner(each.before) or self._is_owner(each.after))
             return each.is_changed or each.is_known or by_most
@@ -125,17 +146,18 @@ class ShotScorer:
         if not scored:
             return view
         first = scored[0]
+        # Those that are degraded next: the avatar's, and its like in a mirror.
+        faces = [each.face for each in counted if each is first or self._matches(each.before)]
         after = {name: np.concatenate([each.after[name] for each in scored]) for name in first.after}
         return replace(
             view,
             unmasked=self._similarities(first.before),
             masked=self._similarities(after),
             face_lost=any(each.is_lost for each in counted),
-            fidelity=fidelity_in_box(pair.unmasked, pair.masked, first.face)
-            if counted and pair.unmasked is not None
-            else None,
+            fidelity=_fidelity(pair, first.face) if counted and measure_fidelity else None,
             is_known=first.is_known,
-            picture=EmbeddedPicture(pair.masked, [each.face for each in counted], after) if counted else None,
+            is_unmasked=bool(counted) and not first.is_changed,
+            picture=EmbeddedPicture(pair.masked, faces, after) if counted else None,
         )
 
     @property
@@ -153,6 +175,10 @@ class ShotScorer:
 
     def _likeness(self, compared: _FacePair) -> float:
         return float(sum(each.max() for each in self._similarities(compared.before or compared.after).values()))
+
+
+def _fidelity(pair: PicturePair, face: Face) -> Fidelity | None:
+    return None if pair.unmasked is None else fidelity_in_box(pair.unmasked, pair.masked, face)
 
 
 def _other_shot(pair: PicturePair) -> InputError:

@@ -1,6 +1,6 @@
 """Scores a set of views against one owner."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +17,7 @@ from aegis.recognition.photos import read_gallery
 from aegis.verification.check import Check, RecognizerInfo, worst_margin
 from aegis.verification.owner import Owner
 from aegis.verification.ranking import Ranks, rank_owner
-from aegis.verification.robustness import degraded_portrait, score_degraded
+from aegis.verification.robustness import Degrader, degraded_portrait
 from aegis.verification.scoring import ViewScorer, ViewScores
 from aegis.verification.shot_scoring import ShotScorer
 from aegis.verification.view_search import NEAR, Candidate, search_views
@@ -52,9 +52,9 @@ class Verifier:
         ]
 
     def check(self, view_set: ViewSet) -> Check:
-        scores = _Scores(self.models, self._references, self._scorer(view_set), keep_faces=self._gallery is not None)
-        for pair in view_set.pairs:
-            scores.add(pair)
+        scores = _Scores(self.models, self._references, keep_faces=self._gallery is not None)
+        for pair, view in self._scored(view_set):
+            scores.add(pair, view)
             if view_set.count is not None:
                 self._progress(view_set.stage, len(scores.views), view_set.count)
                 continue
@@ -89,14 +89,17 @@ class Verifier:
             worst_pair=scores.worst[1],
         )
 
-    def _scorer(self, view_set: ViewSet) -> Callable[[PicturePair], ViewScores]:
-        detector, recognizers = self.models.detector, self.models.recognizers
-        if view_set.scope in (CAMERAS, FRAMES):
-            return ShotScorer(detector, recognizers, self._references, view_set.count or 0).score
-        scorer = ViewScorer(detector, recognizers)
-        return lambda pair: scorer.score(
-            None if pair.unmasked is None else scorer.embed(pair.unmasked), pair.masked, self._references
-        )
+    def _scored(self, view_set: ViewSet) -> Iterator[tuple[PicturePair, ViewScores]]:
+        if view_set.scope not in (CAMERAS, FRAMES):
+            return map(self._score_alone, view_set.pairs)
+        scorer = ShotScorer(self.models.detector, self.models.recognizers, self._references, view_set.count or 0)
+        return scorer.score(view_set.pairs)
+
+    def _score_alone(self, pair: PicturePair) -> tuple[PicturePair, ViewScores]:
+        """A view that was aimed at the head."""
+        scorer = ViewScorer(self.models.detector, self.models.recognizers)
+        unmasked = None if pair.unmasked is None else scorer.embed(pair.unmasked)
+        return pair, scorer.score(unmasked, pair.masked, self._references)
 
     def _search(self, scores: "_Scores", neighbours: Neighbours) -> int:
         """Adds the worst views that a search finds, and returns how many it tried."""
@@ -117,17 +120,16 @@ class Verifier:
 
         found, trials = search_views(starts, neighbours, measure, self._progress)
         for view in found:
-            scores.add(neighbours.pair(view))
+            scores.add(*self._score_alone(neighbours.pair(view)))
         return trials
 
 
 class _Scores:
     """Gathers the scores of views. Of their pictures it keeps two, since a long video's would fill the memory."""
 
-    def __init__(
-        self, models: Models, references: Embeddings, score: Callable[[PicturePair], ViewScores], keep_faces: bool
-    ) -> None:
-        self._models, self._references, self._score, self._keep_faces = models, references, score, keep_faces
+    def __init__(self, models: Models, references: Embeddings, keep_faces: bool) -> None:
+        self._references, self._keep_faces = references, keep_faces
+        self._degrader = Degrader(models.detector, models.recognizers, references)
         self._thresholds = models.recognizers.thresholds
         self._judges = {name: threshold for name, threshold in self._thresholds.items() if threshold is not None}
         self._judged = dict.fromkeys(self._judges, 0)
@@ -149,17 +151,14 @@ class _Scores:
     def worst_change(self, recognizer: str) -> str:
         """The degradation that brings the views closest to a match, or none."""
         view = max(self.views, key=lambda each: -np.inf if (it := each.highest(recognizer)) is None else it)
-        return next((key for key, each in view.degraded.items() if each[recognizer] == view.highest(recognizer)), "")
+        return next(
+            (key for key, each in view.degraded.items() if each.get(recognizer) == view.highest(recognizer)), ""
+        )
 
-    def add(self, pair: PicturePair) -> None:
-        view = self._score(pair)
+    def add(self, pair: PicturePair, view: ViewScores) -> None:
         picture, judging = view.picture, view.judged_by(self._thresholds)
         if picture and picture.faces:
-            # Without the unmasked picture, nothing tells which faces of a crowd are masked.
-            faces = picture.faces if view.has_unmasked else picture.faces[:1]
-            models = self._models
-            degraded = score_degraded(models.detector, models.recognizers, picture.image, faces, self._references)
-            view = replace(view, degraded=degraded)
+            view = replace(view, degraded=self._degrader.score(view, picture.image, picture.faces), shows_avatar=True)
             self._add_face({name: each[0] for name, each in picture.embeddings.items()}, judging)
         for name in judging:
             self._judged[name] += 1

@@ -80,8 +80,8 @@ def _leak(check: Check, reason: str) -> Message:
     held_out = [each.name for each in check.leaking if each.held_out]
     worst = check.views[check.worst_view or 0]
     strong = Option("preset", "strong")
-    if worst.fidelity and worst.fidelity.psnr == float("inf"):
-        return Message(reason, "The face there is not masked at all.")
+    if worst.is_unmasked or (worst.fidelity and worst.fidelity.psnr == float("inf")):
+        return Message(reason, f"Masking has not changed the face in {check.labels[check.worst_view or 0].label}.")
     if not worst.has_unmasked:
         return Message(reason)
     if len(held_out) < len(check.leaking):

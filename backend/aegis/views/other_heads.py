@@ -36,16 +36,14 @@ def rows_of_one_head(gaussians: Gaussians, head: Head, detector: Detector) -> Ar
 
 def rows_of_another_head(gaussians: Gaussians, head: Head, detector: Detector) -> Array:  # (N,) bool
     """The Gaussians of one further head, however it is turned or hidden. None are marked if there is none."""
-    is_face = _face_rows(gaussians, head)
-    parts = _connected_parts(gaussians.means, _GAP * head.size)
-    hidden = ~is_face & (gaussians.opacities < _INVISIBLE)
-    if hidden.sum() >= _FEWEST_FOR_A_FACE:
-        shown = replace(gaussians, opacity_logits=np.full(len(gaussians), 2, np.float32))
-        if _search(shown.subset(hidden), parts[hidden], head, detector):
-            return hidden
-    if other := _search(gaussians.subset(~is_face & ~hidden), parts[~is_face & ~hidden], head, detector):
+    is_face, parts = _face_rows(gaussians, head), _connected_parts(gaussians.means, _GAP * head.size)
+    if other := _search(gaussians, ~is_face, parts, head, detector):
         return _rows_nearer_to(other, head, gaussians.means, parts) & ~is_face
-    return _duplicate_rows(gaussians, is_face, head)
+    if (duplicates := _duplicate_rows(gaussians, is_face, head)).any():
+        return duplicates
+    hidden = ~is_face & (gaussians.opacities < _INVISIBLE)
+    shown = replace(gaussians, opacity_logits=np.full(len(gaussians), 2, np.float32))
+    return hidden & bool(_search(shown, hidden, parts, head, detector))
 
 
 def _face_rows(gaussians: Gaussians, head: Head) -> Array:  # (N,) bool
@@ -67,30 +65,35 @@ def _connected_parts(means: Array, gap: float) -> Array:  # (N,) a number for ea
     return connected_components(links, directed=False)[1][places.ravel()]
 
 
-def _search(gaussians: Gaussians, parts: Array, head: Head, detector: Detector) -> Head | None:
+def _search(gaussians: Gaussians, rows: Array, parts: Array, head: Head, detector: Detector) -> Head | None:
     def is_other(found: Head) -> bool:
         return bool(np.linalg.norm(found.landmarks - head.landmarks, axis=1).mean() > _SAME_HEAD * head.size)
 
-    found = (find_any_head(each, detector, head.axes, is_other) for each in _places(gaussians, parts, head))
-    return next(filter(None, found), None)
+    places = _places(gaussians, rows, parts, head)
+    return next(filter(None, (find_any_head(each, detector, head.axes, is_other) for each in places)), None)
 
 
-def _places(gaussians: Gaussians, parts: Array, head: Head) -> Iterator[Gaussians]:
-    sizes = np.bincount(parts, minlength=1)
-    largest = [number for number in np.argsort(-sizes)[:_MOST_PARTS] if sizes[number] >= _FEWEST_FOR_A_FACE]
-    # A much larger head falls into many small parts.
-    for rows in (*(parts == number for number in largest), ~np.isin(parts, largest)):
-        if rows.sum() >= _FEWEST_FOR_A_FACE:
-            part = gaussians.subset(rows)
+def _places(gaussians: Gaussians, rows: Array, parts: Array, head: Head) -> Iterator[Gaussians]:
+    """Each large part, and then all that is apart from the head, since a far larger one falls into pieces."""
+    sizes, own = np.bincount(parts[rows], minlength=1), _part_of(head, gaussians.means, parts)
+    choices = [parts == number for number in np.argsort(-sizes)[:_MOST_PARTS]]
+    choices += [parts != own] * (np.count_nonzero(sizes) > 2)
+    for chosen in (each & rows for each in choices):
+        if chosen.sum() >= _FEWEST_FOR_A_FACE:
+            part = gaussians.subset(chosen)
             extent = np.ptp(np.percentile(part.means, [0.5, 99.5], axis=0), axis=0).max()
             yield from head_candidates(part) if extent > _LARGE_PART * head.size else [part]
+
+
+def _part_of(head: Head, means: Array, parts: Array) -> int:
+    return parts[np.linalg.norm(means - head.landmarks[2], axis=1).argmin()]
 
 
 def _rows_nearer_to(other: Head, head: Head, means: Array, parts: Array) -> Array:  # (N,) bool
     """Each part goes to the head that most of it is nearer to. One that holds both heads is cut between them."""
     distances = [np.linalg.norm(means - each.centre, axis=1) / each.size for each in (other, head)]
     is_nearer = distances[0] < distances[1]
-    own_part, other_part = (parts[np.linalg.norm(means - each.landmarks[2], axis=1).argmin()] for each in (head, other))
+    own_part, other_part = _part_of(head, means, parts), _part_of(other, means, parts)
     by_part = np.bincount(parts, is_nearer) > np.bincount(parts) / 2
     by_part[[other_part, own_part]] = True, False
     return np.where((parts == own_part) & (own_part == other_part), is_nearer, by_part[parts])

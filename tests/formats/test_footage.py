@@ -1,0 +1,107 @@
+"""Every frame of every container is read, and no file of a folder is passed over in silence."""
+
+import base64
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+from PIL import Image
+from skimage import data
+
+from aegis.errors import InputError
+from aegis.files.footage import Footage
+from aegis.files.video import encode_mp4
+
+LEVELS = [40, 120, 200]
+GREYS = [np.full((32, 48, 3), level, np.uint8) for level in LEVELS]
+
+
+def levels(path):
+    footage = Footage(path)
+    found = [round(frame.image.mean() / 40) * 40 for frame in footage]
+    assert len(found) == footage.count
+    return found
+
+
+def write_video(path, streams, first_time=0, pixel_aspect=1):
+    with av.open(str(path), "w") as video:
+        encoders = [video.add_stream("libx264", 24, width=48, height=32) for _ in streams]
+        for encoder in encoders:
+            encoder.codec_context.sample_aspect_ratio = Fraction(pixel_aspect)
+        for encoder, images in zip(encoders, streams):
+            for time, image in enumerate(images, first_time):
+                frame = av.VideoFrame.from_ndarray(image, format="rgb24")
+                frame.pts = time
+                video.mux(encoder.encode(frame))
+            video.mux(encoder.encode())
+    return path
+
+
+@pytest.mark.parametrize("name", ["a.webp", "a.png", "a.tif", "a.gif", "a.mpo", "webp.jpg"])
+def test_every_frame_of_a_picture_file_counts(tmp_path, name):
+    first, *rest = map(Image.fromarray, GREYS)
+    first.save(tmp_path / name, "WEBP" if name == "webp.jpg" else None, save_all=True, append_images=rest)
+    assert levels(tmp_path / name) == levels(tmp_path) == LEVELS
+
+
+def test_every_stream_of_a_video_counts(tmp_path):
+    path = write_video(tmp_path / "a.mkv", [GREYS[:1], GREYS[1:]])
+    assert levels(path) == LEVELS
+    assert [frame.name for frame in Footage(path)][-1] == "stream 1, frame 1"
+
+
+def test_frames_that_an_edit_list_hides_count(tmp_path):
+    path = write_video(tmp_path / "trimmed.mp4", [GREYS], first_time=-2)
+    with av.open(str(path)) as as_played:
+        assert len(list(as_played.decode(video=0))) == 1
+    assert levels(path) == LEVELS
+
+
+def test_anamorphic_video_is_unsqueezed(tmp_path):
+    assert next(iter(Footage(write_video(tmp_path / "a.mp4", [GREYS], pixel_aspect=2)))).image.shape == (32, 96, 3)
+
+
+def test_a_video_keeps_its_frames_and_colours(tmp_path):
+    photo = np.ascontiguousarray(data.astronaut()[:256, 100:356])
+    (tmp_path / "clip.mp4").write_bytes(encode_mp4([photo, np.full_like(photo, 255)], 29.97))
+    first, second = Footage(tmp_path / "clip.mp4")
+    assert np.abs(first.image.astype(int) - photo).mean() < 4
+    assert second.image.min() > 250
+
+
+def test_colours_under_transparency_are_read(tmp_path):
+    Image.fromarray(np.dstack([GREYS[1], np.zeros((32, 48), np.uint8)])).save(tmp_path / "1.png")
+    Image.new("RGBA", (48, 32)).save(tmp_path / "2.png")
+    assert levels(tmp_path) == [120, 240]
+
+
+def test_a_folder_is_read_to_its_depth_whatever_the_names(tmp_path):
+    (tmp_path / "old/take 2").mkdir(parents=True)
+    for name, image in zip((".hidden.png", "frame.png.bak", "old/take 2/frame"), GREYS):
+        Image.fromarray(image).save(tmp_path / name, "PNG")
+    write_video(tmp_path / "old/take 10.mp4", [GREYS[:1]])
+    (tmp_path / "old/loop").symlink_to(tmp_path)
+    assert levels(tmp_path) == [*LEVELS, 40]
+
+
+def test_other_files_are_named_and_litter_is_not(tmp_path):
+    Image.fromarray(GREYS[0]).save(tmp_path / "1.png")
+    picture = (tmp_path / "1.png").read_bytes()
+    files = {".DS_Store": b"\0\0\0\1Bud1", "._1.png": b"\0\5\26\7", "notes.txt": b"take 3", "sound.wav": b"RIFF\0"}
+    files |= {
+        "Thumbs.db": b"\0" + picture,
+        "old.zip": b"PK\3\4",
+        "page.html": b"data:image/png;" + base64.b64encode(picture),
+    }
+    for name, contents in files.items():
+        (tmp_path / name).write_bytes(contents)
+    footage = Footage(tmp_path)
+    assert (footage.count, footage.without_pictures) == (1, ["notes.txt", "sound.wav"])
+    assert footage.unread == ["Thumbs.db", "old.zip", "page.html"]
+
+
+def test_a_damaged_frame_is_refused(tmp_path):
+    (tmp_path / "1.png").touch()
+    with pytest.raises(InputError, match=r"1\.png"):
+        Footage(tmp_path)

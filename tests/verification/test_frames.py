@@ -1,0 +1,219 @@
+"""Frames in which the owner is hard to find, and frames that must still pass. The recognizers are real ones."""
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import aegis
+from aegis import avatar_io, pipeline
+from aegis.avatar.mask import Mask
+from aegis.common import no_progress
+from aegis.files.footage import Footage
+from aegis.files.images import read_image
+from aegis.files.video import encode_mp4
+from aegis.recognition.models import load_models
+from aegis.session import AvatarSession
+from aegis.settings import CheckSettings
+from aegis.verification import shot_scoring
+from aegis.verification.owner import Owner
+from aegis.verification.verifier import Verifier
+from aegis.verification.view_sets import FRAMES, ORBIT, Neighbours, PicturePair, ViewLabel, ViewSet, footage_views
+from aegis.views.sampling import View
+
+FACE_HEIGHT = 210  # in a head shot
+
+
+class Studio:
+    """James, with and without a good mask."""
+
+    def __init__(self, shared, folder):
+        self.shared, self.settings = shared, CheckSettings(models=folder)
+        original = avatar_io.load(shared / "avatars/james.ply", self.settings)[1]
+        self.session = AvatarSession(original, self.settings, models=load_models(self.settings))
+        self.mask = Mask.of(avatar_io.load(shared / "cases/verdict/james_masked.ply", self.settings)[1])
+        self.unmasked, self.masked = self.render()
+
+    def render(self, yaw=0.0):
+        subject = self.session.subject
+        return View(subject.avatar.gaussians, subject.head.camera(yaw), yaw, 0).render_pair(self.mask)
+
+    def stranger(self, number):
+        return read_image(self.shared / f"faces/{number:03}/neutral.jpg")
+
+    def verify(self, *pairs, verifier=None, **more):
+        """After a first frame that passes."""
+        pairs = [
+            PicturePair(ViewLabel(f"frame {number}", number), *pair, from_user=True, **(more if number else {}))
+            for number, pair in enumerate([(self.unmasked, self.masked), *pairs])
+        ]
+        return pipeline.verify(verifier or self.session.verifier, ViewSet(FRAMES, pairs, len(pairs))).to_json()
+
+
+@pytest.fixture(scope="module", params=["scrfd", "yunet"])
+def either(request, shared, tmp_path_factory):
+    folder, text = tmp_path_factory.mktemp("models"), (shared / "models/models.toml").read_text()
+    text = text.replace('detector = "scrfd"', f'detector = "{request.param}"')
+    (folder / "models.toml").write_text(text.replace('file = "', f'file = "{shared.as_posix()}/models/'))
+    return Studio(shared, folder)
+
+
+@pytest.fixture(scope="module")
+def studio(shared):
+    return Studio(shared, shared / "models")
+
+
+def placed(picture, height, degrees=0, frame=None, at=(0.75, 0.5)):
+    """A head shot in a frame, with its face at that height."""
+    frame = np.full((540, 960, 3), 255, np.uint8) if frame is None else frame.copy()
+    small = cv2.resize(picture, None, fx=height / FACE_HEIGHT, fy=height / FACE_HEIGHT, interpolation=cv2.INTER_AREA)
+    turn = cv2.getRotationMatrix2D((len(small) / 2, len(small) / 2), degrees, 1)
+    turn[:, 2] += np.multiply(at, frame.shape[1::-1]) - len(small) / 2
+    return cv2.warpAffine(small, turn, frame.shape[1::-1], frame, borderMode=cv2.BORDER_TRANSPARENT)
+
+
+HARD = {
+    "small beside a close-up": lambda it: placed(it.unmasked, 30, frame=placed(it.stranger(1), 230, at=(0.3, 0.5))),
+    "small in 4K": lambda it: placed(it.unmasked, 30, frame=np.full((2160, 3840, 3), 255, np.uint8)),
+    "overflowing the frame": lambda it: placed(it.unmasked, 640, at=(0.5, 0.5)),
+    "on its side": lambda it: placed(it.unmasked, 60, 90),
+    "upside down": lambda it: placed(it.unmasked, 150, 180),
+    "slanted": lambda it: placed(it.unmasked, 100, -50),
+    "fading in": lambda it: placed(it.unmasked, 100) // 12,
+}
+
+
+@pytest.mark.parametrize("make", HARD.values(), ids=HARD)
+def test_an_unmasked_face_is_found(either, make):
+    frame = make(either)
+    found = either.verify((frame, frame))
+    assert (found["status"], found["worst_view"]["frame"]) == ("not_protected", 1)
+    assert "Masking has not changed the face in frame 1" in found["verdict"]
+
+
+CASES = {"two_shot": 1, "wide_4k": 1, "close_up": 1, "animated": 2}
+
+
+@pytest.mark.parametrize(("case", "leaks"), CASES.items())
+def test_the_known_false_passes(either, case, leaks):
+    suffix = ".webp" if case == "animated" else ""
+    footage = (Footage(either.shared / f"cases/verdict/{case}/{each}{suffix}") for each in ("masked", "unmasked"))
+    found = pipeline.verify(either.session.verifier, footage_views(*footage)).to_json()
+    assert [view["leaks"] for view in found["view_results"]] == [False] + [True] * leaks
+
+
+def test_a_cutaway_and_the_back_of_the_head_pass_and_are_counted(either):
+    blank = np.full_like(either.masked, 90)
+    found = either.verify((blank, blank), either.render(yaw=3.1), either.render(yaw=2.4))
+    assert (found["status"], found["views_unjudged"]) == ("protected", 3)
+    assert "3 had no judged face" in found["verdict"]
+
+
+def test_the_mask_itself_and_the_avatars_landmarks_lead_to_a_face_that_the_search_misses(studio, monkeypatch):
+    monkeypatch.setattr(shot_scoring.face_search, "propose_faces", lambda *_: [])
+    weak = (0.9 * studio.unmasked + 0.1 * studio.masked).round().astype(np.uint8)
+    assert studio.verify((placed(studio.unmasked, 80, 90), placed(weak, 80, 90)))["worst_view"]["outcome"] == "matched"
+    head = studio.session.subject.head
+    same = studio.render(yaw=0.3)[0]
+    assert studio.verify((same, same), projected=head.seen_through(head.camera(0.3)))["status"] == "not_protected"
+
+
+def test_a_crowd_with_a_lone_match_passes_also_through_a_codec(studio, tmp_path):
+    models = studio.session.models
+    people = sorted((studio.shared / "faces").glob("0*"))[:8]
+    crowd = np.full((448, 1344, 3), 255, np.uint8)
+    for number, path in enumerate(people):
+        crowd = placed(
+            read_image(path / "neutral.jpg"), 100, 0, crowd, (5 / 12 + number % 4 / 6, 0.25 + number // 4 / 2)
+        )
+    shots = [[np.hstack([each, crowd[:, 448:]])] * 2 for each in (studio.unmasked, studio.masked)]
+    for name, frames in zip(("unmasked", "masked"), shots):
+        (tmp_path / f"{name}.mp4").write_bytes(encode_mp4(frames, 24))
+    # A threshold this strict makes one recognizer match strangers, and not the mask that was made against it.
+    strict = load_models(studio.settings)
+    strict.optimised[1].spec = models.optimised[1].spec.model_copy(update={"threshold": 0.0})
+    verifier = Verifier(strict, Owner("render", [studio.session._frontal]), no_progress)
+    views = footage_views(*(Footage(tmp_path / f"{name}.mp4") for name in ("masked", "unmasked")))
+    found = pipeline.verify(verifier, views).to_json()
+    assert (found["status"], found["view_results"][0]["possible_stranger"]) == ("protected", ["mobilefacenet"])
+    assert "A possible stranger" in found["warnings"][0]
+
+
+OTHER_SHOTS = {
+    "a stranger": lambda it: (it.unmasked, it.stranger(1)),
+    "a small stranger": lambda it: (placed(it.unmasked, 60), placed(it.stranger(1), 60)),
+    "another angle": lambda it: (it.unmasked, it.render(yaw=0.3)[1]),
+    "an empty frame": lambda it: (placed(it.unmasked, 60), placed(it.unmasked * 0 + 255, 60)),
+}
+
+
+@pytest.mark.parametrize("make", OTHER_SHOTS.values(), ids=OTHER_SHOTS)
+def test_another_shot_is_refused(studio, make):
+    with pytest.raises(aegis.InputError, match="frame 1 and its unmasked counterpart are not the same shot"):
+        studio.verify(make(studio))
+
+
+def test_frames_pass_only_beside_their_unmasked_counterparts_and_with_the_right_photo(studio, tmp_path):
+    for name, picture in {
+        "masked": studio.masked,
+        "unmasked": studio.unmasked,
+        "stranger": studio.stranger(17),
+    }.items():
+        Image.fromarray(picture).save(tmp_path / f"{name}.png")
+
+    def status(*photos, **options):
+        photos = [tmp_path / f"{name}.png" for name in photos]
+        return aegis.verify(tmp_path / "masked.png", references=photos, models=studio.settings.models, **options).status
+
+    assert status("unmasked") == "no_verdict"
+    assert status("unmasked", unmasked=tmp_path / "unmasked.png") == "protected"
+    assert status("unmasked", "stranger", unmasked=tmp_path / "unmasked.png") == "no_verdict"
+
+
+def test_a_mask_that_blur_removes_fails(studio):
+    """Stripes that are finer than a crop's pixels hide the face only until they are smoothed away."""
+    stripes = (110 * (np.indices((448, 448)).sum(axis=0) % 3 - 1))[..., None]
+    pair = PicturePair(
+        ViewLabel("a"), studio.unmasked, (studio.unmasked // 2 + 64 + stripes).clip(0, 255).astype(np.uint8)
+    )
+    check = studio.session.verifier.check(ViewSet(FRAMES, [pair], 1))
+    assert check.views[0].after("sface", "1 px blur") > max(0.363, check.views[0].after("sface") + 0.1)
+
+
+def test_the_search_finds_a_leak_between_views_that_pass(studio):
+    models, subject = load_models(studio.settings), studio.session.subject
+    views = subject.orbit(subject.avatar.gaussians)[11:14]
+
+    def check(search):
+        pairs = [PicturePair.render(ViewLabel.by_angles(each.yaw, each.pitch), each, studio.mask) for each in views]
+        neighbours = Neighbours(subject, studio.mask, 0.5, np.random.default_rng(0)) if search else None
+        verifier = Verifier(models, Owner("render", [studio.session._frontal]), no_progress)
+        return verifier.check(ViewSet(ORBIT, pairs, 3, neighbours=neighbours))
+
+    sface = models.optimised[0]
+    sface.spec = sface.spec.model_copy(
+        update={"threshold": max(view.highest("sface") for view in check(False).views) + 0.02}
+    )
+    assert not check(False).tallies[0].leaks
+    searched = check(True)
+    assert searched.labels[searched.worst_view].searched and searched.margin(searched.worst_view) >= 0
+
+
+def test_a_gallery_gives_the_owners_rank(studio, tmp_path):
+    for number in range(1, 9):
+        Image.fromarray(studio.stranger(number)).save(tmp_path / f"{number}.png")
+    Image.fromarray(studio.render(yaw=0.2)[0]).save(tmp_path / "the owner.png")
+    owner = Owner("render", [studio.session._frontal])
+    verifier = Verifier(studio.session.models, owner, no_progress, tmp_path)
+    ranks = studio.verify((studio.unmasked, studio.unmasked), verifier=verifier)["recognizers"][1]["rank"]
+    assert ranks | {"of_mean": 0} == {"people": 9, "views": 2, "first": 1, "last": 1, "median": 5, "of_mean": 0}
+
+
+def test_a_renamed_copy_of_a_catalogued_network_cannot_be_given_a_loose_threshold(studio, tmp_path):
+    (tmp_path / "net.onnx").symlink_to(studio.session.models.optimised[0].path)
+    listing = f"""[detectors.a]\nkind = "scrfd"\nfile = "{studio.session.models.detector_path.as_posix()}"
+        [recognizers.mine]\nfile = "net.onnx"\nchannels = "rgb"\nmean = 0\nstd = 1\nthreshold = 0.5\n"""
+    for more, status in (("", "no_verdict"), ("allow_higher = true", "protected")):
+        (tmp_path / "models.toml").write_text(listing + more)
+        models = load_models(CheckSettings(models=tmp_path))
+        assert studio.verify(verifier=Verifier(models, studio.session._owner, no_progress))["status"] == status
