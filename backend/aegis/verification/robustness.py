@@ -43,7 +43,7 @@ def degraded_portrait(detector: Detector, image: Array, face: Face, change: str)
 class Degrader:
     """Scores a sequence of views after each degradation.
 
-    In a long one, a recognizer skips most of the views that are further from its threshold than degrading has moved any.
+    In a long one, a recognizer skips most views that lie further from its threshold than degrading has moved any.
     """
 
     def __init__(self, detector: Detector, recognizers: Ensemble, references: Embeddings) -> None:

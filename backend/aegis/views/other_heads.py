@@ -101,12 +101,18 @@ def _rows_nearer_to(other: Head, head: Head, means: Array, parts: Array) -> Arra
 
 def _duplicate_rows(gaussians: Gaussians, is_face: Array, head: Head) -> Array:  # (N,) bool
     """A copy of the head at nearly the same place, as from pasting it twice. The one in front hides it from a mask."""
-    looks = np.column_stack([gaussians.dc, gaussians.scales, gaussians.opacity_logits]).astype(np.float32)
-    _, groups, counts = np.unique(np.ascontiguousarray(looks).view("V28").ravel(), False, True, True)
-    in_face = groups[is_face]
-    if (counts[in_face] > 1).mean() < 0.8 or len(np.unique(in_face)) < max(0.2 * len(in_face), _FEWEST_FOR_A_FACE):
-        return np.zeros(len(gaussians), bool)
-    order = np.lexsort((-gaussians.means @ head.axes[:, 2], groups))
-    places = np.empty(len(order), int)
-    places[order] = np.arange(len(order)) - (np.cumsum(counts) - counts)[groups[order]]
-    return places >= (counts[groups] + 1) // 2
+    looks = np.column_stack([gaussians.dc, gaussians.scales, gaussians.opacity_logits])
+    for values in (np.column_stack([looks, gaussians.means]), looks):  # exactly in its place, or shifted
+        rows = np.ascontiguousarray(values, np.float32).view(f"V{4 * values.shape[1]}").ravel()
+        _, groups, counts = np.unique(rows, return_inverse=True, return_counts=True)
+        in_face = groups[is_face]
+        # A face of a few flat colours repeats its rows too.
+        if (
+            len(np.unique(in_face)) >= max(0.2 * len(in_face), _FEWEST_FOR_A_FACE)
+            and (counts[in_face] > 1).mean() > 0.8
+        ):
+            order = np.lexsort((-gaussians.means @ head.axes[:, 2], groups))
+            places = np.empty(len(order), int)
+            places[order] = np.arange(len(order)) - (np.cumsum(counts) - counts)[groups[order]]
+            return places >= (counts[groups] + 1) // 2
+    return np.zeros(len(gaussians), bool)
