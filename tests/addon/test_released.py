@@ -26,7 +26,7 @@ def test_a_blend_keeps_its_avatar_settings_verdicts_and_node_groups(warm_backend
         ("standard", "protected"),
         ("cameras", "protected"),
     ]
-    assert avatar.history()[0] in avatar.verdicts()[0]
+    assert (avatar.verdict, avatar.root.aegis_verdict["changed"]) == (None, ["the version of AEGIS"])
     assert (avatar.history()[1].plan.frames, avatar.recipe["recognizers"]) == ([1], ["sface"])
     np.testing.assert_array_equal(avatar.colours()[0], reference(RELEASED / "head.spz")["colours"])
     assert (avatar.root.aegis_verdict["recognizers"], avatar.root.aegis_verdict["ssim"]) == ([], None)

@@ -1,6 +1,7 @@
 """The panel must never call a leak, or a scene that has changed, protected."""
 
 import json
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -9,6 +10,7 @@ import numpy as np
 import pytest
 
 from addon.blender_helpers import (
+    BACKEND_PYTHON,
     active_avatar,
     add_file_output,
     addon,
@@ -24,13 +26,21 @@ def panel():
     """The texts of the verdict's box, from the top."""
     box, module = MagicMock(), addon().ui.verdict
     box.panel.return_value = MagicMock(), None
-    context = SimpleNamespace(region=SimpleNamespace(width=9999), preferences=bpy.context.preferences)
+    context = SimpleNamespace(
+        region=SimpleNamespace(width=9999), preferences=bpy.context.preferences, scene=bpy.context.scene
+    )
     bpy.context.view_layer.update()
     while module._changes(active_avatar()) is None:
         pass
     module.draw_verdict(box, context, active_avatar())
     module.stop_watching()
     return [call.kwargs["text"] for call in box.mock_calls if call.kwargs.get("text")]
+
+
+def lead():
+    """The leading verdict's status and views."""
+    first, _, checked, *_ = panel()
+    return f"{first.removesuffix(' from recognition software')}: {checked.removeprefix('Checked ').split(':')[0].rstrip('.')}"
 
 
 def check(frames, **options):
@@ -54,22 +64,27 @@ def test_a_pass_on_one_frame_does_not_hide_a_leak_in_the_range(shot, masked_head
     check("CURRENT")
     bpy.context.scene.aegis.views = "STANDARD"
     bpy.ops.aegis.verify()
-    assert (panel()[0], markers()) == ("Not protected: 4 views", [3])
+    assert (lead(), markers()) == ("Not protected: 4 views", [3])
 
     shot.location.x += 0.1
     check("CURRENT")
-    assert (panel()[0], markers()) == ("Not protected: 4 views", [3])
+    assert (lead(), markers()) == ("Not protected: 4 views", [3])
     assert "Changed since: the camera." in panel()
 
     recolour(masked_head)
     check("CURRENT")
-    assert panel()[0] == "Stale: 4 views"
+    assert lead() == "Stale: 4 views"
     assert "These views leaked. Changed since: the colours." in panel()
 
     scripted_backend()
     bpy.context.scene.aegis.views = "SELECTED"  # and no camera is
     bpy.ops.aegis.verify_again(repeat=0)
-    assert (panel()[:2], markers()) == (["Protected: 4 views", "Active camera, frames 1 to 4"], [])
+    assert markers() == []
+    assert panel()[:3] == [
+        "Protected from recognition software",
+        "People can still recognise the face",
+        "Checked 4 views: Active camera, frames 1 to 4.",
+    ]
     assert not any(each.found_leak for each in masked_head.history())
 
 
@@ -107,7 +122,7 @@ def test_a_leak_outlasts_a_laxer_check_of_the_same_views(views, shot, masked_hea
     for frames in ((0, 1), ()):
         scripted_backend(*frames)
         bpy.ops.aegis.verify()
-    assert panel()[0] == "Not protected: 1 views"
+    assert lead() == "Not protected: 1 views"
     with pytest.raises(RuntimeError, match="out of date"):
         bpy.ops.aegis.forget_verdict(verdict=0)
     recolour(masked_head)
@@ -120,13 +135,69 @@ def test_a_pass_does_not_cover_a_photo_that_was_chosen_later(masked_head, script
     scripted_backend()
     bpy.ops.aegis.verify()
     settings.reference = "//owner.jpg"
-    assert panel()[:2] == ["Stale: 1 views", "Changed since: the owner's photo."]
+    assert (lead(), panel()[3]) == ("Stale: 1 views", "Changed since: the owner's photo.")
     scripted_backend(0)
     bpy.ops.aegis.verify_again(repeat=0)
     scripted_backend()
     for settings.reference in ("", "//stranger.jpg"):
         bpy.ops.aegis.verify()
-        assert panel()[0] == "Not protected: 1 views"
+        assert lead() == "Not protected: 1 views"
+
+
+def test_a_pass_goes_stale_with_what_it_was_judged_by(masked_head, scripted_backend, tmp_path, monkeypatch):
+    monkeypatch.setenv("AEGIS_MODELS", str(tmp_path))
+    monkeypatch.setenv("AEGIS_CACHE", str(tmp_path))
+    listing = '[recognizers.a]\nfile = "a.onnx"\nthreshold = 0.3\n'
+    files = {"models.toml": listing, "a.onnx": "weights", "owner.jpg": "one person", "thresholds/a.json": "0.3"}
+    (tmp_path / "thresholds").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    settings, masked_head.root.aegis_reference = bpy.context.scene.aegis, str(tmp_path / "owner.jpg")
+    scripted_backend()
+    bpy.ops.aegis.verify()
+    settings.reference = "//the default, which this avatar does not use.jpg"
+    edits = [
+        ("owner.jpg", "two people", ["the owner's photo"]),
+        ("models.toml", listing.replace("0.3", "0.2"), ["the recognizers"]),
+        ("models.toml", f"# a comment\n{listing}", []),
+        ("a.onnx", "other weights", ["the recognizers"]),
+        ("thresholds/a.json", "0.25", ["the calibrated thresholds"]),
+    ]
+    for name, text, changed in edits:
+        (tmp_path / name).write_text(text)
+        assert masked_head.root.aegis_verdict["changed"] == changed
+        (tmp_path / name).write_text(files[name])
+    settings.held_out = "b"
+    assert masked_head.root.aegis_verdict["status"] == "stale"
+
+
+def test_the_add_on_looks_for_saved_thresholds_where_the_backend_keeps_them(monkeypatch):
+    monkeypatch.delenv("AEGIS_CACHE")
+    script = "from aegis.files.user_folders import data_folder; print(data_folder())"
+    backend = subprocess.check_output([BACKEND_PYTHON, "-c", script], text=True).strip()
+    assert addon().scene.judging_fingerprint.saved_thresholds() == Path(backend, "thresholds")
+
+
+def test_shots_are_offered_a_fix_only_where_it_can_help(shot, scripted_backend, monkeypatch):
+    scripted_backend(3)
+    check("RANGE")
+    assert "Fix These Shots" in panel()
+    monkeypatch.setenv("LEAKS_TO_HELD_OUT", "1")
+    check("RANGE")
+    assert "Fix These Shots" not in panel()
+    assert "Use Strong, and mask again." in panel()[3]
+
+
+def test_the_panel_steps_through_the_frames_without_a_judged_face(shot, scripted_backend, monkeypatch):
+    monkeypatch.setenv("UNJUDGED_FRAMES", "2 4")
+    scripted_backend()
+    check("RANGE")
+    assert "No face judged in 2 of them" in panel()
+    visited = []
+    for backwards in (False, False, False, True):
+        bpy.ops.aegis.show_unjudged_view(backwards=backwards)
+        visited.append(bpy.context.scene.frame_current)
+    assert visited == [2, 4, 2, 4]
 
 
 def test_a_report_of_other_views_recalls_a_leak(shot, masked_head, scripted_backend, tmp_path, capfd):
@@ -154,10 +225,10 @@ def test_a_range_is_read_as_it_plays_and_from_one_state_of_the_scene(shot, scrip
     monkeypatch.setattr(cameras, "described", noting)
     scripted_backend()
     check("RANGE")
-    assert (lenses, panel()[0]) == ([85] * 4, "Protected: 4 views")
+    assert (lenses, lead()) == ([85] * 4, "Protected: 4 views")
     check("RANGE")
     shot.data.shift_x = 0
-    assert panel()[0] == "Stale: 4 views"
+    assert lead() == "Stale: 4 views"
 
 
 def test_fixing_takes_the_shots_that_leaked_whatever_is_chosen_now(shot, masked_head, scripted_backend):
@@ -216,16 +287,16 @@ def test_a_pass_goes_stale_with_whatever_changes_the_picture(synthetic, scripted
         (scene.cycles, "samples", 7, "the render settings"),
     ]
     for owner, name, value, part in edits:
-        assert panel()[0] == "Protected: 3 views", f"before {name}"
+        assert lead() == "Protected: 3 views", f"before {name}"
         before = getattr(owner, name)
         before = tuple(before) if isinstance(value, tuple) else before
         setattr(owner, name, value)
-        assert panel()[0] == "Stale: 3 views", name
-        assert part in panel()[2]
+        assert lead() == "Stale: 3 views", name
+        assert part in panel()[3]
         setattr(owner, name, before)
     for step, heading in ((1, "Stale: 3 views"), (-1, "Protected: 3 views")):
         cube.data.vertices[0].co.x += step
-        assert panel()[0] == heading
+        assert lead() == heading
     cut = scene.timeline_markers.new("cut", frame=2)
     cut.camera = camera
     assert [each.scope for each in avatar.verdicts()[1]] == ["frames"]
@@ -249,8 +320,8 @@ def test_a_file_of_the_first_release_opens_whole(warm_backend, scripted_backend,
     """released.blend is from version 0.1.0: 50 Gaussians, masked, with a pass on new angles and through the camera."""
     bpy.ops.wm.open_mainfile(filepath=str(Path(__file__).with_name("released.blend")))
     avatar = active_avatar()
-    assert [[each.scope for each in verdicts] for verdicts in avatar.verdicts()] == [["standard"], ["cameras"]]
-    assert panel()[0] == "Stale: 2 camera views"
+    assert [[each.scope for each in verdicts] for verdicts in avatar.verdicts()] == [[], ["standard", "cameras"]]
+    assert lead() == "Stale: 2 camera views"
     assert avatar.recipe["recognizers"] == ["sface"]
     masked = headless.render()
     avatar.root.aegis_show = "ORIGINAL"
@@ -262,4 +333,4 @@ def test_a_file_of_the_first_release_opens_whole(warm_backend, scripted_backend,
     scripted_backend()
     bpy.context.scene.aegis.original_file = str(tmp_path / "unused.ply")
     check("RANGE")
-    assert (panel()[0], len(avatar.history())) == ("Protected: 2 views", 2)
+    assert (lead(), len(avatar.history())) == ("Stale: 20 new views", 2)
