@@ -17,7 +17,7 @@ ROOT = Path(__file__).resolve().parent
 MAIN_PYTHON = (3, 11)
 MAIN_PACKAGES = (("torch==2.13.0",), ("bpy==4.5.*", "--editable", f"{ROOT}[dev]"))
 NEWEST_BLENDER_PACKAGES = (("bpy==5.3.*", "hatchling", "pytest"),)
-BENCHMARKS = ("speed", "blender", "protection")
+BENCHMARKS = ("speed", "blender", "protection", "frames")
 TEST_VARIABLES = {
     # Several test processes of one thread each use the cores better than one process does.
     "OMP_NUM_THREADS": "1",
