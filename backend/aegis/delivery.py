@@ -1,7 +1,7 @@
 """What is delivered with a masked avatar: finds it for the verdict, and strips it on request."""
 
 import logging
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +12,9 @@ from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.mask import Mask
 from aegis.errors import InputError
-from aegis.files.access import files_under
-from aegis.files.footage import FOOTAGE_SUFFIXES
+from aegis.files.access import entries, files_under
+from aegis.files.contents import is_litter, shows_nothing, start_of
 from aegis.formats.avatar_file import AvatarFile
-from aegis.formats.registry import suffixes
 from aegis.recognition.detectors import Detector
 from aegis.settings import ViewSettings
 from aegis.verification.same_avatar import kept_rows
@@ -24,19 +23,7 @@ from aegis.views.other_heads import rows_of_one_head
 
 log = logging.getLogger(__name__)
 
-_MAY_SHOW_THE_FACE = (
-    *FOOTAGE_SUFFIXES,
-    ".blend",
-    ".blend1",
-    ".bak",
-    ".orig",
-    ".psd",
-    ".7z",
-    ".rar",
-    ".tar",
-    ".gz",
-    ".pth",
-)
+_MOST_LISTED = 1000
 
 
 def extras_of(file: AvatarFile, original: Avatar, masked: Avatar) -> list[Extra]:
@@ -44,17 +31,26 @@ def extras_of(file: AvatarFile, original: Avatar, masked: Avatar) -> list[Extra]
     return file.extras(ColourCopies(Mask.of(original).rgb, Mask.of(masked).rgb))
 
 
-def extras_beside(file: AvatarFile, folder: Path, most: int | None = None) -> list[Extra]:
+def extras_in_folder(file: AvatarFile, folder: Path) -> list[Extra]:
     """The other files in a folder that was named as the avatar, such as a training run's earlier iterations."""
+    starts = ((name, path, start_of(path)) for name, path in _others(file, folder, files_under(folder)))
+    return [
+        Extra(name, "listed" if shows_nothing(path, start) else "unchecked", in_file=False)
+        for name, path, start in starts
+        if not is_litter(path, start)
+    ]
+
+
+def extras_beside(file: AvatarFile) -> list[Extra]:
+    """What lies beside an avatar of several files. It need not be delivered with them, so it is only listed."""
+    folder = file.inputs[0].parent
+    others = _others(file, folder, entries(folder)[:_MOST_LISTED]) if len(file.inputs) > 1 else ()
+    return [Extra(name, "listed", in_file=False) for name, _ in others]
+
+
+def _others(file: AvatarFile, folder: Path, paths: Iterable[Path]) -> Iterator[tuple[str, Path]]:
     own = {path.resolve() for path in file.inputs}
-    others = (
-        path
-        for path in islice(files_under(folder), most)
-        if path.resolve() not in own and not path.name.startswith(("._", ".DS_"))
-    )
-    risky = {*suffixes(), *_MAY_SHOW_THE_FACE}
-    names = {path.relative_to(folder).as_posix(): risky.intersection(map(str.lower, path.suffixes)) for path in others}
-    return [Extra(name, "unchecked" if is_risky else "listed", in_file=False) for name, is_risky in names.items()]
+    return ((path.relative_to(folder).as_posix(), path) for path in paths if path.resolve() not in own)
 
 
 def strip_extras(

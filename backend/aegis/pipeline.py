@@ -37,8 +37,6 @@ from aegis.views.sampling import View
 
 log = logging.getLogger(__name__)
 
-_MOST_FILES_BESIDE = 1000
-
 
 def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progress) -> Verdict:
     """Masks an avatar into `output`, whatever the verdict. Bad outputs are refused before any model loads."""
@@ -47,6 +45,7 @@ def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progre
         file, original = avatar_io.convert_in_memory(file, original, output)
     file.check_output(output)
     report = Report.requested(settings, output.resolve().name, file.inputs, settings.describe_mask())
+    report = report and report.delivered_with(output)
     file, session = open_session(file, original, settings, progress)
     _, verdict = mask(session, settings, file, output, report)
     used = {"method": settings.method, "epsilon": settings.chosen_epsilon, "steps": settings.chosen_steps}
@@ -67,7 +66,7 @@ def open_session(
 def verify_file(path: Path, settings: VerifySettings, progress: Progress) -> Verdict:
     """Verifies a masked avatar, or rendered frames."""
     verifier, views, report = (_prepare_footage if is_footage(path) else _prepare_avatar)(path, settings, progress)
-    return _with_keys(verify(verifier, views, report), report)
+    return _with_keys(verify(verifier, views, report and report.delivered_with(path)), report)
 
 
 def mask(
@@ -106,9 +105,7 @@ def write_and_verify(
     # By its own file, since an output folder may also hold an avatar of another format.
     written_file = open_avatar(file.targets(output)[0])
     views = _views_of_file(session, written_file, avatar_io.read(written_file, session.settings))
-    # An output folder need not be new, and what else is in it need not be delivered.
-    beside = delivery.extras_beside(written_file, output, most=_MOST_FILES_BESIDE) if output.is_dir() else []
-    extras = [*views.extras, *(replace(each, kind="listed") for each in beside)]
+    extras = [*views.extras, *delivery.extras_beside(written_file)]
     return verify(session.verifier, replace(views, extras=extras), report)
 
 
@@ -144,7 +141,7 @@ def _prepare_avatar(
     unmasked_counterpart(original, masked)
     session = AvatarSession(original, settings, progress, models=models)
     views = _views_of_file(session, masked_file, masked, settings.orbit)
-    beside = delivery.extras_beside(masked_file, path) if path.is_dir() else []
+    beside = delivery.extras_in_folder(masked_file, path) if path.is_dir() else delivery.extras_beside(masked_file)
     return session.verifier, replace(views, extras=[*views.extras, *beside]), report
 
 

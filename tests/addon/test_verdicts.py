@@ -40,7 +40,8 @@ def panel():
 def lead():
     """The leading verdict's status and views."""
     first, _, checked, *_ = panel()
-    return f"{first.removesuffix(' from recognition software')}: {checked.removeprefix('Checked ').split(':')[0].rstrip('.')}"
+    views = checked.removeprefix("Checked ").split(":")[0].rstrip(".")
+    return f"{first.removesuffix(' from recognition software')}: {views}"
 
 
 def check(frames, **options):

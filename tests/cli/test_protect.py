@@ -190,11 +190,13 @@ def test_a_training_runs_other_iterations_count_when_its_folder_is_verified(aegi
     for number in (7000, 30000):
         (folder := tmp_path / f"point_cloud/iteration_{number}").mkdir(parents=True)
         shutil.copy(sample_ply, folder / "point_cloud.ply")
+    shutil.copy(sample_ply, tmp_path / "scan.old")
     (tmp_path / "cfg_args").write_text("Namespace()")
     found = aegis("verify", tmp_path, "--original", sample_ply, "--json").json()
     assert [(each["name"], each["kind"]) for each in found["extras"]] == [
         ("cfg_args", "listed"),
         ("point_cloud/iteration_7000/point_cloud.ply", "unchecked"),
+        ("scan.old", "unchecked"),
     ]
 
 

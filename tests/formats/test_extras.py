@@ -79,6 +79,11 @@ def test_a_copy_of_the_colours_is_found_whatever_its_name_and_coding(columns, tm
     assert "nx" in PlyData.read(tmp_path / "out.ply")["vertex"]
 
 
+def test_the_masks_own_change_is_a_copy_too():
+    change = np.random.default_rng(0).uniform(-0.03, 0.03, RGB.shape)
+    assert ColourCopies(RGB, RGB + change).holds_copy(change[:, 0])
+
+
 def test_other_columns_and_the_viewers_copy_that_follows_the_mask_are_kept(tmp_path):
     columns = dict(zip(("red", "green", "blue"), BYTES.T)) | dict(zip(("nx", "ny", "nz"), HEAD.means.T))
     columns |= {"label": np.arange(len(HEAD), dtype=np.int32), "filter_3D": HEAD.scales[:, 0]}
@@ -128,6 +133,7 @@ BLOCKING = {
     "flat.json": as_json(BYTES.ravel().tolist()),
 }
 HARMLESS = {
+    "LICENSE.txt": b"Permission is hereby granted",
     ".DS_Store": b"\0\0\0\1Bud1",
     "._offset.ply": b"\0\5\26\7",
     "vertex_order.json": as_json(np.random.default_rng(0).permutation(600).tolist()),
@@ -142,7 +148,7 @@ def test_an_archives_unknown_members_block_and_litter_and_plain_json_do_not(memb
     colours = lam_with(members, tmp_path, {}).read(FlameFiles()).colours
     blocking = BLOCKING | {"scaled.json": as_json({"a": (5 * colours.T - 2).tolist()})}
     found = delivered(lam_with(members, tmp_path, blocking | HARMLESS), tmp_path / "out.zip")
-    assert found == {"unchecked": [f"the file avatar/{name}" for name in blocking]}
+    assert found == {"unchecked": [f"the member avatar/{name}" for name in blocking]}
     assert delivered(lam_with(members, tmp_path, blocking | HARMLESS), tmp_path / "out.zip", strip=True) == {}
     assert {Path(name).name for name in zipfile.ZipFile(tmp_path / "out.zip").namelist()} >= {*members, *HARMLESS}
 

@@ -51,6 +51,14 @@ def test_every_stream_of_a_video_counts(tmp_path):
     assert [frame.name for frame in Footage(path)][-1] == "stream 1, frame 1"
 
 
+def test_a_videos_attachments_are_named(tmp_path):
+    with av.open(str(tmp_path / "a.mkv"), "w") as video:
+        stream = video.add_stream("libx264", 24, width=48, height=32)
+        video.add_attachment("head.ply", "application/octet-stream", b"ply")
+        video.mux([*stream.encode(av.VideoFrame.from_ndarray(GREYS[0], format="rgb24")), *stream.encode()])
+    assert Footage(tmp_path / "a.mkv").unread == ["head.ply in a.mkv"]
+
+
 def test_frames_that_an_edit_list_hides_count(tmp_path):
     path = write_video(tmp_path / "trimmed.mp4", [GREYS], first_time=-2)
     with av.open(str(path)) as as_played:
@@ -94,11 +102,16 @@ def test_other_files_are_named_and_litter_is_not(tmp_path):
         "old.zip": b"PK\3\4",
         "page.html": b"data:image/png;" + base64.b64encode(picture),
     }
+    files |= {
+        "cover.mp3": b"ID3" + picture,
+        "head.csv": b"0.125,0.25,0.5\n" * 3000,
+        "log.txt": "Saved".encode("utf-16"),
+    }
     for name, contents in files.items():
         (tmp_path / name).write_bytes(contents)
     footage = Footage(tmp_path)
-    assert (footage.count, footage.without_pictures) == (1, ["notes.txt", "sound.wav"])
-    assert footage.unread == ["Thumbs.db", "old.zip", "page.html"]
+    assert (footage.count, footage.without_pictures) == (1, ["log.txt", "notes.txt", "sound.wav"])
+    assert footage.unread == ["Thumbs.db", "cover.mp3", "head.csv", "old.zip", "page.html"]
 
 
 def test_a_damaged_frame_is_refused(tmp_path):

@@ -102,6 +102,22 @@ def test_a_second_head_is_found_and_told_from_the_first(detector, sample, turn, 
     assert kept.tolist() == [True] * len(sample) + [False] * len(sample)
 
 
+@pytest.mark.parametrize("inner_first", [False, True])
+def test_a_smaller_copy_inside_the_head_is_found(detector, shared, inner_first):
+    head = open_avatar(shared / "avatars/james.ply").read(FlameFiles()).gaussians
+    found = find_head(head, detector)
+    inner = replace(head, means=np.float32(found.centre + 0.6 * (head.means - found.centre)), scales=0.6 * head.scales)
+    rows = rows_of_another_head(joined(inner, head) if inner_first else joined(head, inner), found, detector)
+    assert rows.reshape(2, -1).mean(axis=1) == pytest.approx([1, 0] if inner_first else [0, 1], abs=0.02)
+
+
+def test_the_two_halves_of_a_mirrored_head_are_no_copy(detector, sample):
+    half = sample.subset(sample.means[:, 0] > 0)
+    mirrored = replace(half, means=half.means * np.float32([-1, 1, 1]), quats=half.quats * np.float32([1, 1, -1, -1]))
+    whole = joined(half, mirrored)
+    assert not rows_of_another_head(whole, find_head(whole, detector), detector).any()
+
+
 def test_a_head_that_is_only_invisible_is_found(detector, sample):
     ghost = replace(moved(sample, Rotation.identity(), shift=[0.3, 0, 0]), opacity_logits=sample.opacity_logits - 10)
     assert rows_of_another_head(joined(sample, ghost), find_head(sample, detector), detector).sum() == len(sample)

@@ -1,5 +1,7 @@
 """Frames in which the owner is hard to find, and frames that must still pass. The recognizers are real ones."""
 
+import io
+
 import cv2
 import numpy as np
 import pytest
@@ -88,7 +90,7 @@ def test_an_unmasked_face_is_found(either, make):
     frame = make(either)
     found = either.verify((frame, frame))
     assert (found["status"], found["worst_view"]["frame"]) == ("not_protected", 1)
-    assert "Masking has not changed the face in frame 1" in found["verdict"]
+    assert "Masking has not changed a face in frame 1" in found["verdict"]
 
 
 CASES = {"two_shot": 1, "wide_4k": 1, "close_up": 1, "animated": 2}
@@ -168,6 +170,25 @@ def test_frames_pass_only_beside_their_unmasked_counterparts_and_with_the_right_
     assert status("unmasked") == "no_verdict"
     assert status("unmasked", unmasked=tmp_path / "unmasked.png") == "protected"
     assert status("unmasked", "stranger", unmasked=tmp_path / "unmasked.png") == "no_verdict"
+
+
+def test_a_stale_thumbnail_is_checked_and_a_report_among_the_frames_shows_no_unmasked_face(studio, tmp_path):
+    Image.fromarray(studio.unmasked).save(tmp_path / "unmasked.png")
+    Image.fromarray(studio.unmasked).resize((160, 160)).save(thumbnail := io.BytesIO(), "JPEG")
+    (folder := tmp_path / "delivery").mkdir()
+    Image.fromarray(studio.masked).save(
+        folder / "1.jpg", quality=95, exif=Image.Exif().tobytes() + thumbnail.getvalue()
+    )
+    options = {"unmasked": tmp_path / "unmasked.png", "references": [tmp_path / "unmasked.png"]}
+    found = aegis.verify(folder, models=studio.settings.models, report=folder / "a.html", **options).to_json()
+    assert [view["label"] for view in found["view_results"] if view["leaks"]] == ["the thumbnail in 1.jpg"]
+    assert 'alt="Unmasked"' not in (folder / "a.html").read_text(encoding="utf-8")
+
+
+def test_the_advice_names_swapped_frames_and_an_unmasked_inset(studio):
+    assert "may be swapped" in studio.verify((studio.masked, studio.unmasked))["verdict"]
+    inset = (placed(studio.unmasked, 40, frame=each, at=(0.88, 0.12)) for each in (studio.unmasked, studio.masked))
+    assert "Masking has not changed a face in frame 1" in studio.verify(tuple(inset))["verdict"]
 
 
 def test_a_mask_that_blur_removes_fails(studio):

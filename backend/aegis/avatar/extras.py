@@ -31,6 +31,7 @@ class ColourCopies:
         self.count, self.is_masked = len(original), not np.array_equal(original, delivered)
         self._rows = slice(None, None, -(-self.count // _SAMPLED_ROWS))
         self._original, self._delivered = (_channels(colours[self._rows]) for colours in (original, delivered))
+        self._change = (delivered - original)[self._rows]
 
     def holds_copy(self, values: Array) -> bool:  # (N,) or (N, K)
         """Whether any column is closer to the original colours than to the delivered ones, and close to them."""
@@ -54,7 +55,9 @@ class ColourCopies:
         original, delivered = (
             np.abs(ranks @ _unit_ranks(channels[rows])).max() for channels in (self._original, self._delivered)
         )
-        return bool(original >= _CORRELATION_OF_A_COPY and original >= delivered)
+        # The mask's own change gives the original back by one subtraction.
+        change = np.abs(ranks @ _unit_ranks(self._change[rows])).max()
+        return bool(change >= _CORRELATION_OF_A_COPY or original >= max(_CORRELATION_OF_A_COPY, delivered))
 
 
 def _channels(rgb: Array) -> Array:  # (N, 3) -> (N, 10): those of RGB, YCbCr and HSV, and the mean

@@ -8,15 +8,13 @@ from pathlib import Path
 
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.files.access import files_under, parsing
-from aegis.files.contents import LARGEST_INSPECTED, is_litter, is_plain_text
-from aegis.files.images import PICTURE_SUFFIXES, UNREADABLE_PICTURE_SUFFIXES, count_frames, read_frames
+from aegis.files.access import files_under
+from aegis.files.contents import is_litter, shows_nothing, start_of
+from aegis.files.images import PICTURE_SUFFIXES, UNREADABLE_PICTURE_SUFFIXES, count_frames, find_thumbnails, read_frames
 from aegis.files.limits import check_frames
-from aegis.files.video import VIDEO_SUFFIXES, count_video_frames, read_video_frames
+from aegis.files.video import VIDEO_SUFFIXES, count_video_frames, list_attachments, read_video_frames
 
 FOOTAGE_SUFFIXES = PICTURE_SUFFIXES + UNREADABLE_PICTURE_SUFFIXES + VIDEO_SUFFIXES
-
-_SOUND_SUFFIXES = (".wav", ".aif", ".aiff", ".flac", ".mp3", ".aac", ".ac3", ".opus")
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,7 @@ class Footage:
         self.path = path
         self.unread: list[str] = []
         self.without_pictures: list[str] = []  # text and sound
+        self.thumbnails: list[tuple[str, bytes]] = []  # named JPEGs in the metadata, which an edit may have outdated
         self._sources: list[_Source] = []
         self.inputs = sorted(files_under(path), key=_natural_order) if path.is_dir() else [path]
         for file in self.inputs:
@@ -70,7 +69,7 @@ class Footage:
 
     def _add(self, file: Path, name: str) -> None:
         suffix = file.suffix.lower()
-        if file.name.startswith(".") and is_litter(file, _start_of(file)):
+        if file.name.startswith(".") and is_litter(file, start_of(file)):
             return
         if suffix in UNREADABLE_PICTURE_SUFFIXES:
             raise InputError(f"Cannot check {file} as a frame.", "Use PNG or JPEG frames, or a video.")
@@ -78,16 +77,12 @@ class Footage:
             for stream, frames in enumerate(streams := count_video_frames(file)):
                 label = f"{name}, stream {stream}".removeprefix(", ") if len(streams) > 1 else name
                 self._sources.append(_Source(file, label, frames, stream))
+            self.unread += [f"{each} in {name or file.name}" for each in list_attachments(file)]
         elif frames := count_frames(file):
             self._sources.append(_Source(file, name, frames))
-        elif not is_litter(file, contents := _start_of(file)):
-            harmless = suffix in _SOUND_SUFFIXES or (len(contents) < LARGEST_INSPECTED and is_plain_text(contents))
-            (self.without_pictures if harmless else self.unread).append(name)
-
-
-def _start_of(file: Path) -> bytes:
-    with parsing(file, "a file"), file.open("rb") as stream:
-        return stream.read(LARGEST_INSPECTED)
+            self.thumbnails += [(f"the thumbnail in {name or file.name}", each) for each in find_thumbnails(file)]
+        elif not is_litter(file, start := start_of(file)):
+            (self.without_pictures if shows_nothing(file, start) else self.unread).append(name)
 
 
 def _natural_order(path: Path) -> list[str]:

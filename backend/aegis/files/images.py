@@ -9,6 +9,7 @@ import numpy as np
 
 from aegis.common import Array
 from aegis.files.access import parsing
+from aegis.files.contents import JPEG_START
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -41,6 +42,23 @@ def count_frames(path: Path) -> int:
             if path.suffix.lower() in PICTURE_SUFFIXES:
                 raise
     return 0
+
+
+def find_thumbnails(path: Path) -> list[bytes]:
+    """The JPEG previews in a picture's EXIF and Photoshop metadata."""
+    from PIL import Image
+
+    with parsing(path, "an image", _FIX), Image.open(path, formats=_FRAME_FORMATS) as image:
+        blocks = [image.info.get("exif"), *image.info.get("photoshop", {}).values()]
+    starts = ((block, JPEG_START.search(block)) for block in blocks if isinstance(block, bytes))
+    return [block[found.start() :] for block, found in starts if found]
+
+
+def decode_jpeg(name: str, contents: bytes) -> Array:
+    from PIL import Image
+
+    with parsing(name, "an image", _FIX), Image.open(io.BytesIO(contents), formats=["JPEG"]) as image:
+        return np.asarray(image.convert("RGB"))
 
 
 def read_frames(path: Path) -> Iterator[Array]:

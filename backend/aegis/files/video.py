@@ -32,6 +32,15 @@ def count_video_frames(path: Path) -> list[int]:
     return [sum(1 for _ in islice(_decode(path, stream), MAX_FRAMES + 1)) for stream in range(streams)]
 
 
+def list_attachments(path: Path) -> list[str]:
+    """The files that a video carries, but for its subtitles' fonts."""
+    import av
+
+    with parsing(path, "a video"), path.open("rb") as file, av.open(file, "r", options=_OPTIONS) as video:
+        names = [each.metadata.get("filename", "an attachment") for each in video.streams if each.type == "attachment"]
+    return [name for name in names if not name.lower().endswith((".ttf", ".otf", ".ttc"))]
+
+
 def read_video_frames(path: Path, stream: int) -> Iterator[Array]:  # (H, W, 3) uint8 each
     """A stream's frames as a player shows them: upright, and with square pixels."""
     for frame, pixel_aspect in _decode(path, stream):

@@ -44,7 +44,7 @@ def _open_unpacked(main: Path) -> "LamFile | None":
         return None
     files = [path for name in _FILES if (path := find_file(folder, name))]
     if others := [path.name for path in entries(folder) if path not in files]:
-        log.info(f"Not part of the LAM avatar, and left out of a masked copy: {shorten(', '.join(others), 200)}")
+        log.info(f"Not part of the LAM avatar, so never copied with it: {shorten(', '.join(others), 200)}")
     return LamFile(Bundle.gather(files, "avatar/"))  # LAM's own zips hold a folder
 
 

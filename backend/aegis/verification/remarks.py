@@ -44,8 +44,8 @@ def warnings(check: Check) -> Iterator[str]:
         yield MASKED_ORIGINAL.capitalize()
     if not check.roles_known:
         yield (
-            "No mark says which recognizers the mask was made on, so their roles are taken from you. Masks of "
-            "AEGIS 0.2.0 have no mark, and were made on sface and auraface by default."
+            "No mark says which side is the mask, or what it was made on, so that and the recognizers' roles are taken "
+            "from you. Masks of AEGIS 0.2.0 have no mark, and were made on sface and auraface by default."
         )
     for each in check.recognizers:
         if each.allow_higher:
@@ -91,7 +91,7 @@ def not_checked(check: Check) -> Iterator[str]:
     if idle := [each.name for each in check.tallies if not each.judged]:
         yield f"{listed(idle)}, which judged no view"
     if beside := [each.name for each in check.extras if not each.blocks and not each.in_file]:
-        yield f"other files in the folder ({some(beside)})"
+        yield f"other files in its folder ({some(beside)})"
 
 
 def _number(value: float | None, digits: int = 2) -> str:

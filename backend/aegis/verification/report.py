@@ -1,8 +1,9 @@
 """Writes a check's report: FILE.html, and the same data as FILE.json."""
 
 import json
+import logging
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from aegis import __version__
@@ -12,6 +13,8 @@ from aegis.recognition.models import Models
 from aegis.settings import CheckSettings
 from aegis.verification.check import Check
 from aegis.verification.document import to_json
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,13 @@ class Report:
         for target in (path, path.with_suffix(".json")):
             check_output(target, inputs)
         return cls(path, title, not settings.no_unmasked_pictures, {**(mask or {}), **settings.describe_check()})
+
+    def delivered_with(self, delivered: Path) -> "Report":
+        """Without unmasked pictures, if it is written into the folder that the verdict is about."""
+        if not (self.unmasked_pictures and delivered.resolve() in self.path.resolve().parents):
+            return self
+        log.warning(f"The report lies in {delivered}, which gets delivered, so it shows no unmasked pictures.")
+        return replace(self, unmasked_pictures=False)
 
     def write(self, check: Check, models: Models) -> None:
         from aegis.verification.report_page import render_page  # loads matplotlib

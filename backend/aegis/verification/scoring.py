@@ -49,7 +49,7 @@ class ViewScores:
     shows_avatar: bool = False  # and not only strangers, or nobody
     # For shots:
     is_known: bool = True  # the face is certainly the avatar's
-    is_unmasked: bool = False  # masking did not change it
+    is_unmasked: bool = False  # a face that masking did not change is matched
     possible_strangers: Sequence[str] = ()  # recognizers that match an unchanged face which most do not
     reach: Reach | None = None  # of the search for faces
 

@@ -11,6 +11,7 @@ from aegis.avatar.mask import Mask
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.footage import Footage
+from aegis.files.images import decode_jpeg
 from aegis.recognition.detectors import Face
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream, Subject, View
 
@@ -128,7 +129,9 @@ def footage_views(masked: Footage, unmasked: Footage | None) -> ViewSet:
         raise InputError(cause, "Render the same frames twice.")
     extras = [Extra(name, "unchecked", in_file=False) for name in masked.unread]
     extras += [Extra(name, "listed", in_file=False) for name in masked.without_pictures]
-    return ViewSet(FRAMES, _footage_pairs(masked, unmasked), masked.count, extras=extras)
+    thumbnails = (PicturePair(ViewLabel(name), None, decode_jpeg(name, each)) for name, each in masked.thumbnails)
+    pairs = chain(_footage_pairs(masked, unmasked), thumbnails)
+    return ViewSet(FRAMES, pairs, masked.count + len(masked.thumbnails), extras=extras)
 
 
 def _footage_pairs(masked: Footage, unmasked: Footage | None) -> Iterator[PicturePair]:

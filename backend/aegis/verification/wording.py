@@ -5,6 +5,7 @@ from textwrap import shorten
 
 from aegis.avatar.extras import Extra
 from aegis.errors import FixPart, Message, Option
+from aegis.recognition.thresholds import is_majority
 from aegis.verification import criteria
 from aegis.verification.check import Check
 from aegis.verification.criteria import Criterion
@@ -80,8 +81,16 @@ def _leak(check: Check, reason: str) -> Message:
     held_out = [each.name for each in check.leaking if each.held_out]
     worst = check.views[check.worst_view or 0]
     strong = Option("preset", "strong")
+    if check.reference == "masked_render":
+        return Message(f"{reason} But {MASKED_ORIGINAL}", "Start from the unmasked avatar.")
+    if (
+        worst.unmasked
+        and not worst.judged_by(check.thresholds)
+        and is_majority(worst.matched_by(check.thresholds), check.thresholds)
+    ):
+        return Message(reason, "Only the masked picture is matched, so the two may be swapped.")
     if worst.is_unmasked or (worst.fidelity and worst.fidelity.psnr == float("inf")):
-        return Message(reason, f"Masking has not changed the face in {check.labels[check.worst_view or 0].label}.")
+        return Message(reason, f"Masking has not changed a face in {check.labels[check.worst_view or 0].label}.")
     if not worst.has_unmasked:
         return Message(reason)
     if len(held_out) < len(check.leaking):

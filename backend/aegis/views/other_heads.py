@@ -100,19 +100,32 @@ def _rows_nearer_to(other: Head, head: Head, means: Array, parts: Array) -> Arra
 
 
 def _duplicate_rows(gaussians: Gaussians, is_face: Array, head: Head) -> Array:  # (N,) bool
-    """A copy of the head at nearly the same place, as from pasting it twice. The one in front hides it from a mask."""
-    looks = np.column_stack([gaussians.dc, gaussians.scales, gaussians.opacity_logits])
-    for values in (np.column_stack([looks, gaussians.means]), looks):  # exactly in its place, or shifted
+    """A copy of the head that the first one hides, from a mask and from the search, as from pasting it twice."""
+    looks = np.column_stack([gaussians.dc, gaussians.opacity_logits])
+    for values in (np.column_stack([looks, gaussians.means]), looks):  # exactly in its place, or moved or scaled
         rows = np.ascontiguousarray(values, np.float32).view(f"V{4 * values.shape[1]}").ravel()
         _, groups, counts = np.unique(rows, return_inverse=True, return_counts=True)
         in_face = groups[is_face]
-        # A face of a few flat colours repeats its rows too.
-        if (
-            len(np.unique(in_face)) >= max(0.2 * len(in_face), _FEWEST_FOR_A_FACE)
-            and (counts[in_face] > 1).mean() > 0.8
-        ):
-            order = np.lexsort((-gaussians.means @ head.axes[:, 2], groups))
+        # Flat or rounded colours repeat too, but not nearly all in pairs.
+        is_varied = len(np.unique(in_face)) >= max(0.2 * len(in_face), _FEWEST_FOR_A_FACE)
+        if is_varied and np.bincount(counts[in_face])[2:].max(initial=0) > 0.6 * len(in_face):
+            order = np.argsort(groups, kind="stable")
             places = np.empty(len(order), int)
             places[order] = np.arange(len(order)) - (np.cumsum(counts) - counts)[groups[order]]
-            return places >= (counts[groups] + 1) // 2
+            is_later, has_copy = places >= (counts[groups] + 1) // 2, counts[groups] > 1
+            pairs = order[counts[groups[order]] == 2].reshape(-1, 2)
+            if _are_mirrored(gaussians.means[pairs]):
+                break
+            nose = np.linalg.norm(gaussians.means - head.landmarks[2], axis=1)
+            keeps_later = is_later[np.where(has_copy, nose, np.inf).argmin()]
+            return has_copy & ~is_later if keeps_later else is_later
     return np.zeros(len(gaussians), bool)
+
+
+def _are_mirrored(pairs: Array) -> bool:  # (M, 2, 3)
+    """Whether the pairs are the left and right of one symmetric head: their midpoints lie in a plane."""
+    if len(pairs) < _FEWEST_FOR_A_FACE:
+        return False
+    middles = pairs.mean(axis=1, dtype=np.float64)
+    spreads = np.linalg.svd(middles - middles.mean(axis=0), compute_uv=False)
+    return bool(spreads[2] < 0.01 * spreads[0] and spreads[1] > 0.1 * spreads[0])

@@ -16,10 +16,12 @@ from aegis.avatar.mask import Mask
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import parsing, read_stream, read_whole, write_atomically
-from aegis.files.contents import holds_encoded_data, is_litter
+from aegis.files.contents import holds_encoded_data, is_litter, is_plain_text
 from aegis.files.limits import check_unpacked
 from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.support.json_extras import may_show_a_face
+
+_LICENCES = ("LICENSE", "LICENCE", "COPYING", "NOTICE")  # stripping one could break its terms
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ class BundleFile(AvatarFile):
             else Extra(f'the comment "{comment.decode(errors="replace")}"', "listed")
             for comment in comments
         ]
-        return extras + [Extra(f"the file {member.filename}", "unchecked") for member in self._unknown(copies)]
+        return extras + [Extra(f"the member {member.filename}", "unchecked") for member in self._unknown(copies)]
 
     def strip_extras(self, copies: ColourCopies) -> None:
         bundle, unknown = self._bundle, self._unknown(copies)
@@ -107,9 +109,11 @@ class BundleFile(AvatarFile):
         self._bundle = replace(bundle, members=members, loose_files=loose_files, comment=b"")
 
     def _unknown(self, copies: ColourCopies) -> list[ZipInfo]:
-        """The members that are neither the avatar's, nor litter, nor JSON without colours and pictures."""
+        """The members that are neither the avatar's, nor litter or a licence, nor JSON without colours and pictures."""
 
         def is_harmless(name: PureWindowsPath, contents: bytes) -> bool:
+            if name.name.upper().startswith(_LICENCES):
+                return is_plain_text(contents)
             try:
                 return not contents or is_litter(name, contents) or not may_show_a_face(json.loads(contents), copies)
             except (ValueError, RecursionError):
