@@ -185,6 +185,17 @@ def the_panel_notices_a_change_by_itself():
     bpy.ops.aegis.clear_front()
 
 
+def a_render_of_the_original_warns():
+    warning, avatar().root.aegis_show = addon.ui.render_warning, "ORIGINAL"
+    bpy.ops.render.render()
+    assert warning._waiting
+    yield from until(lambda: not warning._waiting)
+    yield from picture("warning")
+    press("ESC")
+    avatar().root.aegis_show = "MASKED"
+    yield from picture("switched back")
+
+
 def cancelling_changes_nothing():
     colours, verdict = avatar().colours()[1], avatar().verdict
     job = click(bpy.ops.aegis.mask)
@@ -247,6 +258,7 @@ def story():
     yield from set_the_scene()
     yield from a_leaking_shot_is_found_and_fixed()
     yield from the_panel_notices_a_change_by_itself()
+    yield from a_render_of_the_original_warns()
     yield from cancelling_changes_nothing()
     yield from discarding_asks_first_and_can_be_undone()
     yield from undoing_and_deleting_leave_no_wrong_verdict()

@@ -9,7 +9,12 @@ from aegis.views.sampling import View
 
 # In similarity. Strangers' scores spread by about 0.09 under every recognizer that was tried.
 NEAR = 0.12
-_TRIALS_BY_GAP = ((0.03, 240), (0.06, 120), (NEAR, 48))  # the search goes on for longer the closer it gets
+_TRIALS_BY_GAP = (
+    (0.015, 480),
+    (0.03, 240),
+    (0.06, 120),
+    (NEAR, 48),
+)  # the search goes on for longer the closer it gets
 _PARENTS = 4
 _STEPS = (1.0, 0.5, 0.25)  # shares of the largest step
 
