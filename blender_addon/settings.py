@@ -167,8 +167,9 @@ def name_option(name: str, value: str | None = None) -> str:
     control = Settings.bl_rna.properties.get(name)
     if name in _OTHER_CONTROLS or control is None:
         return _OTHER_CONTROLS.get(name, name)
-    place = "Mask" if name == "preset" else "Mask > Advanced"
-    return f"{control.name}: {control.enum_items[value].name}, under {place}" if value else control.name
+    if name == "preset" and value:
+        return control.enum_items[value].name
+    return f"{control.name}: {control.enum_items[value].name}, under Mask > Advanced" if value else control.name
 
 
 def register() -> None:
