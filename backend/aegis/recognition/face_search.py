@@ -62,7 +62,7 @@ def confirm_faces(detector: Detector, image: Array, places: Iterable[Face]) -> l
 
     def is_outscored(face: Face, by: float) -> bool:
         sure = (other for other in found if other.score >= max(detector.sure_score - 2 * _SCORE_NOISE, face.score + by))
-        return any(face.overlap(other) > _SAME_PLACE for other in sure)
+        return any(face.overlap(other) > _SAME_PLACE or _is_within(face, other) for other in sure)
 
     for place in places:
         if not (is_outscored(place, _PROPOSAL_NOISE) or any(_is_same(place, other) for other in (*found, *tried))):
@@ -177,6 +177,10 @@ def brightened(image: Array, sample: Array) -> Array:
 
 def _is_same(first: Face, second: Face) -> bool:
     return abs(_angle(first.landmark_roll - second.landmark_roll)) < _SAME_ROLL and first.overlap(second) > _SAME_PLACE
+
+
+def _is_within(face: Face, other: Face) -> bool:
+    return bool(np.linalg.norm(face.centre - other.centre) < 0.4 * other.size)
 
 
 def _angle(radians: float) -> float:

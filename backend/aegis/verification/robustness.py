@@ -12,7 +12,7 @@ from aegis.recognition.face_search import detect_again, portrait_of, surrounding
 from aegis.verification.scoring import ViewScores
 from aegis.verification.view_search import NEAR
 
-_SHORT_SEQUENCE, _EVERY = 30, 10  # views
+_FIRST_FRAMES, _EVERY = 10, 10
 
 
 def _jpeg(image: Array) -> Array:
@@ -43,7 +43,7 @@ def degraded_portrait(detector: Detector, image: Array, face: Face, change: str)
 class Degrader:
     """Scores a sequence of views after each degradation.
 
-    In a long one, a recognizer skips most views that lie further from its threshold than degrading has moved any.
+    In a long shot, a recognizer skips most frames that lie further from its threshold than degrading has moved any.
     """
 
     def __init__(self, detector: Detector, recognizers: Ensemble, references: Embeddings) -> None:
@@ -55,7 +55,7 @@ class Degrader:
         """For each degradation, each recognizer's highest similarity between a face and a reference."""
         self._count += 1
         is_new_size = not 0.8 < self._last_size / faces[0].size < 1.25
-        takes_all = self._count <= _SHORT_SEQUENCE or self._count % _EVERY == 0 or is_new_size
+        takes_all = view.reach is None or self._count <= _FIRST_FRAMES or self._count % _EVERY == 0 or is_new_size
         self._last_size = faces[0].size if takes_all else self._last_size
         before = {name: view.after(name) or 0 for name in self._rises}
         chosen = Ensemble(

@@ -75,7 +75,12 @@ class ShotScorer:
     def _score(self, pair: PicturePair, reach: Reach | None, proposals: Sequence[Face], number: int) -> ViewScores:
         hints = [*([pair.projected] if pair.projected else []), *proposals, *self._last_faces]
         faces = confirm_faces(self._detector, pair.masked, hints)
-        compared = [self._compare(pair, face, None) for face in faces] + self._missed(pair, faces)
+        compared: list[_FacePair] = []
+        for face in faces:
+            # Once a reading is known to be the owner's face, those at other rolls or on its hair are false.
+            if not any(_lies_on(face, each.face) and self._is_owner(each.before) for each in compared):
+                compared.append(self._compare(pair, face, None))
+        compared += self._missed(pair, faces)
         self._last_faces = [each.face for each in compared if not each.is_lost and self._matches(each.after)]
         measure_fidelity = reach != QUICK_REACH or number % _FRAMES_FOR_FIDELITY == 0
         return replace(self._scores(pair, compared, measure_fidelity), reach=reach)
@@ -100,7 +105,7 @@ class ShotScorer:
         found: list[_FacePair] = []
         for places in [*([[pair.projected]] if pair.projected else []), *changed_places(pair.unmasked, pair.masked)]:
             known = [*faces, *(each.face for each in found)]
-            if any(np.abs(face.centre - places[0].centre).max() < 0.6 * face.size for face in known):
+            if any(_lies_on(places[0], face) for face in known):
                 continue
             if before := confirm_faces(self._detector, pair.unmasked, places):
                 after = detect_close_up(self._detector, pair.masked, before[0])
@@ -175,6 +180,10 @@ class ShotScorer:
 
     def _likeness(self, compared: _FacePair) -> float:
         return float(sum(each.max() for each in self._similarities(compared.before or compared.after).values()))
+
+
+def _lies_on(place: Face, face: Face) -> bool:
+    return bool(np.abs(face.centre - place.centre).max() < 0.55 * face.size)
 
 
 def _fidelity(pair: PicturePair, face: Face) -> Fidelity | None:
