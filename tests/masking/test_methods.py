@@ -6,7 +6,7 @@ from aegis.avatar.mask import Mask
 from aegis.errors import InputError
 from aegis.masking import fidelity_limit, pgd
 from aegis.verification import criteria, view_sets
-from aegis.verification.view_sets import CAMERAS, ViewSet, rendered_pairs
+from aegis.verification.view_sets import ORBIT, ViewSet, rendered_pairs
 
 METHODS = pytest.mark.parametrize("method", ["pgd", "perceptual"])
 
@@ -68,6 +68,6 @@ def test_momentum_goes_further_than_plain_steps_within_the_same_bound(session, m
     for method in ("pgd", "momentum"):
         mask = masked(method=method, epsilon=0.2, steps=6)
         assert np.abs(dc_change(session, mask)).max() <= 0.2
-        frontal = ViewSet(CAMERAS, rendered_pairs([session.subject.frontal()], mask), 1)
+        frontal = ViewSet(ORBIT, rendered_pairs([session.subject.frontal()], mask), 1)
         similarities[method] = session.verifier.check(frontal).tallies[0].highest_after
     assert similarities["momentum"] < similarities["pgd"] - 0.1

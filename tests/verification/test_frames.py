@@ -120,8 +120,24 @@ def test_the_mask_itself_and_the_avatars_landmarks_lead_to_a_face_that_the_searc
     assert studio.verify((same, same), projected=head.seen_through(head.camera(0.3)))["status"] == "not_protected"
 
 
-def test_a_crowd_with_a_lone_match_passes_also_through_a_codec(studio, tmp_path):
-    models = studio.session.models
+@pytest.fixture(scope="module")
+def strict_verifier(studio):
+    """A threshold this strict makes one recognizer match strangers, and not the mask that was made against it."""
+    models = load_models(studio.settings)
+    models.optimised[1].spec = models.optimised[1].spec.model_copy(update={"threshold": 0.0})
+    return Verifier(models, Owner("render", [studio.session._frontal]), no_progress)
+
+
+def test_a_lone_match_counts_under_a_mask_that_changes_the_hair_as_much(studio, strict_verifier):
+    face = studio.stranger(4)
+    noise = cv2.GaussianBlur(np.random.default_rng(0).normal(size=face.shape), (0, 0), len(face) / 40)
+    changed = (face + 3 * noise / noise.std()).round().clip(0, 255).astype(np.uint8)
+    same = studio.verify((face, face), verifier=strict_verifier)
+    assert (same["status"], same["view_results"][1]["possible_stranger"]) == ("protected", ["mobilefacenet"])
+    assert studio.verify((face, changed), verifier=strict_verifier)["status"] == "not_protected"
+
+
+def test_a_crowd_with_a_lone_match_passes_also_through_a_codec(studio, strict_verifier, tmp_path):
     people = sorted((studio.shared / "faces").glob("0*"))[:8]
     crowd = np.full((448, 1344, 3), 255, np.uint8)
     for number, path in enumerate(people):
@@ -131,12 +147,8 @@ def test_a_crowd_with_a_lone_match_passes_also_through_a_codec(studio, tmp_path)
     shots = [[np.hstack([each, crowd[:, 448:]])] * 2 for each in (studio.unmasked, studio.masked)]
     for name, frames in zip(("unmasked", "masked"), shots):
         (tmp_path / f"{name}.mp4").write_bytes(encode_mp4(frames, 24))
-    # A threshold this strict makes one recognizer match strangers, and not the mask that was made against it.
-    strict = load_models(studio.settings)
-    strict.optimised[1].spec = models.optimised[1].spec.model_copy(update={"threshold": 0.0})
-    verifier = Verifier(strict, Owner("render", [studio.session._frontal]), no_progress)
     views = footage_views(*(Footage(tmp_path / f"{name}.mp4") for name in ("masked", "unmasked")))
-    found = pipeline.verify(verifier, views).to_json()
+    found = pipeline.verify(strict_verifier, views).to_json()
     assert (found["status"], found["view_results"][0]["possible_stranger"]) == ("protected", ["mobilefacenet"])
     assert "A possible stranger" in found["warnings"][0]
 

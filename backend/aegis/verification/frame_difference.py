@@ -18,8 +18,10 @@ _OTHER_CONTENT, _MOST_OTHER_CONTENT = (
 
 _SIDE, _INNER = 48, np.s_[12:36, 14:34]  # a face's close-up, and its eyes, nose and mouth
 _LEAST_CHANGE = 0.4  # levels
-# A codec's noise is in the hair and the outline too. This ratio is 0.6 to 0.75 for H.264, and from 1.0 for masks.
+# A codec's noise is in the hair and the outline too. This ratio is about 0.65 for H.264, and from 1.0 for most masks.
 _INNER_SHARE_OF_A_MASK = 0.87
+# PGD changes the hair too, which takes it down to 0.8. Where H.264 moves colours as far, it stays under 0.73.
+_COLOUR_OF_A_MASK, _INNER_SHARE_IN_COLOUR = 1.2, 0.75
 _SMALL_FACE = 48  # px; a codec takes more from a smaller one
 
 _CHANGED_LEVELS = 3
@@ -43,6 +45,7 @@ class FaceDifference:
     size: float  # px
     level: float
     inner_level: float  # of the smoothed difference
+    colour_level: float  # of the same, less its brightness
     correlation: float  # of the edges
     inner_correlation: float
 
@@ -50,21 +53,21 @@ class FaceDifference:
     def measure(cls, unmasked: Array, masked: Array, face: Face) -> "FaceDifference":
         before, after = (close_up(image, face, _SIDE)[0] for image in (unmasked, masked))
         if np.array_equal(before, after):
-            return cls(face.size, 0, 0, 1, 1)
+            return cls(face.size, 0, 0, 0, 1, 1)
         gain = np.clip(128 / max(level_range(before)[1], 1), 1, 4)
         difference = gain * (after.astype(np.float32) - before)
         inner = cv2.GaussianBlur(difference, (0, 0), 1)[_INNER]
-        level, inner_level = (
-            float(np.sqrt(np.mean(each**2))) for each in (difference, inner - inner.mean(axis=(0, 1)))
-        )
+        inner -= inner.mean(axis=(0, 1))
+        colour = inner - inner.mean(axis=2, keepdims=True)
+        level, inner_level, colour_level = (float(np.sqrt(np.mean(each**2))) for each in (difference, inner, colour))
         first, second = _edges(before), _edges(after)
-        return cls(
-            face.size, level, inner_level, _correlation(first, second), _correlation(first[_INNER], second[_INNER])
-        )
+        correlations = _correlation(first, second), _correlation(first[_INNER], second[_INNER])
+        return cls(face.size, level, inner_level, colour_level, *correlations)
 
     @property
     def looks_masked(self) -> bool:
-        return self.inner_level > max(_LEAST_CHANGE, _INNER_SHARE_OF_A_MASK * self.level)
+        share = _INNER_SHARE_IN_COLOUR if self.colour_level > _COLOUR_OF_A_MASK else _INNER_SHARE_OF_A_MASK
+        return self.inner_level > max(_LEAST_CHANGE, share * self.level)
 
     @property
     def is_other_shot(self) -> bool:
