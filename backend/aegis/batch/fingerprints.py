@@ -17,13 +17,12 @@ _FIRST_OPTIONS = {
     *("models", "flame", "flame_masks", "motion", "references", "report", "no_unmasked_pictures", "device"),
     *("recognizers", "held_out", "seed", "front", "up", "preset", "method", "epsilon", "steps", "regions"),
 }
+_LATER_KEYS = {"least_alike", "strangers", "other_builds", "allow_higher", "weights_sha256"}  # of a recognizer
 
 
 def models_fingerprint(models: Models) -> str:
     # The specs hold the thresholds and the preprocessing.
-    specs = [
-        each.spec.model_dump(exclude={"least_alike", "other_builds", "allow_higher"}) for each in models.recognizers
-    ]
+    specs = [each.spec.model_dump(exclude=_LATER_KEYS) for each in models.recognizers]
     allowed = [each.name for each in models.recognizers if each.spec.allow_higher]
     return _digest(models.to_json(), specs, *allowed)
 

@@ -31,14 +31,13 @@ def models(options: Namespace) -> int:
             raise InputError(f"There is no model {unknown[0]!r}.", f"Choose from: {', '.join(specs)}.")
         names = options.names or (defaults if options.action == "fetch" else specs)
         if options.action == "fetch":
-            for name in names:
-                store.fetch(name, specs[name])
+            store.fetch_all([(name, specs[name]) for name in names])
     entries: list[dict[str, Any]] = [
         {
             "name": name,
             "role": role,
             "default": defaults.get(name),
-            "present": store.location(spec).is_file(),
+            "present": store.is_present(spec),
             "path": str(store.location(spec)),
             "threshold": getattr(spec, "threshold", None),
             "licence": spec.licence,
@@ -103,7 +102,7 @@ def _try_model(store: ModelStore, name: str, role: str) -> str:
     from aegis.recognition.recognizers import load_recognizer
 
     spec = store.detector_spec(name) if role == "detects" else store.recognizer_spec(name)
-    if not store.is_own(spec) and not store.location(spec).is_file():
+    if not store.is_own(spec) and not store.is_present(spec):
         raise InputError("not downloaded yet.", "Run `aegis models fetch`, or name a model folder with --models.")
     if role == "detects":
         load_detector(store, name)

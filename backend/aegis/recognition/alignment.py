@@ -12,6 +12,7 @@ TEMPLATE = np.array(
     [[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]]
 )
 TEMPLATE_SIZE = 112
+_NARROW_WIDTH = 96
 _TYPICAL_BOX_CENTRE = np.array([56, 62])
 
 
@@ -49,5 +50,9 @@ def box_warp(box: Array, size: int) -> Warp:
 def face_warp(face: Face, crop: str, size: int) -> Warp:
     if crop == "arcface":
         return landmark_warp(face.landmarks, size)
+    if crop == "narrow":  # the template's middle 96 x 112, stretched to a square
+        stretch = np.array([[size / _NARROW_WIDTH], [size / TEMPLATE_SIZE]])
+        shift = np.array([[0, 0, (TEMPLATE_SIZE - _NARROW_WIDTH) / 2], [0, 0, 0]])
+        return Warp(stretch * (landmark_warp(face.landmarks).frame_to_crop - shift), size)
     upright = np.vstack([cv2.getRotationMatrix2D(face.centre.tolist(), np.degrees(face.roll), 1), [0, 0, 1]])
     return Warp(box_warp(face.box, size).frame_to_crop @ upright, size)

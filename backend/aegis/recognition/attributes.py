@@ -63,7 +63,7 @@ def load_attribute_models(store: ModelStore) -> list[AttributeModel]:
             log.warning(f"The attribute model {name} is left out: give it `traits`, from {', '.join(TRAITS)}.")
         covered = {trait for model in models for trait in model.outputs}
         outputs = {trait: position for position, trait in enumerate(traits) if trait not in covered}
-        if not outputs or (store.folder and not store.is_own(spec) and not store.location(spec).is_file()):
+        if not outputs or (store.folder and not store.is_own(spec) and not store.is_present(spec)):
             continue
         try:
             path = store.fetch(name, spec)

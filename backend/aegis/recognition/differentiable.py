@@ -12,7 +12,6 @@ from aegis.recognition.adaface import IResNet, load_adaface
 from aegis.recognition.cuda_graphs import as_cuda_graph
 from aegis.recognition.ensemble import Ensemble
 from aegis.recognition.feature_momentum import FeatureMomentum
-from aegis.recognition.onnx_files import load_model
 from aegis.recognition.onnx_torch import OnnxModule
 from aegis.recognition.recognizers import OnnxRecognizer, Recognizer, probe_crops
 
@@ -29,7 +28,7 @@ class DifferentiableRecognizer:
         self._network: OnnxModule | IResNet
         with parsing(recognizer.path, "a network that AEGIS can differentiate"):
             if isinstance(recognizer, OnnxRecognizer):
-                self._network = OnnxModule(load_model(recognizer.path), recognizer.output, device)
+                self._network = OnnxModule(recognizer.read_model(), recognizer.output, device)
             else:
                 self._network = load_adaface(recognizer.path).fused_for_input_gradients().to(device)
             self._check_against(recognizer, device)

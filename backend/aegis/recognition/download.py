@@ -12,7 +12,7 @@ import pooch
 import requests
 
 from aegis.common import Progress
-from aegis.errors import AegisError, Option, ShellHint
+from aegis.errors import AegisError
 from aegis.files.access import file_hash
 from aegis.recognition.specs import ModelFile
 
@@ -20,13 +20,6 @@ log = logging.getLogger(__name__)
 
 _HUB = "https://huggingface.co"
 _TIMEOUTS = (5, 30)  # seconds to connect, and between bytes
-
-USE_A_FOLDER = (
-    "To work without downloads, put the models in a folder with a models.toml (see docs/models.md) and name it with ",
-    Option("models"),
-    ".",
-    ShellHint(" For a smoke test in a checkout of AEGIS, run `python build.py demo --test-models`."),
-)
 
 
 class _ProgressBar:
@@ -65,13 +58,10 @@ def download(name: str, spec: ModelFile, target: Path, progress: Progress) -> No
                     members = {Path(member).name: member for member in archive.namelist()}
                     file = Path(archive.extract(members[spec.file], scratch))
             if (found := file_hash(file)) != expected.lower():
-                raise AegisError(
-                    f"The download of {name} has the SHA-256 {found}, not {expected}, and was discarded.",
-                    *USE_A_FOLDER,
-                )
+                raise AegisError(f"The download of {name} has the SHA-256 {found}, not {expected}, and was discarded.")
             file.replace(target)
     except (OSError, KeyError, zipfile.BadZipFile, zlib.error) as error:
-        raise AegisError(f"Cannot download {name} from {url}: {_cause(error)}.", *USE_A_FOLDER) from error
+        raise AegisError(f"Cannot download {name} from {url}: {_cause(error)}.") from error
 
 
 def _hash_on_hub(url: str) -> str:

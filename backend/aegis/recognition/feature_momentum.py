@@ -7,7 +7,7 @@ many views and steps keeps the part that transfers to other recognizers.
 import torch
 from torch import Tensor
 
-MIDDLE_DEPTH = 0.7  # as a share of a network's convolutions
+MIDDLE_DEPTH = 0.7  # as a share of a network's layers with weights
 
 _SHARE = 0.6
 _DECAY = 0.97
@@ -27,8 +27,8 @@ class FeatureMomentum:
         if features.requires_grad:
             features.register_hook(self._smoothed)
 
-    def _smoothed(self, gradient: Tensor) -> Tensor:  # (B, C, H, W)
-        latest = gradient.float().mean(dim=0, keepdim=True)
+    def _smoothed(self, gradient: Tensor) -> Tensor:  # any shape: a transformer's batch need not be its first axis
+        latest = gradient.float()
         if self._history is None:
             self._history = torch.zeros_like(latest)
         history = self._history.mul_(_DECAY).add_(latest)

@@ -59,9 +59,10 @@ def load_models(
     optimised = [name for name in settings.recognizers or store.models.optimize if name not in settings.held_out]
     listed = () if only_named and settings.recognizers else store.models.held_out
     held_out = [name for name in (*listed, *settings.held_out) if name not in optimised]
-    for name in optimised + held_out:
-        store.recognizer_spec(name)  # a misspelt name is reported before any download
     detector_name = str(store.models.detector)
+    # A misspelt name is reported before any download.
+    specs = [(name, store.recognizer_spec(name)) for name in dict.fromkeys(optimised + held_out)]
+    store.fetch_all([(detector_name, store.detector_spec(detector_name)), *specs])
     models = Models(
         load_detector(store, detector_name),
         detector_name,
@@ -87,7 +88,7 @@ def load_models_for_mask(
     store = ModelStore(settings.models)
     specs = store.models.recognizers
     # A file's mark starts no download.
-    at_hand = [name for name in mark.names if name in specs and store.location(specs[name]).is_file()]
+    at_hand = [name for name in mark.names if name in specs and store.is_present(specs[name])]
     named = [*at_hand, *(settings.recognizers or store.models.optimize), *store.models.held_out, *settings.held_out]
     models = load_models(replace(settings, recognizers=named, held_out=()), progress, offline=offline)
     made_on = Ensemble(each for each in models.recognizers if mark.includes(each.name, each.sha256))

@@ -16,6 +16,8 @@ from aegis.recognition.feature_momentum import MIDDLE_DEPTH
 from aegis.recognition.onnx_files import open_session
 from aegis.recognition.onnx_ops import OPERATORS, READS_NUMBERS
 
+_LAYERS = ("Conv", "Gemm", "MatMul")
+
 
 @dataclass
 class _Step:
@@ -47,7 +49,7 @@ class OnnxModule(torch.nn.Module):
     def _find_middle(self) -> _Step | None:
         """The step nearest to MIDDLE_DEPTH that no skip connection bypasses."""
         last_reads = {name: number for number, step in enumerate(self._steps) for name in step.inputs}
-        depths = np.cumsum([step.operator == "Conv" for step in self._steps])
+        depths = np.cumsum([step.operator in _LAYERS and step.inputs[1] in self._constants for step in self._steps])
         needed_until, cuts = last_reads.get(self._input, 0), []
         for number, step in enumerate(self._steps[:-1]):
             if needed_until <= number and len(step.outputs) == 1:
@@ -86,7 +88,7 @@ class OnnxModule(torch.nn.Module):
     def store_weights_as(self, dtype: torch.dtype) -> None:
         """Converts the weights once, which autocast would otherwise do on every pass."""
         for step in self._steps:
-            if step.operator in ("Conv", "Gemm", "MatMul") and step.attributes.get("group", 1) == 1:
+            if step.operator in _LAYERS and step.attributes.get("group", 1) == 1:
                 weights = [name for name in step.inputs[1:2] if name in self._constants]
                 self._constants |= {name: self._constants[name].to(dtype) for name in weights}
 

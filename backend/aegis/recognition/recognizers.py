@@ -6,11 +6,13 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+import onnx
 
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import file_hash, parsing
 from aegis.recognition.onnx_files import load_model, open_session
+from aegis.recognition.openvino_ir import load_ir
 from aegis.recognition.specs import RecognizerSpec
 from aegis.recognition.store import ModelStore
 
@@ -30,7 +32,11 @@ class Recognizer(ABC):
 
     @cached_property
     def sha256(self) -> str:
-        return file_hash(self.path)
+        return file_hash(self.weights_path)
+
+    @property
+    def weights_path(self) -> Path:
+        return self.path.with_suffix(".bin") if self.spec.kind == "openvino" else self.path
 
     def embed(self, crops: Sequence[Array] | Array) -> Array:  # (B, size, size, 3) RGB in 0..255 -> (B, D) unit
         step = _BATCH if len(crops) > 1 and self._takes_batches else 1
@@ -65,8 +71,11 @@ class Recognizer(ABC):
 class OnnxRecognizer(Recognizer):
     def __init__(self, name: str, spec: RecognizerSpec, path: Path) -> None:
         super().__init__(name, spec, path)
-        self._session = open_session(load_model(path))
+        self._session = open_session(self.read_model())
         self.output: str = spec.output or self._session.get_outputs()[0].name
+
+    def read_model(self) -> onnx.ModelProto:
+        return load_ir(self.path, self.weights_path) if self.spec.kind == "openvino" else load_model(self.path)
 
     def _run(self, batch: Array) -> Array:
         return self._session.run([self.output], {self._session.get_inputs()[0].name: batch})[0]
@@ -89,7 +98,7 @@ def load_recognizer(store: ModelStore, name: str) -> Recognizer:
     spec = store.recognizer_spec(name)
     path = store.fetch(name, spec)
     with parsing(path, f"the recognizer that models.toml describes as {name}"):
-        recognizer = (OnnxRecognizer if spec.kind == "onnx" else AdaFaceRecognizer)(name, spec, path)
+        recognizer = (AdaFaceRecognizer if spec.kind == "adaface" else OnnxRecognizer)(name, spec, path)
         recognizer.embed(probe_crops(spec.size)[:1])  # a wrong size or output fails only here
     return recognizer
 

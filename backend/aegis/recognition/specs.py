@@ -5,12 +5,14 @@ from functools import cache
 from pathlib import Path
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, ValidationError, model_validator
 
 from aegis.errors import InputError
 from aegis.files.access import parsing
 
 Trait = Literal["age", "race", "gender", "emotion"]
+
+_SHA256 = "^[0-9a-fA-F]{64}$"
 
 
 class _Table(BaseModel):
@@ -20,10 +22,14 @@ class _Table(BaseModel):
 
 class ModelFile(_Table):
     file: str
-    sha256: str | None = Field(None, pattern="^[0-9a-fA-F]{64}$")
+    sha256: str | None = Field(None, pattern=_SHA256)
     licence: str = "not stated"
     commercial: bool | None = None
     url: str | None = None  # only the catalogue's are downloaded; of a zip, `file` is the member
+
+    def parts(self) -> list["ModelFile"]:
+        """Every file that the model needs. The last holds its weights."""
+        return [self]
 
 
 class DetectorSpec(ModelFile):
@@ -34,7 +40,7 @@ class NetworkSpec(ModelFile):
     """The network gets (pixel - mean) / std, with pixels 0..255, as NCHW."""
 
     output: str | None = None
-    crop: Literal["arcface", "box"] = "arcface"
+    crop: Literal["arcface", "narrow", "box"] = "arcface"
     size: int = Field(112, ge=16, le=1024)
     channels: Literal["rgb", "bgr", "gray"]
     mean: tuple[float, ...] | float
@@ -56,12 +62,20 @@ class NetworkSpec(ModelFile):
 
 
 class RecognizerSpec(NetworkSpec):
-    kind: Literal["onnx", "adaface"] = "onnx"
+    kind: Literal["onnx", "adaface", "openvino"] = "onnx"
+    weights_sha256: str | None = Field(None, pattern=_SHA256)  # of the .bin beside an OpenVINO .xml
     threshold: float | None = Field(None, gt=-1, lt=1)  # a cosine similarity from which two faces match
     threshold_source: str | None = None
     allow_higher: bool = False  # the user vouches for a threshold that is far looser than usual
     least_alike: float | None = Field(None, gt=-1, lt=1)  # the lowest similarity among 100 strangers
+    strangers: tuple[float, PositiveFloat] | None = None  # the mean and standard deviation of their similarities
     other_builds: tuple[str, ...] = ()  # the SHA-256 of the same network in other files, such as quantised ones
+
+    def parts(self) -> list[ModelFile]:
+        if self.kind != "openvino":
+            return [self]
+        file, url = (name and f"{name.rpartition('.')[0]}.bin" for name in (self.file, self.url))
+        return [self, ModelFile(file=str(file), url=url, sha256=self.weights_sha256, licence=self.licence)]
 
 
 class AttributeSpec(NetworkSpec):

@@ -1,18 +1,25 @@
 """Where models come from: the user's folder first, then the catalogue."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
 from aegis.common import Progress, no_progress
-from aegis.errors import AegisError, InputError
+from aegis.errors import AegisError, InputError, Option, ShellHint
 from aegis.files.access import file_hash
 from aegis.files.user_folders import cache_folder
 from aegis.options import StrPath
-from aegis.recognition.download import USE_A_FOLDER, download
+from aegis.recognition.download import download
 from aegis.recognition.specs import DetectorSpec, ModelFile, ModelList, RecognizerSpec, read_catalogue, read_model_list
 
 Spec = TypeVar("Spec", bound=ModelFile)
+
+_USE_A_FOLDER = (
+    "Or put the models in a folder with a models.toml (see docs/models.md) and name it with ",
+    Option("models"),
+    ".",
+    ShellHint(" For a smoke test in a checkout of AEGIS, run `python build.py demo --test-models`."),
+)
 
 
 class ModelStore:
@@ -28,10 +35,11 @@ class ModelStore:
         own_optimize, default_optimize = (
             tuple(name for name in names if name not in own.held_out) for names in (own.recognizers, catalogue.optimize)
         )
+        names_roles = own.recognizers or own.optimize or "held_out" in own.model_fields_set
         self.models = ModelList(
             detector=own.detector or next(iter(own.detectors), catalogue.detector),
             optimize=own.optimize or own_optimize or default_optimize,
-            held_out=own.held_out,
+            held_out=own.held_out if names_roles else catalogue.held_out,
             detectors=catalogue.detectors | own.detectors,
             recognizers=catalogue.recognizers | own.recognizers,
             attributes=catalogue.attributes | own.attributes,
@@ -53,26 +61,53 @@ class ModelStore:
     def location(self, spec: ModelFile) -> Path:
         return (self.folder if self.folder and self.is_own(spec) else cache_folder() / "models") / spec.file
 
+    def is_present(self, spec: ModelFile) -> bool:
+        return all(path.is_file() for _, path in self._parts(spec))
+
     def fetch(self, name: str, spec: ModelFile) -> Path:
         """The model's file, downloaded on first use and checked against its hash."""
-        path = self.location(spec)
-        if not path.is_file():
-            if self.is_own(spec):
-                raise InputError(
-                    f"models.toml names {spec.file} for {name}, but {path} does not exist.",
-                    "Put the file there, or correct its name.",
-                )
-            if self._offline:
-                raise AegisError(
-                    f"The model {name} is not downloaded yet, and online access is off (in Blender: Preferences > "
-                    "System > Network).",
-                    *USE_A_FOLDER,
-                )
-            download(name, spec, path, self._progress)
-        elif spec.sha256 and file_hash(path) != spec.sha256.lower():
-            fix = "Replace it" if self.is_own(spec) else "Delete it, and it will be downloaded again"
-            raise InputError(f"{path} is damaged or is another model: its SHA-256 is not that of {name}.", f"{fix}.")
-        return path
+        self.fetch_all([(name, spec)])
+        for part, path in self._parts(spec):
+            if part.sha256 and file_hash(path) != part.sha256.lower():
+                fix = "Replace it" if self.is_own(spec) else "Delete it, and it will be downloaded again"
+                cause = f"{path} is damaged or is another model: its SHA-256 is not that of {name}."
+                raise InputError(cause, f"{fix}.")
+        return self.location(spec)
+
+    def fetch_all(self, models: Sequence[tuple[str, ModelFile]]) -> None:
+        """Downloads the files that these named models lack. Failing that, it lists all that are left to fetch."""
+        missing = []
+        for name, spec in models:
+            for part, path in self._parts(spec):
+                if not path.is_file() and self.is_own(spec):
+                    raise InputError(
+                        f"models.toml names {spec.file} for {name}, but {path} does not exist.",
+                        "Put the file there, or correct its name.",
+                    )
+                missing += [] if path.is_file() else [(name, part, path)]
+        for done, (name, part, path) in enumerate(missing):
+            try:
+                if self._offline:
+                    raise AegisError(
+                        f"The model {name} is not downloaded yet, and online access is off (in Blender: Preferences > "
+                        "System > Network)."
+                    )
+                download(name, part, path, self._progress)
+            except AegisError as error:
+                left = " and ".join(_source(part) for _, part, _ in missing[done:])
+                by_hand = f"On a computer that is online, fetch {left}, and copy the files into {path.parent}. "
+                raise AegisError(error.message.cause, by_hand, *_USE_A_FOLDER) from error
+
+    def _parts(self, spec: ModelFile) -> list[tuple[ModelFile, Path]]:
+        return [(part, self.location(spec).with_name(Path(part.file).name)) for part in spec.parts()]
+
+
+def _source(file: ModelFile) -> str:
+    """Where to get a file by hand."""
+    url = str(file.url)
+    if url.endswith(f"/{file.file}"):
+        return url
+    return f"{file.file} from {url}" if url.endswith(".zip") else f"{url} as {file.file}"
 
 
 def _named(specs: Mapping[str, Spec], name: str, role: str) -> Spec:

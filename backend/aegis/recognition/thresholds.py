@@ -18,6 +18,9 @@ log = logging.getLogger(__name__)
 
 Thresholds = Mapping[str, float | None]  # by recognizer
 
+_USUAL_MEAN, _USUAL_DEVIATION = 0.03, 0.1  # of strangers' similarities; the small recognizers have 0.08 to 0.11
+_THRESHOLD_DEVIATIONS = 2.33  # above their mean, for 1% false accepts
+
 
 class SavedThreshold(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -47,13 +50,30 @@ def is_majority(names: Collection[str], thresholds: Thresholds) -> bool:
     return 2 * len(names) > sum(threshold is not None for threshold in thresholds.values())
 
 
-def cited_threshold(recognizer: Recognizer) -> tuple[float | None, float | None]:
-    """The catalogue's threshold and `least_alike` for this network, which is known by its hash, name or file's name."""
+def _in_catalogue(recognizer: Recognizer) -> RecognizerSpec | None:
+    """The catalogue's entry for this network, which is known by its hash, its name or its file's name."""
     for name, spec in read_catalogue().recognizers.items():
         has_name = recognizer.name.lower() == name or recognizer.path.stem.startswith(Path(spec.file).stem)
-        if has_name or recognizer.sha256 in (spec.sha256, *spec.other_builds):
-            return spec.threshold, spec.least_alike
-    return None, recognizer.spec.least_alike
+        if has_name or recognizer.sha256 in (spec.parts()[-1].sha256, *spec.other_builds):
+            return spec
+    return None
+
+
+def cited_threshold(recognizer: Recognizer) -> tuple[float | None, float | None]:
+    """The catalogue's threshold and `least_alike` for this network."""
+    spec = _in_catalogue(recognizer)
+    return (spec.threshold, spec.least_alike) if spec else (None, recognizer.spec.least_alike)
+
+
+def strangers_scores(recognizer: Recognizer) -> tuple[float, float]:
+    """The mean and standard deviation of strangers' similarities. They steer masks, and no verdict uses them.
+
+    Where they are not listed, or the threshold is stricter than they suggest, the mean follows from the threshold.
+    """
+    known, threshold = _in_catalogue(recognizer), recognizer.spec.threshold
+    listed = recognizer.spec.strangers or (known and known.strangers)
+    mean, deviation = listed or (_USUAL_MEAN if threshold is None else 1.0, _USUAL_DEVIATION)
+    return (mean if threshold is None else min(mean, threshold - _THRESHOLD_DEVIATIONS * deviation)), deviation
 
 
 def threshold_path(recognizer: Recognizer) -> Path:
