@@ -14,9 +14,9 @@ METHODS = (DEFAULT_METHOD, *PGD_STEPS)
 @dataclass(frozen=True)
 class Preset:
     name: str
-    margin: float  # how far below its threshold a recognizer should be, in units of (1 - threshold)
-    ssim: float  # the fidelity limit, as means over views in the face box
-    psnr: float
+    margin: float  # how far the owner should score below a mean stranger, in strangers' standard deviations
+    psnr: float  # the fidelity limit, as a mean over views in the face box
+    damage_weight: float  # the least weight that the loss for damage may get
     epsilon: float
     steps: int
 
@@ -24,8 +24,8 @@ class Preset:
 PRESETS = {
     preset.name: preset
     for preset in (
-        Preset("subtle", margin=0.45, ssim=0.96, psnr=33.0, epsilon=0.8, steps=150),
-        Preset("balanced", margin=0.7, ssim=0.941, psnr=30.0, epsilon=2.0, steps=250),
-        Preset("strong", margin=1.0, ssim=0.9, psnr=27.0, epsilon=2.5, steps=250),
+        Preset("subtle", margin=0.5, psnr=32.0, damage_weight=300, epsilon=0.8, steps=150),
+        Preset("balanced", margin=2.5, psnr=28.0, damage_weight=150, epsilon=2.0, steps=200),
+        Preset("strong", margin=3.5, psnr=25.0, damage_weight=50, epsilon=2.5, steps=250),
     )
 }

@@ -23,6 +23,12 @@ def flame_region(name: str, masks: Mapping[str, Array], corners: Array) -> Array
     return selected
 
 
+def face_coordinates(points: Array, landmarks: Array) -> tuple[Array, Array]:  # (N, 3) and (5, 3) in head axes
+    """Both in eye distances, from between the eyes."""
+    origin, unit = landmarks[:2].mean(axis=0), np.linalg.norm(landmarks[1, :2] - landmarks[0, :2])
+    return (points - origin) / unit, (landmarks - origin) / unit
+
+
 def landmark_regions(names: Sequence[str], points: Array, landmarks: Array) -> Array:
     """Which Gaussians (N,) are in any of the regions, for an avatar that is not bound to FLAME.
 
@@ -30,11 +36,11 @@ def landmark_regions(names: Sequence[str], points: Array, landmarks: Array) -> A
     """
     if unknown := [name for name in names if name not in REGION_NAMES]:
         raise InputError(f"There is no region {unknown[0]!r}.", f"Choose from: {', '.join(REGION_NAMES)}.")
-    # Lengths are in eye distances, from between the eyes, and follow FLAME's masks on LAM avatars. The depths of the
-    # other landmarks are not used: one that falls between the lips lands deep inside the head.
-    origin, unit = landmarks[:2].mean(axis=0), np.linalg.norm(landmarks[1, :2] - landmarks[0, :2])
-    x, y, z = ((points - origin) / unit).T
-    right_eye, left_eye, nose, *corners = ((landmarks - origin) / unit)[:, :2]  # the avatar's own left and right
+    # The lengths follow FLAME's masks on LAM avatars. Only the eyes' depth is used: a landmark that falls between
+    # the lips lands deep inside the head.
+    points, landmarks = face_coordinates(points, landmarks)
+    x, y, z = points.T
+    right_eye, left_eye, nose, *corners = landmarks[:, :2]  # the avatar's own left and right
     mouth_x, mouth_y = np.mean(corners, axis=0)
 
     def oval(centre_x: float, centre_y: float, half_width: float, half_height: float, depth: float) -> Array:

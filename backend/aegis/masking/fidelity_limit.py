@@ -1,4 +1,4 @@
-"""Scales a finished change down to its preset's SSIM and PSNR, measured on views that the optimiser has not seen."""
+"""Scales a finished change down to its preset's PSNR, measured on views that the optimiser has not seen."""
 
 import logging
 from dataclasses import dataclass
@@ -8,20 +8,20 @@ import numpy as np
 
 from aegis.common import Array
 from aegis.errors import Message, Option
-from aegis.masking.inputs import MaskInputs, optimiser_threshold
+from aegis.masking.inputs import MaskInputs
+from aegis.masking.margin import Margins
 from aegis.presets import Preset
 from aegis.recognition.detectors import DETECTION_BATCH
 from aegis.recognition.ensemble import Portrait
 from aegis.render.raster import WHITE, Raster, to_8_bit
 from aegis.render.sh import view_colours
-from aegis.views.fidelity import measure_fidelity
+from aegis.views.fidelity import psnr_in_box
 from aegis.views.sampling import RandomStream, View
 
 log = logging.getLogger(__name__)
 
 _VIEWS = 16
-_MAX_TRIES = 4
-_MARGIN_TOLERANCE = 0.05  # the optimiser aims at the margin itself, so it lands on either side
+_MARGIN_TOLERANCE = 1.0  # in strangers' standard deviations; the presets' margins have this much reserve
 
 
 @dataclass(frozen=True)
@@ -39,14 +39,8 @@ def apply_fidelity_limit(inputs: MaskInputs, change: Array) -> Array:  # (N, 3) 
     preset, samples = inputs.settings.chosen_preset, _samples(inputs, change)
     if not samples:
         return change
-    strength = 1.0
-    for _ in range(_MAX_TRIES):
-        measured = [measure_fidelity(s.portrait.image, s.masked(strength).image, s.portrait.face.box) for s in samples]
-        ssim, psnr = np.mean([(each.ssim, each.psnr) for each in measured], axis=0)
-        excess = max((1 - ssim) / (1 - preset.ssim), 10 ** ((preset.psnr - psnr) / 10))
-        if excess <= 1:
-            break
-        strength *= 0.998 * excess**-0.6  # both measures grow a little slower than the square of the strength
+    psnr = np.mean([psnr_in_box(each.portrait.image, each.masked(1).image, each.portrait.face.box) for each in samples])
+    strength = min(1.0, 10 ** ((float(psnr) - preset.psnr) / 20))
     _warn_of_shortfall(inputs, preset, [sample.masked(strength) for sample in samples])
     return strength * change
 
@@ -72,17 +66,13 @@ def _clean_and_difference(view: View, change: Array) -> tuple[Array, Array]:  # 
 
 def _warn_of_shortfall(inputs: MaskInputs, preset: Preset, masked: list[Portrait]) -> None:
     references, embeddings = inputs.recognizers.embed(inputs.references), inputs.recognizers.embed(masked)
-    shortfalls = []
-    for recognizer in inputs.recognizers:
-        similarity = (embeddings[recognizer.name] @ references[recognizer.name].T).max(axis=1).mean()
-        threshold = optimiser_threshold(recognizer)
-        aim = threshold - preset.margin * (1 - threshold)
-        if similarity > aim + _MARGIN_TOLERANCE:
-            shortfalls.append(f"{recognizer.name} reached a similarity of {similarity:.2f}, not {aim:.2f}")
-    if shortfalls:
+    similarities = [(embeddings[name] @ references[name].T).max(axis=1).mean() for name in inputs.recognizers.names]
+    if (margin := Margins(inputs.recognizers).joint(np.array(similarities))) < preset.margin - _MARGIN_TOLERANCE:
+        reached = " and ".join(f"{each:.2f} for {name}" for name, each in zip(inputs.recognizers.names, similarities))
         cause = (
-            f"The {preset.name} preset cannot reach its safety margin on this avatar within its limits: "
-            f"{'; '.join(shortfalls)}. Other recognizers are more likely to see through this mask."
+            f"The {preset.name} preset cannot reach its safety margin on this avatar within its limits: the similarity "
+            f"is {reached}, a margin of {margin:.1f} and not {preset.margin:g}. Other recognizers are more likely to "
+            "see through this mask."
         )
         limits = Option("epsilon"), ", ", Option("steps"), " and ", Option("regions")
         log.warning(Message(cause, "A stronger preset may help, or fewer restrictions by ", *limits, "."))

@@ -6,65 +6,77 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from aegis.recognition.differentiable import DifferentiableRecognizer
+AGREEMENT = 0.8  # the mean cosine between a face's jittered and exact embeddings; at 0.4, masks stop working
 
-_LATE_DEPTH = 0.84  # as a share of a network's convolutions
-_GAIN_NOISE = 0.08
-# Noise adds up over layers, so a deeper network than this gets less in each.
-_FULL_NOISE_DEPTH = 50
+_FIRST_NOISE, _MAX_NOISE = 0.1, 0.3
+_CALIBRATION_ROUNDS, _CALIBRATION_DRAWS = 2, 6
+_LINEAR_MAPS = (functional.linear, torch.matmul, Tensor.matmul, Tensor.__matmul__)
+_COLOUR_CHANNELS = 3
 
 
 class GainJitter:
-    """Runs a recognizer with a random gain on each convolution's channels, and also returns a late layer's features."""
+    """Runs a network with a random gain on each channel of its convolutions and linear layers.
 
-    def __init__(self, network: DifferentiableRecognizer, random: np.random.Generator, example: Tensor) -> None:
-        self.network, self._random = network, random
-        with _Convolutions() as seen:
-            network(example[:1])
-        count = len(seen.inputs)
-        self._noise = _GAIN_NOISE * min(1, (_FULL_NOISE_DEPTH / max(count, 1)) ** 0.5)
-        self._count = count
-        self._late = min(seen.spatial, key=lambda number: abs(number + 1 - _LATE_DEPTH * count), default=None)
-        self._widths = seen.widths
-        self._gains = torch.ones(sum(seen.widths), device=seen.inputs[0].device if count else None)
+    Networks differ widely in how much noise they bear, so each gets the amount that gives AGREEMENT on `example`.
+    """
+
+    def __init__(self, network: Callable[[Tensor], Tensor], random: np.random.Generator, example: Tensor) -> None:
+        self._network, self._random, self._noise = network, random, _FIRST_NOISE
+        with _Layers() as seen:
+            exact = network(example[:1])
+        self.widths = seen.widths
+        self._gains = torch.ones(sum(self.widths), device=seen.device)
+        for _ in range(_CALIBRATION_ROUNDS):
+            distances = []
+            for _ in range(_CALIBRATION_DRAWS):
+                self.resample()
+                distances.append(1 - float(functional.cosine_similarity(self(example[:1]), exact)))
+            # The distance grows with the square of the noise.
+            self._noise = min(self._noise * ((1 - AGREEMENT) / max(float(np.mean(distances)), 1e-6)) ** 0.5, _MAX_NOISE)
 
     def resample(self) -> None:
         """Draws new gains."""
         self._gains.copy_(torch.from_numpy(self._random.normal(1, self._noise, len(self._gains))))
 
-    def __call__(self, crops: Tensor, jittered: bool = True) -> tuple[Tensor, Tensor]:
-        """From crops (B, 3, size, size), unit embeddings (B, D) and features (B, F)."""
-        with _Convolutions(self._gains.split(self._widths) if jittered else ()) as seen:
-            embeddings = self.network(crops)
-        if self._late is None:
-            return embeddings, embeddings
-        # A network with a fixed batch of one has run once for each crop.
-        return embeddings, torch.cat(seen.inputs[self._late :: self._count]).float().flatten(1).to(crops.device)
+    def __call__(self, crops: Tensor) -> Tensor:  # (B, 3, size, size) -> (B, D)
+        with _Layers(self._gains.split(self.widths)):
+            return self._network(crops)
 
 
-class _Convolutions(TorchFunctionMode):
-    """Intercepts torch.conv2d to record its inputs, and to scale its channels by `gains`."""
+class _Layers(TorchFunctionMode):
+    """Intercepts convolutions and linear layers to record their widths, and to scale their channels by `gains`."""
 
     def __init__(self, gains: Sequence[Tensor] = ()) -> None:
         super().__init__()
         self._gains = gains
         self.widths: list[int] = []
-        self.inputs: list[Tensor] = []
-        self.spatial: list[int] = []  # which of them go into a kernel wider than one pixel
+        self.device: torch.device | None = None
 
     def __torch_function__(
         self, function: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        if function is not torch.conv2d:
-            return function(*args, **kwargs or {})
-        x, weight, bias, *options = args
-        if weight.shape[-1] > 1:
-            self.spatial.append(len(self.inputs))
-        if self._gains:
-            gains = self._gains[len(self.inputs) % len(self._gains)].to(weight.dtype)
-            weight, bias = weight * gains[:, None, None, None], None if bias is None else bias * gains
-        self.inputs.append(x)
-        self.widths.append(len(weight))
-        return function(x, weight, bias, *options, **kwargs or {})
+        if function is torch.conv2d:
+            x, weight, bias, *options = args
+            if (gains := self._next_gains(len(weight), weight)) is not None:  # the weights are smaller than the result
+                weight, bias = weight * gains[:, None, None, None], None if bias is None else bias * gains
+            return function(x, weight, bias, *options, **kwargs or {})
+        result = function(*args, **kwargs or {})
+        if function in _LINEAR_MAPS and _is_layer(args[0], args[1], result):
+            gains = self._next_gains(result.shape[-1], result)
+            return result if gains is None else result * gains
+        return result
+
+    def _next_gains(self, width: int, like: Tensor) -> Tensor | None:
+        self.widths.append(width)
+        self.device = like.device
+        # A network with a fixed batch of one runs once for each crop.
+        return self._gains[(len(self.widths) - 1) % len(self._gains)].to(like.dtype) if self._gains else None
+
+
+def _is_layer(x: Tensor, weight: Tensor, result: Tensor) -> bool:
+    """False for attention's products of two activations, and for resizing a picture or mixing its colours."""
+    is_picture = x.ndim == 4 and min(x.shape[1], result.shape[-1]) <= _COLOUR_CHANNELS
+    return weight.ndim == 2 and not is_picture

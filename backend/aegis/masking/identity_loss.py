@@ -1,8 +1,9 @@
 """The loss that lowers the recognizers' similarity to the owner, on views varied as an attacker's will be."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, cycle
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from torch.nn import functional
 from aegis.common import Array
 from aegis.masking.gain_jitter import GainJitter
 from aegis.masking.inputs import MaskInputs, optimiser_threshold
+from aegis.masking.margin import Margins
 from aegis.masking.view_pool import add_views, training_pool
 from aegis.recognition.alignment import TEMPLATE_SIZE, face_warp, landmark_warp
 from aegis.recognition.cuda_graphs import as_cuda_graph
@@ -27,24 +29,25 @@ from aegis.render.warp import Warp
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream
 
 POOL_SIZE = 64
-VIEWS_PER_STEP = 3
+VIEWS_PER_STEP = 2
 
 _FRONTAL_ANGLE = 0.2  # views this near the front are the most recognisable, so they get a quarter of the pool
 _ANGLE_RESERVE = 0.05  # radians beyond those at which masks are judged
 _BORDER = 12  # pixels around the aligned crop, from which jittered crops and box crops are cut
-_JITTER = 0.03  # of the crop's half-width
-_DARK_SHARE = 0.25  # of the steps
-_TONE_MAPPED_SHARE = 0.25
-_VIEW_PREFERENCE = 2.0  # how strongly views that still leak, and those that show the owner best, are preferred
-_FEATURE_WEIGHT = 2.0  # recognizers share their features more than their embeddings
+_JITTER = 0.02  # of the crop's half-width
+_DARK_SHARE = 0.15  # of the steps
+_TONE_MAPPED_SHARE = 0.2
+_VIEW_PREFERENCE = 1.5  # how strongly views that still leak, and those that show the owner best, are preferred
+_RECOGNIZER_PREFERENCE = 0.15  # for each standard deviation that a recognizer lags
+_MARGIN_VIEWS = 12
 _REFERENCE_BATCH = 8
 
 
 class RecognizerLoss:
-    """One recognizer's similarity to the owner, in its embedding and in its late features."""
+    """One recognizer's similarity to the owner."""
 
     def __init__(
-        self, inputs: MaskInputs, portraits: list[Portrait], random: np.random.Generator, recognizer: Recognizer
+        self, inputs: MaskInputs, portraits: list[Portrait], recognizer: Recognizer, random: np.random.Generator
     ) -> None:
         self._random, self._size, self._threshold = random, recognizer.spec.size, optimiser_threshold(recognizer)
         self._crop_to_patch = np.stack([_crop_to_patch(each, *recognizer.crop) for each in portraits])  # (views, 3, 3)
@@ -53,33 +56,37 @@ class RecognizerLoss:
             crops = [face_warp(each.face, *recognizer.crop).apply(each.image) for each in group]
             return inputs.tensor(np.stack(crops) / 255).permute(0, 3, 1, 2)
 
-        network = DifferentiableRecognizer(recognizer, inputs.device.recognizer_device, inputs.allow_bf16)
+        self._network = network = DifferentiableRecognizer(
+            recognizer, inputs.device.recognizer_device, inputs.allow_bf16
+        )
         momentum = network.add_feature_momentum()
-        self._jittered = GainJitter(network, random, crops_of([inputs.frontal]))
-        passes = [self._jittered(batch, jittered=False) for batch in crops_of(portraits).split(_REFERENCE_BATCH)]
-        embeddings, features = (torch.cat(parts) for parts in zip(*passes))  # (views, D), (views, F)
-        # The frontal render, the other views and the owner's photos count equally.
-        groups = [embeddings, *(network(crops_of(group)) for group in ([inputs.frontal], inputs.photos) if group)]
+        self._jitter = GainJitter(network, random, crops_of([inputs.frontal]))
+        embeddings = torch.cat([network(batch) for batch in crops_of(portraits).split(_REFERENCE_BATCH)])  # (views, D)
+        self._references = network(crops_of(inputs.references))  # (1 + photos, D)
+        # The other views, the frontal render and the owner's photos count equally.
+        groups = [group for group in (embeddings, self._references[:1], self._references[1:]) if len(group)]
         self._embedding = _unit(torch.stack([_unit(group.sum(0)) for group in groups]).sum(0))  # (D,)
-        self._features = features.mean(0, keepdim=True)  # (1, F)
         self.unmasked_margins = match_margin(embeddings @ self._embedding, self._threshold).cpu().numpy()  # (views,)
-        self._jittered_pass = as_cuda_graph(self._jittered, crops_of(portraits[:VIEWS_PER_STEP]))
+        self._jittered_pass = as_cuda_graph(self._jitter, crops_of(portraits[:VIEWS_PER_STEP]))
         momentum.reset()  # recording ran it on dummy gradients
 
-    def resample(self, views: Array) -> Array:  # (views, 2, 3) from crop to patch
-        """Draws the next pass's channel gains, and returns its jittered alignments."""
+    def __call__(self, patches: Tensor, views: Array) -> Tensor:  # (views, 3, side, side) -> (views,)
+        """The match margins under new channel gains and alignments, half of which are mirrored."""
         # An attacker's detector finds other landmarks, all the more on a masked face.
         jitter = np.eye(3) + np.pad(self._random.normal(0, _JITTER, (len(views), 2, 3)), ((0, 0), (0, 1), (0, 0)))
-        self._jittered.resample()
-        return (self._crop_to_patch[views] @ jitter)[:, :2]
+        jitter[:, :, 0] *= self._random.choice([-1, 1], (len(views), 1))
+        self._jitter.resample()
+        embeddings = self._jittered_pass(self._crops(patches, self._crop_to_patch[views] @ jitter))
+        return match_margin(embeddings @ self._embedding, self._threshold)
 
-    def __call__(self, patches: Tensor, affine: Array) -> tuple[Tensor, Tensor]:
-        """The match margins (views,), and the late features' mean cosine similarity to the owner's ()."""
-        shape = [len(affine), 3, self._size, self._size]
-        grid = functional.affine_grid(patches.new_tensor(affine), shape, align_corners=False)
-        embeddings, features = self._jittered_pass(functional.grid_sample(patches, grid, "bilinear", "border", False))
-        feature_similarity = functional.cosine_similarity(features, self._features).mean()
-        return match_margin(embeddings @ self._embedding, self._threshold), feature_similarity
+    def similarity(self, patch: Tensor, view: int) -> float:  # (1, 3, side, side)
+        """To the nearest reference, without any jitter, as a verdict measures it."""
+        return float((self._network(self._crops(patch, self._crop_to_patch[[view]])) @ self._references.T).max())
+
+    def _crops(self, patches: Tensor, crop_to_patch: Array) -> Tensor:
+        shape = [len(patches), 3, self._size, self._size]
+        grid = functional.affine_grid(patches.new_tensor(crop_to_patch[:, :2]), shape, align_corners=False)
+        return functional.grid_sample(patches, grid, "bilinear", "border", False)
 
 
 class IdentityLoss:
@@ -87,18 +94,26 @@ class IdentityLoss:
 
     def __init__(self, inputs: MaskInputs) -> None:
         self._inputs, self._random = inputs, RandomStream.OPTIMISER.random(inputs.seed)
-        self._renderer = inputs.device.new_renderer()
-        # A small network on three crops cannot keep several cores busy, so on a CPU they all run at once.
+        self._renderer, self._margins = inputs.device.new_renderer(), Margins(inputs.recognizers)
+        # A small network on two crops cannot keep several cores busy, so on a CPU they all run at once.
         self._map: Callable[..., Iterator[Any]] = THREADS.map if inputs.device.recognizer_device == CPU else map
-        portraits = self._fill_pool()
+        portraits, randoms = self._fill_pool(), self._random.spawn(len(inputs.recognizers))
         self._losses: list[RecognizerLoss] = []
         inputs.progress("Preparing recognizers", 0, len(inputs.recognizers))
-        for loss in self._map(partial(RecognizerLoss, inputs, portraits, self._random), inputs.recognizers):
+        for loss in self._map(partial(RecognizerLoss, inputs, portraits), inputs.recognizers, randoms):
             self._losses.append(loss)
             inputs.progress("Preparing recognizers", len(self._losses), len(inputs.recognizers))
         self._unmasked = np.mean([each.unmasked_margins for each in self._losses], axis=0)  # (views,)
-        self._latest = self._unmasked.copy()  # the worst recognizer's margin when each view was last seen
-        self.margins = np.ones(len(self._losses))  # a running mean for each recognizer
+        self._latest = self._unmasked.copy()  # the worst recognizer's match margin when each view was last seen
+        # The margin is measured on some of the standard views, one in each step.
+        standard = np.arange(min(len(inputs.shots), len(portraits) - 1), len(portraits), 2)[:_MARGIN_VIEWS]
+        self._margin_views = cycle(standard.tolist())
+        self._similarities = deque([np.ones(len(self._losses))], maxlen=len(standard))  # (recognizers,) each
+
+    @property
+    def margin(self) -> float:
+        """The recognizers' joint margin in the last few steps."""
+        return self._margins.joint(np.mean(self._similarities, axis=0))
 
     def _fill_pool(self) -> list[Portrait]:
         inputs, subject = self._inputs, self._inputs.subject
@@ -110,6 +125,7 @@ class IdentityLoss:
         return add_views(self._renderer, pool, lambda portrait: {"patch": _patch_warp(portrait)})
 
     def gradient(self, dc: Tensor) -> Tensor:  # (N, 3) -> (N, 3)
+        self._measure(dc.detach())
         dc = dc.detach().requires_grad_()
         preference = np.exp(_VIEW_PREFERENCE * (self._latest + self._unmasked), dtype=np.float64)
         count = min(VIEWS_PER_STEP, len(preference))
@@ -118,18 +134,21 @@ class IdentityLoss:
         patches = self._renderer.crops(dc, views.tolist(), background)["patch"]
         if self._random.random() < _TONE_MAPPED_SHARE:
             patches = _tone_mapped(patches)
-        copies = [patches.detach().requires_grad_() for _ in self._losses]
-        affines = [each.resample(views) for each in self._losses]
-        passes = list(self._map(RecognizerLoss.__call__, self._losses, copies, affines))
-        seen = torch.stack([margins.detach() for margins, _ in passes]).cpu().numpy()  # (recognizers, views)
-        self._latest[views] = seen.max(axis=0)
-        self.margins += 0.2 * (seen.mean(axis=1) - self.margins)
-        losses = [
-            weight * margins.mean() + _FEATURE_WEIGHT / len(passes) * feature_similarity
-            for weight, (margins, feature_similarity) in zip(softmax(self.margins).tolist(), passes)
-        ]
-        gradients = [gradient for (gradient,) in self._map(torch.autograd.grad, losses, copies)]
-        return torch.autograd.grad(patches, dc, torch.stack(gradients).sum(dim=0))[0]
+
+        def descend(loss: RecognizerLoss, weight: float) -> tuple[Tensor, Tensor]:
+            copy = patches.detach().requires_grad_()
+            margins = loss(copy, views)
+            return margins.detach(), torch.autograd.grad(weight * margins.mean(), copy)[0]
+
+        weights = softmax(-_RECOGNIZER_PREFERENCE * self._margins.of_each(np.mean(self._similarities, axis=0)))
+        seen, gradients = map(torch.stack, zip(*self._map(descend, self._losses, weights.tolist())))
+        self._latest[views] = seen.amax(dim=0).cpu().numpy()
+        return torch.autograd.grad(patches, dc, gradients.sum(dim=0))[0]
+
+    def _measure(self, dc: Tensor) -> None:
+        view = next(self._margin_views)
+        patch = self._renderer.crops(dc, [view])["patch"]
+        self._similarities.append(np.array(list(self._map(lambda loss: loss.similarity(patch, view), self._losses))))
 
 
 def _tone_mapped(images: Tensor) -> Tensor:  # (B, 3, H, W)

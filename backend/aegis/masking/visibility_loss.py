@@ -1,96 +1,114 @@
-"""The loss for how visible a change of colours is, at the resolution at which masks are judged."""
+"""The losses for how large a change of colours is, and for how much it looks like damage."""
 
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain, cycle
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
-from torch.nn import functional
 
+from aegis.avatar.regions import face_coordinates
+from aegis.common import Array
+from aegis.masking.face_parts import FaceParts
 from aegis.masking.inputs import MaskInputs
-from aegis.masking.view_pool import add_views, views_with_faces
-from aegis.recognition.ensemble import Portrait
+from aegis.masking.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
+from aegis.masking.view_pool import views_with_faces
+from aegis.render.camera import FRAME_SIZE
+from aegis.render.raster import Raster
 from aegis.render.warp import Warp
-from aegis.views.fidelity import SSIM_WINDOW
 from aegis.views.sampling import RandomStream
 
 POOL_SIZE = 14
 
-_WINDOW_SIZE = 288  # pixels around the face; hair and ears count as much as the face box does
+_ANGLE = 0.6  # radians
+_SIZE, _SCALE = 208, 0.565  # the window holds the face's box at any of these angles; the eyes are 45 px apart
+_WINDOW = Warp(np.column_stack([_SCALE * np.eye(2), np.full(2, (_SIZE - 1 - _SCALE * (FRAME_SIZE - 1)) / 2)]), _SIZE)
 
-# Red against green, and yellow against blue.
-_OPPONENT_AXES = np.array([[1, -1, 0], [1, 1, -2]]) / np.sqrt([[2], [6]])
-# As in CIE94, a shift shows less on a colour that is saturated already, and least if it keeps the hue.
-_SATURATION_TOLERANCE, _HUE_TOLERANCE = 12.0, 5.0
+# Weights of the kinds of damage, where the squared error has 1.
+_CHROMA = 14.0
+_EYES, _LIPS = 0.5, 1.0
+_NEW_DETAIL, _NEW_DETAIL_IN_OPENINGS = 0.7, 5.0
+_ASYMMETRY = 0.3
+
+_DETAIL_WIDTH, _CONTRAST_WIDTH = 3.0, 2.5  # pixels
+_CONTRAST_CHANGE = (-0.5, 1.0)  # detail may fade to half, or double
+_STARK_DETAIL = 0.03  # new detail of this contrast counts double
 
 
 @dataclass(frozen=True)
 class Visibility:
     """Sums over the window, divided by the face box's area."""
 
-    dissimilarity: Tensor  # 1 - SSIM
     squared_error: Tensor
-    chroma_error: Tensor
-    in_face_box: tuple[float, float]  # the first two, within the box alone
+    damage: Tensor
+    error_in_box: float | None  # not from the front, which is drawn more often than its share
 
 
 class VisibilityLoss:
+    """Each call looks at the next of its views. Every third is the frontal one, at rest."""
+
     def __init__(self, inputs: MaskInputs) -> None:
-        self._renderer, self._steps = inputs.device.new_renderer(), count()
-        views = inputs.subject.views(RandomStream.FIDELITY.random(inputs.seed))
+        subject, self._renderer = inputs.subject, inputs.device.new_renderer()
+        views = subject.views(RandomStream.FIDELITY.random(inputs.seed), _ANGLE)
         pool = views_with_faces(inputs, views, min(POOL_SIZE, inputs.steps), "Preparing fidelity views")
-        portraits = add_views(self._renderer, pool, lambda portrait: {"window": _window(portrait)})
-        self._boxes = [each.face.box + np.tile(_window(each).frame_to_crop[:, 2], 2) for each in portraits]
-        original = inputs.tensor(inputs.subject.avatar.gaussians.dc)
-        self._clean = [self._renderer.crops(original, [view])["window"] for view in range(len(portraits))]
-        self._opponent_axes = inputs.tensor(_OPPONENT_AXES)
+        rest, axes = subject.avatar.gaussians, subject.head.axes
+        points, landmarks = face_coordinates(rest.means @ axes, subject.head.landmarks @ axes)
+        self._views: list[_ViewLoss] = []
+        for number, (view, portrait) in enumerate(chain([(subject.frontal(), inputs.frontal)], pool)):
+            self._renderer.add_view(view.gaussians, view.camera, {"window": _WINDOW})
+            clean = self._renderer.crops(inputs.tensor(rest.dc), [number])["window"][0]
+            # Blended as if they were colours, the resting positions tell each pixel's part of the face in any pose.
+            positions, transmittance = Raster(view.gaussians, view.camera).blend(points)
+            coverage = _WINDOW.apply(1 - transmittance)
+            parts = FaceParts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None], landmarks)
+            self._views.append(_ViewLoss(inputs, clean, parts, coverage, portrait.face.box, is_frontal=number == 0))
+        posed = cycle(range(1, len(self._views)))
+        self._order = chain.from_iterable(zip(posed, posed, cycle([0])))
 
     def __call__(self, dc: Tensor) -> Visibility:  # (N, 3)
-        view = next(self._steps) % len(self._clean)
-        clean, masked = self._clean[view], self._renderer.crops(dc, [view])["window"]  # (1, 3, size, size)
-        left, top, right, bottom = np.rint(self._boxes[view]).astype(int).clip(0, _WINDOW_SIZE)
-        samples = 3 * int((right - left) * (bottom - top))
-        dissimilarity, error = 1 - ssim_map(clean, masked), (masked - clean).square()
-        rim = SSIM_WINDOW - 1
-        return Visibility(
-            dissimilarity.sum() / samples,
-            error.sum() / samples,
-            self._chroma_error(clean, masked).sum() / samples,
-            (
-                float(dissimilarity.detach()[..., top : bottom - rim, left : right - rim].mean()),
-                float(error.detach()[..., top:bottom, left:right].mean()),
-            ),
+        view = next(self._order)
+        return self._views[view](self._renderer.crops(dc, [view])["window"][0])
+
+
+class _ViewLoss:
+    def __init__(
+        self, inputs: MaskInputs, clean: Tensor, parts: FaceParts, coverage: Array, box: Array, is_frontal: bool
+    ) -> None:  # (3, size, size), (size, size) in both, and (4,) in the frame
+        self._clean, self._is_frontal, self._axes = clean, is_frontal, inputs.tensor(RGB_TO_LUMINANCE_AND_CHROMA)
+        left, top, right, bottom = np.rint(_SCALE * box + _WINDOW.frame_to_crop[0, 2]).astype(int).clip(0, _SIZE)
+        self._box, self._area = np.s_[top:bottom, left:right], max(int((right - left) * (bottom - top)), 1)
+        self._blurs = {
+            width: inputs.tensor(gaussian_filter1d(np.eye(_SIZE), width, axis=0, mode="nearest"))
+            for width in (_DETAIL_WIDTH, _CONTRAST_WIDTH)
+        }
+        colours = torch.tensordot(self._axes, clean, dims=1)
+        self._luminance, self._palette = colours[0], Palette(colours, parts.skin, coverage, inputs.tensor)
+        self._detail = self._luminance - self._blurred(self._luminance, _DETAIL_WIDTH)
+        self._contrast = self._blurred(self._detail.square(), _CONTRAST_WIDTH) + 1e-4
+        self._error_weights = inputs.tensor(_EYES * parts.eyes + _LIPS * parts.lips)
+        self._detail_weights = inputs.tensor(_NEW_DETAIL + _NEW_DETAIL_IN_OPENINGS * parts.openings)
+
+    def __call__(self, masked: Tensor) -> Visibility:  # (3, size, size)
+        difference = masked - self._clean
+        error, change = difference.square().mean(dim=0), torch.tensordot(self._axes, difference, dims=1)
+        tint = change[1:] - self._palette.chroma_change(self._luminance + change[0])
+        shading = self._blurred(change[0], _DETAIL_WIDTH)
+        damage = (
+            _CHROMA * tint.square().sum(dim=0)
+            + self._error_weights * error
+            + self._detail_weights * self._new_detail(change[0] - shading)
         )
+        if self._is_frontal:
+            damage = damage + _ASYMMETRY * (shading - shading.flip(1)).square()
+        in_box = None if self._is_frontal else float(error.detach()[self._box].sum()) / self._area
+        return Visibility(error.sum() / self._area, damage.sum() / self._area, in_box)
 
-    def _chroma_error(self, clean: Tensor, masked: Tensor) -> Tensor:  # (size * size,)
-        chroma, shift = (self._opponent_axes @ image[0].flatten(1) for image in (clean, masked - clean))  # (2, P)
-        saturation = torch.hypot(*chroma)
-        along = ((shift * chroma).sum(0) / (saturation + 1e-4)).square()
-        across = shift.square().sum(0) - along
-        return along / (1 + _SATURATION_TOLERANCE * saturation) ** 2 + across / (1 + _HUE_TOLERANCE * saturation) ** 2
+    def _new_detail(self, added: Tensor) -> Tensor:  # (size, size) twice
+        """The fine change that is not just more or less contrast, such as a second nostril or a line across a lip."""
+        gain = self._blurred(added.detach() * self._detail, _CONTRAST_WIDTH) / self._contrast
+        unexplained = (added - gain.clamp(*_CONTRAST_CHANGE) * self._detail).square()
+        return unexplained * (1 + unexplained / _STARK_DETAIL**2)
 
-
-def ssim_map(first: Tensor, second: Tensor) -> Tensor:  # (1, 3, H, W) in 0..1 twice -> (1, 3, H - 6, W - 6)
-    """scikit-image's SSIM, with gradients."""
-    moments = torch.cat([first, second, first * first + second * second, first * second], dim=1)
-    moments = moments.contiguous(memory_format=torch.channels_last)
-    count = SSIM_WINDOW**2
-    window = moments.new_full((12, 1, SSIM_WINDOW, SSIM_WINDOW), 1 / count)
-    # TF32, the default on a GPU, would drown the small variances.
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        means = functional.conv2d(moments, window, groups=12)
-    mean_first, mean_second, squares, product = means.contiguous().chunk(4, dim=1)
-    mean_product, mean_squares = mean_first * mean_second, mean_first.square() + mean_second.square()
-    unbiased = count / (count - 1)
-    luminance = (2 * mean_product + 0.01**2) / (mean_squares + 0.01**2)
-    return (
-        luminance
-        * (2 * unbiased * (product - mean_product) + 0.03**2)
-        / (unbiased * (squares - mean_squares) + 0.03**2)
-    )
-
-
-def _window(portrait: Portrait) -> Warp:
-    corner = np.rint(portrait.face.box.reshape(2, 2).mean(axis=0)) - _WINDOW_SIZE // 2
-    return Warp(np.column_stack([np.eye(2), -corner]), _WINDOW_SIZE)
+    def _blurred(self, image: Tensor, width: float) -> Tensor:
+        return self._blurs[width] @ image @ self._blurs[width].T

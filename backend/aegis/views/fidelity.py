@@ -3,12 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 from skimage.color import rgb2lab
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from aegis.common import Array
 
 SSIM_WINDOW = 7  # px; a smaller box cannot be measured
+
+_INNER_FACE = np.array([1 / 8, 1 / 4, -1 / 8, -1 / 10])  # how far each side of the box moves, in its sizes
+_FOREIGN_DISTANCE = 2.0  # in CIELAB units
 
 
 @dataclass(frozen=True)
@@ -19,9 +23,24 @@ class Fidelity:
 
 
 def measure_fidelity(original: Array, masked: Array, box: Array) -> Fidelity:  # (H, W, 3) uint8 twice, (4,)
-    left, top, right, bottom = np.rint(box).astype(int).clip(min=0)
-    original, masked = original[top:bottom, left:right], masked[top:bottom, left:right]
-    with np.errstate(divide="ignore"):
-        psnr = peak_signal_noise_ratio(original, masked)
+    psnr, original, masked = psnr_in_box(original, masked, box), _inside(original, box), _inside(masked, box)
     chroma_shift = np.linalg.norm((rgb2lab(masked) - rgb2lab(original))[..., 1:], axis=2).mean()
-    return Fidelity(float(structural_similarity(original, masked, channel_axis=2)), float(psnr), float(chroma_shift))
+    return Fidelity(float(structural_similarity(original, masked, channel_axis=2)), psnr, float(chroma_shift))
+
+
+def psnr_in_box(original: Array, masked: Array, box: Array) -> float:
+    with np.errstate(divide="ignore"):
+        return float(peak_signal_noise_ratio(_inside(original, box), _inside(masked, box)))
+
+
+def foreign_colours(original: Array, masked: Array, box: Array) -> float:
+    """The share of the inner face's pixels whose colour the unmasked inner face does not have. Bruises raise it."""
+    inner = box + _INNER_FACE * np.tile(box[2:] - box[:2], 2)
+    before, after = (rgb2lab(_inside(image, inner)).reshape(-1, 3) for image in (original, masked))
+    distances, _ = KDTree(before).query(after, distance_upper_bound=2 * _FOREIGN_DISTANCE)
+    return float(np.mean(distances > _FOREIGN_DISTANCE))
+
+
+def _inside(image: Array, box: Array) -> Array:
+    left, top, right, bottom = np.rint(box).astype(int).clip(min=0)
+    return image[top:bottom, left:right]

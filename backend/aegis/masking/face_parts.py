@@ -1,0 +1,38 @@
+"""Soft outlines of the parts of a face that a mask must leave whole. They are the same size on every face."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aegis.common import Array
+
+_DEPTH = 0.7  # behind the eyes, in eye distances; beyond it lies the back of the head
+_INNER, _OUTER = 0.85, 1.35  # an outline fades between these multiples of its size
+
+
+@dataclass(frozen=True)
+class FaceParts:
+    """Each is 1 on the part and 0 away from it."""
+
+    eyes: Array  # (...)
+    lips: Array
+    openings: Array  # the eyes with their lids, the nostrils and the lips
+
+    @classmethod
+    def at(cls, points: Array, landmarks: Array) -> "FaceParts":  # (..., 3) and (5, 3), in face coordinates
+        x, y, z = np.moveaxis(points, -1, 0)
+        mouth_x, mouth_y = landmarks[3:, :2].mean(axis=0)
+
+        def oval(across: Array, upwards: Array, half_width: float, half_height: float) -> Array:
+            depth = ((_OUTER - np.hypot(across / half_width, upwards / half_height)) / (_OUTER - _INNER)).clip(0, 1)
+            return depth**2 * (3 - 2 * depth) * (z > -_DEPTH)
+
+        from_eye = np.abs(x) - 0.52
+        lips = oval(x - mouth_x, y - mouth_y, abs(landmarks[4, 0] - landmarks[3, 0]) / 2 + 0.04, 0.2)
+        lids, nostrils = oval(from_eye, y - 0.03, 0.3, 0.19), oval(x, y - landmarks[2, 1] + 0.12, 0.36, 0.16)
+        return cls(oval(from_eye, y, 0.27, 0.13), lips, np.max([lids, nostrils, lips], axis=0))
+
+    @property
+    def skin(self) -> Array:
+        """All but the eyes and lips, so brows and hair too."""
+        return (1 - self.eyes) * (1 - self.lips)
