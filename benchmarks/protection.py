@@ -1,12 +1,12 @@
 """Masks avatars with each method, and judges the written files on new views through the whole pipeline.
 
-Results gather in a folder, one JSON file a run, so that a long benchmark can be split or continued.
+Results gather in a folder, one JSON file and one sheet of close-ups a run, so that a long benchmark can be split or
+continued. Each choice of recognizers needs its own folder.
 """
 
 import argparse
 import json
 import os
-import time
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from aegis.settings import MaskSettings
 from aegis.verification.robustness import DEGRADATIONS
 from aegis.verification.view_sets import STANDARD, PicturePair, ViewLabel, ViewSet
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream
+from benchmarks.close_ups import close_ups
 from benchmarks.protection_report import write_report
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -53,24 +54,21 @@ def judge_conditions(session: AvatarSession, mask: Mask, robustness: bool) -> di
 
 def run(path: Path, method: str, options: argparse.Namespace) -> None:
     name = path.stem if path.is_file() else path.parent.name
-    result_path = options.out / f"{name}_{method.replace(':', '-')}_{options.held_out or 'default'}.json"
+    result_path = options.out / f"{name}_{method.replace(':', '-')}.json"
     if result_path.exists():
         return
     chosen: dict[str, Any] = {"preset": method} if method in PRESETS else {"method": "pgd", "epsilon": method[4:]}
-    if options.held_out:
-        chosen |= {"recognizers": options.recognizer, "held_out": [options.held_out]}
-    settings = MaskSettings(models=options.models, flame=options.flame, **chosen)
+    chosen |= {"recognizers": options.recognizer, "held_out": options.held_out}
+    settings = MaskSettings(models=options.models, flame=options.flame, gallery=options.gallery, **chosen)
     file, original = avatar_io.load(path, settings)
     output = result_path.with_name(result_path.stem.replace(".", "") + file.suffix)
-    start = time.perf_counter()
     session = AvatarSession(original, settings)
     pipeline.mask(session, settings, file, output)
-    seconds = time.perf_counter() - start
     mask = Mask.of(avatar_io.load(output, settings)[1])
-    conditions = judge_conditions(session, mask, robustness=method == "balanced" and not options.held_out)
-    result_path.with_suffix(".png").write_bytes(encode_png(np.vstack(session.subject.frontal().render_pair(mask))))
-    result = {"avatar": name, "method": method, "rotated": bool(options.held_out), "seconds": seconds}
-    result_path.write_text(json.dumps(result | {"conditions": conditions}, indent=1))
+    conditions = judge_conditions(session, mask, robustness=method == "balanced")
+    sheet = np.vstack([np.hstack(row) for row in close_ups(session.subject, mask)])
+    result_path.with_suffix(".png").write_bytes(encode_png(sheet))
+    result_path.write_text(json.dumps({"avatar": name, "method": method, "conditions": conditions}, indent=1))
     print(f"{name}, {method}: {conditions['0.5 rad']['verdict']}", flush=True)
 
 
@@ -79,16 +77,17 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("avatars", nargs="*", type=Path, default=avatars)
     parser.add_argument("--method", action="append", help="a preset, or pgd:EPSILON; repeatable")
-    parser.add_argument("--held-out", help="hold this recognizer out, and optimise on each --recognizer")
+    parser.add_argument("--held-out", action="append", default=[])
     parser.add_argument("--recognizer", action="append", default=[])
-    parser.add_argument("--models", type=Path, default=os.environ.get("AEGIS_MODELS", SHARED / "models"))
+    parser.add_argument("--models", type=Path, default=os.environ.get("AEGIS_MODELS", SHARED / "recognizers"))
+    parser.add_argument("--gallery", type=Path, default=SHARED / "faces", help="strangers, for the owner's rank")
     parser.add_argument("--flame", type=Path, default=os.environ.get("AEGIS_FLAME", SHARED / "flame/standin_flame.pkl"))
     parser.add_argument("--out", type=Path, default=ROOT / "build/protection")
     options = parser.parse_args()
-    if missing := [path for path in (*options.avatars, options.models) if not path.exists()]:
-        raise SystemExit(f"{missing[0]} does not exist. Name your own avatars, and a model folder with --models.")
+    if missing := [path for path in (*options.avatars, options.models, options.gallery) if not path.exists()]:
+        raise SystemExit(f"{missing[0]} does not exist. Name your own avatars, --models and --gallery.")
     options.out.mkdir(parents=True, exist_ok=True)
-    for method in options.method or [*PRESETS, "pgd:0.1", "pgd:0.2"]:
+    for method in options.method or [*PRESETS, "pgd:0.2"]:
         for path in options.avatars:
             run(path, method, options)
     print(write_report(options.out))

@@ -43,7 +43,7 @@ def test_it_protects_against_both_recognizers_within_its_fidelity_limit(run):
     assert run.verdict["verdict"].startswith("Protected against sface and mobilefacenet only")
     for each in run.verdict["recognizers"]:
         assert each["judged"] >= 20 and each["similarity_after"] < each["threshold"] - 0.1
-    assert run.verdict["ssim"] > BALANCED.ssim - 0.005
+    assert run.verdict["foreign_colours"] < 0.025
     assert run.verdict["psnr"] > BALANCED.psnr - 0.5
 
 

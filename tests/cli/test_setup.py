@@ -4,7 +4,7 @@ import shutil
 def test_the_default_models_allow_commercial_use(aegis):
     models = aegis("models", "--json").json()["models"]
     defaults = [model for model in models if model["default"]]
-    assert {model["name"] for model in defaults} == {"yunet", "sface", "auraface"}
+    assert {model["name"] for model in defaults} == {"yunet", "sface", "intel", "auraface"}
     assert all(model["commercial"] for model in defaults)
 
 

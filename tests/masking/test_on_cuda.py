@@ -27,9 +27,9 @@ def test_a_mask_made_on_the_gpu_protects(masked, checked, device, settings):
 
 
 def test_the_default_method_holds_against_two_recognizers_on_the_gpu(shared, tmp_path):
-    james, models = shared / "avatars/james.zip", shared / "models"
+    james, models = shared / "avatars/james.zip", shared / "recognizers"
     verdict = aegis.mask(james, tmp_path / "masked.zip", models=models, device="cuda-sparse")
-    assert [each["held_out"] for each in verdict.to_json()["recognizers"]] == [False, False, True]
+    assert [each["held_out"] for each in verdict.to_json()["recognizers"]] == [False] * 2 + [True] * 4
     assert verdict.protected
 
 
@@ -52,8 +52,8 @@ def test_a_cuda_graph_follows_the_jittered_gains_and_the_gradients_momentum(sess
         momentum.reset()
         for batch in batches:
             jittered.resample()
-            embeddings, features = run(crops := batch.clone().requires_grad_())
-            yield torch.autograd.grad(embeddings[:, 0].sum() + features.mean(), crops)[0].flatten().clone()
+            embeddings = run(crops := batch.clone().requires_grad_())
+            yield torch.autograd.grad(embeddings[:, 0].sum(), crops)[0].flatten().clone()
 
     for recorded, eager in zip(list(gradients(True)), gradients(False), strict=True):
         assert torch.cosine_similarity(recorded, eager, dim=0) > 0.999

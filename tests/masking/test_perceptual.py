@@ -1,19 +1,14 @@
 from dataclasses import replace
 from itertools import islice
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
-from skimage import data
-from skimage.metrics import structural_similarity
 
 from aegis import presets
-from aegis.masking import fidelity_limit, pgd
-from aegis.masking.gain_jitter import GainJitter
+from aegis.masking import fidelity_limit, margin, pgd
 from aegis.masking.loss_weights import LossWeights
-from aegis.masking.visibility_loss import ssim_map
-from aegis.recognition.adaface import IResNet
-from aegis.recognition.differentiable import DifferentiableRecognizer
+from aegis.masking.margin import Margins
 from aegis.verification import view_sets
 from aegis.views.sampling import RandomStream
 
@@ -40,57 +35,33 @@ def test_shots_join_the_pool_and_previews_arrive(session, masked, monkeypatch, m
     assert not np.array_equal(mask.colours, masked(method=method, steps=1).colours)
 
 
-@pytest.mark.parametrize(("strength", "spends"), [(0.5, 1.0), (2 * BALANCED.margin, 0.25)])
-def test_the_loss_weights_allow_the_change_that_the_margin_needs_and_no_more_than_the_limit(strength, spends):
-    # A toy avatar: its score is -strength * x at a cost of x² limits, so the best x for a weight is known.
+def settled(strength):
+    """A toy avatar: its margin is strength * x at a cost of x² limits, and the best x for a weight is known."""
     controller, x = LossWeights(BALANCED, 400), 0.0
     for _ in range(400):
-        weight = controller.update(tuple(controller.limits * x**2), -strength * x).sum()
-        x += 0.1 * (strength / (2 * weight) - x)
-    assert x**2 == pytest.approx(spends, rel=0.1)
+        error_weight, damage_weight, flaw_weight = controller.update(10 ** (-BALANCED.psnr / 10) * x**2, strength * x)
+        x += 0.1 * (10 * strength / error_weight - x)
+    return x**2, error_weight, damage_weight, flaw_weight
 
 
-def test_the_optimisers_ssim_is_scikit_images():
-    first = data.astronaut()[:96, 180:260] / 255
-    second = np.clip(first + np.random.default_rng(0).normal(0, 0.03, first.shape), 0, 1)
-    ours = ssim_map(*(torch.tensor(image).permute(2, 0, 1)[None] for image in (first, second))).mean()
-    assert float(ours) == pytest.approx(structural_similarity(first, second, channel_axis=2, data_range=1), abs=1e-9)
+def test_an_easy_face_gets_the_change_that_the_margin_needs():
+    spent, error_weight, damage_weight, flaw_weight = settled(2 * BALANCED.margin)
+    assert spent == pytest.approx(0.25, rel=0.1)
+    assert damage_weight == pytest.approx(error_weight)
+    assert flaw_weight > 0
 
 
-def face_crops():
-    return torch.tensor(data.astronaut()[60:172, 170:282] / 255, dtype=torch.float32).permute(2, 0, 1)[None]
+@pytest.mark.parametrize(("share_of_margin", "discount"), [(0.8, 1), (0.2, 0.2)])
+def test_a_hard_face_stops_at_the_limit_and_damage_keeps_a_price(share_of_margin, discount):
+    spent, _, damage_weight, flaw_weight = settled(share_of_margin * BALANCED.margin)
+    assert spent == pytest.approx(1, rel=0.1)
+    assert damage_weight == pytest.approx(discount * BALANCED.damage_weight)
+    assert flaw_weight == 0
 
 
-def test_jittered_gains_keep_a_recognizer_alike_and_differ_from_pass_to_pass(session):
-    network, crops = DifferentiableRecognizer(session.models.optimised[0], torch.device("cpu")), face_crops()
-    jittered, exact = GainJitter(network, np.random.default_rng(0), crops), network(crops)
-    assert torch.equal(jittered(crops, jittered=False)[0], exact)
-    jittered.resample()
-    first, features = jittered(crops)
-    jittered.resample()
-    second, _ = jittered(crops)
-    assert 0.6 < float(first @ exact.T) < 0.999
-    assert not torch.equal(first, second)
-    assert features.shape == (1, 512 * 14 * 14)
-
-
-def test_gain_jitter_also_wraps_adaface():
-    torch.manual_seed(0)
-    network, crops = IResNet(50).eval().requires_grad_(False), face_crops()
-    jittered = GainJitter(network, np.random.default_rng(0), crops)
-    jittered.resample()
-    embeddings, features = jittered(crops)
-    assert features.shape == (1, 256 * 14 * 14)
-    assert not torch.allclose(embeddings, network(crops))
-
-
-def test_feature_momentum_remembers_earlier_passes(session):
-    def last_gradient(earlier_axis):
-        network = DifferentiableRecognizer(session.models.optimised[0], torch.device("cpu"))
-        network.add_feature_momentum()
-        for axis in (earlier_axis, 0):
-            crops = face_crops().requires_grad_()
-            (gradient,) = torch.autograd.grad(network(crops)[0, axis], crops)
-        return gradient.flatten()
-
-    assert 0.5 < torch.cosine_similarity(last_gradient(0), last_gradient(1), dim=0) < 0.99
+def test_margins_count_strangers_deviations_and_one_recognizer_cannot_make_up_for_another(monkeypatch):
+    monkeypatch.setattr(margin, "strangers_scores", lambda recognizer: recognizer.strangers)
+    margins = Margins([SimpleNamespace(strangers=(0.1, 0.1)), SimpleNamespace(strangers=(0.4, 0.05))])
+    np.testing.assert_allclose(margins.of_each(np.array([-0.1, 0.45])), [2, -1])
+    assert margins.joint(np.array([-0.1, 0.32])) == pytest.approx(1.8)
+    assert margins.joint(np.array([-0.9, 0.4])) == pytest.approx(0.5)

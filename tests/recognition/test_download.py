@@ -11,8 +11,10 @@ import pytest
 from aegis.common import no_progress
 from aegis.errors import AegisError
 from aegis.recognition.download import download
+from aegis.recognition.models import load_models
 from aegis.recognition.specs import ModelFile
 from aegis.recognition.store import ModelStore
+from aegis.settings import ModelSettings
 
 WEIGHTS = bytes(range(256)) * 4000
 SHA256 = hashlib.sha256(WEIGHTS).hexdigest()
@@ -21,6 +23,7 @@ SHA256 = hashlib.sha256(WEIGHTS).hexdigest()
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
         self.server.requests.append(f"{self.command} {self.path}")
+        self.server.body = self.server.files.get(self.path.rpartition("/")[2], self.server.body)
         self.send_response(self.server.status)
         for name, value in ({"Content-Length": len(self.server.body)} | self.server.headers).items():
             if value is not None:
@@ -44,10 +47,10 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def hub(cache, monkeypatch):
-    """A loopback server in the hub's place, which answers every path alike."""
+    """A loopback server in the hub's place, which answers every path alike, unless it names one of `files`."""
     with HTTPServer(("127.0.0.1", 0), Hub) as server:
         server.body, server.status, server.headers, server.requests = WEIGHTS, 200, {}, []
-        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.url, server.files = f"http://127.0.0.1:{server.server_port}", {}
         monkeypatch.setenv("HF_ENDPOINT", server.url)
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
@@ -120,6 +123,28 @@ def test_offline_nothing_is_asked_for(hub):
     with pytest.raises(AegisError, match="online access is off"):
         fetch("sface", offline=True)
     assert not hub.requests
+
+
+def test_intels_two_files_are_fetched_once_and_match_their_pins(hub, cache, shared):
+    hub.files = {path.name: path.read_bytes() for path in (shared / "recognizers").glob("face-reidentification-*")}
+    store = ModelStore()
+    spec = store.recognizer_spec("intel")
+    spec = spec.model_copy(update={"url": spec.url.replace("https://storage.openvinotoolkit.org", hub.url)})
+    assert spec.url.startswith(hub.url)
+    assert store.fetch("intel", spec) == fetch("intel", offline=True)
+    assert {path.name: path.read_bytes() for path in cache.iterdir()} == hub.files
+    assert [request.rpartition("/")[2] for request in hub.requests] == sorted(hub.files, reverse=True)
+
+
+def test_an_offline_install_of_0_2_0_is_told_the_two_files_that_it_lacks(cache):
+    store = ModelStore()
+    cache.mkdir()
+    for spec in (store.detector_spec("yunet"), *map(store.recognizer_spec, ("sface", "auraface"))):
+        (cache / spec.file).touch()
+    with pytest.raises(AegisError) as error:
+        load_models(ModelSettings(), offline=True)
+    address = store.recognizer_spec("intel").url.removesuffix(".xml")
+    assert f"fetch {address}.xml and {address}.bin, and copy the files into {cache}." in str(error.value)
 
 
 def test_a_damaged_file_in_the_cache_is_noticed(hub, cache):

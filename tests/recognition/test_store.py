@@ -13,23 +13,29 @@ def recognizer(name="own", **changes):
 
 def test_the_defaults_allow_commercial_use_and_every_threshold_is_cited():
     store = ModelStore()
-    defaults = [store.detector_spec(store.models.detector), *map(store.recognizer_spec, store.models.optimize)]
+    recognizers = [store.recognizer_spec(name) for name in (*store.models.optimize, *store.models.held_out)]
+    defaults = [store.detector_spec(store.models.detector), *recognizers]
+    assert all(spec.threshold for spec in recognizers)
     assert all(spec.commercial and spec.sha256 for spec in defaults)
     assert not any(store.recognizer_spec(name).commercial for name in ("arcface", "adaface"))
     assert all(spec.threshold_source for spec in store.models.recognizers.values() if spec.threshold)
 
 
 @pytest.mark.parametrize(
-    ("text", "optimize"),
+    ("text", "optimize", "held_out"),
     [
-        ("", ("sface", "auraface")),
-        ("held_out = ['sface']", ("auraface",)),
-        ("held_out = ['b']\n" + recognizer("a") + recognizer("b"), ("a",)),
-        ("optimize = ['arcface', 'a']\n" + recognizer("a") + recognizer("b"), ("arcface", "a")),
+        ("", ("sface", "intel"), ("auraface",)),
+        ("held_out = []", ("sface", "intel"), ()),
+        ("optimize = ['sface', 'auraface']", ("sface", "auraface"), ()),
+        (recognizer("a"), ("a",), ()),
+        ("held_out = ['sface']", ("intel",), ("sface",)),
+        ("held_out = ['b']\n" + recognizer("a") + recognizer("b"), ("a",), ("b",)),
+        ("optimize = ['arcface', 'a']\n" + recognizer("a") + recognizer("b"), ("arcface", "a"), ()),
     ],
 )
-def test_what_a_folder_optimises_on(folder_store, text, optimize):
-    assert folder_store(text).models.optimize == optimize
+def test_what_a_folder_optimises_on_and_holds_out(folder_store, text, optimize, held_out):
+    models = folder_store(text).models
+    assert (models.optimize, models.held_out) == (optimize, held_out)
 
 
 def test_a_folders_model_replaces_the_catalogues_and_its_hash_is_checked(folder_store, tmp_path):

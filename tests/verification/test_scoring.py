@@ -12,7 +12,7 @@ from aegis.recognition.models import load_models
 from aegis.settings import ModelSettings
 from aegis.verification.same_avatar import check_same_avatar
 from aegis.verification.scoring import RESEARCH_PROTOCOL, VERDICT_PROTOCOL, ViewScorer
-from aegis.views.fidelity import measure_fidelity
+from aegis.views.fidelity import foreign_colours, measure_fidelity
 from synthetic import random_gaussians
 
 PHOTO = data.astronaut()[:256, 100:356]
@@ -87,6 +87,17 @@ def test_fidelity_is_measured_in_the_box_alone():
     fidelity = measure_fidelity(original, masked, np.array([-8.0, -3.0, 30.0, 40.0]))
     assert fidelity.psnr == pytest.approx(20 * np.log10(255 / 5))
     assert fidelity.chroma_shift < 0.01
+
+
+def test_foreign_colours_are_those_that_the_unmasked_inner_face_lacks():
+    skin, brow, bruise = (200, 150, 130), (70, 50, 40), (170, 150, 190)
+    original, box = np.full((100, 80, 3), skin, np.uint8), np.array([0.0, 0, 80, 100])
+    original[30:35], original[:25] = brow, bruise  # the inner face is rows 25 to 90 and columns 10 to 70
+    masked = original + 1
+    masked[50:60] = brow
+    assert foreign_colours(original, masked, box) == 0
+    masked[77:, :40] = bruise
+    assert foreign_colours(original, masked, box) == pytest.approx(13 * 30 / (65 * 60))
 
 
 def avatar_of(gaussians):

@@ -15,6 +15,7 @@ class FaceParts:
     """Each is 1 on the part and 0 away from it."""
 
     eyes: Array  # (...)
+    nostrils: Array  # with the wings and the tip of the nose
     lips: Array
     openings: Array  # the eyes with their lids, the nostrils and the lips
 
@@ -29,8 +30,8 @@ class FaceParts:
 
         from_eye = np.abs(x) - 0.52
         lips = oval(x - mouth_x, y - mouth_y, abs(landmarks[4, 0] - landmarks[3, 0]) / 2 + 0.04, 0.2)
-        lids, nostrils = oval(from_eye, y - 0.03, 0.3, 0.19), oval(x, y - landmarks[2, 1] + 0.12, 0.36, 0.16)
-        return cls(oval(from_eye, y, 0.27, 0.13), lips, np.max([lids, nostrils, lips], axis=0))
+        lids, nostrils = oval(from_eye, y - 0.03, 0.3, 0.19), oval(x, y - landmarks[2, 1] + 0.07, 0.36, 0.2)
+        return cls(oval(from_eye, y, 0.27, 0.13), nostrils, lips, np.max([lids, nostrils, lips], axis=0))
 
     @property
     def skin(self) -> Array:

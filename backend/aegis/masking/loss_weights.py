@@ -4,30 +4,43 @@ import numpy as np
 
 from aegis.presets import Preset
 
-_FIRST_WEIGHT = 200.0
+_FIRST_WEIGHT = 100.0
 _WEIGHT_RANGE = (1.0, 1e6)
 _LEAST_ALLOWANCE = 0.01
 _MARGIN_GAIN = 0.25  # for each standard deviation by which the margin is missed
+_HARD_FACE_SHORTFALL = 1.0  # standard deviations
+_HARD_FACE_DISCOUNT = 0.2
 
 
 class LossWeights:
-    """A proportional-integral controller of the squared error's weight."""
+    """A proportional-integral controller of the squared error's weight, which the other two follow.
+
+    On an easy face all rise, until the margin is just reached. On a harder one the error stops at the fidelity limit,
+    damage at the preset's weight, and faint flaws are free. Only where the margin then stays far off does damage get
+    cheaper, by a bounded factor.
+    """
 
     def __init__(self, preset: Preset, steps: int) -> None:
         self._preset, self._limit = preset, 10 ** (-preset.psnr / 10)
         self._allowance = 1.0  # the share of the limit that the margin needs
+        self._discount = 1.0
         self._rate = min(18 / steps, 0.3)
         self._log_weight = np.log(_FIRST_WEIGHT)
         self._used = 0.0  # a running mean of the error, as a share of the limit
 
-    def update(self, error: float | None, margin: float) -> tuple[float, float]:
-        """Takes the squared error, if a step measured it, and the margin. Gives the weights of error and damage."""
-        reserve = np.clip(_MARGIN_GAIN * (margin - self._preset.margin), -0.3, 1)
-        self._allowance = float(np.clip(self._allowance * np.exp(-self._rate * reserve), _LEAST_ALLOWANCE, 1))
+    def update(self, error: float | None, margin: float) -> tuple[float, float, float]:
+        """Takes the squared error, if a step measured it, and the margin. Gives weights of error, damage and flaws."""
+        reserve = margin - self._preset.margin
+        self._allowance = float(np.clip(self._allowance / self._growth(reserve), _LEAST_ALLOWANCE, 1))
+        self._discount *= self._growth(reserve + _HARD_FACE_SHORTFALL)
+        self._discount = float(np.clip(self._discount, _HARD_FACE_DISCOUNT, 1))
         if error is not None:
             self._used += 0.3 * (error / self._limit - self._used)
         excess = np.clip(self._used / self._allowance - 1, -0.4, 1)
         self._log_weight = np.clip(self._log_weight + self._rate * excess, *np.log(_WEIGHT_RANGE))
         weight = float(np.exp(self._log_weight + 1.5 * excess))
-        # On a hard face the change may grow, but damage gets no cheaper.
-        return weight, max(weight, self._preset.damage_weight)
+        spare = max(weight - self._preset.damage_weight, 0)
+        return weight, self._discount * (self._preset.damage_weight + spare), self._discount * spare
+
+    def _growth(self, reserve: float) -> float:
+        return float(np.exp(self._rate * np.clip(_MARGIN_GAIN * reserve, -0.3, 1)))

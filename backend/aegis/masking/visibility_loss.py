@@ -26,14 +26,17 @@ _SIZE, _SCALE = 208, 0.565  # the window holds the face's box at any of these an
 _WINDOW = Warp(np.column_stack([_SCALE * np.eye(2), np.full(2, (_SIZE - 1 - _SCALE * (FRAME_SIZE - 1)) / 2)]), _SIZE)
 
 # Weights of the kinds of damage, where the squared error has 1.
-_CHROMA = 14.0
-_EYES, _LIPS = 0.5, 1.0
-_NEW_DETAIL, _NEW_DETAIL_IN_OPENINGS = 0.7, 5.0
-_ASYMMETRY = 0.3
+_CHROMA = 32.0
+_EYES, _NOSTRILS, _LIPS = 3.0, 8.0, 3.0
+_NEW_DETAIL, _NEW_DETAIL_IN_OPENINGS, _NEW_DETAIL_ON_SMOOTH_SKIN = 4.0, 20.0, 20.0
+_ASYMMETRY = 2.5
+# Weights of the fainter flaws. That of ripples multiplies those of new detail.
+_RIPPLES, _FADED_EYES = 15.0, 12.0
 
-_DETAIL_WIDTH, _CONTRAST_WIDTH = 3.0, 2.5  # pixels
+_DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH = 4.0, 2.5, 1.5  # pixels
 _CONTRAST_CHANGE = (-0.5, 1.0)  # detail may fade to half, or double
 _STARK_DETAIL = 0.03  # new detail of this contrast counts double
+_SMOOTH_SKIN = 0.012  # the contrast below which nothing hides new detail
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Visibility:
 
     squared_error: Tensor
     damage: Tensor
+    flaws: Tensor  # too faint to give up protection for
     error_in_box: float | None  # not from the front, which is drawn more often than its share
 
 
@@ -80,35 +84,39 @@ class _ViewLoss:
         self._box, self._area = np.s_[top:bottom, left:right], max(int((right - left) * (bottom - top)), 1)
         self._blurs = {
             width: inputs.tensor(gaussian_filter1d(np.eye(_SIZE), width, axis=0, mode="nearest"))
-            for width in (_DETAIL_WIDTH, _CONTRAST_WIDTH)
+            for width in (_DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH)
         }
         colours = torch.tensordot(self._axes, clean, dims=1)
         self._luminance, self._palette = colours[0], Palette(colours, parts.skin, coverage, inputs.tensor)
         self._detail = self._luminance - self._blurred(self._luminance, _DETAIL_WIDTH)
-        self._contrast = self._blurred(self._detail.square(), _CONTRAST_WIDTH) + 1e-4
-        self._error_weights = inputs.tensor(_EYES * parts.eyes + _LIPS * parts.lips)
+        contrast = self._blurred(self._detail.square(), _CONTRAST_WIDTH)
+        self._contrast, self._eyes = contrast + 1e-4, inputs.tensor(parts.eyes)
+        self._error_weights = inputs.tensor(_EYES * parts.eyes + _NOSTRILS * parts.nostrils + _LIPS * parts.lips)
         self._detail_weights = inputs.tensor(_NEW_DETAIL + _NEW_DETAIL_IN_OPENINGS * parts.openings)
+        self._detail_weights += _NEW_DETAIL_ON_SMOOTH_SKIN / (1 + contrast / _SMOOTH_SKIN**2)
 
     def __call__(self, masked: Tensor) -> Visibility:  # (3, size, size)
         difference = masked - self._clean
         error, change = difference.square().mean(dim=0), torch.tensordot(self._axes, difference, dims=1)
         tint = change[1:] - self._palette.chroma_change(self._luminance + change[0])
         shading = self._blurred(change[0], _DETAIL_WIDTH)
+        new = self._new_detail(change[0] - shading)
         damage = (
             _CHROMA * tint.square().sum(dim=0)
             + self._error_weights * error
-            + self._detail_weights * self._new_detail(change[0] - shading)
+            + self._detail_weights * new.square() * (1 + new.square() / _STARK_DETAIL**2)
         )
+        ripples = (new - self._blurred(new, _RIPPLE_WIDTH)).square()
+        flaws = _RIPPLES * self._detail_weights * ripples + _FADED_EYES * self._eyes * error
         if self._is_frontal:
             damage = damage + _ASYMMETRY * (shading - shading.flip(1)).square()
         in_box = None if self._is_frontal else float(error.detach()[self._box].sum()) / self._area
-        return Visibility(error.sum() / self._area, damage.sum() / self._area, in_box)
+        return Visibility(error.sum() / self._area, damage.sum() / self._area, flaws.sum() / self._area, in_box)
 
     def _new_detail(self, added: Tensor) -> Tensor:  # (size, size) twice
         """The fine change that is not just more or less contrast, such as a second nostril or a line across a lip."""
         gain = self._blurred(added.detach() * self._detail, _CONTRAST_WIDTH) / self._contrast
-        unexplained = (added - gain.clamp(*_CONTRAST_CHANGE) * self._detail).square()
-        return unexplained * (1 + unexplained / _STARK_DETAIL**2)
+        return added - gain.clamp(*_CONTRAST_CHANGE) * self._detail
 
     def _blurred(self, image: Tensor, width: float) -> Tensor:
         return self._blurs[width] @ image @ self._blurs[width].T

@@ -123,6 +123,7 @@ class Check:
     others: Sequence[OtherAvatar] = ()
     warnings: Sequence[str] = ()
     ranks: Mapping[str, Ranks] = field(default_factory=dict)
+    foreign_colours: float | None = None  # in the view that shows the owner best
     first_pair: PicturePair | None = field(default=None, repr=False)
     worst_pair: PicturePair | None = field(default=None, repr=False)
 

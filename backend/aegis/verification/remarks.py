@@ -35,7 +35,8 @@ def figures(check: Check) -> Iterator[str]:
     if (worst := check.worst_view) is not None:
         yield f"Closest to a match: {check.labels[worst].label}"
     ssim, psnr = check.mean_fidelity("ssim"), check.mean_fidelity("psnr")
-    yield f"SSIM {_number(ssim, 3)}, PSNR {_number(psnr, 1)} dB in the face box"
+    foreign = "" if check.foreign_colours is None else f"; {check.foreign_colours:.1%} foreign colours"
+    yield f"SSIM {_number(ssim, 3)}, PSNR {_number(psnr, 1)} dB in the face box{foreign}"
 
 
 def warnings(check: Check) -> Iterator[str]:

@@ -44,6 +44,7 @@ class ViewScores:
     face_lost: bool = False  # detected in the unmasked picture, and not in the masked one
     fidelity: Fidelity | None = None
     has_unmasked: bool = True
+    box: Array | None = field(default=None, repr=False)  # (4,) of the avatar's face in the unmasked picture
     picture: EmbeddedPicture | None = field(default=None, repr=False)  # the masked one, with the avatar's face first
     degraded: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # by degradation and recognizer
     shows_avatar: bool = False  # and not only strangers, or nobody
@@ -96,8 +97,9 @@ class ViewScorer:
         owner = int(np.sum([each.max(axis=1) for each in similarities.values()], axis=0).argmax())
         picture, lost = (unmasked, False) if masked is unmasked.image else self._find_again(unmasked, owner, masked)
         before = {name: each[owner] for name, each in similarities.items()}
-        fidelity = fidelity_in_box(unmasked.image, masked, unmasked.faces[owner])
-        return ViewScores(before, _highest(picture, references), lost, fidelity, picture=picture)
+        face = unmasked.faces[owner]
+        fidelity = fidelity_in_box(unmasked.image, masked, face)
+        return ViewScores(before, _highest(picture, references), lost, fidelity, box=face.box, picture=picture)
 
     def _find_again(self, unmasked: EmbeddedPicture, owner: int, masked: Array) -> tuple[EmbeddedPicture, bool]:
         """The masked picture's faces, and whether the owner's face or the detector's first was lost."""

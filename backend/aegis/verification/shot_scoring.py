@@ -160,6 +160,7 @@ class ShotScorer:
             masked=self._similarities(after),
             face_lost=any(each.is_lost for each in counted),
             fidelity=_fidelity(pair, first.face) if counted and measure_fidelity else None,
+            box=first.face.box,
             is_known=first.is_known,
             is_unmasked=any(self._matches(each.after) and not each.is_changed for each in counted),
             picture=EmbeddedPicture(pair.masked, faces, after) if counted else None,

@@ -22,6 +22,7 @@ from aegis.verification.scoring import ViewScorer, ViewScores
 from aegis.verification.shot_scoring import ShotScorer
 from aegis.verification.view_search import NEAR, Candidate, search_views
 from aegis.verification.view_sets import CAMERAS, FRAMES, Neighbours, PicturePair, ViewLabel, ViewSet
+from aegis.views.fidelity import foreign_colours
 from aegis.views.sampling import View
 
 _VIEWS_KEPT = 8  # for each recognizer, to search from
@@ -85,6 +86,7 @@ class Verifier:
             extras=[*self._extras, *view_set.extras],
             warnings=warnings,
             ranks=ranks,
+            foreign_colours=scores.foreign_colours(),
             first_pair=scores.first,
             worst_pair=scores.worst[1],
         )
@@ -125,7 +127,7 @@ class Verifier:
 
 
 class _Scores:
-    """Gathers the scores of views. Of their pictures it keeps two, since a long video's would fill the memory."""
+    """Gathers the scores of views. Of their pictures it keeps three, since a long video's would fill the memory."""
 
     def __init__(self, models: Models, references: Embeddings, keep_faces: bool) -> None:
         self._references, self._keep_faces = references, keep_faces
@@ -140,6 +142,7 @@ class _Scores:
         self.closest: dict[str, list[Candidate]] = {}
         self.first: PicturePair | None = None
         self.worst: tuple[float, PicturePair | None] = -np.inf, None
+        self._clearest: tuple[float, Array, Array, Array] | None = None  # likeness, both pictures, and the face's box
 
     @property
     def least_judged(self) -> int:
@@ -171,6 +174,14 @@ class _Scores:
         self.first = self.first or pair
         if (margin := worst_margin(view, self._thresholds)) > self.worst[0] or self.worst[1] is None:
             self.worst = margin, pair
+        if view.fidelity and view.box is not None and pair.unmasked is not None:
+            likeness = float(sum(each.max() for each in view.unmasked.values()))
+            if self._clearest is None or likeness > self._clearest[0]:
+                self._clearest = likeness, pair.unmasked, pair.masked, view.box
+
+    def foreign_colours(self) -> float | None:
+        """In the view that shows the owner best, which is the front where the reference is the frontal render."""
+        return self._clearest and foreign_colours(*self._clearest[1:])
 
     def _add_face(self, embeddings: dict[str, Array], judging: Sequence[str]) -> None:
         for name, embedding in embeddings.items():

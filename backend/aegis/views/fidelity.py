@@ -36,9 +36,16 @@ def psnr_in_box(original: Array, masked: Array, box: Array) -> float:
 def foreign_colours(original: Array, masked: Array, box: Array) -> float:
     """The share of the inner face's pixels whose colour the unmasked inner face does not have. Bruises raise it."""
     inner = box + _INNER_FACE * np.tile(box[2:] - box[:2], 2)
-    before, after = (rgb2lab(_inside(image, inner)).reshape(-1, 3) for image in (original, masked))
+    (before, _), (after, counts) = (_colours(_inside(image, inner)) for image in (original, masked))
     distances, _ = KDTree(before).query(after, distance_upper_bound=2 * _FOREIGN_DISTANCE)
-    return float(np.mean(distances > _FOREIGN_DISTANCE))
+    return float(np.average(distances > _FOREIGN_DISTANCE, weights=counts))
+
+
+def _colours(image: Array) -> tuple[Array, Array]:  # (H, W, 3) uint8 -> (C, 3) in CIELAB, (C,)
+    """The distinct colours, and how many pixels have each."""
+    pixels = image.reshape(-1, 3)
+    _, first, counts = np.unique(pixels @ [1 << 16, 1 << 8, 1], return_index=True, return_counts=True)
+    return rgb2lab(pixels[first]), counts
 
 
 def _inside(image: Array, box: Array) -> Array:

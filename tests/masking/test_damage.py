@@ -1,0 +1,70 @@
+"""Of two changes of the same size, the one that a person takes for damage must cost more."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+from aegis.masking.face_parts import FaceParts
+from aegis.masking.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
+from aegis.masking.visibility_loss import _SIZE, _ViewLoss
+
+SKIN, BROW = np.array([0.85, 0.62, 0.5]), np.array([0.2, 0.19, 0.2])
+# The eyes are one unit apart, which is 45 px.
+LANDMARKS = np.array([[-0.5, 0, 0], [0.5, 0, 0], [0, -0.6, 0.3], [-0.4, -1.1, 0], [0.4, -1.1, 0]])
+X, Y = np.meshgrid((np.arange(_SIZE) - (_SIZE - 1) / 2) / 45, (80 - np.arange(_SIZE)) / 45)
+PARTS = FaceParts.at(np.stack([X, Y, 0 * X], axis=-1), LANDMARKS)
+BROWS = (np.abs(np.abs(X) - 0.5) < 0.3) & (np.abs(Y - 0.45) < 0.06)
+FACE = np.where(BROWS, BROW[:, None, None], SKIN[:, None, None])
+COLOURS = np.tensordot(RGB_TO_LUMINANCE_AND_CHROMA, FACE, 1)
+CHEEKS, EYES, NOSTRILS, LIPS = (0.85, -0.6), (0.5, 0), (0.2, -0.7), (0.25, -1.1)
+
+
+def tensor(array):
+    return torch.tensor(array, dtype=torch.float32)
+
+
+PALETTE = Palette(tensor(COLOURS), PARTS.skin, 1 + 0 * X, tensor)
+
+
+def spots(place, width=0.12):
+    return np.exp(-0.5 * (np.hypot(np.abs(X) - place[0], Y - place[1]) / width) ** 2)
+
+
+def damage(pattern, tint=(0, 0)):
+    """Of a shadow in the palette's colours plus a tint, for each unit of squared error."""
+    darker = tensor(-0.05 * pattern)
+    chroma = PALETTE.chroma_change(tensor(COLOURS[0]) + darker) + darker * tensor(tint)[:, None, None]
+    change = torch.tensordot(tensor(np.linalg.inv(RGB_TO_LUMINANCE_AND_CHROMA)), torch.cat([darker[None], chroma]), 1)
+    loss = _ViewLoss(SimpleNamespace(tensor=tensor), tensor(FACE), PARTS, 1 + 0 * X, np.array([0, 0, 448, 448]), True)
+    seen = loss(tensor(FACE) + change)
+    return float(seen.damage / seen.squared_error)
+
+
+def test_a_lightened_brow_takes_the_colour_of_the_skin_around_it():
+    skin = RGB_TO_LUMINANCE_AND_CHROMA @ SKIN
+    chroma = COLOURS[1:] + PALETTE.chroma_change(tensor(skin[0] + 0 * X)).numpy()
+    np.testing.assert_allclose(chroma[:, BROWS].mean(axis=1), skin[1:], atol=0.02)
+
+
+@pytest.mark.parametrize("bruise", [(1, 0), (-1, 0), (0, 1), (0, -1)])
+def test_a_tint_costs_more_than_a_shadow(bruise):
+    assert damage(spots(CHEEKS, 0.2), bruise) > 5 * damage(spots(CHEEKS, 0.2))
+
+
+@pytest.mark.parametrize("part", [EYES, NOSTRILS, LIPS])
+def test_eyes_nostrils_and_lips_cost_more_than_cheeks(part):
+    assert damage(spots(part, 0.2)) > 1.5 * damage(spots(CHEEKS, 0.2))
+
+
+def test_a_scar_costs_more_than_a_shadow():
+    assert damage(spots(CHEEKS, 0.2) * (np.abs(Y + 0.6) < 0.03)) > 5 * damage(spots(CHEEKS, 0.2))
+
+
+def test_a_new_line_costs_more_than_a_fainter_brow():
+    assert damage(np.roll(BROWS, -25, axis=0)) > 2 * damage(-1.0 * BROWS)
+
+
+def test_a_shadow_on_one_side_costs_more_than_on_both():
+    assert damage(spots(CHEEKS, 0.2) * (X > 0)) > 1.5 * damage(spots(CHEEKS, 0.2))
