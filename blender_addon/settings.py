@@ -51,8 +51,8 @@ class Settings(bpy.types.PropertyGroup):
         name="Strength",
         description="How far the mask goes",
         items=[
-            ("subtle", "Subtle", "The least visible change"),
-            ("balanced", "Balanced", "Between looks and protection"),
+            ("subtle", "Subtle", "The least visible change. Recognizers that it was not made for may see through it"),
+            ("balanced", "Balanced", "Other shading and brows, in the face's own colours"),
             ("strong", "Strong", "The widest margin, and the most visible change"),
         ],
         default="balanced",
