@@ -26,6 +26,8 @@ def write_report(folder: Path) -> str:
         avatars = [(run["avatar"], _results([run])) for run in balanced]
         pooled = [*avatars, ("All", _results(balanced))]
         conditions = [(name, _results(balanced, name)) for name in balanced[0]["conditions"]]
+        degraded = zip(*(result["robustness"] for result in _results(balanced)))
+        conditions[1:1] = [(results[0]["change"], list(results)) for results in degraded]
         tables += [
             _by_recognizer("Matched", pooled, _matched),
             _by_recognizer("Mean similarity", avatars, _similarity),
@@ -41,6 +43,7 @@ def write_report(folder: Path) -> str:
     if common:
         tables += [_by_recognizer(f"Matched ({', '.join(sorted(common))})", methods, _matched)]
         tables += [_fidelity("Method", methods)]
+    tables += [_markdown(["Avatar", "Method", "Verdict"], [[r["avatar"], r["method"], r["status"]] for r in runs])]
     report = "\n\n".join(tables)
     (folder / "tables.md").write_text(report, encoding="utf-8")
     return report

@@ -39,7 +39,7 @@ def damage(pattern, tint=(0, 0)):
     change = torch.tensordot(tensor(np.linalg.inv(RGB_TO_LUMINANCE_AND_CHROMA)), torch.cat([darker[None], chroma]), 1)
     loss = _ViewLoss(SimpleNamespace(tensor=tensor), tensor(FACE), PARTS, 1 + 0 * X, np.array([0, 0, 448, 448]), True)
     seen = loss(tensor(FACE) + change)
-    return float(seen.damage / seen.squared_error)
+    return float((seen.tints + seen.damage) / seen.squared_error)
 
 
 def test_a_lightened_brow_takes_the_colour_of_the_skin_around_it():

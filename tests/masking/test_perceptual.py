@@ -39,24 +39,24 @@ def settled(strength):
     """A toy avatar: its margin is strength * x at a cost of x² limits, and the best x for a weight is known."""
     controller, x = LossWeights(BALANCED, 400), 0.0
     for _ in range(400):
-        error_weight, damage_weight, flaw_weight = controller.update(10 ** (-BALANCED.psnr / 10) * x**2, strength * x)
-        x += 0.1 * (10 * strength / error_weight - x)
-    return x**2, error_weight, damage_weight, flaw_weight
+        weights = controller.update(10 ** (-BALANCED.psnr / 10) * x**2, strength * x)
+        x += 0.1 * (10 * strength / weights.squared_error - x)
+    return x**2, weights
 
 
 def test_an_easy_face_gets_the_change_that_the_margin_needs():
-    spent, error_weight, damage_weight, flaw_weight = settled(2 * BALANCED.margin)
+    spent, weights = settled(2 * BALANCED.margin)
     assert spent == pytest.approx(0.25, rel=0.1)
-    assert damage_weight == pytest.approx(error_weight)
-    assert flaw_weight > 0
+    assert weights.tints == weights.damage == pytest.approx(weights.squared_error)
+    assert weights.flaws > 0
 
 
-@pytest.mark.parametrize(("share_of_margin", "discount"), [(0.8, 1), (0.2, 0.2)])
-def test_a_hard_face_stops_at_the_limit_and_damage_keeps_a_price(share_of_margin, discount):
-    spent, _, damage_weight, flaw_weight = settled(share_of_margin * BALANCED.margin)
+@pytest.mark.parametrize(("share_of_margin", "discounts"), [(0.8, (1, 1)), (0.2, (0.3, 0.08))])
+def test_a_hard_face_stops_at_the_limit_and_damage_keeps_a_price(share_of_margin, discounts):
+    spent, weights = settled(share_of_margin * BALANCED.margin)
     assert spent == pytest.approx(1, rel=0.1)
-    assert damage_weight == pytest.approx(discount * BALANCED.damage_weight)
-    assert flaw_weight == 0
+    assert (weights.tints, weights.damage) == pytest.approx(np.multiply(discounts, BALANCED.damage_weight))
+    assert weights.flaws == 0
 
 
 def test_margins_count_strangers_deviations_and_one_recognizer_cannot_make_up_for_another(monkeypatch):

@@ -1,5 +1,7 @@
 """Adapts the weights of the visibility losses, so that a mask reaches its margin with the least change."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from aegis.presets import Preset
@@ -8,16 +10,24 @@ _FIRST_WEIGHT = 100.0
 _WEIGHT_RANGE = (1.0, 1e6)
 _LEAST_ALLOWANCE = 0.01
 _MARGIN_GAIN = 0.25  # for each standard deviation by which the margin is missed
-_HARD_FACE_SHORTFALL = 1.0  # standard deviations
-_HARD_FACE_DISCOUNT = 0.2
+_HARD_FACE_SHORTFALL = 0.8  # standard deviations
+_LEAST_DISCOUNT, _LEAST_DISCOUNT_OF_TINTS = 0.08, 0.3
+
+
+@dataclass(frozen=True)
+class Weights:
+    squared_error: float
+    tints: float
+    damage: float
+    flaws: float
 
 
 class LossWeights:
-    """A proportional-integral controller of the squared error's weight, which the other two follow.
+    """A proportional-integral controller of the squared error's weight, which the others follow.
 
     On an easy face all rise, until the margin is just reached. On a harder one the error stops at the fidelity limit,
-    damage at the preset's weight, and faint flaws are free. Only where the margin then stays far off does damage get
-    cheaper, by a bounded factor.
+    tints and damage at the preset's weight, and faint flaws are free. Only where the margin then stays far off do
+    tints and damage get cheaper, by bounded factors.
     """
 
     def __init__(self, preset: Preset, steps: int) -> None:
@@ -28,19 +38,21 @@ class LossWeights:
         self._log_weight = np.log(_FIRST_WEIGHT)
         self._used = 0.0  # a running mean of the error, as a share of the limit
 
-    def update(self, error: float | None, margin: float) -> tuple[float, float, float]:
-        """Takes the squared error, if a step measured it, and the margin. Gives weights of error, damage and flaws."""
+    def update(self, error: float | None, margin: float) -> Weights:
+        """Takes the squared error, if a step measured it, and the margin."""
         reserve = margin - self._preset.margin
         self._allowance = float(np.clip(self._allowance / self._growth(reserve), _LEAST_ALLOWANCE, 1))
         self._discount *= self._growth(reserve + _HARD_FACE_SHORTFALL)
-        self._discount = float(np.clip(self._discount, _HARD_FACE_DISCOUNT, 1))
+        self._discount = float(np.clip(self._discount, _LEAST_DISCOUNT, 1))
         if error is not None:
             self._used += 0.3 * (error / self._limit - self._used)
         excess = np.clip(self._used / self._allowance - 1, -0.4, 1)
         self._log_weight = np.clip(self._log_weight + self._rate * excess, *np.log(_WEIGHT_RANGE))
         weight = float(np.exp(self._log_weight + 1.5 * excess))
         spare = max(weight - self._preset.damage_weight, 0)
-        return weight, self._discount * (self._preset.damage_weight + spare), self._discount * spare
+        full = self._preset.damage_weight + spare
+        tints = max(self._discount, _LEAST_DISCOUNT_OF_TINTS) * full
+        return Weights(weight, tints, self._discount * full, self._discount * spare)
 
     def _growth(self, reserve: float) -> float:
         return float(np.exp(self._rate * np.clip(_MARGIN_GAIN * reserve, -0.3, 1)))

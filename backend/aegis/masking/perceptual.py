@@ -22,9 +22,10 @@ def perceptual(inputs: MaskInputs) -> Array:
 
     def visibility_gradient(change: Tensor, margin: float) -> Tensor:  # (N, 3) -> (N, 3)
         seen = visibility(original + change)
-        error_weight, damage_weight, flaw_weight = controller.update(seen.error_in_box, margin)
-        cost = error_weight * seen.squared_error + damage_weight * (seen.damage + steps.roughness(change))
-        return torch.autograd.grad(cost + flaw_weight * seen.flaws, change)[0]
+        weights = controller.update(seen.error_in_box, margin)
+        cost = weights.squared_error * seen.squared_error + weights.tints * seen.tints + weights.flaws * seen.flaws
+        cost = cost + weights.damage * (seen.damage + steps.roughness(change))
+        return torch.autograd.grad(cost, change)[0]
 
     # Small networks leave cores idle, so the visibility loss is computed at the same time.
     with ThreadPoolExecutor(1, thread_name_prefix="aegis-cost") as background:

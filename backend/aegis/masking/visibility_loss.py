@@ -25,7 +25,7 @@ _ANGLE = 0.6  # radians
 _SIZE, _SCALE = 208, 0.565  # the window holds the face's box at any of these angles; the eyes are 45 px apart
 _WINDOW = Warp(np.column_stack([_SCALE * np.eye(2), np.full(2, (_SIZE - 1 - _SCALE * (FRAME_SIZE - 1)) / 2)]), _SIZE)
 
-# Weights of the kinds of damage, where the squared error has 1.
+# Weights of the tints and the kinds of damage, where the squared error has 1.
 _CHROMA = 32.0
 _EYES, _NOSTRILS, _LIPS = 3.0, 8.0, 3.0
 _NEW_DETAIL, _NEW_DETAIL_IN_OPENINGS, _NEW_DETAIL_ON_SMOOTH_SKIN = 4.0, 20.0, 20.0
@@ -44,6 +44,7 @@ class Visibility:
     """Sums over the window, divided by the face box's area."""
 
     squared_error: Tensor
+    tints: Tensor
     damage: Tensor
     flaws: Tensor  # too faint to give up protection for
     error_in_box: float | None  # not from the front, which is drawn more often than its share
@@ -101,17 +102,15 @@ class _ViewLoss:
         tint = change[1:] - self._palette.chroma_change(self._luminance + change[0])
         shading = self._blurred(change[0], _DETAIL_WIDTH)
         new = self._new_detail(change[0] - shading)
-        damage = (
-            _CHROMA * tint.square().sum(dim=0)
-            + self._error_weights * error
-            + self._detail_weights * new.square() * (1 + new.square() / _STARK_DETAIL**2)
-        )
+        stark = new.square() * (1 + new.square() / _STARK_DETAIL**2)
+        damage = self._error_weights * error + self._detail_weights * stark
         ripples = (new - self._blurred(new, _RIPPLE_WIDTH)).square()
         flaws = _RIPPLES * self._detail_weights * ripples + _FADED_EYES * self._eyes * error
         if self._is_frontal:
             damage = damage + _ASYMMETRY * (shading - shading.flip(1)).square()
         in_box = None if self._is_frontal else float(error.detach()[self._box].sum()) / self._area
-        return Visibility(error.sum() / self._area, damage.sum() / self._area, flaws.sum() / self._area, in_box)
+        error, tints, damage, flaws = (each.sum() / self._area for each in (error, tint.square(), damage, flaws))
+        return Visibility(error, _CHROMA * tints, damage, flaws, in_box)
 
     def _new_detail(self, added: Tensor) -> Tensor:  # (size, size) twice
         """The fine change that is not just more or less contrast, such as a second nostril or a line across a lip."""

@@ -1,6 +1,6 @@
 """The sets of views that a check can cover, as pairs of unmasked and masked pictures."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
@@ -65,9 +65,6 @@ class PicturePair:
     def render(cls, label: ViewLabel, view: View, mask: Mask, has_unmasked: bool = True) -> "PicturePair":
         unmasked, masked = view.render_pair(mask)
         return cls(label, unmasked if has_unmasked else None, masked, view, avatar_alone=True)
-
-    def degraded(self, degrade: Callable[[Array], Array]) -> "PicturePair":
-        return PicturePair(self.label, None if self.unmasked is None else degrade(self.unmasked), degrade(self.masked))
 
 
 @dataclass(frozen=True)
