@@ -25,7 +25,7 @@ PRESETS = {
     preset.name: preset
     for preset in (
         Preset("subtle", margin=0.5, psnr=31.0, damage_weight=100, epsilon=0.8, steps=150),
-        Preset("balanced", margin=2.3, psnr=27.5, damage_weight=50, epsilon=2.0, steps=200),
+        Preset("balanced", margin=2.8, psnr=27.5, damage_weight=50, epsilon=2.0, steps=200),
         Preset("strong", margin=3.5, psnr=25.0, damage_weight=20, epsilon=2.5, steps=250),
     )
 }

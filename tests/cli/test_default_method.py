@@ -31,7 +31,7 @@ def run(shared, test_models, synthetic_files, tmp_path_factory):
     entry = "\n".join(f"{key} = {json.dumps(value)}" for key, value in second.items())
     (folder / "models.toml").write_text(f"{listed}\n[recognizers.mobilefacenet]\n{entry}")
     original, masked = synthetic_files / "lam.zip", folder / "masked.zip"
-    options = ["--recognizer", "sface", "--recognizer", "mobilefacenet", "--steps", "30", "--device", "cpu", "--json"]
+    options = ["--recognizer", "sface", "--recognizer", "mobilefacenet", "--steps", "45", "--device", "cpu", "--json"]
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as out:
         patch.setattr(identity_loss, "POOL_SIZE", 16)  # for time
         status = main(["mask", str(original), "-o", str(masked), "--models", str(folder), *options])

@@ -13,6 +13,7 @@ from aegis.masking.inputs import MaskInputs
 from aegis.masking.palette import RGB_TO_LUMINANCE_AND_CHROMA, chroma_range
 
 _LEARNING_RATE = 0.07  # in DC units
+_ENOUGH_STEPS, _LONGEST_STEP = 100, 3  # fewer steps are longer, or they would not get far enough
 _ADAM: dict[str, Any] = {
     "beta1": 0.8,
     "beta2": 0.99,
@@ -45,6 +46,7 @@ class ColourSteps:
         self._brightness = room / (room @ inputs.tensor(RGB_TO_LUMINANCE_AND_CHROMA[0]))[:, None]
         self._colour_axes = inputs.tensor(np.array(_COLOUR_AXES))
         self.change = torch.zeros_like(room)
+        self._rate = _LEARNING_RATE * float(np.clip(_ENOUGH_STEPS / inputs.steps, 1, _LONGEST_STEP))
         # Adam's class would import torch's compiler, which takes seconds.
         self._moments, self._taken = [[torch.zeros_like(room)] for _ in range(2)], [room.new_zeros(())]
 
@@ -65,7 +67,7 @@ class ColourSteps:
     def take(self, gradient: Tensor, share_left: float) -> None:  # (N, 3), and the share of the steps still to come
         along_brightness = (gradient * self._brightness).sum(dim=1, keepdim=True)
         gradient = torch.cat([along_brightness, gradient @ self._colour_axes.T], dim=1)
-        step, rate = torch.zeros_like(gradient), _LEARNING_RATE * min(1, 0.05 + 2 * share_left)
+        step, rate = torch.zeros_like(gradient), self._rate * min(1, 0.05 + 2 * share_left)
         adam([step], [gradient], self._moments[0], self._moments[1], [], self._taken, fused=True, lr=rate, **_ADAM)
         step = step[:, :1] * self._brightness + step[:, 1:] @ self._colour_axes
         self.change = (self.change + self._falloff * step).clamp(self._low, self._high)

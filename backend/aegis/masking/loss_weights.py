@@ -10,7 +10,7 @@ _FIRST_WEIGHT = 100.0
 _WEIGHT_RANGE = (1.0, 1e6)
 _LEAST_ALLOWANCE = 0.01
 _MARGIN_GAIN = 0.25  # for each standard deviation by which the margin is missed
-_HARD_FACE_SHORTFALL = 0.8  # standard deviations
+_HARD_FACE_SHORTFALL = 1.3  # standard deviations
 _LEAST_DISCOUNT, _LEAST_DISCOUNT_OF_TINTS = 0.08, 0.3
 
 
