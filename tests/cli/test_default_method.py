@@ -31,7 +31,7 @@ def run(shared, test_models, synthetic_files, tmp_path_factory):
     entry = "\n".join(f"{key} = {json.dumps(value)}" for key, value in second.items())
     (folder / "models.toml").write_text(f"{listed}\n[recognizers.mobilefacenet]\n{entry}")
     original, masked = synthetic_files / "lam.zip", folder / "masked.zip"
-    options = ["--recognizer", "sface", "--recognizer", "mobilefacenet", "--steps", "45", "--device", "cpu", "--json"]
+    options = ["--recognizer", "sface", "--recognizer", "mobilefacenet", "--steps", "40", "--device", "cpu", "--json"]
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as out:
         patch.setattr(identity_loss, "POOL_SIZE", 16)  # for time
         status = main(["mask", str(original), "-o", str(masked), "--models", str(folder), *options])
@@ -39,7 +39,7 @@ def run(shared, test_models, synthetic_files, tmp_path_factory):
 
 
 def test_it_protects_against_both_recognizers_within_its_fidelity_limit(run):
-    assert (run.status, run.verdict["method"]) == (0, "perceptual")
+    assert (run.status, run.verdict["method"]) == (0, "perceptual"), run.verdict["verdict"]
     assert run.verdict["verdict"].startswith("Protected against sface and mobilefacenet only")
     for each in run.verdict["recognizers"]:
         assert each["judged"] >= 20 and each["similarity_after"] < each["threshold"] - 0.1

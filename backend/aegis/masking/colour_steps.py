@@ -13,7 +13,7 @@ from aegis.masking.inputs import MaskInputs
 from aegis.masking.palette import RGB_TO_LUMINANCE_AND_CHROMA, chroma_range
 
 _LEARNING_RATE = 0.07  # in DC units
-_ENOUGH_STEPS, _LONGEST_STEP = 100, 3  # fewer steps are longer, or they would not get far enough
+_ENOUGH_STEPS, _LONGEST_STEP = 150, 3  # fewer steps are longer, or they would not get far enough
 _ADAM: dict[str, Any] = {
     "beta1": 0.8,
     "beta2": 0.99,
