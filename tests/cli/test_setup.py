@@ -20,3 +20,12 @@ def test_doctor_passes_a_working_setup_and_names_a_damaged_model(aegis, test_mod
     result = aegis("doctor", "--models", folder, "--json")
     assert result.status == 1
     assert [check["name"] for check in result.json()["checks"] if not check["ok"]] == ["Model sface"]
+
+
+def test_fetching_reports_a_damaged_model_that_is_already_there(aegis, tmp_path, monkeypatch):
+    monkeypatch.setenv("AEGIS_CACHE", str(tmp_path))
+    monkeypatch.delenv("AEGIS_MODELS", raising=False)
+    (tmp_path / "models").mkdir()
+    (tmp_path / "models/face_detection_yunet_2023mar.onnx").write_bytes(b"cut short")
+    result = aegis("models", "fetch", "yunet")
+    assert result.status != 0 and "is damaged" in result.err

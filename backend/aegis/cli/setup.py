@@ -32,6 +32,8 @@ def models(options: Namespace) -> int:
         names = options.names or (defaults if options.action == "fetch" else specs)
         if options.action == "fetch":
             store.fetch_all([(name, specs[name]) for name in names])
+            for name in names:
+                store.fetch(name, specs[name])  # checks the files that were already there
     entries: list[dict[str, Any]] = [
         {
             "name": name,
