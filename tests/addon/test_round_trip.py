@@ -32,7 +32,7 @@ def test_the_default_method_protects_the_sample_head_in_a_process_of_its_own(sam
     verdict = root.aegis_verdict
     assert (active_avatar().recipe["settings"]["method"], verdict["status"]) == ("perceptual", "protected")
     assert (verdict["recognizers"][0]["judged"], verdict["recognizers"][0]["matched"]) == (20, 0)
-    assert 0 < verdict["ssim"] < 1 and verdict["psnr"] > 27
+    assert 0.85 < verdict["ssim"] < 1 and verdict["psnr"] > 27
 
 
 def test_a_mask_is_shown_exported_and_verified_until_it_is_edited(sample_ply, quick_mask, tmp_path):
