@@ -8,6 +8,9 @@ DEFAULT_METHOD, DEFAULT_PRESET = "perceptual", "balanced"
 PGD_EPSILON = 0.1
 PGD_STEPS = {"pgd": 300, "momentum": 48}
 
+# The default method is tuned for at least this many steps, and adapts its rates to fewer.
+ENOUGH_STEPS = 150
+
 METHODS = (DEFAULT_METHOD, *PGD_STEPS)
 
 

@@ -11,9 +11,10 @@ from torch.optim.adam import adam
 from aegis.avatar.gaussians import SH_C0
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.palette import RGB_TO_LUMINANCE_AND_CHROMA, chroma_range
+from aegis.presets import ENOUGH_STEPS
 
 _LEARNING_RATE = 0.07  # in DC units
-_ENOUGH_STEPS, _LONGEST_STEP = 150, 3  # fewer steps are longer, or they would not get far enough
+_LONGEST_STEP = 3  # fewer steps are longer, or they would not get far enough
 _ADAM: dict[str, Any] = {
     "beta1": 0.8,
     "beta2": 0.99,
@@ -46,7 +47,7 @@ class ColourSteps:
         self._brightness = room / (room @ inputs.tensor(RGB_TO_LUMINANCE_AND_CHROMA[0]))[:, None]
         self._colour_axes = inputs.tensor(np.array(_COLOUR_AXES))
         self.change = torch.zeros_like(room)
-        self._rate = _LEARNING_RATE * float(np.clip(_ENOUGH_STEPS / inputs.steps, 1, _LONGEST_STEP))
+        self._rate = _LEARNING_RATE * float(np.clip(ENOUGH_STEPS / inputs.steps, 1, _LONGEST_STEP))
         # Adam's class would import torch's compiler, which takes seconds.
         self._moments, self._taken = [[torch.zeros_like(room)] for _ in range(2)], [room.new_zeros(())]
 

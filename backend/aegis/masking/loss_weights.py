@@ -4,11 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aegis.presets import Preset
+from aegis.presets import ENOUGH_STEPS, Preset
 
 _FIRST_WEIGHT = 100.0
-# The margin is known some steps late, so a faster controller would oscillate. With fewer steps it starts lower.
-_ENOUGH_STEPS = 150
 _WEIGHT_RANGE = (1.0, 1e6)
 _LEAST_ALLOWANCE = 0.01
 _MARGIN_GAIN = 0.25  # for each standard deviation by which the margin is missed
@@ -36,8 +34,9 @@ class LossWeights:
         self._preset, self._limit = preset, 10 ** (-preset.psnr / 10)
         self._allowance = 1.0  # the share of the limit that the margin needs
         self._discount = 1.0
-        self._rate = 18 / max(steps, _ENOUGH_STEPS)
-        self._log_weight = np.log(_FIRST_WEIGHT * min(steps / _ENOUGH_STEPS, 1))
+        # The margin is known some steps late, so a faster controller would oscillate. With fewer steps it starts lower.
+        self._rate = 18 / max(steps, ENOUGH_STEPS)
+        self._log_weight = np.log(_FIRST_WEIGHT * min(steps / ENOUGH_STEPS, 1))
         self._used = 0.0  # a running mean of the error, as a share of the limit
 
     def update(self, error: float | None, margin: float) -> Weights:
