@@ -25,6 +25,7 @@ from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.thresholds import match_margin
 from aegis.render.raster import THREADS, WHITE
 from aegis.render.sparse_crops import CPU
+from aegis.render.view_transforms import AGX, RAW, STANDARD
 from aegis.render.warp import Warp
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream
 
@@ -36,7 +37,7 @@ _ANGLE_RESERVE = 0.05  # radians beyond those at which masks are judged
 _BORDER = 12  # pixels around the aligned crop, from which jittered crops and box crops are cut
 _JITTER = 0.02  # of the crop's half-width
 _DARK_SHARE = 0.15  # of the steps
-_TONE_MAPPED_SHARE = 0.2
+_TRANSFORMS, _TRANSFORM_SHARES = (RAW, STANDARD, AGX), (0.5, 0.2, 0.3)
 _VIEW_PREFERENCE = 1.5  # how strongly views that still leak, and those that show the owner best, are preferred
 _RECOGNIZER_PREFERENCE = 0.15  # for each standard deviation that a recognizer lags
 _MARGIN_VIEWS = 12
@@ -120,7 +121,7 @@ class IdentityLoss:
         frontal = subject.views(RandomStream.FRONTAL_POOL.random(inputs.seed), _FRONTAL_ANGLE)
         standard = subject.views(RandomStream.POOL.random(inputs.seed), STANDARD_ANGLE + _ANGLE_RESERVE)
         wide = subject.views(RandomStream.WIDE_POOL.random(inputs.seed), WIDE_ANGLE + _ANGLE_RESERVE)
-        views = chain.from_iterable(zip(standard, frontal, standard, wide))
+        views = chain.from_iterable(zip(standard, chain([subject.frontal()], frontal), standard, wide))
         pool = training_pool(inputs, views, min(POOL_SIZE, VIEWS_PER_STEP * inputs.steps))
         return add_views(self._renderer, pool, lambda portrait: {"patch": _patch_warp(portrait)})
 
@@ -131,9 +132,8 @@ class IdentityLoss:
         count = min(VIEWS_PER_STEP, len(preference))
         views = self._random.choice(len(preference), count, replace=False, p=preference / preference.sum())
         background = self._random.uniform(0, 0.3) if self._random.random() < _DARK_SHARE else WHITE
-        patches = self._renderer.crops(dc, views.tolist(), background)["patch"]
-        if self._random.random() < _TONE_MAPPED_SHARE:
-            patches = _tone_mapped(patches)
+        transform = _TRANSFORMS[self._random.choice(len(_TRANSFORMS), p=_TRANSFORM_SHARES)]
+        patches = self._renderer.crops(dc, views.tolist(), background, transform)["patch"]
 
         def descend(loss: RecognizerLoss, weight: float) -> tuple[Tensor, Tensor]:
             copy = patches.detach().requires_grad_()
@@ -149,12 +149,6 @@ class IdentityLoss:
         view = next(self._margin_views)
         patch = self._renderer.crops(dc, [view])["patch"]
         self._similarities.append(np.array(list(self._map(lambda loss: loss.similarity(patch, view), self._losses))))
-
-
-def _tone_mapped(images: Tensor) -> Tensor:  # (B, 3, H, W)
-    """Roughly Blender's default view transform, AgX, which flattens the highlights and so weakens a mask there."""
-    paler = torch.lerp(images, images.mean(dim=1, keepdim=True), 0.2)
-    return paler * (1.25 - 0.48 * paler)
 
 
 def _patch_warp(portrait: Portrait) -> Warp:

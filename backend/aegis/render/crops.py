@@ -8,6 +8,7 @@ from torch import Tensor
 from aegis.avatar.gaussians import Gaussians
 from aegis.render.camera import Camera
 from aegis.render.raster import WHITE
+from aegis.render.view_transforms import RAW, ViewTransform
 from aegis.render.warp import Warp
 
 # Black comes out a hair below 0 in float32, where a clamp at 0 would keep it black for good.
@@ -18,5 +19,7 @@ class CropRenderer(Protocol):
     def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
         """Adds the next view, with the crops to cut from it. Every view names the same crops."""
 
-    def crops(self, dc: Tensor, views: Sequence[int], background: float = WHITE) -> dict[Hashable, Tensor]:
+    def crops(
+        self, dc: Tensor, views: Sequence[int], background: float = WHITE, transform: ViewTransform = RAW
+    ) -> dict[Hashable, Tensor]:
         """Renders DC coefficients (N, 3) over a grey level. Gives each crop as (views, 3, size, size) in 0..1."""

@@ -15,6 +15,7 @@ from aegis.render.camera import Camera
 from aegis.render.crops import BLACK
 from aegis.render.raster import WHITE
 from aegis.render.sh import colour_offsets
+from aegis.render.view_transforms import RAW, ViewTransform
 from aegis.render.warp import Warp
 
 _PROJECTED = ("means2d", "conics", "opacities", "tile_size", "isect_offsets", "flatten_ids")
@@ -57,14 +58,19 @@ class GsplatCrops:
             )
         )
 
-    def crops(self, dc: Tensor, views: Sequence[int], background: float = WHITE) -> dict[Hashable, Tensor]:
-        per_view = [self._crops_of(self._views[view], dc, background) for view in views]
-        return {name: torch.cat([crops[name] for crops in per_view]).clamp(max=1) for name in per_view[0]}
+    def crops(
+        self, dc: Tensor, views: Sequence[int], background: float = WHITE, transform: ViewTransform = RAW
+    ) -> dict[Hashable, Tensor]:
+        behind = float(transform.before_blending(torch.tensor(background)))
+        per_view = [self._crops_of(self._views[view], dc, behind, transform) for view in views]
+        return {name: transform.after_blending(torch.cat([crops[name] for crops in per_view])) for name in per_view[0]}
 
-    def _crops_of(self, view: _View, dc: Tensor, background: float) -> dict[Hashable, Tensor]:
+    def _crops_of(self, view: _View, dc: Tensor, background: float, transform: ViewTransform) -> dict[Hashable, Tensor]:
         colours = view.colour_offsets.add(dc.index_select(0, view.rows), alpha=SH_C0).clamp(min=BLACK)
         # gsplat's own `backgrounds` trips an assertion in packed mode.
-        image, alphas = gsplat.rasterize_to_pixels(**view.splats, colors=colours, packed=True)
+        image, alphas = gsplat.rasterize_to_pixels(
+            **view.splats, colors=transform.before_blending(colours), packed=True
+        )
         frame = (image + background * (1 - alphas.detach())).permute(0, 3, 1, 2)  # (1, 3, H, W)
         sample = torch.nn.functional.grid_sample
         return {name: sample(frame, grid, align_corners=False) for name, grid in view.grids.items()}

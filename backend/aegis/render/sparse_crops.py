@@ -15,6 +15,7 @@ from aegis.render.crops import BLACK
 from aegis.render.raster import THREADS, WEIGHT_UNIT, WHITE, CropWeights, Raster, tiles_across
 from aegis.render.sh import colour_offsets
 from aegis.render.sparse_products import blend, blend_transposed
+from aegis.render.view_transforms import RAW, ViewTransform
 from aegis.render.warp import Warp
 
 CPU = torch.device("cpu")
@@ -48,13 +49,16 @@ class SparseCrops:
         renumbered = (np.cumsum(shows, dtype=np.uint32) - 1)[matrix.sources]
         self._matrices.append(self._stored(replace(matrix, sources=renumbered)))
 
-    def crops(self, dc: Tensor, views: Sequence[int], background: float = WHITE) -> dict[Hashable, Tensor]:
+    def crops(
+        self, dc: Tensor, views: Sequence[int], background: float = WHITE, transform: ViewTransform = RAW
+    ) -> dict[Hashable, Tensor]:
         chosen = [self._views[view] for view in views]
         base = dc.index_select(0, torch.cat([view.rows for view in chosen]))
         colours = torch.cat([view.colour_offsets for view in chosen]).add(base, alpha=SH_C0).clamp(min=BLACK)
-        parts = colours.split([len(view.rows) for view in chosen])
+        parts = transform.before_blending(colours).split([len(view.rows) for view in chosen])
         pixels = self._multiplied([self._matrices[view] for view in views], parts)  # (views, tiles, 3, 16)
-        pixels = (pixels + background * torch.stack([view.transmittance for view in chosen])).clamp(max=1)
+        behind = float(transform.before_blending(torch.tensor(background)))
+        pixels = transform.after_blending(pixels + behind * torch.stack([view.transmittance for view in chosen]))
         crops = pixels.split([tiles_across(size) ** 2 for size in self._sizes.values()], dim=1)
         return {name: _untiled(crop, size) for (name, size), crop in zip(self._sizes.items(), crops)}
 
