@@ -1,6 +1,6 @@
 """The losses for how large a change of colours is, and for how much it looks like damage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, cycle
 
 import numpy as np
@@ -15,7 +15,8 @@ from aegis.masking.inputs import MaskInputs
 from aegis.masking.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
 from aegis.masking.view_pool import views_with_faces
 from aegis.render.camera import FRAME_SIZE
-from aegis.render.raster import Raster
+from aegis.render.raster import WHITE, Raster
+from aegis.render.view_transforms import RAW, STANDARD, ViewTransform
 from aegis.render.warp import Warp
 from aegis.views.sampling import RandomStream
 
@@ -32,6 +33,10 @@ _NEW_DETAIL, _NEW_DETAIL_IN_OPENINGS, _NEW_DETAIL_ON_SMOOTH_SKIN = 4.0, 20.0, 20
 _ASYMMETRY = 2.5
 # Weights of the fainter flaws. That of ripples multiplies those of new detail.
 _RIPPLES, _FADED_EYES = 15.0, 12.0
+# The weights suit a nose of this contrast, relative to its brightness so that dark skin counts like light skin.
+_USUAL_CONTRAST, _MOST_FAINTNESS = 0.14, 7.0
+# For each unit of faintness, these shares of the squared error and of the flaws count as damage.
+_ERROR_IF_FAINT, _FLAWS_IF_FAINT = 0.6, 0.2
 
 _DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH = 4.0, 2.5, 1.5  # pixels
 _CONTRAST_CHANGE = (-0.5, 1.0)  # detail may fade to half, or double
@@ -47,11 +52,14 @@ class Visibility:
     tints: Tensor
     damage: Tensor
     flaws: Tensor  # too faint to give up protection for
-    error_in_box: float | None  # not from the front, which is drawn more often than its share
+    error_in_box: float | None  # as the fidelity limit measures it: in sRGB values, and not from the front
 
 
 class VisibilityLoss:
-    """Each call looks at the next of its views. Every third is the frontal one, at rest."""
+    """Each call looks at the next of its views. Every third is the frontal one, at rest.
+
+    They are blended in sRGB values and in linear light by turns, since tints that cancel in one show in the other.
+    """
 
     def __init__(self, inputs: MaskInputs) -> None:
         subject, self._renderer = inputs.subject, inputs.device.new_renderer()
@@ -59,21 +67,29 @@ class VisibilityLoss:
         pool = views_with_faces(inputs, views, min(POOL_SIZE, inputs.steps), "Preparing fidelity views")
         rest, axes = subject.avatar.gaussians, subject.head.axes
         points, landmarks = face_coordinates(rest.means @ axes, subject.head.landmarks @ axes)
-        self._views: list[_ViewLoss] = []
+        self._views: dict[tuple[int, ViewTransform], _ViewLoss] = {}
         for number, (view, portrait) in enumerate(chain([(subject.frontal(), inputs.frontal)], pool)):
             self._renderer.add_view(view.gaussians, view.camera, {"window": _WINDOW})
-            clean = self._renderer.crops(inputs.tensor(rest.dc), [number])["window"][0]
             # Blended as if they were colours, the resting positions tell each pixel's part of the face in any pose.
             positions, transmittance = Raster(view.gaussians, view.camera).blend(points)
             coverage = _WINDOW.apply(1 - transmittance)
             parts = FaceParts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None], landmarks)
-            self._views.append(_ViewLoss(inputs, clean, parts, coverage, portrait.face.box, is_frontal=number == 0))
-        posed = cycle(range(1, len(self._views)))
-        self._order = chain.from_iterable(zip(posed, posed, cycle([0])))
+            for transform in (RAW, STANDARD):
+                clean = self._picture(inputs.tensor(rest.dc), number, transform)
+                loss = _ViewLoss(inputs, clean, parts, coverage, portrait.face.box, is_frontal=number == 0)
+                self._views[number, transform] = loss
+        self._faintness = self._views[0, RAW].faintness()
+        views_in_order = list(self._views)
+        frontal, raw, linear = views_in_order[:2], views_in_order[2::2], views_in_order[:2:-2]
+        self._order = chain.from_iterable(zip(cycle(raw), cycle(linear), cycle(frontal)))
 
     def __call__(self, dc: Tensor) -> Visibility:  # (N, 3)
-        view = next(self._order)
-        return self._views[view](self._renderer.crops(dc, [view])["window"][0])
+        view, transform = next(self._order)
+        seen = self._views[view, transform](self._picture(dc, view, transform), self._faintness)
+        return seen if transform is RAW else replace(seen, error_in_box=None)
+
+    def _picture(self, dc: Tensor, view: int, transform: ViewTransform) -> Tensor:  # (N, 3) -> (3, size, size)
+        return self._renderer.crops(dc, [view], WHITE, transform)["window"][0]
 
 
 class _ViewLoss:
@@ -91,12 +107,19 @@ class _ViewLoss:
         self._luminance, self._palette = colours[0], Palette(colours, parts.skin, coverage, inputs.tensor)
         self._detail = self._luminance - self._blurred(self._luminance, _DETAIL_WIDTH)
         contrast = self._blurred(self._detail.square(), _CONTRAST_WIDTH)
-        self._contrast, self._eyes = contrast + 1e-4, inputs.tensor(parts.eyes)
+        self._contrast = contrast + 1e-4
+        self._eyes, self._nostrils = inputs.tensor(parts.eyes), inputs.tensor(parts.nostrils)
         self._error_weights = inputs.tensor(_EYES * parts.eyes + _NOSTRILS * parts.nostrils + _LIPS * parts.lips)
         self._detail_weights = inputs.tensor(_NEW_DETAIL + _NEW_DETAIL_IN_OPENINGS * parts.openings)
         self._detail_weights += _NEW_DETAIL_ON_SMOOTH_SKIN / (1 + contrast / _SMOOTH_SKIN**2)
 
-    def __call__(self, masked: Tensor) -> Visibility:  # (3, size, size)
+    def faintness(self) -> float:
+        """0 for a clearly drawn face, and more for a blurred or flatly lit one, in which a change shows sooner."""
+        detail, brightness = (float((self._nostrils * each.square()).sum()) for each in (self._detail, self._luminance))
+        contrast = max(detail / max(brightness, 1e-6), 1e-6) ** 0.5
+        return float(np.clip((_USUAL_CONTRAST / contrast) ** 3 - 1, 0, _MOST_FAINTNESS))
+
+    def __call__(self, masked: Tensor, faintness: float) -> Visibility:  # (3, size, size)
         difference = masked - self._clean
         error, change = difference.square().mean(dim=0), torch.tensordot(self._axes, difference, dims=1)
         tint = change[1:] - self._palette.chroma_change(self._luminance + change[0])
@@ -106,6 +129,7 @@ class _ViewLoss:
         damage = self._error_weights * error + self._detail_weights * stark
         ripples = (new - self._blurred(new, _RIPPLE_WIDTH)).square()
         flaws = _RIPPLES * self._detail_weights * ripples + _FADED_EYES * self._eyes * error
+        damage = damage + faintness * ((_ERROR_IF_FAINT + _NOSTRILS * self._nostrils) * error + _FLAWS_IF_FAINT * flaws)
         if self._is_frontal:
             damage = damage + _ASYMMETRY * (shading - shading.flip(1)).square()
         in_box = None if self._is_frontal else float(error.detach()[self._box].sum()) / self._area
