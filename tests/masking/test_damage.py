@@ -32,13 +32,16 @@ def spots(place, width=0.12):
     return np.exp(-0.5 * (np.hypot(np.abs(X) - place[0], Y - place[1]) / width) ** 2)
 
 
-def damage(pattern, tint=(0, 0)):
+def loss_on(face):
+    return _ViewLoss(SimpleNamespace(tensor=tensor), tensor(face), PARTS, 1 + 0 * X, np.array([0, 0, 448, 448]), True)
+
+
+def damage(pattern, tint=(0, 0), faintness=0):
     """Of a shadow in the palette's colours plus a tint, for each unit of squared error."""
     darker = tensor(-0.05 * pattern)
     chroma = PALETTE.chroma_change(tensor(COLOURS[0]) + darker) + darker * tensor(tint)[:, None, None]
     change = torch.tensordot(tensor(np.linalg.inv(RGB_TO_LUMINANCE_AND_CHROMA)), torch.cat([darker[None], chroma]), 1)
-    loss = _ViewLoss(SimpleNamespace(tensor=tensor), tensor(FACE), PARTS, 1 + 0 * X, np.array([0, 0, 448, 448]), True)
-    seen = loss(tensor(FACE) + change)
+    seen = loss_on(FACE)(tensor(FACE) + change, faintness)
     return float((seen.tints + seen.damage) / seen.squared_error)
 
 
@@ -68,3 +71,17 @@ def test_a_new_line_costs_more_than_a_fainter_brow():
 
 def test_a_shadow_on_one_side_costs_more_than_on_both():
     assert damage(spots(CHEEKS, 0.2) * (X > 0)) > 1.5 * damage(spots(CHEEKS, 0.2))
+
+
+@pytest.mark.parametrize("brightness", [1, 0.3], ids=["light skin", "dark skin"])
+def test_a_blurred_nose_makes_a_face_faint_whatever_its_skin(brightness):
+    clear, blurred = (
+        brightness * FACE * (1 - depth * spots(NOSTRILS, width)) for depth, width in [(0.9, 0.06), (0.2, 0.15)]
+    )
+    assert loss_on(clear).faintness() == 0
+    assert loss_on(blurred).faintness() > 3
+
+
+@pytest.mark.parametrize("part", [CHEEKS, NOSTRILS])
+def test_a_shadow_costs_more_on_a_faint_face(part):
+    assert damage(spots(part, 0.2), faintness=5) > 2 * damage(spots(part, 0.2))

@@ -4,11 +4,14 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 
 from aegis import presets
 from aegis.masking import fidelity_limit, margin, pgd
 from aegis.masking.loss_weights import LossWeights
 from aegis.masking.margin import Margins
+from aegis.masking.visibility_loss import VisibilityLoss
+from aegis.settings import MaskSettings
 from aegis.verification import view_sets
 from aegis.views.sampling import RandomStream
 
@@ -65,3 +68,14 @@ def test_margins_count_strangers_deviations_and_one_recognizer_cannot_make_up_fo
     np.testing.assert_allclose(margins.of_each(np.array([-0.1, 0.45])), [2, -1])
     assert margins.joint(np.array([-0.1, 0.32])) == pytest.approx(1.8)
     assert margins.joint(np.array([-0.9, 0.4])) == pytest.approx(0.5)
+
+
+def test_the_look_is_measured_in_both_blendings_and_the_limit_in_srgb_values(session):
+    inputs = session.mask_inputs(MaskSettings(steps=1), None)
+    loss, dc = VisibilityLoss(inputs), inputs.tensor(session.subject.avatar.gaussians.dc)
+    assert [float(loss(dc).squared_error) for _ in range(6)] == [0] * 6
+    speckled = dc + torch.randn(len(dc), 1, generator=torch.manual_seed(0)).sign()
+    raw, linear, frontal = (loss(speckled) for _ in range(3))  # a mask of one step has one posed view
+    assert linear.squared_error > 1.05 * raw.squared_error
+    assert raw.error_in_box > 0
+    assert linear.error_in_box is frontal.error_in_box is None

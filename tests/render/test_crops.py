@@ -10,6 +10,7 @@ from aegis.render import raster
 from aegis.render.devices import ON_CUDA_SPARSE, ON_GSPLAT, trial_render
 from aegis.render.sh import colour_offsets
 from aegis.render.sparse_crops import SparseCrops, TorchSparseCrops
+from aegis.render.view_transforms import AGX, RAW, STANDARD
 from aegis.render.warp import Warp
 from synthetic import random_gaussians
 
@@ -37,29 +38,32 @@ def crops_and_gradient(render, device="cpu"):
     return pixels.detach(), gradient.cpu()
 
 
-def through(renderer, scenes):
+def through(renderer, scenes, transform=RAW):
     for gaussians, camera in scenes:
         renderer.add_view(gaussians, camera, WARPS)
-    return lambda dc: renderer.crops(dc, VIEWS)
+    return lambda dc: renderer.crops(dc, VIEWS, transform=transform)
 
 
-@pytest.mark.parametrize(("renderer", "tolerance"), [(SparseCrops, 1e-4), (TorchSparseCrops, 1e-3)])
+@pytest.mark.parametrize(
+    ("renderer", "transform", "tolerance"),
+    [(SparseCrops, RAW, 1e-4), (TorchSparseCrops, RAW, 1e-3), (SparseCrops, STANDARD, 1e-3)],
+)
 def test_sparse_crops_agree_with_the_reference_forward_and_backward(
-    scenes, reference_render, monkeypatch, renderer, tolerance
+    scenes, reference_render, monkeypatch, renderer, transform, tolerance
 ):
     monkeypatch.setattr(raster, "_HIDDEN", 0.0)
 
     def crop(dc, warp, gaussians, camera):
         colours = (SH_C0 * dc + torch.tensor(colour_offsets(gaussians, camera))).clamp(min=0)
-        image, transmittance = reference_render(gaussians, colours, camera)
+        image, transmittance = reference_render(gaussians, transform.before_blending(colours), camera)
         frame = (image + transmittance[..., None]).permute(2, 0, 1)[None]
         grid = torch.tensor(2 * warp.sample_points()[None] / [camera.width - 1, camera.height - 1] - 1)
-        return torch.nn.functional.grid_sample(frame, grid, align_corners=True).clamp(max=1).float()
+        return transform.after_blending(torch.nn.functional.grid_sample(frame, grid, align_corners=True)).float()
 
     def render(dc):
         return {name: torch.cat([crop(dc, warp, *scenes[view]) for view in VIEWS]) for name, warp in WARPS.items()}
 
-    pixels, gradient = crops_and_gradient(through(renderer(), scenes))
+    pixels, gradient = crops_and_gradient(through(renderer(), scenes, transform))
     expected_pixels, expected_gradient = crops_and_gradient(render)
     assert expected_gradient.abs().max() > 0.5
     assert_allclose(pixels, expected_pixels, atol=tolerance)
@@ -74,25 +78,35 @@ def test_leaving_out_hidden_gaussians_costs_half_a_level_at_most(camera):
     assert 0 < np.abs(kept.transmittance - exact.transmittance).max() <= 0.5 / 255
 
 
-def test_a_view_of_nothing_is_background(camera):
+@pytest.mark.parametrize(
+    ("transform", "levels"),
+    [(RAW, [0, 32, 64, 128, 191, 255]), (STANDARD, [0, 32, 64, 128, 191, 255]), (AGX, [0, 25, 59, 127, 172, 197])],
+    ids=["raw", "standard", "agx"],
+)
+def test_a_view_of_nothing_is_the_background_as_blender_shows_it(camera, transform, levels):
     renderer = SparseCrops()
     renderer.add_view(replace(CLOUD, means=CLOUD.means + 100), camera, WARPS)
-    assert_allclose(renderer.crops(torch.tensor(CLOUD.dc), [0], background=0.25)["enlarged"], 0.25, atol=1e-6)
+    for grey, level in zip([0, 0.125, 0.25, 0.5, 0.75, 1], levels):
+        crop = renderer.crops(torch.tensor(CLOUD.dc), [0], grey, transform)["enlarged"]
+        assert_allclose(255 * crop, level, atol=3 if transform is AGX else 0.51)
 
 
-def test_black_can_still_be_brightened(camera):
+@pytest.mark.parametrize("transform", [RAW, STANDARD, AGX], ids=["raw", "standard", "agx"])
+def test_black_can_still_be_brightened(camera, transform):
     renderer, dc = SparseCrops(), torch.full((150, 3), -0.5 / SH_C0 - 2e-7, requires_grad=True)
     renderer.add_view(random_gaussians(150), camera, WARPS)
-    assert torch.autograd.grad(renderer.crops(dc, [0])["turned"].sum(), dc)[0].sum() > 1
+    (gradient,) = torch.autograd.grad(renderer.crops(dc, [0], transform=transform)["turned"].sum(), dc)
+    assert gradient.isfinite().all()
+    assert gradient.sum() > 1
 
 
 @pytest.mark.cuda
-@pytest.mark.parametrize("orthographic", [False, True])
+@pytest.mark.parametrize(("orthographic", "transform"), [(False, RAW), (True, RAW), (False, STANDARD)])
 @pytest.mark.parametrize("device", [ON_GSPLAT, ON_CUDA_SPARSE], ids=["gsplat", "sparse"])
-def test_cuda_agrees_with_the_cpu(scenes, device, orthographic):
+def test_cuda_agrees_with_the_cpu(scenes, device, orthographic, transform):
     trial_render(device)
     scenes = [(gaussians, replace(camera, orthographic=orthographic)) for gaussians, camera in scenes]
-    pixels, gradient = crops_and_gradient(through(device.new_renderer(), scenes), "cuda")
-    expected_pixels, expected_gradient = crops_and_gradient(through(SparseCrops(), scenes))
+    pixels, gradient = crops_and_gradient(through(device.new_renderer(), scenes, transform), "cuda")
+    expected_pixels, expected_gradient = crops_and_gradient(through(SparseCrops(), scenes, transform))
     assert_allclose(pixels, expected_pixels, atol=5e-3)
     assert (gradient - expected_gradient).norm() < 0.02 * expected_gradient.norm()

@@ -14,6 +14,7 @@ from aegis.render.camera import Camera
 from aegis.render.raster import WHITE
 from aegis.render.sh import sh_basis
 from aegis.render.torch_reference import render_reference_at
+from aegis.render.view_transforms import RAW, ViewTransform
 from aegis.render.warp import Warp
 from aegis.research.components import apply_change, rest_basis
 
@@ -34,7 +35,11 @@ class FrameCrops:
             {name: self._tensor((2 * warp.sample_points() + 1) / frame - 1) for name, warp in warps.items()}
         )
 
-    def crops(self, values: Tensor, views: Sequence[int], background: float = WHITE) -> dict[Hashable, Tensor]:
+    def crops(
+        self, values: Tensor, views: Sequence[int], background: float = WHITE, transform: ViewTransform = RAW
+    ) -> dict[Hashable, Tensor]:
+        if transform is not RAW:
+            raise NotImplementedError("The paper's loop blends sRGB values.")
         frames = self._frames(values, views, background).permute(0, 3, 1, 2)
         grids = {name: torch.stack([self._grids[view][name] for view in views]) for name in self._grids[0]}
         sample = torch.nn.functional.grid_sample
