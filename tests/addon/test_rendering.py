@@ -30,6 +30,8 @@ def turned_flame_avatar(synthetic):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_nyx_renders_as_in_the_backend(engine, shared):
+    if engine == "BLENDER_EEVEE" and bpy.app.version >= (5, 0):
+        pytest.skip("slow without a GPU; the next test covers this EEVEE")
     avatar = import_avatar(shared / "avatars/nyx.zip")
     headless.add_camera(avatar.root, yaw=0.3)
     headless.set_up_render(192, 192, engine)

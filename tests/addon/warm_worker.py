@@ -1,7 +1,7 @@
 """Runs the real worker in forks of a process that has imported it, since its imports take longer than a short job.
 
 `warm_worker.py serve SOCKET` starts that process. `warm_worker.py SOCKET ... JOB_DIR` takes the place of the worker.
-STANDARD_VIEWS in the job's environment shortens the standard check.
+STANDARD_VIEWS in the job's environment shortens the standard check and its search.
 """
 
 import json
@@ -14,7 +14,7 @@ def serve(listener):
     from importlib import import_module
 
     from aegis import job_process
-    from aegis.verification import view_sets
+    from aegis.verification import view_search, view_sets
     from aegis.worker.__main__ import run
 
     for name in ("aegis.worker.avatar_jobs", "aegis.masking.methods", "aegis.formats.support.lam_rig", "scipy.stats"):
@@ -28,7 +28,8 @@ def serve(listener):
                 os.environ.update(environment)
                 os.dup2(output, 1)
                 os.dup2(log, 2)
-                view_sets.MAX_VIEWS = int(os.environ.get("STANDARD_VIEWS", view_sets.MAX_VIEWS))
+                if views := int(os.environ.get("STANDARD_VIEWS", 0)):
+                    view_sets.MAX_VIEWS, view_search._TRIALS_BY_GAP = views, ((view_search.NEAR, views),)
                 job_process.serve(run)
             os.close(output)
             os.close(log)

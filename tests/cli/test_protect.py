@@ -19,7 +19,7 @@ from aegis.formats.registry import encode_as, open_avatar
 from aegis.known_masks import is_known_mask
 from aegis.masking import pgd
 from aegis.settings import CheckSettings
-from aegis.verification import view_sets
+from aegis.verification import view_search, view_sets
 from synthetic import random_gaussians
 
 QUICK = ("--method", "momentum", "--epsilon", "0.3")
@@ -34,6 +34,7 @@ def _models(test_models, monkeypatch):
 def few_views(monkeypatch):
     """Enough to be matched, and too few to be called protected."""
     monkeypatch.setattr(view_sets, "MAX_VIEWS", 3)
+    monkeypatch.setattr(view_search, "_TRIALS_BY_GAP", ((view_search.NEAR, 2),))
     monkeypatch.setattr(pgd, "POOL_SIZE", 5)
 
 
