@@ -4,4 +4,4 @@ import pytest
 
 from addon.blender_helpers import bpy
 
-once_is_enough = pytest.mark.skipif(bpy.app.version >= (5, 0), reason="mostly the backend's work; runs on bpy 4.5")
+once_is_enough = pytest.mark.skipif(bpy.app.version >= (5, 0), reason="slow, and runs on bpy 4.5")

@@ -14,6 +14,7 @@ from addon.blender_helpers import (
     reference,
     write_cloud,
 )
+from addon.marks import once_is_enough
 
 ENGINES = ["CYCLES", "BLENDER_EEVEE"]
 TARGET_DB = 35
@@ -28,10 +29,8 @@ def turned_flame_avatar(synthetic):
     return avatar
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ["CYCLES", pytest.param("BLENDER_EEVEE", marks=once_is_enough)])
 def test_nyx_renders_as_in_the_backend(engine, shared):
-    if engine == "BLENDER_EEVEE" and bpy.app.version >= (5, 0):
-        pytest.skip("slow without a GPU; the next test covers this EEVEE")
     avatar = import_avatar(shared / "avatars/nyx.zip")
     headless.add_camera(avatar.root, yaw=0.3)
     headless.set_up_render(192, 192, engine)

@@ -21,6 +21,7 @@ WARPS = {
     "enlarged": Warp(np.array([[2.6, -1.1, -30], [1.1, 2.6, -60]]), 24),
 }
 VIEWS = [1, 0, 1]
+GREYS = [0, 0.125, 0.25, 0.5, 0.75, 1]
 
 
 @pytest.fixture
@@ -58,7 +59,8 @@ def test_sparse_crops_agree_with_the_reference_forward_and_backward(
         image, transmittance = reference_render(gaussians, transform.before_blending(colours), camera)
         frame = (image + transmittance[..., None]).permute(2, 0, 1)[None]
         grid = torch.tensor(2 * warp.sample_points()[None] / [camera.width - 1, camera.height - 1] - 1)
-        return transform.after_blending(torch.nn.functional.grid_sample(frame, grid, align_corners=True)).float()
+        sampled = torch.nn.functional.grid_sample(frame, grid, align_corners=True)
+        return transform.after_blending(sampled).clamp(max=1).float()
 
     def render(dc):
         return {name: torch.cat([crop(dc, warp, *scenes[view]) for view in VIEWS]) for name, warp in WARPS.items()}
@@ -79,16 +81,16 @@ def test_leaving_out_hidden_gaussians_costs_half_a_level_at_most(camera):
 
 
 @pytest.mark.parametrize(
-    ("transform", "levels"),
-    [(RAW, [0, 32, 64, 128, 191, 255]), (STANDARD, [0, 32, 64, 128, 191, 255]), (AGX, [0, 25, 59, 127, 172, 197])],
+    ("transform", "shown", "tolerance"),
+    [(RAW, GREYS, 1e-6), (STANDARD, GREYS, 1e-6), (AGX, np.divide([0, 25, 59, 127, 172, 197], 255), 3 / 255)],
     ids=["raw", "standard", "agx"],
 )
-def test_a_view_of_nothing_is_the_background_as_blender_shows_it(camera, transform, levels):
+def test_a_view_of_nothing_is_the_background_as_blender_shows_it(camera, transform, shown, tolerance):
     renderer = SparseCrops()
     renderer.add_view(replace(CLOUD, means=CLOUD.means + 100), camera, WARPS)
-    for grey, level in zip([0, 0.125, 0.25, 0.5, 0.75, 1], levels):
+    for grey, expected in zip(GREYS, shown):
         crop = renderer.crops(torch.tensor(CLOUD.dc), [0], grey, transform)["enlarged"]
-        assert_allclose(255 * crop, level, atol=3 if transform is AGX else 0.51)
+        assert_allclose(crop, expected, atol=tolerance)
 
 
 @pytest.mark.parametrize("transform", [RAW, STANDARD, AGX], ids=["raw", "standard", "agx"])
