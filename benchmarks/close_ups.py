@@ -24,11 +24,12 @@ def close_ups(subject: Subject, mask: Mask) -> Array:  # (2, poses, H, W, 3) uin
     left, right, top, bottom = _SHOWN
     pairs, rigging = [], subject.avatar.rigging
     for yaw, weights in POSES:
-        posed = subject.avatar.posed(_pose(rigging.rig, weights)) if rigging else subject.avatar.gaussians
+        pose = _pose(rigging.rig, weights) if rigging else None
+        posed = subject.avatar.posed(pose) if pose else subject.avatar.gaussians
         camera = subject.head.camera(yaw, pixels=_PIXELS)
         intrinsics = camera.intrinsics - np.outer([left - 110 * yaw, top, 0], [0, 0, 1])
         camera = replace(camera, intrinsics=intrinsics, width=int(right - left), height=int(bottom - top))
-        pairs.append(View(posed, camera, yaw, 0).render_pair(mask))
+        pairs.append(View(posed, camera, yaw, 0, pose).render_pair(mask))
     return np.swapaxes(pairs, 0, 1)
 
 

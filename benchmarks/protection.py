@@ -1,7 +1,7 @@
 """Masks avatars with each method, and judges the written files on new views through the whole pipeline.
 
 Results gather in a folder, one JSON file and one sheet of close-ups a run, so that a long benchmark can be split or
-continued. Each choice of recognizers needs its own folder.
+continued. Each choice of recognizers and of --reshape needs its own folder.
 """
 
 import argparse
@@ -19,6 +19,8 @@ from aegis.files.images import encode_png
 from aegis.presets import PRESETS
 from aegis.session import AvatarSession
 from aegis.settings import MaskSettings
+from aegis.verification.movement import Movement
+from aegis.verification.same_avatar import separate_mask
 from aegis.verification.view_sets import STANDARD, PicturePair, ViewLabel, ViewSet
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream
 from benchmarks.close_ups import close_ups
@@ -37,14 +39,14 @@ def judge_conditions(session: AvatarSession, mask: Mask, robustness: bool) -> di
 
     def pairs(angle: float, background: float = 1.0) -> list[PicturePair]:
         views = islice(session.subject.views(RandomStream.CHECK.random(VIEW_SEED), angle), VIEWS)
-        pictures = ((ViewLabel.by_angles(it.yaw, it.pitch), it.render_pair(mask, background)) for it in views)
-        return [PicturePair(label, unmasked, masked) for label, (unmasked, masked) in pictures]
+        return [PicturePair.render(ViewLabel.by_angles(it.yaw, it.pitch), it, mask, True, background) for it in views]
 
     conditions = {"0.5 rad": pairs(STANDARD_ANGLE)}
     if robustness:
         conditions |= {"dark background": pairs(STANDARD_ANGLE, DARK), "0.8 rad": pairs(WIDE_ANGLE)}
+    movement = Movement.of(mask, session.subject.head)
     return {
-        name: pipeline.verify(session.verifier, ViewSet(STANDARD, pictures, len(pictures))).to_json()
+        name: pipeline.verify(session.verifier, ViewSet(STANDARD, pictures, VIEWS, movement=movement)).to_json()
         for name, pictures in conditions.items()
     }
 
@@ -55,13 +57,13 @@ def run(path: Path, method: str, options: argparse.Namespace) -> None:
     if result_path.exists():
         return
     chosen: dict[str, Any] = {"preset": method} if method in PRESETS else {"method": "pgd", "epsilon": method[4:]}
-    chosen |= {"recognizers": options.recognizer, "held_out": options.held_out}
+    chosen |= {"recognizers": options.recognizer, "held_out": options.held_out, "reshape": options.reshape}
     settings = MaskSettings(models=options.models, flame=options.flame, gallery=options.gallery, **chosen)
     file, original = avatar_io.load(path, settings)
     output = result_path.with_name(result_path.stem.replace(".", "") + file.suffix)
     session = AvatarSession(original, settings)
     _, verdict = pipeline.mask(session, settings, file, output)
-    mask = Mask.of(avatar_io.load(output, settings)[1])
+    _, mask = separate_mask(original, avatar_io.load(output, settings)[1])
     conditions = judge_conditions(session, mask, robustness=method == "balanced")
     sheet = np.vstack([np.hstack(row) for row in close_ups(session.subject, mask)])
     result_path.with_suffix(".png").write_bytes(encode_png(sheet))
@@ -76,6 +78,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("avatars", nargs="*", type=Path, default=avatars)
     parser.add_argument("--method", action="append", help="a preset, or pgd:EPSILON; repeatable")
+    parser.add_argument("--reshape", type=float, default=0, metavar="MM")
     parser.add_argument("--held-out", action="append", default=[])
     parser.add_argument("--recognizer", action="append", default=[])
     parser.add_argument("--models", type=Path, default=os.environ.get("AEGIS_MODELS", SHARED / "recognizers"))

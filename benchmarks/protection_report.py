@@ -35,6 +35,9 @@ def write_report(folder: Path) -> str:
             _fidelity("Avatar", pooled),
             _by_recognizer("Matched, all avatars", conditions, _matched),
         ]
+        if moved := [(name, result["movement"]) for name, (result,) in avatars if result.get("movement")]:
+            lines = [[name, *(f"{value:.1f}" for value in each.values())] for name, each in moved]
+            tables.append(_markdown(["Movement, mm", "Mean", "Most"], lines))
         _gallery([run["path"].with_suffix(".png") for run in balanced], folder / "gallery.jpg")
     # Only the avatars that every method has, since faces differ more than methods do.
     names = sorted({run["method"] for run in runs})

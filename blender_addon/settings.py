@@ -40,9 +40,13 @@ _OTHER_CONTROLS = {
 }
 
 _SHOWN = [
-    ("MASKED", "Masked", "Show and render the masked colours"),
-    ("ORIGINAL", "Original", "Show and render the original colours, which recognizers match"),
-    ("DIFFERENCE", "Change", "Show and render what the mask changed, five times as strong. Grey is unchanged"),
+    ("MASKED", "Masked", "Show and render the masked avatar"),
+    ("ORIGINAL", "Original", "Show and render the original avatar, which recognizers match"),
+    (
+        "DIFFERENCE",
+        "Change",
+        "Show and render what the mask changed, five times as strong. Grey is unchanged, and blue has moved",
+    ),
 ]
 
 
@@ -56,6 +60,21 @@ class Settings(bpy.types.PropertyGroup):
             ("strong", "Strong", "The widest margin, and the most visible change"),
         ],
         default="balanced",
+    )
+    reshape: BoolProperty(
+        name="Reshape Face",
+        description="Also change the shape of the face a little, which hides more and needs less change of colour. "
+        "The rig and its animations keep working",
+    )
+    reshape_limit: FloatProperty(
+        name="mm",
+        description="The most that any part of the face may move, in millimetres of a life-size head",
+        default=8,
+        min=0.5,
+        max=20,
+        soft_max=12,
+        step=50,
+        precision=1,
     )
     mask_shots: BoolProperty(
         name="Include My Shots",
@@ -150,6 +169,7 @@ class Settings(bpy.types.PropertyGroup):
             # Blender's float32 0.3 is above 0.3, and epsilon is a hard bound.
             "epsilon": float(f"{self.epsilon:.6g}") or None,
             "steps": self.steps or None,
+            "reshape": float(f"{self.reshape_limit:.6g}") if self.reshape else 0,
             "regions": sorted(self.regions),
             "device": self.device,
         }

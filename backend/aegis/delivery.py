@@ -9,7 +9,6 @@ import numpy as np
 from aegis import avatar_io
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
-from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.mask import Mask
 from aegis.errors import InputError
 from aegis.files.access import entries, files_under
@@ -26,9 +25,10 @@ log = logging.getLogger(__name__)
 _MOST_LISTED = 1000
 
 
-def extras_of(file: AvatarFile, original: Avatar, masked: Avatar) -> list[Extra]:
+def extras_of(file: AvatarFile, original: Avatar, masked: Avatar, is_reshaped: bool = False) -> list[Extra]:
     """`original` has the masked avatar's rows."""
-    return file.extras(ColourCopies(Mask.of(original).rgb, Mask.of(masked).rgb))
+    shapes = (original.gaussians.means, masked.gaussians.means) if is_reshaped else None
+    return file.extras(ColourCopies(Mask.of(original).rgb, Mask.of(masked).rgb, shapes))
 
 
 def extras_in_folder(file: AvatarFile, folder: Path) -> list[Extra]:
@@ -57,9 +57,10 @@ def strip_extras(
     file: AvatarFile, avatar: Avatar, settings: ViewSettings, detector: Detector
 ) -> tuple[AvatarFile, Avatar]:
     """The avatar with one head, and nothing else that could show or name the owner. No file on disk changes."""
-    before, colours = extras_of(file, avatar, avatar), Mask.of(avatar).rgb
-    file.strip_extras(ColourCopies(colours, colours))
-    removed = [each.name for each in before if each not in extras_of(file, avatar, avatar)]
+    colours, means = Mask.of(avatar).rgb, avatar.gaussians.means
+    before = file.extras(copies := ColourCopies(colours, colours, (means, means)))
+    file.strip_extras(copies)
+    removed = [each.name for each in before if each not in file.extras(copies)]
     rows = rows_of_one_head(avatar.gaussians, find_head(avatar.gaussians, detector, **settings.directions()), detector)
     if not rows.all():
         removed.append(f"the {np.sum(~rows):,} Gaussians of other heads")
@@ -72,12 +73,13 @@ def strip_extras(
 
 def without_stripped_heads(original: Avatar, masked: Avatar, detector: Detector) -> Avatar:
     """The original less the other heads, if they were stripped from the masked copy. Otherwise it is unchanged."""
-    rows = kept_rows(original.gaussians, masked.gaussians)
+    rows = kept_rows(original, masked)
     if rows is None:
         return original
     try:
         find_head(original.gaussians.subset(np.setdiff1d(np.arange(len(original.gaussians)), rows)), detector)
     except InputError:
         return original
-    dc = original.gaussians.dc[rows]
-    return avatar_io.with_mark_of(original, Mask(dc, SH_CODING).apply(masked))
+    return avatar_io.with_mark_of(
+        original, Avatar(original.gaussians.subset(rows), original.colours[rows], original.coding)
+    )

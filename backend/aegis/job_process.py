@@ -26,7 +26,7 @@ from aegis.errors import AegisError, InputError, Message, explaining_system_erro
 from aegis.files.access import parsing
 from aegis.options import Options
 
-VERSION = 4
+VERSION = 5
 
 _REQUEST, _RESULT, _LOG = "job.json", "result.json", "log.txt"
 _FILE_POLL_SECONDS, _PARENT_POLL_SECONDS = 0.02, 0.5

@@ -14,6 +14,7 @@ import numpy as np
 from aegis import avatar_io, delivery
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.mask import Mask
+from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array, Progress
 from aegis.errors import InputError, Message, Option
 from aegis.files.footage import Footage
@@ -27,7 +28,7 @@ from aegis.verification.check import OtherAvatar
 from aegis.verification.document import make_verdict
 from aegis.verification.owner import Owner
 from aegis.verification.report import Report
-from aegis.verification.same_avatar import unmasked_counterpart
+from aegis.verification.same_avatar import separate_mask
 from aegis.verification.verdict import Verdict
 from aegis.verification.verifier import Verifier
 from aegis.verification.view_sets import ViewSet, footage_views
@@ -36,6 +37,8 @@ from aegis.views.references import read_photo
 from aegis.views.sampling import View
 
 log = logging.getLogger(__name__)
+
+_SHARES_OF_MOVEMENT = (1.0, 0.95, 0.85, 0.7, 0.5, 0.25)
 
 
 def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progress) -> Verdict:
@@ -49,6 +52,7 @@ def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progre
     file, session = open_session(file, original, settings, progress)
     _, verdict = mask(session, settings, file, output, report)
     used = {"method": settings.method, "epsilon": settings.chosen_epsilon, "steps": settings.chosen_steps}
+    used |= {"reshape": settings.reshape} if settings.reshape else {}
     rounding = {"colour_step": file.colour_step} if file.colour_step else {}
     return _with_keys(verdict, report, output=str(output), **used, **rounding)
 
@@ -78,23 +82,40 @@ def mask(
     *,
     area: Array | None = None,
     shots: Sequence[View] = (),
-    preview: Callable[[Mask], None] | None = None,
+    preview: Callable[[Mask, Array | None], None] | None = None,
 ) -> tuple[Mask, Verdict]:
     """Finds a mask, writes it and verifies it. `shots` join the views that it is made on."""
     from aegis.masking.methods import find_mask  # loads torch, which verifying does without
 
     original, inputs = session.subject.avatar, session.mask_inputs(settings, area)
     session.verifier  # noqa: B018 (a fault in the gallery shows before the long part)
-    if blocking := [each for each in session.other_heads + delivery.extras_of(file, original, original) if each.blocks]:
+    extras = session.other_heads + delivery.extras_of(file, original, original, bool(settings.reshape))
+    if blocking := [each for each in extras if each.blocks]:
         message = about_extras(blocking)
         log.warning(Message(f"There will be no pass: {message.cause}", *message.fix))
     found = find_mask(replace(inputs, shots=shots, preview=preview))
-    mark = original.mark
-    if not np.array_equal(found.dc, original.gaussians.dc):
+    if found.reshaping and file.colour_step:  # such a format rounds the positions too
+        found = replace(
+            found, reshaping=_as_stored(found.reshaping, file, settings.reshape * session.subject.head.millimetre)
+        )
+    mark, is_recoloured = original.mark, not np.array_equal(found.dc, original.gaussians.dc)
+    if is_recoloured:
         remember_mask(found.dc)
+    if is_recoloured or found.reshaping:
         mark = session.models.mark.after(avatar_io.with_mark_of(original, original).mark)
     avatar_io.set_mark(file, mark, settings)
     return found, write_and_verify(session, found, file, output, report)
+
+
+def _as_stored(reshaping: Reshaping, file: AvatarFile, limit: float) -> Reshaping | None:
+    """Shortens the movement until it is within the limit after the file's rounding."""
+    before, after = reshaping.before, reshaping.after
+    for share in _SHARES_OF_MOVEMENT:
+        shorter = Reshaping(before, replace(after, means=before.means + share * (after.means - before.means)))
+        if Reshaping(before, file.reshaped(shorter).stored_gaussians()).distances.max() <= limit:
+            return shorter
+    log.warning(f"This {file.kind} rounds positions too coarsely for so small a movement, so only colours change.")
+    return None
 
 
 def write_and_verify(
@@ -119,8 +140,9 @@ def verify(
 
 
 def _views_of_file(session: AvatarSession, file: AvatarFile, masked: Avatar, orbit: bool = False) -> ViewSet:
-    extras = delivery.extras_of(file, unmasked_counterpart(session.subject.avatar, masked), masked)
-    return replace(session.views_of(masked, orbit), extras=extras)
+    unmasked, found = separate_mask(session.subject.avatar, masked)
+    extras = delivery.extras_of(file, unmasked, masked, bool(found.reshaping))
+    return replace(session.views_of_mask(unmasked, found, orbit), extras=extras)
 
 
 def _prepare_avatar(
@@ -134,11 +156,11 @@ def _prepare_avatar(
         raise InputError(f"{path} is an avatar.", Option("unmasked"), " goes with frames.")
     original_file, original = avatar_io.load(settings.original, settings)
     if len(masked.gaussians) >= len(original.gaussians):
-        unmasked_counterpart(original, masked)  # refuses another avatar before the models load
+        separate_mask(original, masked)  # refuses another avatar before the models load
     report = Report.requested(settings, path.resolve().name, [*masked_file.inputs, *original_file.inputs])
     models = load_models_for_mask(settings, masked.mark, progress)
     original = delivery.without_stripped_heads(original, masked, models.detector)
-    unmasked_counterpart(original, masked)
+    separate_mask(original, masked)
     session = AvatarSession(original, settings, progress, models=models)
     views = _views_of_file(session, masked_file, masked, settings.orbit)
     beside = delivery.extras_in_folder(masked_file, path) if path.is_dir() else delivery.extras_beside(masked_file)

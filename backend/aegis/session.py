@@ -16,9 +16,9 @@ from aegis.known_masks import is_mask
 from aegis.masking.selection import select_regions
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.models import Models, load_models
-from aegis.settings import CheckSettings, MaskSettings
+from aegis.settings import MOST_RESHAPING, CheckSettings, MaskSettings
 from aegis.verification.owner import Owner
-from aegis.verification.same_avatar import unmasked_counterpart
+from aegis.verification.same_avatar import separate_mask
 from aegis.verification.scoring import ScoringProtocol
 from aegis.verification.verifier import Verifier
 from aegis.verification.view_sets import ViewSet, orbit_views, standard_views
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from aegis.masking.inputs import MaskInputs
 
 log = logging.getLogger(__name__)
+
+_MOST_MOVEMENT = 2 * MOST_RESHAPING  # a face may have been reshaped twice
 
 
 class AvatarSession:
@@ -113,5 +115,14 @@ class AvatarSession:
 
     def views_of(self, masked: Avatar, orbit: bool = False) -> ViewSet:
         """The standard check's views of a masked copy of this avatar, or an orbit. Another avatar is refused."""
-        subject, mask = replace(self.subject, avatar=unmasked_counterpart(self.subject.avatar, masked)), Mask.of(masked)
-        return (orbit_views if orbit else standard_views)(subject, mask, self.settings.seed)
+        return self.views_of_mask(*separate_mask(self.subject.avatar, masked), orbit)
+
+    def views_of_mask(self, unmasked: Avatar, mask: Mask, orbit: bool = False) -> ViewSet:
+        """The same, from what `separate_mask` gives."""
+        views = (orbit_views if orbit else standard_views)(
+            replace(self.subject, avatar=unmasked), mask, self.settings.seed
+        )
+        if views.movement and views.movement.max_mm > _MOST_MOVEMENT:
+            cause = f"The masked avatar's Gaussians lie up to {views.movement.max_mm:.0f} mm from the original's."
+            raise InputError(cause, "No mask moves them so far, so name the file that it was masked from.")
+        return views

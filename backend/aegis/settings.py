@@ -11,6 +11,7 @@ from aegis.errors import InputError, Option
 from aegis.options import DIRECTION, INTEGER, NAME, NUMBER, PATH, SWITCH, Options, StrPath, option
 from aegis.presets import DEFAULT_METHOD, DEFAULT_PRESET, METHODS, PGD_EPSILON, PGD_STEPS, PRESETS, Preset
 
+MOST_RESHAPING = 20.0  # mm
 DEVICES = ("auto", "cpu", "cuda", "cuda-sparse", "mps")
 REGION_NAMES = (
     *("eyes", "forehead", "nose", "lips", "face", "neck", "scalp", "boundary"),
@@ -131,6 +132,9 @@ class MaskSettings(MarkSettings, CheckSettings):
     steps: int | None = option(
         INTEGER, "optimiser steps (default: the preset's; pgd: {pgd}; momentum: {momentum})".format_map(PGD_STEPS)
     )
+    reshape: float = option(
+        NUMBER, "also change the face's shape, by at most this many millimetres; try 8", 0.0, metavar="MM"
+    )
     regions: Sequence[str] = option(NAME, "change only this part", (), singular="region", choices=REGION_NAMES)
     device: str = option(NAME, "where to mask", "auto", choices=DEVICES)
     strip_extras: bool = option(
@@ -144,6 +148,11 @@ class MaskSettings(MarkSettings, CheckSettings):
             raise InputError("Presets belong to the default method.", *fix)
         if self.epsilon is not None and not 0 <= self.epsilon < math.inf:
             raise InputError(f"Epsilon must be 0 or more, not {self.epsilon}.", "0.1 allows 7 of 255 colour levels.")
+        if not 0 <= self.reshape <= MOST_RESHAPING:
+            raise InputError(f"A face can be reshaped by 0 to {MOST_RESHAPING:g} mm, not {self.reshape:g}.", "Try 8.")
+        if self.reshape and not self.has_presets:
+            fix = "Leave out ", Option("reshape"), ", or use ", Option("method", DEFAULT_METHOD), "."
+            raise InputError(f"Only the default method reshapes a face, and {self.method} changes colours alone.", *fix)
         if self.steps is not None and self.steps < 1:
             raise InputError(f"Masking needs at least 1 step, not {self.steps}.")
 
@@ -169,6 +178,7 @@ class MaskSettings(MarkSettings, CheckSettings):
         """The method and its limits as a report lists them."""
         preset = {"preset": self.chosen_preset.name} if self.has_presets else {}
         limits = {"epsilon": self.chosen_epsilon, "steps": self.chosen_steps}
+        limits |= {"reshape": self.reshape} if self.reshape else {}
         return {"method": self.method, **preset, **limits, "regions": ", ".join(self.regions) or "all"}
 
 

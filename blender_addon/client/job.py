@@ -21,7 +21,7 @@ from .backend import HOW_TO_INSTALL, addon_version
 from .commands import NO_WINDOW, kill_with_children
 from .steps import WAITING, Steps, run
 
-PROTOCOL_VERSION = 4
+PROTOCOL_VERSION = 5
 
 _REMOVAL_SECONDS = 1
 # Mapping a result saves a copy, but Windows could then not remove its file.
@@ -143,8 +143,8 @@ class Job:
                 path.unlink()
             yield None
 
-    def take_preview(self) -> Array | None:  # (N, 3) RGB
-        """The newest colours of a mask in progress, if there are any since the last call."""
+    def take_preview(self) -> Array | None:  # (N, 3) RGB, or (N, 6) with the Gaussians' shifts
+        """The newest state of a mask in progress, if there is one since the last call."""
         paths = sorted(self._folder.glob("preview-*.npy"))
         colours = np.load(paths[-1], allow_pickle=False) if paths else None
         for path in paths:

@@ -7,7 +7,7 @@ from typing import Any
 import bpy
 
 from ..errors import AddonError
-from ..scene.avatar import Avatar, is_avatar
+from ..scene.avatar import ORIGINAL_SOURCE, Avatar, is_avatar
 from ..scene.rendered_avatars import rendered
 
 
@@ -18,6 +18,8 @@ def avatar_inputs(
     original, colours = avatar.colours()
     arrays: dict[str, Any] = {"source": lambda: find_again().source(), "colours": colours, **avatar.posed(context)}
     settings = context.scene.aegis.check_settings() | avatar.front | {"references": [avatar.photo] * bool(avatar.photo)}
+    if avatar.mesh.get(ORIGINAL_SOURCE):
+        arrays["original_source"] = lambda: find_again().source(ORIGINAL_SOURCE)
     if avatar.original_file and not for_masking:
         settings["original"] = avatar.original_file
     elif avatar.has_original():

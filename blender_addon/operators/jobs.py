@@ -4,6 +4,7 @@ import sys
 import time
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar, TypeVar
 
 import bpy
@@ -54,6 +55,10 @@ class JobOperator(bpy.types.Operator):
     def can_finish(self) -> bool:
         return True
 
+    def follow_up(self) -> Steps[None]:
+        """Runs once the scene has its result, and may call `run_job`. If it fails, that result stays."""
+        yield from ()
+
     def preview(self, colours: Array | None) -> None:
         """Shows the job's colours so far, or with None the scene's own again."""
 
@@ -73,9 +78,7 @@ class JobOperator(bpy.types.Operator):
         try:
             if running():  # started while this one's file browser was open
                 raise AddonError("Another AEGIS job is running. Wait for it, or cancel it.")
-            python, request = preferences.backend_python(), self.request(context)
-            request = replace(request, settings=preferences.file_settings() | request.settings)
-            self._job = JobOperator.latest = Job(python, request, name_option)
+            self._start(preferences.backend_python(), self.request(context))
         except AddonError as error:
             self.report({"ERROR"}, str(error))
             return {"CANCELLED"}
@@ -88,6 +91,15 @@ class JobOperator(bpy.types.Operator):
             return run(self._steps)
         finally:
             self._job.close()
+
+    def _start(self, python: Path, request: Request) -> None:
+        request = replace(request, settings=preferences.file_settings() | request.settings)
+        self._job = JobOperator.latest = Job(python, request, name_option)
+
+    def run_job(self, request: Request) -> Steps[Result]:
+        self._job.close()
+        self._start(preferences.backend_python(), request)
+        return (yield from self._await_result())
 
     def modal(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         try:
@@ -135,22 +147,27 @@ class JobOperator(bpy.types.Operator):
             _show(context, None)
 
     def _work(self) -> Steps[set[str]]:
-        """Runs the job. Its folder is removed first, so that the scene's last change and the undo step share a call."""
         try:
-            try:
-                yield from self._unless_cancelled(self._await_worker())
-                result = yield from self._unless_cancelled(self._job.read_result())
-            except AddonError:
-                yield from self._tidy()
-                raise
-            yield from self._tidy()
-            while not (self._job.cancelled or self.can_finish()):
-                yield WAITING
+            result = yield from self._await_result()
             yield from self._unless_cancelled(self.finish_gradually(result))
         except AddonError as error:
             self.report({"WARNING" if self._job.cancelled else "ERROR"}, str(error))
             return {"CANCELLED"}
+        yield from self.follow_up()
         return {"FINISHED"}
+
+    def _await_result(self) -> Steps[Result]:
+        """The job's folder is removed first, so that the scene's last change and the undo step share a call."""
+        try:
+            yield from self._unless_cancelled(self._await_worker())
+            result = yield from self._unless_cancelled(self._job.read_result())
+        except AddonError:
+            yield from self._tidy()
+            raise
+        yield from self._tidy()
+        while not (self._job.cancelled or self.can_finish()):
+            yield WAITING
+        return result
 
     def _tidy(self) -> Steps[None]:
         yield from self._job.clean_up()
@@ -202,7 +219,7 @@ class AvatarJobOperator(JobOperator):
         if avatar is None:
             raise AddonError("Select an avatar first.")
         avatar.check_intact()
-        self._root_uid, self._original = avatar.root.session_uid, avatar.colours()[0]
+        self._root_uid, self._original, self._shape = avatar.root.session_uid, avatar.colours()[0], avatar.shape
         return avatar
 
     def same_avatar(self) -> Avatar:
@@ -213,6 +230,8 @@ class AvatarJobOperator(JobOperator):
             raise AddonError(
                 "The avatar was deleted or replaced while AEGIS worked on it, so the scene was left alone."
             )
+        if avatar.shape != self._shape:
+            raise AddonError("The avatar's shape changed while AEGIS worked on it. Try again.")
         return avatar
 
     def can_finish(self) -> bool:

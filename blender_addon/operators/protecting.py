@@ -10,8 +10,9 @@ import numpy as np
 from bpy.props import BoolProperty, IntProperty, StringProperty
 
 from ..client.job import Array, Request, Result
+from ..client.steps import Steps
 from ..errors import AddonError
-from ..scene import cameras, markers, painting, viewport
+from ..scene import cameras, markers, painting, reshaping, viewport
 from ..scene.avatar import Avatar, fingerprint
 from ..scene.cameras import Plan
 from ..scene.shots import Shots
@@ -76,7 +77,7 @@ class VerdictJob(AvatarJobOperator):
 
     def store_verdicts(self, context: bpy.types.Context, avatar: Avatar, result: Result, colours: Array) -> None:
         """Stores each verdict with fingerprints of the colours that were judged and of the scene that was sent."""
-        judged = fingerprint(self._sent[0], colours)
+        judged = fingerprint(self._sent[0], colours, shape=avatar.shape)
         for found in result.info["verifications"]:
             shots = None if found["scope"] == "standard" else self._shots
             fingerprints = self._fingerprints | (shots.fingerprints if shots else {})
@@ -86,7 +87,7 @@ class VerdictJob(AvatarJobOperator):
 
 
 class Mask(VerdictJob):
-    """Change the avatar's base colours so that face recognizers no longer match it, then verify the result"""
+    """Change the avatar's colours, and its shape if chosen, so that face recognizers no longer match it. Then verify"""
 
     bl_idname = "aegis.mask"
     bl_label = "Mask"
@@ -107,6 +108,8 @@ class Mask(VerdictJob):
         avatar, settings = self.take_avatar(context), context.scene.aegis
         if painting.shell_of(avatar):
             raise AddonError("Press Done Painting first.")
+        if settings.reshape or avatar.shape:
+            reshaping.check_rig(avatar)
         leaking = [label for verdict in avatar.history() for label in verdict.leaks]
         request = self.avatar_request(context, avatar, "mask", leaking=leaking, preview=self.is_modal())
         request.settings.update(settings.mask_settings())
@@ -123,9 +126,27 @@ class Mask(VerdictJob):
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         avatar, colours = self.same_avatar(), result.arrays["colours"]
+        if "source" in result.arrays:
+            reshaping.set_shape(avatar, result)
+            self._shape = avatar.shape
+        self._unchecked_shots = self._shots if "source" in result.arrays else None
         avatar.set_masked_colours(colours, result.info["recipe"])
         self.report_verdicts(result)
         self.store_verdicts(context, avatar, result, colours)
+
+    def follow_up(self) -> Steps[None]:
+        """Checks the shots of a mask that moved the rig, as Blender poses it now."""
+        if self._unchecked_shots is None:
+            return
+        self.preview(None)
+        try:
+            request = self.avatar_request(bpy.context, self.same_avatar(), "verify")
+            result = yield from self.run_job(self.with_shots(bpy.context, request, self._unchecked_shots.plan))
+            self.store_verdicts(bpy.context, self.unchanged_avatar(), result, self._sent[1])
+            self.report_verdicts(result)
+        except AddonError as error:
+            cause = "" if self._job.cancelled else f" {error}"
+            self.report({"WARNING"}, f"The mask is kept, but its shots were not checked.{cause}")
 
 
 class Check(VerdictJob):
@@ -252,7 +273,7 @@ class SaveComparison(SaveJob, VerdictJob):
 
 
 class ExportAvatar(SaveJob, VerdictJob):
-    """Write the avatar in its own format with the masked colours, and verify the written file"""
+    """Write the avatar in its own format with its mask, and verify the written file"""
 
     bl_idname = "aegis.export_avatar"
     bl_label = "Export Avatar"

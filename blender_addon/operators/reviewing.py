@@ -4,7 +4,7 @@ import bpy
 from bpy.props import BoolProperty, IntProperty
 
 from ..errors import AddonError
-from ..scene import markers, original_colours
+from ..scene import markers, original_colours, reshaping
 from ..scene.avatar import Avatar
 from ..scene.verdict_data import headline
 from . import jobs
@@ -70,10 +70,10 @@ class ForgetVerdict(AvatarOperator):
 
 
 class DiscardOriginal(bpy.types.Operator):
-    """Remove the unmasked colours of every avatar in this file, so that you can hand the .blend on"""
+    """Remove the unmasked colours and shape of every avatar in this file, so that you can hand the .blend on"""
 
     bl_idname = "aegis.discard_original"
-    bl_label = "Discard Original Colours"
+    bl_label = "Discard Original"
     bl_options = {"UNDO"}
 
     @classmethod
@@ -97,6 +97,7 @@ class DiscardOriginal(bpy.types.Operator):
         for name in unused:
             self.report({"WARNING"}, f"The library {name} holds original colours too, so do not hand it on as it is.")
         for avatar in avatars:
+            reshaping.discard_original(avatar)
             avatar.discard_original()
             if not ((verdict := avatar.verdict) and verdict.status == "protected"):
                 self.report({"WARNING"}, f"The masked colours of {avatar.root.name} are not shown to be protected.")
@@ -109,6 +110,8 @@ def _obstacle(avatars: list[Avatar], libraries: list[str]) -> str:
     unmasked = [avatar.root.name for avatar in avatars if not (avatar.is_masked() or avatar.already_masked)]
     if unsafe := original_colours.other_holders(avatars) + unmasked:
         return f"Leave Edit Mode, and mask or delete these first: {', '.join(unsafe)}."
+    if copies := reshaping.in_original_shape(avatars):
+        return f"A reshaped avatar's original shape is still in {', '.join(copies)}. Reshape or delete those first."
     if libraries:
         fix = "Discard them there and reload the library, and pack it again if it was packed."
         return f"Original colours are linked or packed from {', '.join(libraries)}. {fix}"

@@ -16,6 +16,12 @@ ROW = "aegis_row"  # in the file, to notice points that were reordered
 ANCHOR = "aegis_anchor"  # the triangle or vertex
 PAINTED = "aegis_painted"  # where the mask may act
 RGB = "aegis_rgb"  # on the posed mesh only: the base colour to show
+SHOWS_ORIGINAL = "aegis_shows_original"  # likewise: whether a reshaped avatar has its original shape there
+MOVEMENT = "aegis_movement"  # how far reshaping moved each Gaussian, in mm
+
+# What reshaping changes, with its type and its name in a job's result, and where its original values are kept.
+SHAPE = ((OFFSET, "FLOAT_VECTOR", "offsets"), (ROTATION, "QUATERNION", "quats"), (SCALE, "FLOAT_VECTOR", "scales"))
+ORIGINAL_SHAPE = {OFFSET: "aegis_original_offset", ROTATION: "aegis_original_rotation", SCALE: "aegis_original_scale"}
 
 INFLUENCES = 4
 

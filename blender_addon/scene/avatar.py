@@ -19,10 +19,12 @@ from .digests import curves
 from .verdicts import Verdict
 
 VERSION = 1
+RESHAPED_VERSION = 2  # an add-on that knows only the first would take the new shape for the owner's
 
 # ID properties of the mesh.
 FILE, SOURCE, VERDICT = "aegis_file", "aegis_source", "aegis_verdict"
 RECIPE, DISCARDED, FRONT = "aegis_recipe", "aegis_discarded", "aegis_front"
+ORIGINAL_SOURCE = "aegis_original_source"  # the source as imported, while SOURCE has a new shape
 
 # Why a verdict may be stale, besides the names of its fingerprints.
 COLOURS, FRONT_CHOICE, UNKNOWN = "the colours", "the avatar's front", "the version of AEGIS"
@@ -33,8 +35,8 @@ def is_avatar(candidate: bpy.types.Object | None) -> bool:
     return candidate is not None and candidate.type == "MESH" and FILE in candidate.data
 
 
-def fingerprint(*colours: Array) -> str:
-    return hashlib.sha256(b"".join(np.asarray(part, np.float32).tobytes() for part in colours)).hexdigest()
+def fingerprint(*arrays: Array, shape: str = "") -> str:
+    return hashlib.sha256(b"".join(np.asarray(part, np.float32).tobytes() for part in arrays)).hexdigest() + shape
 
 
 def _chosen_path(own: str, default: str) -> str:
@@ -95,7 +97,12 @@ class Avatar:
         return original, colours
 
     def is_masked(self) -> bool:
-        return self._has_colours() and not np.array_equal(*self.colours())
+        return self._has_colours() and (bool(self.shape) or not np.array_equal(*self.colours()))
+
+    @property
+    def shape(self) -> str:
+        """A fingerprint of the shape, if a mask in this file has changed it."""
+        return self.file.get("shape", "")
 
     @property
     def already_masked(self) -> str:
@@ -157,11 +164,14 @@ class Avatar:
         self._store([replace(each, colours=after) if each.colours == before else each for each in self.history()])
 
     def _fingerprint(self) -> str:
-        return fingerprint(*self.colours()) if self._has_colours() else ""
+        return fingerprint(*self.colours(), shape=self.shape) if self._has_colours() else ""
 
     def history(self) -> list[Verdict]:
         """The verdicts that no later one has replaced, oldest first."""
-        return verdicts.decode(self.mesh.get(VERDICT, "[]")) if self.file["version"] == VERSION else []
+        return verdicts.decode(self.mesh.get(VERDICT, "[]")) if self._is_known_version() else []
+
+    def _is_known_version(self) -> bool:
+        return self.file["version"] in (VERSION, RESHAPED_VERSION)
 
     def _store(self, history: list[Verdict]) -> None:
         self.mesh[VERDICT] = verdicts.encode(history)
@@ -226,7 +236,7 @@ class Avatar:
     def check_intact(self) -> None:
         """Refuses an avatar whose points no longer stand for the rows of its file."""
         name, file = self.root.name, self.file
-        if file["version"] != VERSION:
+        if not self._is_known_version():
             raise AddonError(f"{name} was imported by another version of AEGIS. Update the add-on, or import it again.")
         if self.mesh.is_editmode:
             raise AddonError(f"{name} is in Edit Mode. Leave it first.")
@@ -234,24 +244,28 @@ class Avatar:
             raise AddonError(f"{name} is linked from another file. Open that file, or make it local.")
         if not self._has_colours() or attributes.ROW not in self.mesh.attributes or not self.mesh.get(SOURCE):
             raise AddonError(f"{name} has lost its original colours or its source data. Import it again.")
+        if self.shape and self.has_original() and not self.mesh.get(ORIGINAL_SOURCE):
+            raise AddonError(f"{name} has lost its original shape. Import it again.")
         if not np.array_equal(attributes.read(self.mesh, attributes.ROW), np.arange(file["count"])):
             raise AddonError(
                 f"Points of {name} were added, deleted or reordered, so it no longer fits its file. "
                 "Undo that, or import it again."
             )
 
-    def source(self) -> Array:  # (bytes,) uint8
-        return np.frombuffer(self.mesh[SOURCE][SOURCE], np.uint8)
+    def source(self, key: str = SOURCE) -> Array:  # (bytes,) uint8
+        return np.frombuffer(self.mesh[key][SOURCE], np.uint8)
 
     @contextmanager
     def without_source(self) -> Iterator[None]:
-        """Detaches the stored source file for a while. It is half of what a save writes, and renders do not need it."""
-        holder = self.mesh[SOURCE]
-        del self.mesh[SOURCE]
+        """Detaches the stored files for a while. They are half of what a save writes, and renders need none."""
+        holders = {key: self.mesh[key] for key in (SOURCE, ORIGINAL_SOURCE) if key in self.mesh}
+        for key in holders:
+            del self.mesh[key]
         try:
             yield
         finally:
-            self.mesh[SOURCE] = holder
+            for key, holder in holders.items():
+                self.mesh[key] = holder
 
     def posed(self, context: bpy.types.Context) -> dict[str, Array]:
         """Means (N, 3), quats (N, 4) and scales (N, 3) as Blender evaluates them now, in the file's axes."""
@@ -263,4 +277,7 @@ class Avatar:
                     "the viewport, and turn off modifiers that add or remove points."
                 )
             names = {"means": "position", "quats": attributes.ROTATION, "scales": attributes.SCALE}
-            return {key: attributes.read(mesh, name) for key, name in names.items()}
+            pose = {key: attributes.read(mesh, name) for key, name in names.items()}
+            if attributes.SHOWS_ORIGINAL in mesh.attributes:
+                pose["shows_original"] = attributes.read(mesh, attributes.SHOWS_ORIGINAL)[:1]
+            return pose

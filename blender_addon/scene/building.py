@@ -7,7 +7,7 @@ from math import pi
 import bpy
 import numpy as np
 
-from ..client.job import Result
+from ..client.job import Array, Result
 from ..client.steps import Steps
 from . import attributes, avatar, clips, modifiers, objects, rig
 from .pose_nodes import pose_parts, pose_tree
@@ -84,10 +84,7 @@ def _gaussian_mesh(data: Result) -> Steps[bpy.types.Mesh]:
     mesh = bpy.data.meshes.new(data.info["name"])
     mesh.vertices.add(count)
     columns = [
-        ("position", "FLOAT_VECTOR", arrays["means"]),
-        (attributes.OFFSET, "FLOAT_VECTOR", arrays["offsets"]),
-        (attributes.ROTATION, "QUATERNION", arrays["quats"]),
-        (attributes.SCALE, "FLOAT_VECTOR", arrays["scales"]),
+        *geometry_columns(arrays),
         (attributes.OPACITY, "FLOAT", arrays["opacities"]),
         (attributes.COLOUR, "FLOAT_VECTOR", arrays["colours"]),
         (attributes.ORIGINAL, "FLOAT_VECTOR", arrays["colours"]),
@@ -110,12 +107,23 @@ def _gaussian_mesh(data: Result) -> Steps[bpy.types.Mesh]:
     mesh[avatar.FILE] = json.dumps({"version": avatar.VERSION, "count": count, **file})
     contents = arrays["source"].tobytes()
     yield None
-    # In a datablock of its own, so that copies and evaluations of the mesh share it.
-    mesh[avatar.SOURCE] = holder = bpy.data.texts.new(f".{data.info['name']} source")
+    mesh[avatar.SOURCE] = source_holder(data.info["name"], contents)
+    return mesh
+
+
+def geometry_columns(arrays: dict[str, Array]) -> list[tuple[str, str, Array]]:
+    """The name, type and values of the attributes that hold the shape."""
+    columns = [("position", "FLOAT_VECTOR", "means"), *attributes.SHAPE]
+    return [(name, data_type, arrays[key]) for name, data_type, key in columns]
+
+
+def source_holder(name: str, contents: bytes) -> bpy.types.Text:
+    """A datablock of its own, so that copies and evaluations of the mesh share the source."""
+    holder = bpy.data.texts.new(f".{name} source")
     holder.use_fake_user = False
     holder.write(_SOURCE_NOTE)
     holder[avatar.SOURCE] = contents
-    return mesh
+    return holder
 
 
 def _all_or_nothing(start: Callable[[], Steps[bpy.types.Object]]) -> Steps[bpy.types.Object]:

@@ -51,7 +51,8 @@ _POINT_LISTS = {"keyframe_points", "sampled_points", "points", "bezier_points"}
 _POINT_FIELDS = {"co", "co_deform", "handle_left", "handle_right", "interpolation", "easing", "radius", "location"}
 # The colours have a fingerprint of their own, and the others show in no picture.
 _IGNORED_ATTRIBUTES = re.compile(
-    rf"\.(?!edge_verts|corner_vert).*|{attributes.COLOUR}|{attributes.ORIGINAL}|{attributes.RGB}|{attributes.PAINTED}"
+    rf"\.(?!edge_verts|corner_vert).*|{attributes.COLOUR}|{attributes.ORIGINAL}.*|{attributes.MOVEMENT}"
+    rf"|{attributes.RGB}|{attributes.PAINTED}"
 )
 _LAST_STEP = re.compile(r'(.*?)(?:\.?(\w+)|\["((?:[^"\\]|\\.)*)"\])')  # of an F-curve's path
 _LONGEST_LIST = 2000  # of items that are compared one by one

@@ -25,6 +25,15 @@ def add(root: bpy.types.Object, tree: bpy.types.NodeTree) -> bpy.types.NodesModi
     return modifier
 
 
+def replace_tree(modifier: bpy.types.NodesModifier, tree: bpy.types.NodeTree) -> None:
+    """Keeps the values of the inputs that both trees have."""
+    names = [item.name for item in modifier.node_group.interface.items_tree if item.name != "Geometry"]
+    values = {name: get_input(modifier, name) for name in names if name in tree.interface.items_tree}
+    modifier.node_group = tree
+    for name, value in values.items():
+        set_input(modifier, name, value)
+
+
 def get_input(modifier: bpy.types.NodesModifier, name: str) -> Any:
     key = modifier.node_group.interface.items_tree[name].identifier
     return getattr(modifier.properties.inputs, key).value if hasattr(modifier, "properties") else modifier[key]

@@ -12,6 +12,7 @@ from .nodes import Graph, Socket, geometry_tree, part
 PROBE_LENGTH = 1 / 64
 
 _AMPLIFICATION = 5
+_MOVEMENT_TINT = (-0.05, -0.01, 0.06)  # for each millimetre; blue, which no mask of skin is
 
 _INPUTS = {
     "Rig": "Object",
@@ -31,8 +32,25 @@ def pose_parts(binding: str) -> list[Callable[[], bpy.types.NodeTree]]:
     return {"triangle": [_triangle_frame], "vertex": [_vertex_frame]}.get(binding, [])
 
 
-def pose_tree(binding: str) -> bpy.types.NodeTree:
+def pose_tree(binding: str, has_original_shape: bool = False) -> bpy.types.NodeTree:
+    if has_original_shape:
+        return geometry_tree(POSE, f"{binding}, reshaped", partial(_build_reshaped, binding), _INPUTS)
     return geometry_tree(POSE, binding, partial(_build, binding), _INPUTS)
+
+
+def _build_reshaped(binding: str, graph: Graph, inputs: dict[str, Socket]) -> Socket:
+    """Chooses the shape and poses it. Nothing of the other shape comes out, since exporters write all attributes."""
+    points, unmasked = inputs["Geometry"], inputs["Show Original"]
+    for name, data_type, _ in attributes.SHAPE:
+        original = graph.attribute(attributes.ORIGINAL_SHAPE[name], data_type)
+        named = {"Selection": unmasked, "Name": name, "Value": original}
+        points = graph.node("GeometryNodeStoreNamedAttribute", points, named=named, data_type=data_type)
+        points = graph.node("GeometryNodeRemoveAttribute", points, named={"Name": attributes.ORIGINAL_SHAPE[name]})
+    points = graph.store(points, attributes.SHOWS_ORIGINAL, "BOOLEAN", unmasked)
+    points = _build(binding, graph, inputs | {"Geometry": points})
+    tint = graph.vector(*_MOVEMENT_TINT) * graph.attribute(attributes.MOVEMENT, "FLOAT") * inputs["Show Difference"]
+    points = graph.store(points, attributes.RGB, "FLOAT_VECTOR", graph.attribute(attributes.RGB) + tint)
+    return graph.node("GeometryNodeRemoveAttribute", points, named={"Name": attributes.MOVEMENT})
 
 
 def _build(binding: str, graph: Graph, inputs: dict[str, Socket]) -> Socket:

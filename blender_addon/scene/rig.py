@@ -1,10 +1,15 @@
 """A rig as ordinary Blender data: an armature, and a skin mesh with shape keys."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import bpy
 import numpy as np
+from mathutils import Vector
 
 from ..client.job import Array, Result
 from ..client.steps import Steps
+from ..errors import AddonError
 from . import attributes, objects
 from .pose_nodes import PROBE_LENGTH
 
@@ -68,6 +73,26 @@ def build(data: Result, probes: bool) -> Steps[tuple[bpy.types.Object, bpy.types
     return armature, skin
 
 
+def move(armature: bpy.types.Object, skin: bpy.types.Object, vertex_shifts: Array, joint_shifts: Array) -> None:
+    """Moves the skin (V, 3) with all its shape keys, and the joints (J, 3), at rest."""
+    mesh, bones = skin.data, armature[CHANNELS]["bones"]
+    if len(mesh.vertices) < len(vertex_shifts) or any(name not in armature.data.bones for name in bones):
+        raise AddonError(f"{skin.name} has lost vertices, or bones were renamed or deleted. Import the avatar again.")
+    for points in (mesh.vertices, *(key.points for key in (mesh.shape_keys.key_blocks if mesh.shape_keys else ()))):
+        positions = np.empty((len(points), 3), np.float32)
+        points.foreach_get("co", positions.ravel())
+        positions[: len(vertex_shifts)] += vertex_shifts
+        points.foreach_set("co", positions.ravel())
+    mesh.update()
+    if joint_shifts.any():
+        stand_in = bpy.data.objects.new(armature.name, armature.data)  # the artist may have hidden the real one
+        with _editing(bpy.context, stand_in):
+            for name, shift in zip(bones, joint_shifts):
+                bone = armature.data.edit_bones[name]
+                bone.head, bone.tail = bone.head + Vector(shift), bone.tail + Vector(shift)
+        bpy.data.objects.remove(stand_in)
+
+
 def _fill(mesh: bpy.types.Mesh, vertices: Array, triangles: Array) -> None:  # (V, 3), (F, 3)
     mesh.vertices.add(len(vertices))
     mesh.loops.add(triangles.size)
@@ -80,16 +105,10 @@ def _fill(mesh: bpy.types.Mesh, vertices: Array, triangles: Array) -> None:  # (
 
 def _build_armature(context: bpy.types.Context, data: Result) -> tuple[bpy.types.Object, list[str]]:
     skeleton = bpy.data.armatures.new(f"{data.info['name']} Armature")
-    armature = objects.add(context, skeleton.name, skeleton)
+    armature = bpy.data.objects.new(skeleton.name, skeleton)
     armature.show_in_front = True
     length = _BONE_LENGTH * np.ptp(data.arrays["vertices"][:, 1])
-    # Bones can be made only in Edit Mode, which needs the scene for a moment.
-    objects.leave_mode()
-    layer = context.view_layer.objects
-    active, selected = layer.active, list(layer.selected)
-    objects.select(context, armature)
-    bpy.ops.object.mode_set(mode="EDIT")
-    try:
+    with _editing(context, armature):
         bones: list[bpy.types.EditBone] = []
         for name, joint, parent in zip(data.info["joint_names"], data.arrays["joints"], data.arrays["parents"]):
             bone = skeleton.edit_bones.new(name)
@@ -98,6 +117,18 @@ def _build_armature(context: bpy.types.Context, data: Result) -> tuple[bpy.types
             bone.parent = bones[parent] if parent >= 0 else None
             bones.append(bone)
         return armature, [bone.name for bone in bones]
+
+
+@contextmanager
+def _editing(context: bpy.types.Context, armature: bpy.types.Object) -> Iterator[None]:
+    """Bones can be made and moved only in Edit Mode, which needs the object in the scene for a moment."""
+    objects.leave_mode()
+    layer = context.view_layer.objects
+    active, selected = layer.active, list(layer.selected)
+    objects.select(context, objects.link(context, armature))
+    bpy.ops.object.mode_set(mode="EDIT")
+    try:
+        yield
     finally:
         bpy.ops.object.mode_set(mode="OBJECT")
         armature.users_collection[0].objects.unlink(armature)

@@ -104,14 +104,19 @@ class Splats:
     """A posed mesh's Gaussians on the GPU."""
 
     def __init__(
-        self, mesh: bpy.types.Mesh, harmonics: "gpu.types.GPUTexture | None" = None, rgb: Array | None = None
+        self, mesh: bpy.types.Mesh, harmonics: "gpu.types.GPUTexture | None" = None, preview: Array | None = None
     ) -> None:
         self._means = attributes.read(mesh, "position")
         table = np.zeros((len(self._means), 4, 4), np.float32)
+        quats, scales = attributes.read(mesh, attributes.ROTATION), attributes.read(mesh, attributes.SCALE)
+        if preview is None or len(preview) != len(table):
+            preview = attributes.read(mesh, attributes.RGB)
+        if (shifts := preview[:, 3:]).size:
+            twice = 2 * np.cross(quats[:, 1:], shifts)
+            turned = shifts + quats[:, :1] * twice + np.cross(quats[:, 1:], twice)
+            self._means += scales.max(axis=1, keepdims=True) * turned
         table[:, 0, :3], table[:, 0, 3] = self._means, attributes.read(mesh, attributes.OPACITY)
-        table[:, 1] = attributes.read(mesh, attributes.ROTATION)
-        table[:, 2, :3] = attributes.read(mesh, attributes.SCALE)
-        table[:, 3, :3] = rgb if rgb is not None and len(rgb) == len(table) else attributes.read(mesh, attributes.RGB)
+        table[:, 1], table[:, 2, :3], table[:, 3, :3] = quats, scales, preview[:, :3]
         self._table = _texture(table.reshape(-1, 4), "RGBA32F")
         self._sh_count = attributes.sh_count(mesh)
         self.harmonics = harmonics or _harmonics(mesh, self._sh_count)

@@ -28,7 +28,7 @@ def describe(root: bpy.types.Object) -> dict[str, Any] | None:
     changes = Avatar(root).changes()
     data: dict[str, Any] = {"status": "not_verified", "protected": False, "changed": [], "recognizers": []}
     data |= {"leaks": [], "leaking_frames": []} | dict.fromkeys(("verdict", "scope", "checked", "worst_view"))
-    data |= dict.fromkeys(("ssim", "psnr")) | {"warnings": [], "not_checked": [], "unjudged_frames": []}
+    data |= dict.fromkeys(("ssim", "psnr", "movement")) | {"warnings": [], "not_checked": [], "unjudged_frames": []}
     if not changes:
         return data
     verdict, changed = changes[headline(changes)]

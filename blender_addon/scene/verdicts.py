@@ -13,7 +13,7 @@ FIRST_WITH_FINGERPRINTS = 2
 FIRST_WITH_CRITERIA = 4  # an earlier pass was given on fewer
 
 _MOST_SEARCHED = 8  # views that a search adds to an orbit
-_FIGURES = ("recognizers", "ssim", "psnr")  # keys of the backend's JSON
+_FIGURES = ("recognizers", "ssim", "psnr", "movement")  # keys of the backend's JSON
 
 
 @dataclass(frozen=True)

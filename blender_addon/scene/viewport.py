@@ -21,12 +21,12 @@ _previews: dict[int, Array] = {}
 _draw_handlers: list[object] = []
 
 
-def preview(key: int, rgb: Array | None) -> None:  # (N, 3)
-    """Draws an avatar in other colours. They are not in the scene, so no save, render or undo step can keep them."""
-    if rgb is None:
+def preview(key: int, mask: Array | None) -> None:  # (N, 3) RGB, or (N, 6) with shifts in each Gaussian's axes and size
+    """Draws an avatar with another mask. That is not in the scene, so no save, render or undo step can keep it."""
+    if mask is None:
         _previews.pop(key, None)
     else:
-        _previews[key] = rgb
+        _previews[key] = mask
     _current.discard(key)
     for window in bpy.context.window_manager.windows:
         for area in window.screen.areas:

@@ -49,6 +49,10 @@ class MaskPanel(SidebarPanel):
         if avatar and avatar.already_masked:
             paragraph(layout, context, f"{avatar.already_masked}. Masking again can undo that.", alert=True)
         layout.row().prop(context.scene.aegis, "preset", expand=True)
+        row = layout.split(factor=0.6)
+        row.prop(context.scene.aegis, "reshape")
+        if context.scene.aegis.reshape:
+            row.prop(context.scene.aegis, "reshape_limit")
         layout.prop(context.scene.aegis, "mask_shots")
         _main_button(layout, "aegis.mask", "MOD_MASK")
         if avatar and avatar.has_original() and avatar.is_masked():

@@ -33,7 +33,7 @@ def test_shots_join_the_pool_and_previews_arrive(session, masked, monkeypatch, m
     monkeypatch.setattr(pgd, "POOL_SIZE", 1)  # for time
     monkeypatch.setattr(fidelity_limit, "_VIEWS", 1)
     previews, shots = [], list(islice(session.subject.views(RandomStream.CHECK.random(9)), 3))
-    mask = masked(shots=shots, preview=previews.append, method=method, steps=1)
+    mask = masked(shots=shots, preview=lambda so_far, _: previews.append(so_far), method=method, steps=1)
     np.testing.assert_allclose(previews[-1].colours, mask.colours, atol=1e-6)
     assert not np.array_equal(mask.colours, masked(method=method, steps=1).colours)
 

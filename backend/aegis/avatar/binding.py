@@ -22,14 +22,7 @@ class Binding:
     local: Gaussians
 
     def apply(self, rig: Rig, pose: Pose) -> Gaussians:
-        vertices, linear = rig.skin(pose)
-        if self.kind == "triangle":
-            origins, axes, sizes = triangle_frames(vertices, rig.triangles)
-        else:
-            along_x, along_y, _ = linear.T  # (3, V) each
-            origins, axes, sizes = vertices, _orthonormal_axes(along_x, along_y).T, lengths(along_x)
-        # Small triangles need float64 for their frames, but nothing after that does.
-        frames = np.vstack([quaternions.from_axes(axes.T), origins.T, sizes], dtype=np.float32).take(self.index, axis=1)
+        frames = self._frames(rig, pose)
         rotation, origin, size = frames[:4], frames[4:7], frames[7]
         means, quats, scales = self._local_rows
         return replace(
@@ -38,6 +31,32 @@ class Binding:
             quats=np.column_stack(list(quaternions.multiply(rotation, quats))),
             scales=np.column_stack(list(size * scales)),
         )
+
+    def bound_again(self, rig: Rig, new_rig: Rig, rest: Gaussians) -> "Binding":
+        """The binding that gives these Gaussians on `new_rig` at rest. What has not changed keeps its very values."""
+        frames, before = self._frames(new_rig, new_rig.rest_pose()), self.apply(rig, rig.rest_pose())
+        unturn, origin, size = quaternions.inverse(frames[:4]), frames[4:7], frames[7]
+        is_new = frames != self._frames(rig, rig.rest_pose())  # (8, N)
+
+        def updated(name: str, frame_changed: Array, values: Array) -> Array:  # (N,), (D, N) -> (N, D)
+            changed = (frame_changed | (getattr(rest, name) != getattr(before, name)).any(axis=1)) & (size > 0)
+            return np.where(changed[:, None], values.T, getattr(self.local, name))
+
+        with np.errstate(divide="ignore", invalid="ignore"):  # a collapsed triangle's Gaussians are left as they are
+            means = updated("means", is_new.any(axis=0), quaternions.rotate(unturn, rest.means.T - origin) / size)
+            scales = updated("scales", is_new[7], rest.scales.T / size)
+        quats = updated("quats", is_new[:4].any(axis=0), quaternions.multiply(unturn, rest.quats.T))
+        return replace(self, local=replace(self.local, means=means, quats=quats, scales=scales))
+
+    def _frames(self, rig: Rig, pose: Pose) -> Array:  # (8, N) each Gaussian's rotation, origin and size
+        vertices, linear = rig.skin(pose)
+        if self.kind == "triangle":
+            origins, axes, sizes = triangle_frames(vertices, rig.triangles)
+        else:
+            along_x, along_y, _ = linear.T  # (3, V) each
+            origins, axes, sizes = vertices, _orthonormal_axes(along_x, along_y).T, lengths(along_x)
+        # Small triangles need float64 for their frames, but nothing after that does.
+        return np.vstack([quaternions.from_axes(axes.T), origins.T, sizes], dtype=np.float32).take(self.index, axis=1)
 
     @cached_property
     def _local_rows(self) -> list[Array]:  # (3, N), (4, N), (3, N)

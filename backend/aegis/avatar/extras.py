@@ -1,4 +1,4 @@
-"""What is delivered besides the masked face, and how a copy of the original colours is recognised."""
+"""What is delivered besides the masked face, and how a copy of the original colours or shape is recognised."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -10,6 +10,7 @@ from aegis.common import Array
 _SAMPLED_ROWS = 20_000
 _FEWEST_ROWS = 32
 _CORRELATION_OF_A_COPY = 0.9  # positions, sizes and normals of the test avatars reach 0.75
+_UNEXPLAINED_IN_A_COPY = 0.02
 
 
 @dataclass(frozen=True)
@@ -27,11 +28,14 @@ class Extra:
 class ColourCopies:
     """Tests values for following the original colours, in any range, gamma or common colour space."""
 
-    def __init__(self, original: Array, delivered: Array) -> None:  # (N, 3) each, in RGB
+    def __init__(self, original: Array, delivered: Array, shapes: tuple[Array, Array] | None = None) -> None:
+        """Both are RGB (N, 3). With `shapes`, the centres (N, 3) before and after, the original shape counts too."""
+        self.counts_shape = shapes is not None
         self.count, self.is_masked = len(original), not np.array_equal(original, delivered)
         self._rows = slice(None, None, -(-self.count // _SAMPLED_ROWS))
         self._original, self._delivered = (_channels(colours[self._rows]) for colours in (original, delivered))
         self._change = (delivered - original)[self._rows]
+        self._shapes = [each[self._rows].astype(np.float64) for each in shapes or ()]
 
     def holds_copy(self, values: Array) -> bool:  # (N,) or (N, K)
         """Whether any column is closer to the original colours than to the delivered ones, and close to them."""
@@ -43,7 +47,15 @@ class ColourCopies:
                     [columns, columns.astype(np.int64).astype(np.uint32)] if columns.dtype.kind == "f" else [columns]
                 )
             candidates += [byte for each in words for byte in each.view(np.uint8).T]
-        return any(map(self._is_copy, candidates))
+        return any(map(self._is_copy, candidates)) or (self.counts_shape and any(map(self._tells_shape, columns.T)))
+
+    def _tells_shape(self, column: Array) -> bool:  # (rows,)
+        """Whether it is a coordinate of the original centres or of their movement, in any axes and units."""
+        if not np.isfinite(column).all() or len(np.unique(column)) < _FEWEST_ROWS:
+            return False
+        before, after = self._shapes
+        original, delivered, movement = (_unexplained(column, each) for each in (before, after, after - before))
+        return min(original, movement) < _UNEXPLAINED_IN_A_COPY and min(original, movement) <= delivered
 
     def _is_copy(self, column: Array) -> bool:  # (rows,)
         values, counts = np.unique(column, return_counts=True)
@@ -58,6 +70,13 @@ class ColourCopies:
         # The mask's own change gives the original back by one subtraction.
         change = np.abs(ranks @ _unit_ranks(self._change[rows])).max()
         return bool(change >= _CORRELATION_OF_A_COPY or original >= max(_CORRELATION_OF_A_COPY, delivered))
+
+
+def _unexplained(column: Array, vectors: Array) -> float:  # (N,), (N, 3)
+    """The share of the column's spread that is no linear function of the vectors."""
+    column, vectors = column - column.mean(dtype=np.float64), vectors - vectors.mean(axis=0)
+    residual = column - vectors @ np.linalg.lstsq(vectors, column, rcond=None)[0]
+    return float(np.linalg.norm(residual) / np.linalg.norm(column))
 
 
 def _channels(rgb: Array) -> Array:  # (N, 3) -> (N, 10): those of RGB, YCbCr and HSV, and the mean

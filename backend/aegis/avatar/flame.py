@@ -88,4 +88,5 @@ class FlameModel:
             joint_shapes=self.joint_regressor @ expressions,
             weights=self.weights,
             correctives=np.ascontiguousarray(self.pose_directions.transpose(2, 0, 1), dtype=np.float32),
+            joint_regressor=self.joint_regressor,
         )

@@ -5,15 +5,18 @@ from functools import cached_property
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import ColourCoding, Gaussians
+from aegis.avatar.reshaping import Reshaping
+from aegis.avatar.rig import Pose
 from aegis.common import Array
 
 
 @dataclass(frozen=True)
 class Mask:
-    """New base colours for every Gaussian. Code that renders or writes a masked avatar goes through this class."""
+    """New base colours, and perhaps a new shape. Whatever renders or writes a masked avatar uses this class."""
 
     colours: Array  # (N, 3) float32, as the avatar's file stores them
     coding: ColourCoding
+    reshaping: Reshaping | None = None
 
     @classmethod
     def from_colours(cls, avatar: Avatar, colours: Array) -> "Mask":  # (N, 3) in the avatar's coding
@@ -26,7 +29,7 @@ class Mask:
 
     @classmethod
     def of(cls, masked: Avatar) -> "Mask":
-        """The mask that gives an avatar's original the look of this one."""
+        """The mask that gives an avatar's original the colours of this one."""
         return cls(masked.colours, masked.coding)
 
     @cached_property
@@ -38,8 +41,9 @@ class Mask:
         return self.coding.gain * self.colours + self.coding.bias
 
     def apply(self, avatar: Avatar) -> Avatar:
-        return replace(avatar, gaussians=self.apply_to_pose(avatar.gaussians), colours=self.colours, coding=self.coding)
+        avatar = self.reshaping.apply(avatar) if self.reshaping else avatar
+        return replace(avatar, gaussians=avatar.gaussians.with_dc(self.dc), colours=self.colours, coding=self.coding)
 
-    def apply_to_pose(self, posed: Gaussians) -> Gaussians:
+    def apply_to_pose(self, posed: Gaussians, pose: Pose | None = None) -> Gaussians:
         """The avatar's Gaussians in any pose, masked."""
-        return posed.with_dc(self.dc)
+        return (self.reshaping.apply_to_pose(posed, pose) if self.reshaping else posed).with_dc(self.dc)

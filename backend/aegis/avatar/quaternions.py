@@ -23,6 +23,10 @@ def multiply(first: Array, second: Array) -> Array:  # (4, N) each; `second` is 
     return np.vstack([real, first[0] * second[1:] + second[0] * first[1:] + cross(first[1:], second[1:])])
 
 
+def inverse(quats: Array) -> Array:  # (4, N) twice
+    return np.vstack([quats[:1], -quats[1:]])
+
+
 def rotate(quats: Array, vectors: Array) -> Array:  # (4, N), (3, N) -> (3, N)
     twice = 2 * cross(quats[1:], vectors)
     return vectors + quats[0] * twice + cross(quats[1:], twice)

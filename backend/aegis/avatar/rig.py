@@ -1,6 +1,6 @@
 """One rig model for FLAME and LAM: blend shapes, pose correctives and linear blend skinning."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,6 +45,11 @@ class Rig:
     joint_shapes: Array  # (S, J, 3) how far each shape moves each joint
     weights: Array  # (V, J)
     correctives: Array  # (C, V, 3) per entry of (R - I) of joints 1.., row-major; C is 0 or 9 (J - 1)
+    joint_regressor: Array | None = None  # (J, V), where the joints follow the vertices
+
+    def with_vertices(self, vertices: Array) -> "Rig":  # (V, 3)
+        joints = self.joints if self.joint_regressor is None else self.joint_regressor @ vertices
+        return replace(self, vertices=vertices, joints=joints)
 
     def rest_pose(self) -> Pose:
         return Pose(np.zeros(len(self.shapes)), np.zeros(self.joints.shape), np.zeros(self.joints.shape))

@@ -4,7 +4,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from aegis import avatar_io
-from aegis.avatar.mask import Mask
 from aegis.batch.job import OUTPUT, Outcome, report_path
 from aegis.common import Progress
 from aegis.errors import AegisError
@@ -19,6 +18,7 @@ def run(request: Request, progress: Progress) -> Result:
     from aegis import pipeline
     from aegis.batch.fingerprints import job_fingerprint, models_fingerprint
     from aegis.verification.report import Report
+    from aegis.verification.same_avatar import separate_mask
 
     settings, path, folder = request.settings_as(MaskSettings), Path(request.options["avatar"]), request.folder / OUTPUT
     file = open_avatar(path)
@@ -33,7 +33,7 @@ def run(request: Request, progress: Progress) -> Result:
         settings = replace(settings, report=folder / report_path(path.name), no_unmasked_pictures=True)
     report = Report.requested(settings, path.name, file.inputs, settings.describe_mask())
     if earlier := request.options.get("earlier_mask"):
-        mask = Mask.of(avatar_io.read(open_avatar(Path(earlier)), settings))
+        _, mask = separate_mask(session.subject.avatar, avatar_io.read(open_avatar(Path(earlier)), settings))
         verdict = pipeline.write_and_verify(session, mask, file, folder / path.name, report)
     else:
         _, verdict = pipeline.mask(session, settings, file, folder / path.name, report)

@@ -1,20 +1,26 @@
 """The base class of an opened avatar, in any format."""
 
+import copy
 import filecmp
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
+from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.mark import Mark
 from aegis.avatar.mask import Mask
+from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.errors import InputError, ShellHint
 from aegis.files.access import check_output, write_atomically
 from aegis.formats.registry import Format, open_avatar, open_contents, suffixes
+
+_FEWEST_TELLING_OPACITIES = 16
 
 
 @dataclass(frozen=True)
@@ -50,6 +56,18 @@ class AvatarFile(ABC):
     def recoloured(self, colours: Array) -> list[bytes]:
         """The contents of the files that `targets` names, with these stored colours (N, 3)."""
 
+    @abstractmethod
+    def _set_shape(self, reshaping: Reshaping) -> None:
+        """Replaces the geometry, and whatever else tells of it. Gaussians that stay keep their values."""
+
+    def reshaped(self, reshaping: Reshaping | None) -> Self:
+        """A copy in the new shape, which holds nothing of the old one."""
+        if reshaping is None:
+            return self
+        changed = copy.deepcopy(self)
+        changed._set_shape(reshaping)
+        return changed
+
     def extras(self, copies: ColourCopies) -> list[Extra]:
         """What the file holds besides its Gaussians and its rig."""
         return []
@@ -67,9 +85,9 @@ class AvatarFile(ABC):
         smaller.inputs, smaller.mark = self.inputs, self.mark
         return smaller
 
-    def positions(self) -> Array:  # (N, 3)
-        """The centres as the file stores them, which tell one avatar from another without a rig."""
-        return self.read(FlameFiles()).gaussians.means
+    def stored_gaussians(self) -> Gaussians:
+        """The Gaussians as the file stores them, which tell one avatar from another without a rig."""
+        return self.read(FlameFiles()).gaussians
 
     def targets(self, output: Path) -> list[Path]:
         """The files that writing to `output` makes, the main one first."""
@@ -100,12 +118,16 @@ class AvatarFile(ABC):
             raise InputError(f"{foreign[0]} belongs to another avatar and would be replaced.", "Choose another folder.")
 
     def _is_copy(self, path: Path) -> bool:
-        """Whether the avatar there is this one in other colours, such as an earlier mask."""
+        """Whether the avatar there is this one in other colours or reshaped, such as an earlier mask."""
         try:
-            return np.array_equal(open_avatar(path).positions(), self.positions())
+            own, other = self.stored_gaussians(), open_avatar(path).stored_gaussians()
         except InputError:
             return False
+        opacities_tell = len(np.unique(own.opacities)) >= _FEWEST_TELLING_OPACITIES
+        return np.array_equal(own.means, other.means) or (
+            opacities_tell and np.array_equal(own.opacities, other.opacities)
+        )
 
     def write(self, mask: Mask, output: Path) -> None:
         self.check_output(output)
-        write_atomically(dict(zip(self.targets(output), self.recoloured(mask.colours))))
+        write_atomically(dict(zip(self.targets(output), self.reshaped(mask.reshaping).recoloured(mask.colours))))

@@ -12,6 +12,7 @@ from plyfile import PlyData, PlyElement
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
+from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.files.access import parsing
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
@@ -60,6 +61,11 @@ def _of_each_row(ranges: Array, count: int) -> tuple[Array, Array]:  # (chunks, 
 _VECTOR = _Fields((21, 11, 0), (11, 10, 11))
 _QUAT = _Fields((20, 10, 0), (10, 10, 10))
 _RGB = _Fields((24, 16, 8), (8, 8, 8))
+
+
+def _pack_quats(quats: Array) -> Array:  # (N, 4) -> (N,)
+    largest, others = quantising.drop_largest(quats)
+    return largest << 30 | _QUAT.pack((others + 1) / 2)
 
 
 def _nearest_in_chunks(colours: Array) -> Array:
@@ -124,6 +130,21 @@ class CompressedPlyFile(AvatarFile):
         self._ply = ply_extras.without_extras(self._ply, copies)
         self._rows = self._ply["vertex"].data
 
+    def _set_shape(self, reshaping: Reshaping) -> None:
+        new, turned = reshaping.after, reshaping.changed("quats")
+        self._rows["packed_rotation"][turned] = _pack_quats(new.quats[turned])
+        parts = (
+            ("packed_position", _POSITION_RANGE, new.means, reshaping.changed("means")),
+            ("packed_scale", _SCALE_RANGE, quantising.log_scales(new.scales), reshaping.changed("scales")),
+        )
+        for word, columns, values, changed in parts:
+            words, ranges = _VECTOR.encode(values)
+            chunks = np.logical_or.reduceat(changed, np.arange(0, len(changed), _CHUNK))  # whose ranges are fitted anew
+            rows = np.repeat(chunks, _CHUNK)[: len(changed)]
+            self._rows[word][rows] = words[rows]
+            for column, ends in zip(columns, ranges.T):
+                self._chunks[column][chunks] = ends[chunks]
+
     def recoloured(self, colours: Array) -> list[bytes]:
         check_colours(self._path, colours, len(self._rows))
         rows, chunks = self._rows.copy(), self._chunks.copy()
@@ -148,8 +169,7 @@ def encode_compressed_ply(gaussians: Gaussians) -> bytes:
         position, position_ranges = _VECTOR.encode(gaussians.means)
     scale, scale_ranges = _VECTOR.encode(quantising.log_scales(gaussians.scales))
     rgb, colour_ranges = _RGB.encode(SH_C0 * gaussians.dc + 0.5)
-    largest, others = quantising.drop_largest(gaussians.quats)
-    rotation, colour = largest << 30 | _QUAT.pack((others + 1) / 2), rgb | quantising.to_steps(gaussians.opacities)
+    rotation, colour = _pack_quats(gaussians.quats), rgb | quantising.to_steps(gaussians.opacities)
     ranges = np.hstack([position_ranges, scale_ranges, colour_ranges])
     tables = {
         "chunk": (ranges, _POSITION_RANGE + _SCALE_RANGE + _COLOUR_RANGE),

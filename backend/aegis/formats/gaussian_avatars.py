@@ -15,6 +15,7 @@ from aegis.avatar.avatar import Avatar, Rigging
 from aegis.avatar.binding import Binding
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_CODING
+from aegis.avatar.reshaping import Reshaping, private_random
 from aegis.avatar.rig import Clip
 from aegis.common import Array
 from aegis.errors import InputError, Option
@@ -80,8 +81,24 @@ class GaussianAvatarsFile(TableFile):
                 "It is damaged, or was trained on another mesh. Bake it to a plain PLY in the tool that made it.",
             )
         binding = Binding("triangle", index.astype(np.int64), self._table.gaussians(SH_CODING))
+        # Reshaping stores a stranger's shape parameters, and all the rest of the mesh as static offsets.
+        self._stranger = private_random(binding.local).normal(size=len(identity)).astype(np.float32)
+        self._strangers_mesh = model.template + model.shape_directions[:, :, : len(identity)] @ self._stranger
         rigging = Rigging(rig, binding, tuple(clips))
         return Avatar(binding.apply(rig, rig.rest_pose()), self._table.colours(), SH_CODING, rigging)
+
+    def _set_shape(self, reshaping: Reshaping) -> None:
+        assert reshaping.rigging
+        super()._set_shape(reshaping)
+        old_shape = _Parameters(self._parameters_path, self._parameters).finite("shape").shape
+        offsets = (reshaping.rigging.rig.vertices - self._strangers_mesh).astype(np.float32)
+        new = {"shape.npy": self._stranger.reshape(old_shape), "static_offset.npy": offsets[None]}
+        members = Bundle.unzip(self._parameters_path, io.BytesIO(self._parameters)).members
+        members = {member: contents for member, contents in members.items() if member.filename not in new}
+        for name, values in new.items():
+            np.save(buffer := io.BytesIO(), values)
+            members[zipfile.ZipInfo(name)] = buffer.getvalue()
+        self._parameters = zipped(members)
 
     def targets(self, output: Path) -> list[Path]:
         splats = output if output.suffix.lower() == ".ply" else self._as_folder(output) / SPLATS_NAME

@@ -1,6 +1,7 @@
 """LAM avatars: offset.ply, whose rows follow the vertices of skin.glb, in a zip or a folder."""
 
 import io
+import json
 import logging
 from pathlib import Path
 from textwrap import shorten
@@ -12,7 +13,8 @@ import numpy as np
 from aegis.avatar.avatar import Avatar, Rigging
 from aegis.avatar.binding import Binding
 from aegis.avatar.extras import ColourCopies, Extra
-from aegis.avatar.gaussians import RGB_CODING
+from aegis.avatar.gaussians import RGB_CODING, Gaussians
+from aegis.avatar.reshaping import Reshaping
 from aegis.avatar.rig import Clip
 from aegis.common import Array
 from aegis.errors import InputError
@@ -48,6 +50,13 @@ def _open_unpacked(main: Path) -> "LamFile | None":
     return LamFile(Bundle.gather(files, "avatar/"))  # LAM's own zips hold a folder
 
 
+def _sorted_again(order: list[int], vertices: Array) -> list[int]:  # (V, 3)
+    """LAM sorts the owner's own mesh along an axis, also where the skin is a stock one. That tells the heights."""
+    trends = np.linspace(-1, 1, len(order)) @ vertices[order]  # (3,)
+    axis = np.abs(trends).argmax()
+    return np.argsort(np.sign(trends[axis]) * vertices[:, axis], kind="stable").tolist()
+
+
 class LamFile(BundleFile):
     kind = "LAM zip"
     suffix = ".zip"
@@ -60,8 +69,20 @@ class LamFile(BundleFile):
         self._rigs = [member for name in ("skin.glb", "animation.glb") if (member := bundle.beside(self._main, name))]
         self._own.update(self._rigs)
 
-    def positions(self) -> Array:
-        return self._table.positions()
+    def stored_gaussians(self) -> Gaussians:
+        return self._table.gaussians(RGB_CODING)
+
+    def _set_shape(self, reshaping: Reshaping) -> None:
+        from aegis.formats.support.glb_vertices import with_vertices  # loads SciPy and pygltflib
+
+        assert reshaping.rigging
+        self._table.set_geometry(reshaping.stored)
+        rig, members = reshaping.rigging.rig, self._bundle.members
+        with parsing(f"skin.glb in {self._path}", "a skinned glTF mesh"):
+            members[self._rigs[0]] = with_vertices(members[self._rigs[0]], rig.vertices, rig.triangles)
+        if order := self._bundle.beside(self._main, "vertex_order.json"):
+            with parsing(f"vertex_order.json in {self._path}", "a list of the Gaussians' numbers"):
+                members[order] = json.dumps(_sorted_again(json.loads(members[order]), rig.vertices)).encode()
 
     def extras(self, copies: ColourCopies) -> list[Extra]:
         rigs = [Extra(f"textures or vertex colours in {member.filename}", "unchecked") for member in self._coloured()]

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 from plyfile import PlyData, PlyElement
 
+from aegis.avatar import quaternions
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_CODING, ColourCoding, Gaussians
 from aegis.avatar.mark import Mark
+from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import find_file
@@ -85,9 +87,6 @@ class SplatTable:
     def colours(self) -> Array:  # (N, 3)
         return self.numbers(_COLOUR)
 
-    def positions(self) -> Array:  # (N, 3)
-        return self.numbers(_POSITION)
-
     def gaussians(self, coding: ColourCoding) -> Gaussians:
         rest = rest_columns(sum(column.startswith("f_rest_") for column in self.columns))
         if len(rest) not in REST_COLUMN_COUNTS or not set(rest) <= set(self.columns):
@@ -99,7 +98,7 @@ class SplatTable:
             scales = np.exp(self.numbers(_SCALE, infinite_ok=True))
         refuse_rows(self.name, scales >= LARGEST, _SCALE, "is too large")
         return Gaussians(
-            means=self.positions(),
+            means=self.numbers(_POSITION),
             quats=unit_quats(self.numbers(_ROTATION)),
             scales=scales,
             opacity_logits=self.numbers(["opacity"], infinite_ok=True)[:, 0],
@@ -116,6 +115,22 @@ class SplatTable:
 
     def keep_rows(self, rows: Array) -> None:  # (N,) bool
         self._ply["vertex"].data = self._rows = self._rows[rows]
+
+    def set_geometry(self, new: Gaussians) -> None:
+        old, rows = self.gaussians(SH_CODING), self._rows.copy()
+        turned = (new.quats != old.quats).any(axis=1, keepdims=True)
+        with np.errstate(divide="ignore"):
+            log_scales = np.log(new.scales)
+        parts = [(_POSITION, new.means, new.means != old.means), (_SCALE, log_scales, new.scales != old.scales)]
+        parts.append((_ROTATION, new.quats, turned))
+        if all(column in self.columns and rows[column].dtype.kind == "f" for column in ply_extras.NORMAL):
+            turn = quaternions.multiply(new.quats.T, quaternions.inverse(old.quats.T))
+            normals = np.array([rows[column] for column in ply_extras.NORMAL])  # (3, N)
+            parts.append((list(ply_extras.NORMAL), quaternions.rotate(turn, normals).T, turned))
+        for columns, values, changed in parts:
+            for column, each, where in zip(columns, values.T, np.broadcast_to(changed, values.shape).T):
+                rows[column][where] = each[where]
+        self._ply["vertex"].data = self._rows = rows
 
     def recoloured(self, colours: Array, mark: Mark | None, coding: ColourCoding = SH_CODING) -> bytes:
         check_colours(self.name, colours, len(self))
@@ -140,8 +155,11 @@ class TableFile(AvatarFile):
         self.inputs, self._table = (path,), SplatTable(stream, str(path))
         self.mark = self._table.mark
 
-    def positions(self) -> Array:
-        return self._table.positions()
+    def stored_gaussians(self) -> Gaussians:
+        return self._table.gaussians(SH_CODING)
+
+    def _set_shape(self, reshaping: Reshaping) -> None:
+        self._table.set_geometry(reshaping.stored)
 
     def extras(self, copies: ColourCopies) -> list[Extra]:
         return self._table.extras(copies)

@@ -14,6 +14,7 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
 from aegis.avatar.mark import Mark
+from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import entries, find_file, parsing, read_whole
@@ -176,6 +177,28 @@ class SogFile(BundleFile):
         labels = self._pixels("shN", 1)[:, :3] @ [1, 1 << 8, 1 << 16 if self._meta["version"] == 3 else 0]
         return self._look_up("shN", centroids.reshape(-1, width, 3)).astype(np.float32)[labels]
 
+    def _set_shape(self, reshaping: Reshaping) -> None:
+        new, means, squashed = reshaping.after, self._meta["means"], _squashed(reshaping.after.means)
+        # The range only grows, so that Gaussians which stay keep their place unless it has to.
+        low, high = np.minimum(squashed.min(axis=0), means["mins"]), np.maximum(squashed.max(axis=0), means["maxs"])
+        means.update(mins=low.tolist(), maxs=high.tolist())
+        steps = quantising.to_steps(quantising.fractions_of(squashed, low, high), 65535)
+        codebook = np.array(self._meta["scales"]["codebook"], np.float64)
+        order = np.argsort(codebook)  # entries that are null come last
+        middles = (codebook[order][1:] + codebook[order][:-1]) / 2
+        scales = order[np.searchsorted(middles, quantising.log_scales(new.scales))]
+        everything = np.ones(self._count, bool)
+        for part, number, values, changed in (
+            ("means", 0, steps & 255, everything),
+            ("means", 1, steps >> 8, everything),
+            ("scales", 0, scales, reshaping.changed("scales")),
+            ("quats", 0, _quat_pixels(new.quats, self._meta["version"]), reshaping.changed("quats")),
+        ):
+            old, pixels = self._open(part, number), self._pixels(part, number).copy()
+            pixels[changed, : values.shape[1]] = values[changed]
+            member = self._pictures[self._meta[part]["files"][number]]
+            self._bundle.members[member] = _picture(pixels, old.size, str(old.format))
+
     def _changed_members(self, colours: Array) -> dict[ZipInfo, bytes]:
         check_colours(self._path, colours, self._count)
         codebook, indices = _fit_codebook(colours)
@@ -184,6 +207,19 @@ class SogFile(BundleFile):
         meta = self._meta | {"sh0": sh0 | {"codebook": codebook.tolist()}}
         meta |= {_MARK_KEY: self.mark.encode()} if self.mark else {}
         return {self._main: json.dumps(meta).encode(), self._pictures[sh0["files"][0]]: picture}
+
+
+def _squashed(means: Array) -> Array:  # (N, 3) twice
+    return np.sign(means) * np.log1p(np.abs(means.astype(np.float64)))
+
+
+def _quat_pixels(quats: Array, version: int) -> Array:  # (N, 4) -> (N, 4), or (N, 3) in version 3
+    if version == 2:
+        largest, others = quantising.drop_largest(quats)
+        return np.column_stack([quantising.to_bytes((others + 1) / 2), _QUAT_TAG + largest])
+    from scipy.spatial.transform import Rotation  # slow to load
+
+    return np.rint(Rotation.from_quat(quats, scalar_first=True).as_rotvec() * 127 / np.pi + 128)
 
 
 def _picture(rows: Array, size: tuple[int, int], kind: str = "WEBP") -> bytes:  # (up to W H, 3 or 4) bytes
@@ -209,10 +245,9 @@ def encode_sog(gaussians: Gaussians) -> bytes:
     """Version 2, which more viewers read than version 3."""
     width = 4 * math.ceil(math.sqrt(len(gaussians)) / 4)
     size = width, 4 * math.ceil(len(gaussians) / width / 4)
-    squashed = np.sign(gaussians.means) * np.log1p(np.abs(gaussians.means.astype(np.float64)))
+    squashed = _squashed(gaussians.means)
     low, high = squashed.min(axis=0), squashed.max(axis=0)
     steps = quantising.to_steps(quantising.fractions_of(squashed, low, high), 65535)
-    largest, others = quantising.drop_largest(gaussians.quats)
     scale_codebook, scales = _fit_codebook(quantising.log_scales(gaussians.scales))
     colour_codebook, colours = _fit_codebook(gaussians.dc)
     meta: dict[str, Any] = {"version": 2, "count": len(gaussians)}
@@ -225,8 +260,7 @@ def encode_sog(gaussians: Gaussians) -> bytes:
     halves = {"means_l.webp": _picture(steps & 255, size), "means_u.webp": _picture(steps >> 8, size)}
     add("means", halves, mins=low.tolist(), maxs=high.tolist())
     add("scales", {"scales.webp": _picture(scales, size)}, codebook=scale_codebook.tolist())
-    rotations = np.column_stack([quantising.to_bytes((others + 1) / 2), _QUAT_TAG + largest])
-    add("quats", {"quats.webp": _picture(rotations, size)})
+    add("quats", {"quats.webp": _picture(_quat_pixels(gaussians.quats, 2), size)})
     base = np.column_stack([colours, quantising.to_bytes(gaussians.opacities)])
     add("sh0", {"sh0.webp": _picture(base, size)}, codebook=colour_codebook.tolist())
     if gaussians.sh_degree:

@@ -8,6 +8,7 @@ import numpy as np
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_C0, Gaussians
+from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import read_stream
@@ -52,6 +53,11 @@ class SplatFile(AvatarFile):
         )
         return Avatar(gaussians, colours, BYTE_CODING)
 
+    def _set_shape(self, reshaping: Reshaping) -> None:
+        new, turned = reshaping.after, reshaping.changed("quats")
+        self._rows["mean"], self._rows["scale"] = new.means, new.scales
+        self._rows["quat"][turned] = _quat_bytes(new.quats[turned])
+
     def recoloured(self, colours: Array) -> list[bytes]:
         check_colours(self._path, colours, len(self._rows))
         rows = self._rows.copy()
@@ -65,8 +71,12 @@ def encode_splat(gaussians: Gaussians) -> bytes:
     rows = np.empty(len(gaussians), _ROW)
     rows["mean"], rows["scale"] = gaussians.means, gaussians.scales
     rows["rgb"], rows["opacity"] = to_bytes(SH_C0 * gaussians.dc + 0.5), to_bytes(gaussians.opacities)
-    rows["quat"] = np.clip(np.rint(128 * gaussians.quats + 128), 0, 255)
+    rows["quat"] = _quat_bytes(gaussians.quats)
     return rows.tobytes()
+
+
+def _quat_bytes(quats: Array) -> Array:  # (N, 4) twice
+    return np.clip(np.rint(128 * quats + 128), 0, 255)
 
 
 FORMAT = Format("a .splat", SplatFile.suffix, SplatFile, encode_splat)

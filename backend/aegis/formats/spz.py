@@ -4,6 +4,7 @@ import gzip
 import io
 import struct
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
 
@@ -13,6 +14,7 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
 from aegis.avatar.mark import Mark
+from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import parsing, read_stream
@@ -26,7 +28,7 @@ _MAGIC = b"NGSP"
 _HEADER = struct.Struct("<4sIIBBBB")
 _ANTIALIASED = 1  # the one flag that announces no further data
 _MAX_TRAILER_BYTES = 64 << 20
-_COLOUR_BLOCK = 2
+_POSITION_BLOCK, _COLOUR_BLOCK, _SCALE_BLOCK, _ROTATION_BLOCK = 0, 2, 3, 4
 _V4_HEADER_BYTES = 32
 _LARGEST_HARMLESS_EXTENSIONS = 256  # bytes: a camera or a coordinate system, but no face
 _GZIP_HEADER_BYTES, _GZIP_FLAGS, _GZIP_COMMENT = 10, 3, 16  # the fixed part, its byte of flags, and one of those
@@ -92,6 +94,9 @@ class _Gzipped:
         comment = contents[_GZIP_HEADER_BYTES : contents.find(b"\0", _GZIP_HEADER_BYTES)]
         self.mark = Mark.decode(comment.decode("latin-1")) if contents[_GZIP_FLAGS] == _GZIP_COMMENT else None
 
+    def set_block(self, number: int, block: bytes) -> None:
+        self.blocks[number] = block
+
     def with_colours(self, colours: bytes, mark: Mark | None) -> bytes:
         blocks = [colours if number == _COLOUR_BLOCK else block for number, block in enumerate(self.blocks)]
         contents = bytearray(_gzip(self.header, [*blocks, self.extensions]))
@@ -113,32 +118,37 @@ class _Streams:
     def __init__(self, path: Path, contents: bytes) -> None:
         import zstandard
 
-        self._contents, self.header = contents, _read_header(path, contents)
-        (self._table_start,) = struct.unpack_from("<I", contents, _HEADER.size)
-        self._table = np.frombuffer(contents, "<u8", 2 * self.header.streams, self._table_start).reshape(-1, 2)
-        packed, sizes = self._table.T.tolist()
+        self._reserved, self.header = contents[_HEADER.size + 4 : _V4_HEADER_BYTES], _read_header(path, contents)
+        (table_start,) = struct.unpack_from("<I", contents, _HEADER.size)
+        table = np.frombuffer(contents, "<u8", 2 * self.header.streams, table_start).reshape(-1, 2)
+        packed, sizes = table.T.tolist()
         if sizes != [size for size in self.header.block_sizes() if size]:
             raise ValueError("its table of streams does not fit its header")
-        self._starts = [self._table_start + self._table.nbytes + sum(packed[:end]) for end in range(len(packed) + 1)]
-        if self._starts[-1] > len(contents):
+        starts = [table_start + table.nbytes + sum(packed[:end]) for end in range(len(packed) + 1)]
+        if starts[-1] > len(contents):
             raise ValueError("it is cut short")
+        self._streams = [contents[start:end] for start, end in pairwise(starts)]
         self.blocks = [
-            zstandard.ZstdDecompressor().stream_reader(contents[start:end]).read(size)
-            for start, end, size in zip(self._starts, self._starts[1:], sizes)
+            zstandard.ZstdDecompressor().stream_reader(stream).read(size) for stream, size in zip(self._streams, sizes)
         ] + [b""] * (self.header.sh_degree == 0)
-        self.extensions = contents[_V4_HEADER_BYTES : self._table_start]
-        self.surplus = len(contents) - self._starts[-1]
+        self.extensions = contents[_V4_HEADER_BYTES:table_start]
+        self.surplus = len(contents) - starts[-1]
+
+    def set_block(self, number: int, block: bytes) -> None:
+        self.blocks[number], self._streams[number] = block, _zstandard(block)
 
     def with_colours(self, colours: bytes, mark: Mark | None) -> bytes:
-        import zstandard
-
-        stream, table = zstandard.compress(colours, 12), self._table.copy()
-        table[_COLOUR_BLOCK, 0] = len(stream)
-        before = self._contents[self._starts[0] : self._starts[_COLOUR_BLOCK]]
-        after = self._contents[self._starts[_COLOUR_BLOCK + 1] : self._starts[-1]]
+        streams = [_zstandard(colours) if number == _COLOUR_BLOCK else it for number, it in enumerate(self._streams)]
+        table = np.array([(len(stream), len(block)) for stream, block in zip(streams, self.blocks)], "<u8")
         table_start = struct.pack("<I", _V4_HEADER_BYTES + len(self.extensions))
-        header = _HEADER.pack(*self.header) + table_start + self._contents[_HEADER.size + 4 : _V4_HEADER_BYTES]
-        return b"".join([header, self.extensions, table.tobytes(), before, stream, after])
+        header = _HEADER.pack(*self.header) + table_start + self._reserved
+        return b"".join([header, self.extensions, table.tobytes(), *streams])
+
+
+def _zstandard(block: bytes) -> bytes:
+    import zstandard
+
+    return zstandard.compress(block, 12)
 
 
 class SpzFile(AvatarFile):
@@ -183,6 +193,17 @@ class SpzFile(AvatarFile):
         )
         return Avatar(_swap_ply_and_spz_axes(gaussians), colours, _CODING)
 
+    def _set_shape(self, reshaping: Reshaping) -> None:
+        new, header = _swap_ply_and_spz_axes(reshaping.after), self._header
+        parts = {
+            _POSITION_BLOCK: (_position_bytes(new.means, header.fraction_bits), reshaping.changed("means")),
+            _SCALE_BLOCK: (_scale_bytes(new.scales), reshaping.changed("scales")),
+            _ROTATION_BLOCK: (_rotation_bytes(new.quats, header.version), reshaping.changed("quats")),
+        }
+        for number, (values, changed) in parts.items():
+            old = np.frombuffer(self._container.blocks[number], np.uint8).reshape(header.rows, -1)
+            self._container.set_block(number, np.where(changed[:, None], values, old).tobytes())
+
     def recoloured(self, colours: Array) -> list[bytes]:
         check_colours(self._path, colours, self._header.rows)
         return [self._container.with_colours(quantising.to_bytes(colours).tobytes(), self.mark)]
@@ -195,6 +216,23 @@ def _xyzw(rotations: Array) -> Array:  # (N, 3) or (N, 4) bytes -> (N, 4)
     words = rotations.view("<u4")  # (N, 1): which component is largest, then a sign and nine bits for each other
     fields = words >> _QUAT_SHIFTS
     return quantising.restore_largest(words[:, 0] >> 30, np.where(fields & 512, -1, 1) * (fields & 511) / 511)
+
+
+def _position_bytes(means: Array, fraction_bits: int) -> Array:  # (N, 3) -> (N, 9)
+    fixed = np.rint(means * 2.0**fraction_bits).clip(-(2**23), 2**23 - 1).astype("<i4", order="C")
+    return fixed.reshape(-1, 1).view(np.uint8)[:, :3].reshape(-1, 9)
+
+
+def _scale_bytes(scales: Array) -> Array:  # (N, 3) twice
+    return quantising.to_bytes((quantising.log_scales(scales) + 10) * 16 / 255)
+
+
+def _rotation_bytes(quats: Array, version: int) -> Array:  # (N, 4) wxyz -> (N, 3) or (N, 4)
+    if version == 2:
+        return quantising.to_bytes((np.where(quats[:, :1] < 0, -quats, quats)[:, 1:] + 1) / 2)
+    largest, others = quantising.drop_largest(np.roll(quats, -1, axis=1))
+    fields = quantising.to_steps(np.abs(others), 511) | (others < 0).astype(np.uint32) << 9
+    return (largest << 30 | (fields << _QUAT_SHIFTS).sum(axis=1)).astype("<u4")[:, None].view(np.uint8)
 
 
 def encode_spz(gaussians: Gaussians) -> bytes:
@@ -211,15 +249,12 @@ def encode_spz(gaussians: Gaussians) -> bytes:
         raise InputError(
             "SPZ holds sizes from 0.00005 to 380, which these Gaussians do not have.", "Scale it to metres."
         )
-    fixed = np.rint(gaussians.means * 2.0**fraction_bits).astype("<i4", order="C")
-    largest, others = quantising.drop_largest(np.roll(gaussians.quats, -1, axis=1))
-    fields = quantising.to_steps(np.abs(others), 511) | (others < 0).astype(np.uint32) << 9
     blocks = [
-        fixed.reshape(-1, 1).view(np.uint8)[:, :3],
+        _position_bytes(gaussians.means, fraction_bits),
         quantising.to_bytes(gaussians.opacities),
         quantising.to_bytes(_DC_TO_STORED * gaussians.dc + 0.5),
-        quantising.to_bytes((log_scales + 10) * 16 / 255),
-        (largest << 30 | (fields << _QUAT_SHIFTS).sum(axis=1)).astype("<u4"),
+        _scale_bytes(gaussians.scales),
+        _rotation_bytes(gaussians.quats, 3),
         quantising.to_bytes((gaussians.sh_rest + 1) * 128 / 255),
     ]
     header = _Header(_MAGIC, 3, len(gaussians), gaussians.sh_degree, fraction_bits, 0, 0)

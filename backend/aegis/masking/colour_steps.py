@@ -15,13 +15,14 @@ from aegis.presets import ENOUGH_STEPS
 
 _LEARNING_RATE = 0.07  # in DC units
 _LONGEST_STEP = 3  # fewer steps are longer, or they would not get far enough
-_ADAM: dict[str, Any] = {
+ADAM: dict[str, Any] = {
     "beta1": 0.8,
     "beta2": 0.99,
     "eps": 1e-8,
     "weight_decay": 0,
     "amsgrad": False,
     "maximize": False,
+    "fused": True,
 }
 # Adam moves each coordinate about equally fast, so the two colour axes are shorter than that of brightness.
 _COLOUR_AXES = [[0.35, -0.18, 0.0], [0.0, -0.1, 0.5]]
@@ -69,7 +70,7 @@ class ColourSteps:
         along_brightness = (gradient * self._brightness).sum(dim=1, keepdim=True)
         gradient = torch.cat([along_brightness, gradient @ self._colour_axes.T], dim=1)
         step, rate = torch.zeros_like(gradient), self._rate * min(1, 0.05 + 2 * share_left)
-        adam([step], [gradient], self._moments[0], self._moments[1], [], self._taken, fused=True, lr=rate, **_ADAM)
+        adam([step], [gradient], self._moments[0], self._moments[1], [], self._taken, lr=rate, **ADAM)
         step = step[:, :1] * self._brightness + step[:, 1:] @ self._colour_axes
         self.change = (self.change + self._falloff * step).clamp(self._low, self._high)
         self._number += 1

@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.errors import Message, Option
 from aegis.masking.inputs import MaskInputs
@@ -34,9 +35,11 @@ class _Sample:
         return Portrait(to_8_bit(self.clean + strength * self.difference), self.portrait.face)
 
 
-def apply_fidelity_limit(inputs: MaskInputs, change: Array) -> Array:  # (N, 3) -> (N, 3)
+def apply_fidelity_limit(
+    inputs: MaskInputs, change: Array, reshaping: Reshaping | None = None
+) -> Array:  # (N, 3) twice
     """The change, weakened if it exceeds the fidelity limit. Warns if it then falls short of the margin."""
-    preset, samples = inputs.settings.chosen_preset, _samples(inputs, change)
+    preset, samples = inputs.settings.chosen_preset, _samples(inputs, change, reshaping)
     if not samples:
         return change
     psnr = np.mean([psnr_in_box(each.portrait.image, each.masked(1).image, each.portrait.face.box) for each in samples])
@@ -45,9 +48,9 @@ def apply_fidelity_limit(inputs: MaskInputs, change: Array) -> Array:  # (N, 3) 
     return strength * change
 
 
-def _samples(inputs: MaskInputs, change: Array) -> list[_Sample]:
+def _samples(inputs: MaskInputs, change: Array, reshaping: Reshaping | None) -> list[_Sample]:
     samples: list[_Sample] = []
-    views = inputs.subject.views(RandomStream.FIDELITY_LIMIT.random(inputs.seed))
+    views = (each.reshaped(reshaping) for each in inputs.subject.views(RandomStream.FIDELITY_LIMIT.random(inputs.seed)))
     for done in range(0, _VIEWS, DETECTION_BATCH):
         renders = [_clean_and_difference(view, change) for view in islice(views, min(DETECTION_BATCH, _VIEWS - done))]
         images = [to_8_bit(clean) for clean, _ in renders]

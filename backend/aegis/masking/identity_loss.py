@@ -1,9 +1,10 @@
 """The loss that lowers the recognizers' similarity to the owner, on views varied as an attacker's will be."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import chain, cycle
+from itertools import chain, cycle, starmap
 from typing import Any
 
 import numpy as np
@@ -12,22 +13,25 @@ from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional
 
+from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.masking.gain_jitter import GainJitter
 from aegis.masking.inputs import MaskInputs, optimiser_threshold
 from aegis.masking.margin import Margins
-from aegis.masking.view_pool import add_views, training_pool
+from aegis.masking.view_pool import add_views, reshaped_pool, training_pool
 from aegis.recognition.alignment import TEMPLATE_SIZE, face_warp, landmark_warp
 from aegis.recognition.cuda_graphs import as_cuda_graph
+from aegis.recognition.detectors import Face
 from aegis.recognition.differentiable import DifferentiableRecognizer
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.thresholds import match_margin
+from aegis.render.crops import CropRenderer
 from aegis.render.raster import THREADS, WHITE
 from aegis.render.sparse_crops import CPU
 from aegis.render.view_transforms import AGX, RAW, STANDARD
 from aegis.render.warp import Warp
-from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream
+from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream, View
 
 POOL_SIZE = 64
 VIEWS_PER_STEP = 2
@@ -35,6 +39,7 @@ VIEWS_PER_STEP = 2
 _FRONTAL_ANGLE = 0.2  # views this near the front are the most recognisable, so they get a quarter of the pool
 _ANGLE_RESERVE = 0.05  # radians beyond those at which masks are judged
 _BORDER = 12  # pixels around the aligned crop, from which jittered crops and box crops are cut
+PATCH_SIZE = TEMPLATE_SIZE + 2 * _BORDER
 _JITTER = 0.02  # of the crop's half-width
 _DARK_SHARE = 0.15  # of the steps
 _TRANSFORMS, _TRANSFORM_SHARES = (RAW, STANDARD, AGX), (0.5, 0.2, 0.3)
@@ -51,7 +56,8 @@ class RecognizerLoss:
         self, inputs: MaskInputs, portraits: list[Portrait], recognizer: Recognizer, random: np.random.Generator
     ) -> None:
         self._random, self._size, self._threshold = random, recognizer.spec.size, optimiser_threshold(recognizer)
-        self._crop_to_patch = np.stack([_crop_to_patch(each, *recognizer.crop) for each in portraits])  # (views, 3, 3)
+        self._crop = recognizer.crop
+        self.align_on(portraits)
 
         def crops_of(group: Sequence[Portrait]) -> Tensor:  # (portraits, 3, size, size)
             crops = [face_warp(each.face, *recognizer.crop).apply(each.image) for each in group]
@@ -70,6 +76,9 @@ class RecognizerLoss:
         self.unmasked_margins = match_margin(embeddings @ self._embedding, self._threshold).cpu().numpy()  # (views,)
         self._jittered_pass = as_cuda_graph(self._jitter, crops_of(portraits[:VIEWS_PER_STEP]))
         momentum.reset()  # recording ran it on dummy gradients
+
+    def align_on(self, portraits: Sequence[Portrait]) -> None:
+        self._crop_to_patch = np.stack([_crop_to_patch(each, *self._crop) for each in portraits])  # (views, 3, 3)
 
     def __call__(self, patches: Tensor, views: Array) -> Tensor:  # (views, 3, side, side) -> (views,)
         """The match margins under new channel gains and alignments, half of which are mirrored."""
@@ -93,9 +102,10 @@ class RecognizerLoss:
 class IdentityLoss:
     """Each step takes a few views from a fixed pool, and weights most the recognizer that is nearest to a match."""
 
-    def __init__(self, inputs: MaskInputs) -> None:
+    def __init__(self, inputs: MaskInputs, renderer: CropRenderer) -> None:
         self._inputs, self._random = inputs, RandomStream.OPTIMISER.random(inputs.seed)
-        self._renderer, self._margins = inputs.device.new_renderer(), Margins(inputs.recognizers)
+        self._renderer, self._margins = renderer, Margins(inputs.recognizers)
+        self._pool: list[tuple[View, Face]] = []
         # A small network on two crops cannot keep several cores busy, so on a CPU they all run at once.
         self._map: Callable[..., Iterator[Any]] = THREADS.map if inputs.device.recognizer_device == CPU else map
         portraits, randoms = self._fill_pool(), self._random.spawn(len(inputs.recognizers))
@@ -116,6 +126,13 @@ class IdentityLoss:
         """The recognizers' joint margin in the last few steps."""
         return self._margins.joint(np.mean(self._similarities, axis=0))
 
+    def render_again(self, reshaping: Reshaping) -> None:
+        """Draws the same views in a new shape from now on, and aligns on that. The owner's embedding stays."""
+        self._renderer = self._inputs.device.new_renderer()
+        portraits = add_views(self._renderer, reshaped_pool(self._inputs, self._pool, reshaping), _patch)
+        for loss in self._losses:
+            loss.align_on(portraits)
+
     def _fill_pool(self) -> list[Portrait]:
         inputs, subject = self._inputs, self._inputs.subject
         frontal = subject.views(RandomStream.FRONTAL_POOL.random(inputs.seed), _FRONTAL_ANGLE)
@@ -123,7 +140,13 @@ class IdentityLoss:
         wide = subject.views(RandomStream.WIDE_POOL.random(inputs.seed), WIDE_ANGLE + _ANGLE_RESERVE)
         views = chain.from_iterable(zip(standard, chain([subject.frontal()], frontal), standard, wide))
         pool = training_pool(inputs, views, min(POOL_SIZE, VIEWS_PER_STEP * inputs.steps))
-        return add_views(self._renderer, pool, lambda portrait: {"patch": _patch_warp(portrait)})
+        return add_views(self._renderer, starmap(self._remembered, pool), _patch)
+
+    def _remembered(self, view: View, portrait: Portrait) -> tuple[View, Portrait]:
+        # A pose takes far less memory than its Gaussians.
+        rest = self._inputs.subject.avatar.gaussians
+        self._pool.append((replace(view, gaussians=rest) if view.pose else view, portrait.face))
+        return view, portrait
 
     def gradient(self, dc: Tensor) -> Tensor:  # (N, 3) -> (N, 3)
         self._measure(dc.detach())
@@ -143,18 +166,25 @@ class IdentityLoss:
         weights = softmax(-_RECOGNIZER_PREFERENCE * self._margins.of_each(np.mean(self._similarities, axis=0)))
         seen, gradients = map(torch.stack, zip(*self._map(descend, self._losses, weights.tolist())))
         self._latest[views] = seen.amax(dim=0).cpu().numpy()
-        return torch.autograd.grad(patches, dc, gradients.sum(dim=0))[0]
+        patches.backward(gradients.sum(dim=0))  # which also reaches the shape's field, while the renderer has one
+        assert dc.grad is not None
+        return dc.grad
 
     def _measure(self, dc: Tensor) -> None:
         view = next(self._margin_views)
-        patch = self._renderer.crops(dc, [view])["patch"]
+        with torch.no_grad():
+            patch = self._renderer.crops(dc, [view])["patch"]
         self._similarities.append(np.array(list(self._map(lambda loss: loss.similarity(patch, view), self._losses))))
+
+
+def _patch(portrait: Portrait) -> dict[Hashable, Warp]:
+    return {"patch": _patch_warp(portrait)}
 
 
 def _patch_warp(portrait: Portrait) -> Warp:
     """The aligned crop with a border. It is rendered once, and each recognizer's crop is cut from it."""
     frame_to_patch = landmark_warp(portrait.face.landmarks).frame_to_crop + np.array([0, 0, _BORDER])
-    return Warp(frame_to_patch, TEMPLATE_SIZE + 2 * _BORDER)
+    return Warp(frame_to_patch, PATCH_SIZE)
 
 
 def _crop_to_patch(portrait: Portrait, kind: str, size: int) -> Array:  # (3, 3), both sides from -1 to 1

@@ -40,7 +40,8 @@ class MaskInputs:
     device: Device
     progress: Progress
     shots: Sequence[View] = ()  # the user's own views, at most MAX_SHOTS
-    preview: Callable[[Mask], None] | None = None  # gets the mask so far, every few steps
+    # Gets the colours so far every few steps, and the Gaussians' shifts (N, 3) if they move.
+    preview: Callable[[Mask, Array | None], None] | None = None
     allow_bf16: bool = True
 
     @property
@@ -51,10 +52,10 @@ class MaskInputs:
     def references(self) -> Sequence[Portrait]:
         return [self.frontal, *self.photos]
 
-    def report_step(self, step: int, change: Tensor) -> None:
+    def report_step(self, step: int, change: Tensor, shifts: Callable[[], Array] | None = None) -> None:
         self.progress("Masking", step + 1, self.steps)
         if self.preview and step % _STEPS_PER_PREVIEW == 0:
-            self.preview(Mask.from_dc_change(self.subject.avatar, change.cpu().numpy()))
+            self.preview(Mask.from_dc_change(self.subject.avatar, change.cpu().numpy()), shifts() if shifts else None)
 
     def tensor(self, array: Array) -> Tensor:
         return torch.tensor(array, dtype=torch.float32, device=self.device.torch_device)

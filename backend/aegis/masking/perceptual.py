@@ -1,22 +1,32 @@
 """The default method: Adam on the identity loss, plus weighted losses for the change's size and for damage."""
 
+import logging
 from concurrent.futures import ThreadPoolExecutor
 
 import torch
 from torch import Tensor
 
+from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.masking.colour_steps import ColourSteps
 from aegis.masking.fidelity_limit import apply_fidelity_limit
-from aegis.masking.identity_loss import IdentityLoss
+from aegis.masking.identity_loss import PATCH_SIZE, IdentityLoss
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.loss_weights import LossWeights
+from aegis.masking.reshaped_patches import WarpedPatches
+from aegis.masking.shape_field import ShapeField
+from aegis.masking.shape_steps import ShapeSteps
 from aegis.masking.visibility_loss import VisibilityLoss
+from aegis.render.crops import CropRenderer
+
+log = logging.getLogger(__name__)
 
 
-def perceptual(inputs: MaskInputs) -> Array:
-    """Returns the change (N, 3) of the DC coefficients."""
-    identity, visibility, steps = IdentityLoss(inputs), VisibilityLoss(inputs), ColourSteps(inputs)
+def perceptual(inputs: MaskInputs) -> tuple[Array, Reshaping | None]:
+    """Returns the change (N, 3) of the DC coefficients, and that of the shape."""
+    shape, reshaping = _shape_steps(inputs), None
+    identity = IdentityLoss(inputs, _reshaping_renderer(inputs, shape.field) if shape else inputs.device.new_renderer())
+    visibility, steps = VisibilityLoss(inputs), ColourSteps(inputs)
     controller = LossWeights(inputs.settings.chosen_preset, inputs.steps)
     original = inputs.tensor(inputs.subject.avatar.gaussians.dc)  # (N, 3)
 
@@ -32,5 +42,25 @@ def perceptual(inputs: MaskInputs) -> Array:
         for step in range(inputs.steps):
             cost = background.submit(visibility_gradient, steps.change.detach().requires_grad_(), identity.margin)
             steps.take(identity.gradient(original + steps.change) + cost.result(), 1 - step / inputs.steps)
-            inputs.report_step(step, steps.change)
-    return apply_fidelity_limit(inputs, steps.change.cpu().numpy())
+            if shape and not reshaping:
+                shape.take()
+                if shape.is_finished:
+                    identity.render_again(reshaping := shape.field.reshaping())
+            inputs.report_step(step, steps.change, shape.field.gaussian_shifts if shape else None)
+    return apply_fidelity_limit(inputs, steps.change.cpu().numpy(), reshaping), reshaping
+
+
+def _shape_steps(inputs: MaskInputs) -> ShapeSteps | None:
+    steps = ShapeSteps(inputs) if inputs.settings.reshape else None
+    if steps and not len(steps.field.layout.moving_rows):
+        log.warning("The chosen regions and painted area hold nothing that can be reshaped, so only colours change.")
+        return None
+    return steps
+
+
+def _reshaping_renderer(inputs: MaskInputs, field: ShapeField) -> CropRenderer:
+    if not inputs.device.gsplat:
+        return WarpedPatches(inputs, field, PATCH_SIZE)
+    from aegis.masking.gsplat_patches import GsplatPatches
+
+    return GsplatPatches(inputs, field, PATCH_SIZE)

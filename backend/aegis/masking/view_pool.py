@@ -1,11 +1,12 @@
 """The fixed views that an optimiser draws from. Each is rendered and its face detected once, without the mask."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
+from aegis.avatar.reshaping import Reshaping
 from aegis.errors import InputError
 from aegis.masking.inputs import MaskInputs
-from aegis.recognition.detectors import DETECTION_BATCH
+from aegis.recognition.detectors import DETECTION_BATCH, Face
 from aegis.recognition.ensemble import Portrait
 from aegis.render.crops import CropRenderer
 from aegis.render.warp import Warp
@@ -31,6 +32,16 @@ def views_with_faces(inputs: MaskInputs, views: Iterator[View], count: int, stag
 def training_pool(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool:
     """The user's shots, and `count` of the views."""
     return views_with_faces(inputs, chain(inputs.shots, views), count + len(inputs.shots), "Preparing views")
+
+
+def reshaped_pool(inputs: MaskInputs, pool: Sequence[tuple[View, Face]], reshaping: Reshaping) -> Pool:
+    """The same views of the new shape. One in which the detector now misses the face keeps its old landmarks."""
+    for start in range(0, len(pool), DETECTION_BATCH):
+        batch = pool[start : start + DETECTION_BATCH]
+        views = [view.reshaped(reshaping) for view, _ in batch]
+        images = [view.render() for view in views]
+        for view, image, face, (_, before) in zip(views, images, inputs.detector.detect_batch(images), batch):
+            yield view, Portrait(image, face or before)
 
 
 def add_views(

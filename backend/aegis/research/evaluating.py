@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from aegis.avatar.avatar import Avatar
 from aegis.avatar.mask import Mask
 from aegis.common import Array, Progress
 from aegis.errors import InputError
@@ -20,10 +19,10 @@ from aegis.research.summary import summarise
 from aegis.research.trials import UNMASKED
 
 
-def score_avatar(views: StudyViews, masked: Avatar) -> dict[str, list[Score]]:
+def score_avatar(views: StudyViews, mask: Mask) -> dict[str, list[Score]]:
     return {
         UNMASKED.label: views.score(views.unmasked_images(grid=False), grid=False),
-        "Masked": views.score(views.renders(Mask.of(masked).apply(views.subject.avatar), grid=False), grid=False),
+        "Masked": views.score(views.renders(mask.apply(views.subject.avatar), grid=False), grid=False),
     }
 
 

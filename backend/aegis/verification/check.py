@@ -10,6 +10,7 @@ from typing import Literal
 from aegis.avatar.extras import Extra
 from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.thresholds import Thresholds, cited_threshold, is_majority, match_margin, matches, matching
+from aegis.verification.movement import Movement
 from aegis.verification.owner import Reference
 from aegis.verification.ranking import Ranks
 from aegis.verification.scoring import ViewScores
@@ -124,6 +125,7 @@ class Check:
     warnings: Sequence[str] = ()
     ranks: Mapping[str, Ranks] = field(default_factory=dict)
     foreign_colours: float | None = None  # in the view that shows the owner best
+    movement: Movement | None = None  # of a reshaped avatar
     first_pair: PicturePair | None = field(default=None, repr=False)
     worst_pair: PicturePair | None = field(default=None, repr=False)
 

@@ -39,6 +39,7 @@ def to_json(check: Check) -> dict[str, Any]:
         "psnr": None if psnr == math.inf else psnr,  # JSON has no infinity
         "chroma_shift": check.mean_fidelity("chroma_shift"),
         "foreign_colours": check.foreign_colours,
+        "movement": check.movement and asdict(check.movement),
         "recognizers": [_recognizer(check, asdict(each)) for each in check.tallies],
         "robustness": [_degraded(check, change) for change in DEGRADATIONS],
         "extras": [asdict(each) for each in check.extras],

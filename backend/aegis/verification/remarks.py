@@ -10,7 +10,7 @@ from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE
 
 
 def figures(check: Check) -> Iterator[str]:
-    """A line for the views, for each recognizer, for the worst view and for fidelity."""
+    """A line for the views, for each recognizer, for the worst view, for movement and for fidelity."""
     search = f"; {check.searched} more were tried around the closest" if check.searched else ""
     yield f"{views(check)}, compared with {reference(check)}{search}"
     for each in check.tallies:
@@ -36,7 +36,12 @@ def figures(check: Check) -> Iterator[str]:
         yield f"Closest to a match: {check.labels[worst].label}"
     ssim, psnr = check.mean_fidelity("ssim"), check.mean_fidelity("psnr")
     foreign = "" if check.foreign_colours is None else f"; {check.foreign_colours:.1%} foreign colours"
-    yield f"SSIM {_number(ssim, 3)}, PSNR {_number(psnr, 1)} dB in the face box{foreign}"
+    fidelity = f"SSIM {_number(ssim, 3)}, PSNR {_number(psnr, 1)} dB in the face box{foreign}"
+    if moved := check.movement:
+        yield f"Reshaped by {moved.mean_mm:.1f} mm on average over the face, and {moved.max_mm:.1f} mm at most"
+        measured = "Shape and colours together" if check.scope == FRAMES else "The colours, on the reshaped head"
+        fidelity = f"{measured}: {fidelity}"
+    yield fidelity
 
 
 def warnings(check: Check) -> Iterator[str]:

@@ -3,11 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING, Gaussians
+from aegis.avatar.mask import Mask
+from aegis.avatar.reshaping import Reshaping, with_geometry
 from aegis.common import Array
 from aegis.errors import InputError
+from aegis.verification.reshaped_copy import reshaped_rows
 
 # How far a compact format may change a Gaussian: its position in median Gaussian sizes, its opacity, its log size.
 _TOLERANCES = (0.5, 0.02, 0.2)
@@ -17,7 +21,7 @@ _LEAST_SHARE_WITHIN = 0.9
 def check_same_avatar(original: Avatar, masked: Avatar) -> None:
     """Refuses a pair that differs in more than base colours. Anyone else's avatar would look protected."""
     if difference := _difference(original.gaussians, masked.gaussians):
-        cause = f"The masked avatar is not a recoloured copy of the original: {difference}."
+        cause = f"The masked avatar is not a recoloured copy of the original, nor a reshaped one: {difference}."
         raise InputError(cause, "Name the file that it was masked from.")
 
 
@@ -37,35 +41,48 @@ def _difference(first: Gaussians, second: Gaussians) -> str:
     return f"its Gaussians have other {', '.join(differing)}" if differing else ""
 
 
-def unmasked_counterpart(original: Avatar, masked: Avatar) -> Avatar:
-    """The masked avatar's Gaussians and rig with the original's colours. Another avatar is refused.
+def separate_mask(original: Avatar, masked: Avatar) -> tuple[Avatar, Mask]:
+    """The original with the masked avatar's rows and rig, and the mask that turns it into that. Refuses another avatar.
 
     Converting to or from a compact format rounds the geometry and may reorder the rows. The verdict must still be on
-    the masked file's own geometry, so each of its Gaussians takes the colour of the one that it came from.
+    the masked file's own geometry, and it is the masked file's rig that gives the poses.
     """
     try:
         check_same_avatar(original, masked)
     except InputError:
-        was_converted = (original.coding.rounding or masked.coding.rounding) and masked.rigging is None
-        is_whole = len(original.gaussians) == len(masked.gaussians)
-        sources = _source_rows(original.gaussians, masked.gaussians) if was_converted and is_whole else None
-        if sources is None:
+        if len(original.gaussians) != len(masked.gaussians):
+            raise
+        was_converted = _may_be_rounded(original, masked)
+        if (sources := reshaped_rows(original.gaussians, masked.gaussians, was_converted)) is not None:
+            return _separate_reshaping(original.gaussians.subset(sources), masked)
+        if not was_converted or (sources := _source_rows(original.gaussians, masked.gaussians)) is None:
             raise
         dc = original.gaussians.dc[sources]
-        return Avatar(masked.gaussians.with_dc(dc), dc, SH_CODING)
-    # It is the masked file that gets published, so its rig gives the poses.
-    return replace(original, rigging=masked.rigging or original.rigging)
+        return Avatar(masked.gaussians.with_dc(dc), dc, SH_CODING), Mask.of(masked)
+    return replace(original, rigging=masked.rigging or original.rigging), Mask.of(masked)
 
 
-def kept_rows(original: Gaussians, masked: Gaussians) -> Array | None:  # (M,)
+def _separate_reshaping(source: Gaussians, masked: Avatar) -> tuple[Avatar, Mask]:
+    before, rigging = with_geometry(masked.gaussians, source).with_dc(source.dc), masked.rigging
+    rigging = rigging and replace(rigging, binding=rigging.binding.bound_again(rigging.rig, rigging.rig, before))
+    reshaping = Reshaping(before, masked.gaussians, masked.rigging)
+    return Avatar(before, before.dc, SH_CODING, rigging), replace(Mask.of(masked), reshaping=reshaping)
+
+
+def _may_be_rounded(original: Avatar, masked: Avatar) -> bool:
+    return bool(original.coding.rounding or masked.coding.rounding) and masked.rigging is None
+
+
+def kept_rows(original: Avatar, masked: Avatar) -> Array | None:  # (M,)
     """The rows of the original that a smaller copy holds, or None if it is no such copy."""
-    return _source_rows(original, masked) if len(masked) < len(original) else None
+    if len(masked.gaussians) >= len(original.gaussians):
+        return None
+    rows = reshaped_rows(original.gaussians, masked.gaussians, is_rounded=True)
+    return _source_rows(original.gaussians, masked.gaussians) if rows is None else rows
 
 
 def _source_rows(original: Gaussians, converted: Gaussians) -> Array | None:  # (N,)
     """The row of the original that each converted Gaussian came from, or None if it is another avatar."""
-    from scipy.spatial import KDTree
-
     size = float(np.median(converted.scales.max(axis=1)))
     if size == 0:
         return None

@@ -22,7 +22,7 @@ from aegis.verification.scoring import ViewScorer, ViewScores
 from aegis.verification.shot_scoring import ShotScorer
 from aegis.verification.view_search import NEAR, Candidate, search_views
 from aegis.verification.view_sets import CAMERAS, FRAMES, Neighbours, PicturePair, ViewLabel, ViewSet
-from aegis.views.fidelity import foreign_colours
+from aegis.views.fidelity import foreign_colours, measure_fidelity
 from aegis.views.sampling import View
 
 _VIEWS_KEPT = 8  # for each recognizer, to search from
@@ -87,6 +87,7 @@ class Verifier:
             warnings=warnings,
             ranks=ranks,
             foreign_colours=scores.foreign_colours(),
+            movement=view_set.movement,
             first_pair=scores.first,
             worst_pair=scores.worst[1],
         )
@@ -160,6 +161,9 @@ class _Scores:
 
     def add(self, pair: PicturePair, view: ViewScores) -> None:
         picture, judging = view.picture, view.judged_by(self._thresholds)
+        # A comparison of pixels would take a face that moved for one that is damaged.
+        if view.fidelity and view.box is not None and pair.uncoloured is not None:
+            view = replace(view, fidelity=measure_fidelity(pair.uncoloured, pair.masked, view.box))
         if picture and picture.faces:
             view = replace(view, degraded=self._degrader.score(view, picture.image, picture.faces), shows_avatar=True)
             self._add_face({name: each[0] for name, each in picture.embeddings.items()}, judging)
@@ -177,7 +181,8 @@ class _Scores:
         if view.fidelity and view.box is not None and pair.unmasked is not None:
             likeness = float(sum(each.max() for each in view.unmasked.values()))
             if self._clearest is None or likeness > self._clearest[0]:
-                self._clearest = likeness, pair.unmasked, pair.masked, view.box
+                before = pair.unmasked if pair.uncoloured is None else pair.uncoloured
+                self._clearest = likeness, before, pair.masked, view.box
 
     def foreign_colours(self) -> float | None:
         """In the view that shows the owner best, which is the front where the reference is the frontal render."""

@@ -13,6 +13,8 @@ from aegis.errors import InputError
 from aegis.files.footage import Footage
 from aegis.files.images import decode_jpeg
 from aegis.recognition.detectors import Face
+from aegis.render.raster import WHITE
+from aegis.verification.movement import Movement
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream, Subject, View
 
 MIN_JUDGED = 20
@@ -60,11 +62,15 @@ class PicturePair:
     projected: Face | None = None  # where the avatar's landmarks are known to be
     avatar_alone: bool = False  # so no other face is searched for
     from_user: bool = False  # so the two pictures may not belong together
+    uncoloured: Array | None = None  # the reshaped head in its original colours
 
     @classmethod
-    def render(cls, label: ViewLabel, view: View, mask: Mask, has_unmasked: bool = True) -> "PicturePair":
-        unmasked, masked = view.render_pair(mask)
-        return cls(label, unmasked if has_unmasked else None, masked, view, avatar_alone=True)
+    def render(
+        cls, label: ViewLabel, view: View, mask: Mask, has_unmasked: bool = True, background: float = WHITE
+    ) -> "PicturePair":
+        unmasked, uncoloured, masked = view.render_stages(mask, background)
+        pair = cls(label, unmasked if has_unmasked else None, masked, view, avatar_alone=True)
+        return replace(pair, uncoloured=uncoloured) if mask.reshaping else pair
 
 
 @dataclass(frozen=True)
@@ -80,7 +86,7 @@ class Neighbours:
         return self.subject.near(view, step, self.angle, self.random)
 
     def render_masked(self, view: View) -> Array:
-        return replace(view, gaussians=self.mask.apply_to_pose(view.gaussians)).render()
+        return replace(view, gaussians=self.mask.apply_to_pose(view.gaussians, view.pose)).render()
 
     def pair(self, view: View) -> PicturePair:
         label = ViewLabel.by_angles(view.yaw, view.pitch, view.frame)
@@ -95,13 +101,20 @@ class ViewSet:
     stage: str = "Verifying"
     neighbours: Neighbours | None = None
     extras: Sequence[Extra] = ()  # what is delivered with the views' subject
+    movement: Movement | None = None
 
 
 def standard_views(subject: Subject, mask: Mask, seed: int) -> ViewSet:
     """The frontal view, then random angles and expressions that no mask is made on."""
     views = islice(chain([subject.frontal()], subject.views(RandomStream.CHECK.random(seed))), MAX_VIEWS)
     neighbours = Neighbours(subject, mask, STANDARD_ANGLE, RandomStream.SEARCH.random(seed))
-    return ViewSet(STANDARD, rendered_pairs(views, mask), count=None, neighbours=neighbours)
+    return ViewSet(
+        STANDARD,
+        rendered_pairs(views, mask),
+        count=None,
+        neighbours=neighbours,
+        movement=Movement.of(mask, subject.head),
+    )
 
 
 def orbit_neighbours(subject: Subject, mask: Mask, seed: int) -> Neighbours:
@@ -111,7 +124,8 @@ def orbit_neighbours(subject: Subject, mask: Mask, seed: int) -> Neighbours:
 def orbit_views(subject: Subject, mask: Mask, seed: int, has_unmasked: bool = True) -> ViewSet:
     views = subject.orbit(subject.avatar.gaussians)
     neighbours = orbit_neighbours(subject, mask, seed) if has_unmasked else None
-    return ViewSet(ORBIT, rendered_pairs(views, mask, has_unmasked), len(views), neighbours=neighbours)
+    pairs = rendered_pairs(views, mask, has_unmasked)
+    return ViewSet(ORBIT, pairs, len(views), neighbours=neighbours, movement=Movement.of(mask, subject.head))
 
 
 def rendered_pairs(views: Iterable[View], mask: Mask, has_unmasked: bool = True) -> Iterator[PicturePair]:

@@ -89,7 +89,7 @@ def _leak(check: Check, reason: str) -> Message:
         and is_majority(worst.matched_by(check.thresholds), check.thresholds)
     ):
         return Message(reason, "Only the masked picture is matched, so the two may be swapped.")
-    if worst.is_unmasked or (worst.fidelity and worst.fidelity.psnr == float("inf")):
+    if worst.is_unmasked or (worst.fidelity and worst.fidelity.psnr == float("inf") and not check.movement):
         return Message(reason, f"Masking has not changed a face in {check.labels[check.worst_view or 0].label}.")
     if not worst.has_unmasked:
         return Message(reason)

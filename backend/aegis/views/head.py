@@ -14,6 +14,7 @@ from aegis.render.camera import FIELD_OF_VIEW, FRAME_SIZE, Camera, facing_camera
 # In head sizes. Together with the field of view, they give a head shot with some room around it.
 _DISTANCE = 5.0
 _PIVOT = np.array([0, 0.06, -0.4])  # from the landmarks' centre, in head axes
+_LIFE_SIZE = 200.0  # mm: the head size at which the eyes are 63 mm apart
 _PROFILE = -0.1  # the cosine of the angle from the front beyond which no face shows
 
 
@@ -27,6 +28,11 @@ class Head:
     @property
     def centre(self) -> Array:  # (3,)
         return self.landmarks.mean(axis=0) + self.size * self.axes @ _PIVOT
+
+    @property
+    def millimetre(self) -> float:
+        """That of a life-size head, in the avatar's units."""
+        return self.size / _LIFE_SIZE
 
     def camera(self, yaw: float = 0.0, pitch: float = 0.0, pixels: int = FRAME_SIZE) -> Camera:
         return facing_camera(

@@ -10,6 +10,7 @@ import numpy as np
 from aegis.avatar.avatar import Avatar, Rigging
 from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.mask import Mask
+from aegis.avatar.reshaping import Reshaping
 from aegis.avatar.rig import Pose
 from aegis.common import Array
 from aegis.render.camera import Camera
@@ -35,6 +36,7 @@ class RandomStream(IntEnum):
     CHECK = 5
     FRONTAL_POOL = 6
     SEARCH = 7
+    SHAPE = 8
     REFERENCES = 100
 
     def random(self, seed: int) -> np.random.Generator:
@@ -53,9 +55,18 @@ class View:
     def render(self) -> Array:  # (H, W, 3) uint8
         return render_image(self.gaussians, self.camera)
 
+    def reshaped(self, reshaping: Reshaping | None) -> "View":
+        return replace(self, gaussians=reshaping.apply_to_pose(self.gaussians, self.pose)) if reshaping else self
+
     def render_pair(self, mask: Mask, background: float = WHITE) -> list[Array]:
         """The unmasked and the masked picture (H, W, 3)."""
-        return render_variants([self.gaussians, mask.apply_to_pose(self.gaussians)], self.camera, background)
+        return self.render_stages(mask, background)[::2]
+
+    def render_stages(self, mask: Mask, background: float = WHITE) -> list[Array]:
+        """The unmasked picture (H, W, 3), that of the mask's shape in the original colours, and the masked one."""
+        shape = self.reshaped(mask.reshaping).gaussians
+        plain, masked = render_variants([shape, shape.with_dc(mask.dc)], self.camera, background)
+        return [render_image(self.gaussians, self.camera, background) if mask.reshaping else plain, plain, masked]
 
 
 @dataclass(frozen=True)

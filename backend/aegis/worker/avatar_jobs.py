@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from aegis import avatar_io, pipeline
-from aegis.avatar.mask import Mask
 from aegis.common import Progress
 from aegis.errors import InputError
 from aegis.files.access import check_output, write_atomically
@@ -23,6 +21,7 @@ from aegis.verification.report import Report
 from aegis.verification.verdict import Verdict
 from aegis.verification.view_sets import orbit_views
 from aegis.worker.blender_avatar import BlenderAvatar, Recipe
+from aegis.worker.blender_shape import preview_writer, shape_arrays
 from aegis.worker.other_avatars import check_others
 from aegis.worker.scene_views import SceneShots, SceneViews
 
@@ -33,27 +32,29 @@ def mask(request: Request, progress: Progress) -> Result:
     settings = replace(request.settings_as(MaskSettings), no_mark=True)  # Export marks the file that is delivered
     avatar = BlenderAvatar.open(request, settings)
     session = avatar.session(settings, progress, load_models(settings, progress, offline=request.options["offline"]))
-    scene = SceneViews(SceneShots(request.folder), session.subject) if request.options.get("shots") else None
+    scene = SceneViews(SceneShots(request.folder), session.subject, avatar) if request.options.get("shots") else None
     # Leaks from before the last mask count too, or fixing one shot would undo the fix of another.
     leaking = {*request.options["leaking"], *Recipe.of(request).leaks}
     shots = scene.choose_for_masking(leaking, MAX_SHOTS) if scene else {}
+    preview = preview_writer(request.folder, avatar.original.gaussians, avatar.shown(request.arrays))
     found, verdict = pipeline.mask(
         session,
         settings,
-        avatar.file,
+        avatar.imported_file,
         avatar.draft,
         area=request.arrays.get("allowed"),
         shots=list(shots.values()),
-        preview=_preview_writer(request.folder) if request.options["preview"] else None,
+        preview=preview if request.options["preview"] else None,
     )
     verdicts = [verdict]
-    if scene:
+    shape = shape_arrays(avatar, session, found.reshaping) if found.reshaping or avatar.mask.reshaping else {}
+    if scene and not shape:  # a new shape moves the rig, so Blender has to pose it again first
         views, others = scene.view_set(found, shots, seed=settings.seed), check_others(request, scene.shots, progress)
         verdicts.append(pipeline.verify(session.verifier, views, others=others))
     hashes = {each.name: each.sha256 for each in session.models.optimised}
     leaks = [label for label in shots if label in leaking]
     recipe = Recipe(settings.describe_mask(), list(hashes), list(shots), leaks, hashes)
-    return Result(_verdicts(*verdicts) | {"recipe": vars(recipe)}, {"colours": found.colours})
+    return Result(_verdicts(*verdicts) | {"recipe": vars(recipe)}, {"colours": found.colours} | shape)
 
 
 def verify(request: Request, progress: Progress) -> Result:
@@ -64,12 +65,12 @@ def verify(request: Request, progress: Progress) -> Result:
     session = avatar.session(settings, progress)
     if request.options.get("shots"):
         shots = SceneShots(request.folder)
-        views = SceneViews(shots, session.subject).view_set(
+        views = SceneViews(shots, session.subject, avatar).view_set(
             avatar.mask, recipe.shots, avatar.has_original, settings.seed
         )
         verdict = pipeline.verify(session.verifier, views, report, check_others(request, shots, progress))
     elif avatar.has_original:  # as Export would write it
-        verdict = pipeline.write_and_verify(session, avatar.mask, avatar.file, avatar.draft, report)
+        verdict = pipeline.write_and_verify(session, avatar.colours, avatar.file, avatar.draft, report)
     else:  # the standard check needs the unmasked pictures to know when to stop
         views = orbit_views(session.subject, avatar.mask, settings.seed, has_unmasked=False)
         verdict = pipeline.verify(session.verifier, views, report)
@@ -83,7 +84,7 @@ def compare(request: Request, progress: Progress) -> Result:
         raise InputError("The comparison is an MP4 video, so its name must end in .mp4.")
     check_output(output, ())
     subject = avatar.session(settings, progress).subject
-    scene = SceneViews(SceneShots(request.folder), subject)
+    scene = SceneViews(SceneShots(request.folder), subject, avatar)
     pictures = side_by_side(subject, avatar.mask, scene.poses(), len(scene.shots.frames), progress)
     write_atomically({output: encode_mp4(pictures, request.options["fps"])})
     return Result()
@@ -101,25 +102,13 @@ def export(request: Request, progress: Progress) -> Result:
     file.check_output(output)
     avatar_io.set_mark(file, avatar.mark, MarkSettings(no_mark=request.options.get("no_mark", False)))
     result = Result()
-    if np.array_equal(request.arrays["colours"], avatar.original.colours):  # unmasked, or with nothing to compare with
-        file.write(avatar.mask, draft)
+    if np.array_equal(request.arrays["colours"], avatar.original.colours) and not avatar.mask.reshaping:
+        file.write(avatar.colours, draft)  # unmasked, or with nothing to compare with
     else:
         session = avatar.session(settings, progress)
-        result = Result(_verdicts(pipeline.write_and_verify(session, avatar.mask, file, draft)))
+        result = Result(_verdicts(pipeline.write_and_verify(session, avatar.colours, file, draft)))
     write_atomically({target: part.read_bytes() for target, part in zip(file.targets(output), file.targets(draft))})
     return result
-
-
-def _preview_writer(folder: Path) -> Callable[[Mask], None]:
-    numbers = count()
-
-    def write(so_far: Mask) -> None:
-        draft = folder / "draft-preview.npy"
-        np.save(draft, so_far.rgb.astype(np.float32))
-        # Each gets a name of its own, since Windows cannot replace a file that Blender is reading.
-        draft.replace(folder / f"preview-{next(numbers):06}.npy")
-
-    return write
 
 
 def _verdicts(*verdicts: Verdict) -> dict[str, Any]:

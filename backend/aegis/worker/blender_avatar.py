@@ -1,15 +1,19 @@
 """An avatar that Blender holds, as a job's request describes it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from aegis import avatar_io
 from aegis.avatar.avatar import Avatar
+from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.mark import Mark
 from aegis.avatar.mask import Mask
-from aegis.common import Progress
+from aegis.avatar.reshaping import Reshaping
+from aegis.common import Array, Progress
 from aegis.errors import InputError, Option
 from aegis.formats.avatar_file import AvatarFile
 from aegis.job_process import Request
@@ -17,7 +21,7 @@ from aegis.options import StrPath
 from aegis.recognition.models import Models, load_models_for_mask
 from aegis.session import AvatarSession
 from aegis.settings import CheckSettings
-from aegis.verification.same_avatar import check_same_avatar
+from aegis.verification.same_avatar import check_same_avatar, separate_mask
 from aegis.worker import stored_source
 
 # Blender poses in float32. Closer than this to the rest pose, as a share of the avatar's size, is the rest pose.
@@ -48,9 +52,12 @@ class Recipe:
 @dataclass(frozen=True)
 class BlenderAvatar:
     request: Request
-    file: AvatarFile
-    original: Avatar  # has the masked colours if `has_original` is false
-    mask: Mask  # the colours that Blender has now
+    file: AvatarFile  # in the shape that Blender has now
+    stored: Avatar  # what that holds, without colours
+    imported_file: AvatarFile  # the same, unless Blender keeps the shape from before a reshaping
+    imported: Avatar
+    original: Avatar  # is the masked avatar if `has_original` is false
+    mask: Mask  # from the original to what Blender has now
     has_original: bool
     mark: Mark | None  # for those colours
 
@@ -58,7 +65,11 @@ class BlenderAvatar:
     def open(cls, request: Request, settings: CheckSettings, original_file: StrPath | None = None) -> "BlenderAvatar":
         """Puts Blender's colours on the stored source. Missing original colours come from `original_file`, if named."""
         file = stored_source.unpack(request.arrays["source"], request.folder / "source")
-        blank = avatar_io.read(file, settings)
+        imported_file, imported = file, (blank := avatar_io.read(file, settings))
+        if "original_source" in request.arrays:
+            imported_file = stored_source.unpack(request.arrays["original_source"], request.folder / "original")
+            imported = avatar_io.read(imported_file, settings)
+        avatar = partial(cls, request, file, blank, imported_file, imported)
         for name in request.arrays.keys() & {"original", "colours", "means", "quats", "scales"}:
             values = request.arrays[name]
             if len(values) != len(blank.colours) or not np.isfinite(values).all():
@@ -67,30 +78,49 @@ class BlenderAvatar:
         present, made = Mask.from_colours(blank, request.arrays["colours"]), Recipe.of(request).mark
         mark = made.after(file.mark) if made else file.mark
         if "original" in request.arrays:
-            original = Mask.from_colours(blank, request.arrays["original"]).apply(blank)
-            is_changed = not np.array_equal(original.colours, present.colours)
-            return cls(request, file, original, present, True, mark or (Mark() if is_changed else None))
+            original = Mask.from_colours(blank, request.arrays["original"]).apply(imported)
+            if imported is not blank:
+                present = replace(present, reshaping=Reshaping(original.gaussians, blank.gaussians, blank.rigging))
+            is_changed = present.reshaping or not np.array_equal(original.colours, present.colours)
+            return avatar(original, present, True, mark or (Mark() if is_changed else None))
         if not original_file:
-            return cls(request, file, replace(present.apply(blank), mark=Mark()), present, False, mark or Mark())
+            return avatar(replace(present.apply(blank), mark=Mark()), present, False, mark or Mark())
         _, named = avatar_io.load(original_file, settings)
+        unmasked, found = separate_mask(named, present.apply(blank))
+        if found.reshaping:
+            return avatar(replace(unmasked, mark=named.mark), found, True, mark or Mark())
         check_same_avatar(named, blank)
         if named.coding != blank.coding:
             cause = f"{original_file} is in another format than the avatar."
             raise InputError(cause, "Choose the file that was imported.")
         original = replace(Mask.from_colours(blank, named.colours).apply(blank), mark=named.mark)
-        return cls(request, file, original, present, True, mark or Mark())
+        return avatar(original, present, True, mark or Mark())
 
     @property
     def draft(self) -> Path:
         return self.request.folder / "draft" / f"avatar{self.file.suffix}"
+
+    @property
+    def colours(self) -> Mask:
+        """The mask for writing `file`, which has its shape already."""
+        return replace(self.mask, reshaping=None)
+
+    def shown(self, pose: Mapping[str, Array]) -> Gaussians:
+        """The Gaussians at rest, in the shape that Blender's switch gave to this pose."""
+        return (self.imported if pose.get("shows_original") else self.stored).gaussians
+
+    def in_original_shape(self, pose: Mapping[str, Array]) -> Gaussians:
+        """A pose that Blender evaluated, as the Gaussians that the mask turns into exactly what Blender shows."""
+        rest, shown = self.original.gaussians, self.shown(pose)
+        posed = replace(rest, means=pose["means"], quats=pose["quats"], scales=pose["scales"])
+        return posed if shown.means is rest.means else Reshaping(shown, rest).apply_to_pose(posed)
 
     def session(self, settings: CheckSettings, progress: Progress, models: Models | None = None) -> AvatarSession:
         """Without `models`, it is for checking the mask that Blender has."""
         if not (self.has_original or settings.references):
             fix = "Name the unmasked avatar with ", Option("original"), ", or a photo with ", Option("references"), "."
             raise InputError("The original colours were discarded.", *fix)
-        arrays, rest = self.request.arrays, self.original.gaussians
-        posed = replace(rest, means=arrays["means"], quats=arrays["quats"], scales=arrays["scales"])
+        rest, posed = self.original.gaussians, self.in_original_shape(self.request.arrays)
         at_rest = np.abs(posed.means - rest.means).max() <= _REST_TOLERANCE * rest.means.std(axis=0).max()
         models = models or load_models_for_mask(settings, self.mark, progress, self.request.options["offline"])
         return AvatarSession(self.original, settings, progress, models=models, extra_poses=[] if at_rest else [posed])

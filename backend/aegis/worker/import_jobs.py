@@ -45,10 +45,7 @@ def import_avatar(request: Request) -> Result:
         },
         {
             "source": stored_source.pack(file, len(local)),
-            "means": avatar.gaussians.means,
-            "offsets": local.means,
-            "quats": local.quats,
-            "scales": local.scales,
+            **geometry_arrays(avatar),
             "opacities": local.opacities,
             "colours": avatar.colours,
             "harmonics": np.ascontiguousarray(local.sh_rest.transpose(1, 0, 2), np.float32),  # (K, N, 3)
@@ -61,6 +58,11 @@ def import_avatar(request: Request) -> Result:
         _add_rig(result, avatar.rigging.rig)
         _add_clips(result, avatar.rigging.rig, avatar.rigging.clips)
     return result
+
+
+def geometry_arrays(avatar: Avatar) -> dict[str, Array]:
+    local = avatar.rigging.binding.local if avatar.rigging else avatar.gaussians
+    return {"means": avatar.gaussians.means, "offsets": local.means, "quats": local.quats, "scales": local.scales}
 
 
 def _stripped(file: AvatarFile, avatar: Avatar, request: Request) -> tuple[AvatarFile, Avatar]:

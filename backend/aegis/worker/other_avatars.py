@@ -33,7 +33,8 @@ def _check(request: Request, shots: SceneShots, entry: dict[str, Any], progress:
         settings = replace(own, settings=files | own.settings).settings_as(VerifySettings)
         avatar = BlenderAvatar.open(own, settings, settings.original)
         session = avatar.session(settings, progress)
-        views = SceneViews(own_shots, session.subject).view_set(avatar.mask, Recipe.of(own).shots, avatar.has_original)
+        scene = SceneViews(own_shots, session.subject, avatar)
+        views = scene.view_set(avatar.mask, Recipe.of(own).shots, avatar.has_original)
         return replace(other, check=session.verifier.check(views))
     except InputError as error:
         return replace(other, problem=error.cause)

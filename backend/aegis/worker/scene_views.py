@@ -15,8 +15,10 @@ from aegis.errors import InputError
 from aegis.files.images import read_frames
 from aegis.job_process import wait_for_file
 from aegis.render.camera import Camera
+from aegis.verification.movement import Movement
 from aegis.verification.view_sets import CAMERAS, FRAMES, ORBIT, PicturePair, ViewLabel, ViewSet, orbit_neighbours
 from aegis.views.sampling import ORBIT_ANGLES, Subject, View
+from aegis.worker.blender_avatar import BlenderAvatar
 
 Frame = dict[str, Any]
 
@@ -51,7 +53,7 @@ class SceneShots:
 
     def pose(self, frame: Frame) -> dict[str, Array]:
         with np.load(self._folder / frame["pose"], allow_pickle=False) as arrays:
-            parts = {name: arrays[name] for name in ("means", "quats", "scales")}
+            parts = {name: arrays[name] for name in arrays}
         if not all(np.isfinite(part).all() for part in parts.values()):
             raise InputError(f"The avatar's pose at frame {frame['number']} holds values that are not numbers.")
         return parts
@@ -68,8 +70,8 @@ class SceneShots:
 class SceneViews:
     """The shots as views of an avatar."""
 
-    def __init__(self, shots: SceneShots, subject: Subject) -> None:
-        self.shots, self._subject = shots, subject
+    def __init__(self, shots: SceneShots, subject: Subject, avatar: BlenderAvatar) -> None:
+        self.shots, self._subject, self._avatar = shots, subject, avatar
 
     def poses(self) -> Iterator[Gaussians]:
         return map(self._pose, self.shots.frames)
@@ -93,7 +95,8 @@ class SceneViews:
                     yield pair
 
         neighbours = orbit_neighbours(subject, mask, seed) if scope == ORBIT and has_unmasked else None
-        return ViewSet(scope, pairs(), len(self.shots.labels()), "Verifying the shots", neighbours)
+        count, movement = len(self.shots.labels()), Movement.of(mask, subject.head)
+        return ViewSet(scope, pairs(), count, "Verifying the shots", neighbours, movement=movement)
 
     def choose_for_masking(self, leaking: Collection[str], limit: int) -> dict[str, View]:
         """Up to `limit` views by their labels, spread over the frames. Those that are known to leak come first."""
@@ -104,7 +107,7 @@ class SceneViews:
         return {label.label: view for frame in frames for label, view in self._views(frame) if label.label in chosen}
 
     def _pose(self, frame: Frame) -> Gaussians:
-        return replace(self._subject.avatar.gaussians, **self.shots.pose(frame))
+        return self._avatar.in_original_shape(self.shots.pose(frame))
 
     def _views(self, frame: Frame) -> Iterator[tuple[ViewLabel, View]]:
         posed, number = self._pose(frame), frame["number"]

@@ -19,7 +19,7 @@ from aegis.research.study_views import StudyViews
 from aegis.research.trials import UNMASKED
 from aegis.session import AvatarSession
 from aegis.settings import CheckSettings
-from aegis.verification.same_avatar import unmasked_counterpart
+from aegis.verification.same_avatar import separate_mask
 
 
 def evaluate(options: Namespace) -> int:
@@ -48,14 +48,13 @@ def _avatars(
     photos = reference_photos(options, names)
     settings = read_settings(CheckSettings, options)
     masked = [avatar_io.load(path, settings)[1] for path in options.masked]
-    originals = [
-        unmasked_counterpart(avatar_io.load(path, settings)[1], it) for path, it in zip(options.original, masked)
-    ]
+    pairs = [separate_mask(avatar_io.load(path, settings)[1], it) for path, it in zip(options.original, masked)]
     evaluator, scores = load_evaluator(settings, gallery, progress), dict[str, list[Score]]()
     for number, name in enumerate(names):
-        session = AvatarSession(originals[number], settings, models=evaluator.models)
+        original, mask = pairs[number]
+        session = AvatarSession(original, settings, models=evaluator.models)
         views = StudyViews(name, session, evaluator, photos[name], options.views)
-        for method, each in score_avatar(views, masked[number]).items():
+        for method, each in score_avatar(views, mask).items():
             scores.setdefault(method, []).extend(each)
         progress("Scoring avatars", number + 1, len(names))
     return scores, evaluator

@@ -139,6 +139,7 @@ class BundleFile(AvatarFile):
         if not self._is_folder(output):
             return super().write(mask, output)
         self.check_output(output)
-        members = self._bundle.members | self._changed_members(mask.colours)
+        file = self.reshaped(mask.reshaping)
+        members = file._bundle.members | file._changed_members(mask.colours)
         files = [contents for member, contents in members.items() if not member.is_dir()]
         return write_atomically(dict(zip(self.targets(output), files)))

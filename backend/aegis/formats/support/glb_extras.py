@@ -11,13 +11,13 @@ _PICTURE_KEYS = ("images", "textures", "samplers")
 
 
 def holds_colours(glb: bytes) -> bool:
-    document = _split(glb)[0]
+    document = split_glb(glb)[0]
     return bool(document.get("images")) or any(map(_colour_names, _attribute_tables(document)))
 
 
 def without_colours(glb: bytes) -> bytes:
     """Removes them from the document, and zeroes their bytes. Everything else keeps its place."""
-    document, rest = _split(glb)
+    document, rest = split_glb(glb)
     data = memoryview(rest)[_CHUNK_HEADER:]
 
     def erase(view_number: int, offset: int = 0, count: int = 1, size: int | None = None) -> None:
@@ -42,12 +42,17 @@ def without_colours(glb: bytes) -> bytes:
     kept = {key: value for key, value in document.items() if key not in _PICTURE_KEYS}
     if "materials" in kept:
         kept["materials"] = [{} for _ in kept["materials"]]
-    text = json.dumps(kept).encode()
+    return join_glb(kept, rest)
+
+
+def join_glb(document: dict[str, Any], rest: bytearray) -> bytes:
+    text = json.dumps(document).encode()
     text += b" " * (-len(text) % 4)
     return _HEADER.pack(b"glTF", 2, _HEADER.size + len(text) + len(rest), len(text), b"JSON") + text + rest
 
 
-def _split(glb: bytes) -> tuple[dict[str, Any], bytearray]:
+def split_glb(glb: bytes) -> tuple[dict[str, Any], bytearray]:
+    """The document, and the chunks after it."""
     end = _HEADER.size + _HEADER.unpack_from(glb)[3]
     return json.loads(glb[_HEADER.size : end]), bytearray(glb[end:])
 

@@ -19,15 +19,20 @@ _SKELETAL_FPS = 24.0
 _FACE_FPS = 30.0
 
 
+def skinned_node(document: dict[str, Any]) -> dict[str, Any]:
+    for node in document["nodes"]:
+        if "mesh" in node and "skin" in node:
+            return node
+    raise ValueError("it has no skinned mesh")
+
+
 class LamSkin:
     """The skinned mesh, with only those of its 262 joints that carry weight."""
 
     def __init__(self, skin_glb: bytes) -> None:
         glb = Glb.load_from_bytes(skin_glb)
         self._nodes = glb.document["nodes"]
-        node = next((node for node in self._nodes if "mesh" in node and "skin" in node), None)
-        if node is None:
-            raise ValueError("it has no skinned mesh")
+        node = skinned_node(glb.document)
         mesh, skin = glb.document["meshes"][node["mesh"]], glb.document["skins"][node["skin"]]
         (primitive,) = mesh["primitives"]
         vertices = glb.accessor(primitive["attributes"]["POSITION"])  # (V, 3)

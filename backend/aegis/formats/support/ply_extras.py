@@ -15,7 +15,7 @@ _OWN_ELEMENTS = ("vertex", "chunk", "sh")
 _OWN_COLUMNS = ("x", "y", "z", "opacity", "binding_0")
 _OWN_PREFIXES = ("f_dc_", "f_rest_", "scale_", "rot_", "packed_")
 _OWN_PACKED = ("position", "rotation", "scale", "color")
-_NORMAL = ("nx", "ny", "nz")  # some readers count on these, so they are zeroed and not removed
+NORMAL = ("nx", "ny", "nz")  # some readers count on these, so they are zeroed and not removed
 _MOST_HARMLESS_VALUES = 256  # in another element: a camera, but no face
 
 
@@ -37,7 +37,8 @@ def find_extras(ply: PlyData, copies: ColourCopies, surplus: int) -> list[Extra]
         extras = [Extra("encoded data in the comments", "unchecked")]
     if columns := _colour_columns(ply["vertex"], copies):
         plural = "s" * (len(columns) > 1)
-        extras.append(Extra(f"a copy of the original colours in the column{plural} {', '.join(columns)}", "unmasked"))
+        kept = "colours or shape" if copies.counts_shape else "colours"
+        extras.append(Extra(f"a copy of the original {kept} in the column{plural} {', '.join(columns)}", "unmasked"))
     if copies.is_masked and surplus > _MOST_HARMLESS_VALUES:
         extras.append(Extra(f"{surplus:,} bytes after the last row", "unchecked"))
     return extras + [Extra(f"the element {element.name}", "unchecked") for element in _large_elements(ply)]
@@ -46,9 +47,9 @@ def find_extras(ply: PlyData, copies: ColourCopies, surplus: int) -> list[Extra]
 def without_extras(ply: PlyData, copies: ColourCopies) -> PlyData:
     vertex, dropped = ply["vertex"], _large_elements(ply)
     columns, rows = _colour_columns(vertex, copies), vertex.data.copy()
-    for column in set(columns) & set(_NORMAL):
+    for column in set(columns) & set(NORMAL):
         rows[column] = 0
-    kept = [each for each in vertex.properties if each.name not in columns or each.name in _NORMAL]
+    kept = [each for each in vertex.properties if each.name not in columns or each.name in NORMAL]
     cleaned = PlyElement("vertex", kept, len(rows))
     cleaned.data = repack_fields(rows[[each.name for each in kept]])
     elements = [cleaned if each is vertex else each for each in ply if each not in dropped]
