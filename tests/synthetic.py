@@ -26,6 +26,7 @@ from aegis.avatar import flame
 from aegis.avatar.binding import triangle_frames
 from aegis.avatar.gaussians import SH_C0, SH_CODING, Gaussians
 from aegis.avatar.mask import Mask
+from aegis.avatar.reshaping import Reshaping
 from aegis.avatar.sample import sample_head
 from aegis.formats.ply import encode_ply
 from aegis.formats.support.flame_pickle import read_flame_model
@@ -57,6 +58,26 @@ _ROOT_TURN, _ROOT_SCALE = Rotation.from_euler("x", 90, degrees=True), 0.01
 def mask_of(colours):
     """For tests of writing, which reads only a mask's stored colours."""
     return Mask(colours, SH_CODING)
+
+
+def waves(avatar, height=0.004, seed=0):
+    """Stands in for an optimised field: waves over the front half of the head, with the rig's mesh following."""
+    random, middle = np.random.default_rng(seed), np.median(avatar.gaussians.means, axis=0)
+    frequencies, phases = random.normal(0, 25, (3, 3)), random.uniform(0, 6, 3)
+
+    def shifts(points):
+        centred = points.astype(float) - middle
+        return height / np.sqrt(3) * np.sin(centred @ frequencies + phases) * (centred[:, 2:] / 0.04 + 0.5).clip(0, 1)
+
+    means = avatar.gaussians.means
+    gradients = np.stack([shifts(means + step) - shifts(means - step) for step in 1e-4 * np.eye(3)], axis=2) / 2e-4
+    vertex_shifts = shifts(avatar.rigging.rig.vertices) if avatar.rigging else None
+    return Reshaping.of(avatar, shifts(means), np.eye(3) + gradients, vertex_shifts)
+
+
+def covariances(gaussians):
+    axes = Rotation.from_quat(gaussians.quats, scalar_first=True).as_matrix() * gaussians.scales[:, None]
+    return axes @ axes.transpose(0, 2, 1)
 
 
 def random_gaussians(count, degree=0, seed=0):

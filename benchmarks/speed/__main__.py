@@ -14,11 +14,11 @@ from aegis.render.devices import choose_device
 from aegis.settings import DEVICES
 from benchmarks.protection import SHARED
 from benchmarks.speed.commands import scaling
-from benchmarks.speed.masks import default_mask, time_to_protection
+from benchmarks.speed.masks import default_mask, reshaping, time_to_protection
 from benchmarks.speed.steps import full_run, steps
 from benchmarks.speed.workload import Workload
 
-PARTS = {"steps": steps, "mask": default_mask, "protection": time_to_protection, "scaling": scaling, "gpu": full_run}
+PARTS = {"steps": steps, "mask": default_mask, "reshape": reshaping, "protection": time_to_protection, "scaling": scaling, "gpu": full_run}
 
 
 def main() -> None:

@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
+import numpy as np
+
+import aegis
 from aegis.masking.identity_loss import VIEWS_PER_STEP
 from aegis.masking.methods import find_mask
 from aegis.recognition.differentiable import DifferentiableRecognizer
@@ -12,6 +16,7 @@ from benchmarks.protection import judge_conditions
 from benchmarks.speed.clock import StepClock, forward_and_backward, now, seconds
 from benchmarks.speed.workload import Workload, read
 
+_RESHAPE = 8
 _EPSILON = 0.2  # at the paper's 0.1, these recognizers still match most views, which leaves little to compare
 
 
@@ -34,6 +39,16 @@ def default_mask(workload: Workload) -> Iterator[str]:
     yield f"The default mask with its views, against its recognizers: {whole / recognizers:.2f}x ({times})"
     verifying = seconds(lambda: session.verifier.check(session.views_of(mask.apply(avatar))))
     yield f"Apart from that, start-up: {start_up:.1f} s; verification: {verifying:.1f} s"
+
+
+def reshaping(workload: Workload) -> Iterator[str]:
+    """The whole command on the avatar as it is. The masks take turns, and the first one warms the caches."""
+    output = workload.folder / f"masked{workload.source.suffix}"
+    mask = partial(aegis.mask, workload.source, output, models=workload.models, device=workload.device)
+    mask(steps=2, reshape=_RESHAPE)
+    times = np.reshape([seconds(partial(mask, reshape=limit)) for limit in (0, _RESHAPE, 0, _RESHAPE)], (2, 2))
+    without, reshaped = times.mean(axis=0)
+    yield f"--reshape {_RESHAPE}, against colours alone: {reshaped / without:.2f}x ({reshaped:.0f} s, {without:.0f} s)"
 
 
 def time_to_protection(workload: Workload) -> Iterator[str]:

@@ -20,7 +20,7 @@ from aegis.errors import InputError, ShellHint
 from aegis.files.access import check_output, write_atomically
 from aegis.formats.registry import Format, open_avatar, open_contents, suffixes
 
-_FEWEST_TELLING_OPACITIES = 16
+_FEWEST_TELLING_OPACITIES, _LEAST_SHARE_IN_PLACE = 16, 0.05
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class AvatarFile(ABC):
 
     @abstractmethod
     def _set_shape(self, reshaping: Reshaping) -> None:
-        """Replaces the geometry, and whatever else tells of it. Gaussians that stay keep their values."""
+        """Replaces the geometry, and whatever else tells of it."""
 
     def reshaped(self, reshaping: Reshaping | None) -> Self:
         """A copy in the new shape, which holds nothing of the old one."""
@@ -123,9 +123,12 @@ class AvatarFile(ABC):
             own, other = self.stored_gaussians(), open_avatar(path).stored_gaussians()
         except InputError:
             return False
-        opacities_tell = len(np.unique(own.opacities)) >= _FEWEST_TELLING_OPACITIES
-        return np.array_equal(own.means, other.means) or (
-            opacities_tell and np.array_equal(own.opacities, other.opacities)
+        if np.array_equal(own.means, other.means):
+            return True
+        # Reshaping leaves the opacities alone, and the back of the head.
+        return np.array_equal(own.opacities, other.opacities) and (
+            len(np.unique(own.opacities)) >= _FEWEST_TELLING_OPACITIES
+            or (own.means == other.means).all(axis=1).mean() > _LEAST_SHARE_IN_PLACE
         )
 
     def write(self, mask: Mask, output: Path) -> None:

@@ -183,15 +183,13 @@ class SogFile(BundleFile):
         low, high = np.minimum(squashed.min(axis=0), means["mins"]), np.maximum(squashed.max(axis=0), means["maxs"])
         means.update(mins=low.tolist(), maxs=high.tolist())
         steps = quantising.to_steps(quantising.fractions_of(squashed, low, high), 65535)
-        codebook = np.array(self._meta["scales"]["codebook"], np.float64)
-        order = np.argsort(codebook)  # entries that are null come last
-        middles = (codebook[order][1:] + codebook[order][:-1]) / 2
-        scales = order[np.searchsorted(middles, quantising.log_scales(new.scales))]
+        codebook, scales = _fit_codebook(quantising.log_scales(new.scales))
+        self._meta["scales"]["codebook"] = codebook.tolist()
         everything = np.ones(self._count, bool)
         for part, number, values, changed in (
             ("means", 0, steps & 255, everything),
             ("means", 1, steps >> 8, everything),
-            ("scales", 0, scales, reshaping.changed("scales")),
+            ("scales", 0, scales, everything),
             ("quats", 0, _quat_pixels(new.quats, self._meta["version"]), reshaping.changed("quats")),
         ):
             old, pixels = self._open(part, number), self._pixels(part, number).copy()

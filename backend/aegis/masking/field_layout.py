@@ -57,7 +57,7 @@ class FieldLayout:
             return _around_face(points)
         corner, allowed = self._edge
         share = map_coordinates(allowed, (points - corner).T / _CELL, order=1, mode="nearest")
-        return _around_face(points) * _ramp(share, 0.5, 0.99)
+        return _around_face(points) * _ramp(share, 0.6, 0.99)
 
     def _zones(self, points: Array) -> Array:  # (P, 3) -> (P, 3 parts)
         right, left, mouth = (points - centre for centre in self.part_centres)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+
+from aegis import load
+from aegis.verification import view_search, view_sets
+
+
+@pytest.fixture(autouse=True)
+def _few_views(monkeypatch, test_models):
+    monkeypatch.setenv("AEGIS_MODELS", str(test_models))
+    monkeypatch.setattr(view_sets, "MAX_VIEWS", 3)
+    monkeypatch.setattr(view_search, "_TRIALS_BY_GAP", ((view_search.NEAR, 2),))
+
+
+def test_the_shape_alone_lowers_the_similarity_and_the_file_is_marked_and_verified(aegis, sample_ply, tmp_path):
+    masked, report = tmp_path / "masked.ply", tmp_path / "report.html"
+    made = aegis("mask", sample_ply, "-o", masked, "--reshape", 6, "--epsilon", 0, "--steps", 10, "--json").json()
+    assert np.array_equal(load(masked).colours, load(sample_ply).colours)
+    assert made["recognizers"][0]["similarity_after"] < made["recognizers"][0]["similarity_before"] - 0.15
+    assert 0.5 < made["movement"]["mean_mm"] < made["movement"]["max_mm"] <= made["reshape"] == 6
+    assert (made["ssim"], made["roles"]) == (1, "mark"), "fidelity is that of the colours, on the reshaped head"
+
+    checked = aegis("verify", masked, "--original", sample_ply, "--report", report)
+    figure = f"{made['movement']['mean_mm']:.1f} mm on average"
+    assert figure in checked.out and figure in report.read_text()
+    assert "has not changed a face" not in checked.out
+    assert aegis("verify", sample_ply, "--original", masked, "--json").json()["protected"] is False
+
+
+def test_the_limit_holds_after_a_formats_rounding(aegis, sample_ply, tmp_path):
+    plain, masked = tmp_path / "plain.compressed.ply", tmp_path / "masked.compressed.ply"
+    aegis("convert", sample_ply, "-o", plain)
+    assert aegis("mask", plain, "-o", masked, "--reshape", 1, "--steps", 10).status == 3
+    assert 0.0004 < np.linalg.norm(load(masked).means - load(plain).means, axis=1).max() <= 0.001
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--reshape", -1), "by 0 to 20 mm"),
+        (("--reshape", "nan"), "by 0 to 20 mm"),
+        (("--reshape", 80), "by 0 to 20 mm"),
+        (("--reshape", 8, "--method", "pgd"), "Leave out --reshape, or use --method perceptual."),
+    ],
+)
+def test_what_cannot_be_reshaped_is_refused(aegis, sample_ply, tmp_path, options, message):
+    result = aegis("mask", sample_ply, "-o", tmp_path / "out.ply", *options)
+    assert (result.status, message in result.err, list(tmp_path.iterdir())) == (2, True, [])
