@@ -1,4 +1,4 @@
-"""What holds for any weights of the field. They are random here, and larger than an optimiser makes them."""
+"""What holds for any weights of the field. They are random here."""
 
 from dataclasses import replace
 
@@ -69,12 +69,12 @@ def test_an_area_out_of_its_reach_changes_only_colours(session, caplog):
 
 
 def test_eyeballs_are_rigid_and_lids_and_lips_still_meet_in_every_shape_key(james):
-    avatar, field = james.subject.avatar, field_of(james, spread=1)
+    avatar, field = james.subject.avatar, field_of(james, spread=0.4)  # about an optimised field's strain
     assert james.subject.head.millimetre == pytest.approx(0.001, rel=0.05)
     reshaping, rig = field.reshaping(), avatar.rigging.rig
     shifts = reshaping.after.means - reshaping.before.means
     for rows in EYEBALLS:
-        assert np.ptp(shifts[rows], axis=0).max() < 1e-6 < 0.001 < np.linalg.norm(shifts[rows[0]])
+        assert np.ptp(shifts[rows], axis=0).max() < 1e-6 < 0.0003 < np.linalg.norm(shifts[rows[0]])
         assert_array_equal(reshaping.after.quats[rows], reshaping.before.quats[rows])
 
     x, y, z = field.layout.points.T

@@ -2,6 +2,7 @@
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -21,13 +22,17 @@ from aegis.render.crops import CropRenderer
 
 log = logging.getLogger(__name__)
 
+# Added to the preset's. At the same margin, a new shape would buy an easy face only a fainter change of colour.
+_RESHAPING_MARGIN = 0.6
+
 
 def perceptual(inputs: MaskInputs) -> tuple[Array, Reshaping | None]:
     """Returns the change (N, 3) of the DC coefficients, and that of the shape."""
     shape, reshaping = _shape_steps(inputs), None
     identity = IdentityLoss(inputs, _reshaping_renderer(inputs, shape.field) if shape else inputs.device.new_renderer())
     visibility, steps = VisibilityLoss(inputs), ColourSteps(inputs)
-    controller = LossWeights(inputs.settings.chosen_preset, inputs.steps)
+    preset = inputs.settings.chosen_preset
+    controller = LossWeights(replace(preset, margin=preset.margin + _RESHAPING_MARGIN * bool(shape)), inputs.steps)
     original = inputs.tensor(inputs.subject.avatar.gaussians.dc)  # (N, 3)
 
     def visibility_gradient(change: Tensor, margin: float) -> Tensor:  # (N, 3) -> (N, 3)
