@@ -10,7 +10,7 @@ from aegis.errors import InputError
 from aegis.files.access import check_output, write_atomically
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
 from aegis.formats.registry import encode_as, open_avatar, open_contents
-from aegis.known_masks import is_mask, remember_mask
+from aegis.known_masks import is_known_mask, is_mask, remember_mask
 from aegis.options import StrPath
 from aegis.settings import CommonSettings, ConvertSettings, MarkSettings
 
@@ -55,7 +55,7 @@ def convert(path: StrPath, output: Path, settings: ConvertSettings) -> None:
     if is_mask(avatar):
         converted = open_contents(output, contents)
         written = converted.read(FlameFiles())
-        remember_mask(written.gaussians.dc)
+        remember_mask(written.gaussians.dc, None if is_known_mask(avatar.gaussians.dc) else written.gaussians.means)
         set_mark(converted, avatar.mark or Mark(), settings)
         (contents,) = converted.recoloured(written.colours)
         if converted.colour_step:

@@ -10,6 +10,7 @@ from aegis import avatar_io
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.mask import Mask
+from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import entries, files_under
 from aegis.files.contents import is_litter, shows_nothing, start_of
@@ -61,7 +62,7 @@ def strip_extras(
     before = file.extras(copies := ColourCopies(colours, colours, (means, means)))
     file.strip_extras(copies)
     removed = [each.name for each in before if each not in file.extras(copies)]
-    rows = rows_of_one_head(avatar.gaussians, find_head(avatar.gaussians, detector, **settings.directions()), detector)
+    rows = _rows_to_keep(avatar, settings, detector)
     if not rows.all():
         removed.append(f"the {np.sum(~rows):,} Gaussians of other heads")
         file = file.with_rows(rows)
@@ -71,12 +72,19 @@ def strip_extras(
     return file, avatar
 
 
-def without_stripped_heads(original: Avatar, masked: Avatar, detector: Detector) -> Avatar:
+def _rows_to_keep(avatar: Avatar, settings: ViewSettings, detector: Detector) -> Array:  # (N,) bool
+    return rows_of_one_head(avatar.gaussians, find_head(avatar.gaussians, detector, **settings.directions()), detector)
+
+
+def without_stripped_heads(original: Avatar, masked: Avatar, settings: ViewSettings, detector: Detector) -> Avatar:
     """The original less the other heads, if they were stripped from the masked copy. Otherwise it is unchanged."""
     rows = kept_rows(original, masked)
     if rows is None:
         return original
     try:
+        # Pairing a reshaped copy's rows is not exact, but stripping again is.
+        stripped = np.flatnonzero(_rows_to_keep(original, settings, detector))
+        rows = stripped if len(stripped) == len(rows) else rows
         find_head(original.gaussians.subset(np.setdiff1d(np.arange(len(original.gaussians)), rows)), detector)
     except InputError:
         return original

@@ -101,6 +101,8 @@ def mask(
     mark, is_recoloured = original.mark, not np.array_equal(found.dc, original.gaussians.dc)
     if is_recoloured:
         remember_mask(found.dc)
+    elif found.reshaping:
+        remember_mask(found.dc, avatar_io.read(file.reshaped(found.reshaping), settings).gaussians.means)
     if is_recoloured or found.reshaping:
         mark = session.models.mark.after(avatar_io.with_mark_of(original, original).mark)
     avatar_io.set_mark(file, mark, settings)
@@ -159,7 +161,7 @@ def _prepare_avatar(
         separate_mask(original, masked)  # refuses another avatar before the models load
     report = Report.requested(settings, path.resolve().name, [*masked_file.inputs, *original_file.inputs])
     models = load_models_for_mask(settings, masked.mark, progress)
-    original = delivery.without_stripped_heads(original, masked, models.detector)
+    original = delivery.without_stripped_heads(original, masked, settings, models.detector)
     separate_mask(original, masked)
     session = AvatarSession(original, settings, progress, models=models)
     views = _views_of_file(session, masked_file, masked, settings.orbit)

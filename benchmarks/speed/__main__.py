@@ -18,7 +18,14 @@ from benchmarks.speed.masks import default_mask, reshaping, time_to_protection
 from benchmarks.speed.steps import full_run, steps
 from benchmarks.speed.workload import Workload
 
-PARTS = {"steps": steps, "mask": default_mask, "reshape": reshaping, "protection": time_to_protection, "scaling": scaling, "gpu": full_run}
+PARTS = {
+    "steps": steps,
+    "mask": default_mask,
+    "reshape": reshaping,
+    "protection": time_to_protection,
+    "scaling": scaling,
+    "gpu": full_run,
+}
 
 
 def main() -> None:

@@ -96,8 +96,8 @@ class DiscardOriginal(bpy.types.Operator):
             return {"CANCELLED"}
         for name in unused:
             self.report({"WARNING"}, f"The library {name} holds original colours too, so do not hand it on as it is.")
+        reshaping.discard_originals(avatars)
         for avatar in avatars:
-            reshaping.discard_original(avatar)
             avatar.discard_original()
             if not ((verdict := avatar.verdict) and verdict.status == "protected"):
                 self.report({"WARNING"}, f"The masked colours of {avatar.root.name} are not shown to be protected.")
@@ -110,7 +110,7 @@ def _obstacle(avatars: list[Avatar], libraries: list[str]) -> str:
     unmasked = [avatar.root.name for avatar in avatars if not (avatar.is_masked() or avatar.already_masked)]
     if unsafe := original_colours.other_holders(avatars) + unmasked:
         return f"Leave Edit Mode, and mask or delete these first: {', '.join(unsafe)}."
-    if copies := reshaping.in_original_shape(avatars):
+    if copies := [mesh.name for mesh in reshaping.copies_of_originals(avatars) if mesh.users]:
         return f"A reshaped avatar's original shape is still in {', '.join(copies)}. Reshape or delete those first."
     if libraries:
         fix = "Discard them there and reload the library, and pack it again if it was packed."

@@ -32,15 +32,17 @@ def pose_parts(binding: str) -> list[Callable[[], bpy.types.NodeTree]]:
     return {"triangle": [_triangle_frame], "vertex": [_vertex_frame]}.get(binding, [])
 
 
-def pose_tree(binding: str, has_original_shape: bool = False) -> bpy.types.NodeTree:
-    if has_original_shape:
+def pose_tree(binding: str, is_reshaped: bool = False) -> bpy.types.NodeTree:
+    if is_reshaped:
         return geometry_tree(POSE, f"{binding}, reshaped", partial(_build_reshaped, binding), _INPUTS)
     return geometry_tree(POSE, binding, partial(_build, binding), _INPUTS)
 
 
 def _build_reshaped(binding: str, graph: Graph, inputs: dict[str, Socket]) -> Socket:
     """Chooses the shape and poses it. Nothing of the other shape comes out, since exporters write all attributes."""
-    points, unmasked = inputs["Geometry"], inputs["Show Original"]
+    points = inputs["Geometry"]
+    is_kept = graph.outputs("GeometryNodeInputNamedAttribute", attributes.MOVEMENT, data_type="FLOAT")["Exists"]
+    unmasked = graph.node("FunctionNodeBooleanMath", inputs["Show Original"], is_kept, operation="AND")
     for name, data_type, _ in attributes.SHAPE:
         original = graph.attribute(attributes.ORIGINAL_SHAPE[name], data_type)
         named = {"Selection": unmasked, "Name": name, "Value": original}

@@ -3,7 +3,6 @@
 import json
 
 import bpy
-import numpy as np
 
 from ..client.job import Result
 from ..errors import AddonError
@@ -11,6 +10,8 @@ from . import attributes, modifiers, rig
 from .avatar import FILE, ORIGINAL_SOURCE, RESHAPED_VERSION, SOURCE, VERSION, Avatar, fingerprint, is_avatar
 from .building import geometry_columns, source_holder
 from .pose_nodes import pose_tree
+
+_EARLIER_MESHES = "earlier_meshes"  # in FILE: the vertex count and a fingerprint of the mesh and its skin as imported
 
 
 def check_rig(avatar: Avatar) -> None:
@@ -37,39 +38,50 @@ def set_shape(avatar: Avatar, result: Result) -> None:
     """From a mask's result, whose shape may also be the original one again."""
     check_rig(avatar)
     mesh, arrays, is_reshaped = avatar.mesh, result.arrays, "movement" in result.arrays
+    meshes = [mesh, avatar.skin.data] if avatar.skin else [mesh]
+    earlier_meshes = avatar.file.get(_EARLIER_MESHES) or list(map(_described, meshes))
     if avatar.file["binding"] != "none":
         rig.move(avatar.armature, avatar.skin, arrays["vertex_shifts"], arrays["joint_shifts"])
     columns = geometry_columns(arrays)
-    earlier, original = mesh[SOURCE], mesh.get(ORIGINAL_SOURCE, mesh[SOURCE])
-    file = {key: value for key, value in avatar.file.items() if key != "shape"} | {"version": VERSION}
+    original = mesh.get(ORIGINAL_SOURCE, mesh[SOURCE])
     _forget_original(avatar)
+    file = {key: value for key, value in avatar.file.items() if key != "shape"} | {"version": VERSION}
     if is_reshaped:
         columns += [
             (attributes.ORIGINAL_SHAPE[name], kind, arrays[f"original_{key}"]) for name, kind, key in attributes.SHAPE
         ]
         columns.append((attributes.MOVEMENT, "FLOAT", arrays["movement"]))
         mesh[ORIGINAL_SOURCE] = original
-        file |= {"version": RESHAPED_VERSION, "shape": fingerprint(arrays["means"])}
+        file |= {"version": RESHAPED_VERSION, "shape": fingerprint(arrays["means"]), _EARLIER_MESHES: earlier_meshes}
     for column in columns:
         attributes.write(mesh, *column)
     mesh[SOURCE] = source_holder(mesh.name, arrays["source"].tobytes()) if is_reshaped else original
     mesh[FILE] = json.dumps(file)
     _use_tree(avatar, is_reshaped)
-    _remove_if_unused(earlier)
+    _remove_unused_sources()
 
 
-def discard_original(avatar: Avatar) -> None:
-    if original := avatar.mesh.get(ORIGINAL_SOURCE):
+def copies_of_originals(avatars: list[Avatar]) -> list[bpy.types.Mesh]:
+    """The meshes that are as one of these avatars or its skin was before reshaping, such as a second import."""
+    hidden = [each for avatar in avatars for each in avatar.file.get(_EARLIER_MESHES, ())]
+    counts = {count for count, _ in hidden}
+    # Another avatar may have the same stock skin, and one with the same face is found by its Gaussians.
+    skins = {each.skin.data for each in avatars if each.skin}
+    meshes = (mesh for mesh in bpy.data.meshes if len(mesh.vertices) in counts and mesh not in skins)
+    return [mesh for mesh in meshes if _described(mesh) in hidden]
+
+
+def discard_originals(avatars: list[Avatar]) -> None:
+    """Blender would still save the source and the shape keys of a mesh that nothing uses, so those meshes go too."""
+    meshes = {*copies_of_originals(avatars), *(mesh for mesh in bpy.data.meshes if FILE in mesh)}
+    bpy.data.batch_remove([mesh for mesh in meshes if not mesh.users])
+    for avatar in avatars:
         _forget_original(avatar)
-        _use_tree(avatar, has_original_shape=False)
-        _remove_if_unused(original)
+    _remove_unused_sources()
 
 
-def in_original_shape(avatars: list[Avatar]) -> list[str]:
-    """The names of those that still have a shape which another of them hides."""
-    hidden = [each.source(ORIGINAL_SOURCE) for each in avatars if each.mesh.get(ORIGINAL_SOURCE)]
-    sources = ((each.root.name, each.source()) for each in avatars if hidden and each.mesh.get(SOURCE))
-    return [name for name, source in sources if any(np.array_equal(source, each) for each in hidden)]
+def _described(mesh: bpy.types.Mesh) -> list[int | str]:
+    return [len(mesh.vertices), fingerprint(attributes.read(mesh, "position"))]
 
 
 def _forget_original(avatar: Avatar) -> None:
@@ -79,17 +91,17 @@ def _forget_original(avatar: Avatar) -> None:
             mesh.attributes.remove(mesh.attributes[name])
     if ORIGINAL_SOURCE in mesh:
         del mesh[ORIGINAL_SOURCE]
+        mesh[FILE] = json.dumps({key: value for key, value in avatar.file.items() if key != _EARLIER_MESHES})
 
 
-def _use_tree(avatar: Avatar, has_original_shape: bool) -> None:
+def _use_tree(avatar: Avatar, is_reshaped: bool) -> None:
     """For every object of this mesh. The plain tree would pass the original shape on to exporters."""
-    tree = pose_tree(avatar.file["binding"], has_original_shape)
+    tree = pose_tree(avatar.file["binding"], is_reshaped)
     for root in bpy.data.objects:
         if root.data == avatar.mesh and (pose := modifiers.find(root, modifiers.POSE)):
             modifiers.replace_tree(pose, tree)
 
 
-def _remove_if_unused(holder: bpy.types.Text) -> None:
-    """A text that an editor has shown counts as used, and would be saved."""
-    if not any(mesh.get(key) == holder for mesh in bpy.data.meshes if mesh.users for key in (SOURCE, ORIGINAL_SOURCE)):
-        bpy.data.texts.remove(holder)
+def _remove_unused_sources() -> None:
+    used = {mesh.get(key) for mesh in bpy.data.meshes for key in (SOURCE, ORIGINAL_SOURCE)}
+    bpy.data.batch_remove([text for text in bpy.data.texts if SOURCE in text and not text.library and text not in used])

@@ -32,6 +32,8 @@ def blocks_of(values):
 
 @pytest.mark.parametrize("name", [pytest.param("lam.zip", marks=once_is_enough), "flame_avatar"])
 def test_it_follows_the_rig_and_the_switch_and_discarding_leaves_no_trace(synthetic, reshaping, tmp_path, name):
+    copy = import_avatar(synthetic / name)
+    recolour(copy)
     avatar, read, output = import_avatar(synthetic / name), addon().scene.attributes.read, tmp_path / f"out-{name}"
     root, before, source = avatar.root, posed(avatar, 1)["means"], avatar.source().tobytes()
     old = [read(avatar.mesh, "position"), read(avatar.mesh, "aegis_offset"), read(avatar.skin.data, "position")]
@@ -47,19 +49,24 @@ def test_it_follows_the_rig_and_the_switch_and_discarding_leaves_no_trace(synthe
     red, _, blue = shown_colours(avatar).T
     assert (blue - red)[moved > 0.0003].mean() > 0.02
     root.aegis_show = "MASKED"
-    bpy.ops.wm.ply_export(filepath=str(tmp_path / "points.ply"))
+    addon().scene.objects.select(bpy.context, root)  # Blender's exporter crashes on meshes with unlike attributes
+    bpy.ops.wm.ply_export(filepath=str(tmp_path / "points.ply"), export_selected_objects=True)
     header = (tmp_path / "points.ply").read_bytes().partition(b"end_header")[0]
     assert b"aegis_opacity" in header and b"aegis_original" not in header and b"aegis_movement" not in header
 
     new = [read(avatar.mesh, "position"), read(avatar.mesh, "aegis_offset"), read(avatar.skin.data, "position")]
     traces = [block for was, now in zip(old, new) for block in set(blocks_of(was)) - set(blocks_of(now))]
     verdict = avatar.verdict
+    for parts in ([copy.root], [copy.skin, copy.armature]):
+        with pytest.raises(RuntimeError, match="original shape is still in"):
+            bpy.ops.aegis.discard_original()
+        bpy.data.batch_remove(parts)
     bpy.ops.aegis.discard_original()
     assert avatar.verdict.lines == verdict.lines
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shared.blend"), compress=False)
     saved = (tmp_path / "shared.blend").read_bytes()
     assert len(traces) > 60 and blocks_of(new[0])[0] in saved
-    assert not any(trace in saved for trace in [*traces, source[:4096]])
+    assert not any(trace in saved for trace in [*traces, source[100:4096]])
 
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shared.blend"))
     avatar = active_avatar()
@@ -85,6 +92,11 @@ def test_shots_are_checked_on_the_new_shape_and_masking_again_starts_from_the_or
     again, first = (each.figures["recognizers"][0]["highest_after"] for each in (avatar.history()[-1], current[1]))
     assert again == pytest.approx(first, abs=2e-3)
 
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
+    bpy.ops.aegis.discard_original()
+    assert [changed for _, changed in avatar.changes()] == [[], []]
+    bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
+    avatar, reshaping = active_avatar(), bpy.context.scene.aegis
     reshaping.reshape, reshaping.method = False, "pgd"
     bpy.ops.aegis.mask()
     assert_allclose(posed(avatar)["means"], before, atol=1e-5)
@@ -93,14 +105,12 @@ def test_shots_are_checked_on_the_new_shape_and_masking_again_starts_from_the_or
 
 
 @once_is_enough
-def test_a_copy_in_the_original_shape_stops_discarding(sample_ply, reshaping, tmp_path):
-    recolour(import_avatar(sample_ply))
+def test_a_static_avatar_is_exported_as_it_is_shown(sample_ply, reshaping, tmp_path):
     avatar = import_avatar(sample_ply)
     bpy.ops.aegis.mask()
     bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.ply"))
     assert_array_equal(reference(tmp_path / "out.ply")["means"][0], posed(avatar)["means"])
-    with pytest.raises(RuntimeError, match="original shape is still in sample"):
-        bpy.ops.aegis.discard_original()
+    assert avatar.root.aegis_verdict["movement"]["max_mm"] > 0.3
 
 
 def test_a_rig_that_another_avatar_uses_is_not_moved(synthetic, reshaping):

@@ -211,6 +211,24 @@ def cancelling_changes_nothing():
     assert np.array_equal(avatar().colours()[1], colours)
 
 
+def a_new_shape_is_previewed_and_its_shots_are_checked_and_undo_takes_it_back():
+    settings, before = bpy.context.scene.aegis, avatar().posed(bpy.context)["means"]
+    bpy.ops.ed.undo_push(message="before reshaping")
+    settings.method, settings.steps, settings.reshape = "perceptual", 12, True
+    first = click(bpy.ops.aegis.mask, use_shots=True)
+    yield from until(lambda: previews)
+    assert next(iter(previews.values())).shape[1] == 6
+    assert np.array_equal(avatar().posed(bpy.context)["means"], before)
+    yield from ended(first)
+    assert jobs.JobOperator.latest is not first
+    assert [each.scope for each in avatar().verdicts()[0]] == ["standard", "cameras"]
+    assert np.abs(avatar().posed(bpy.context)["means"] - before).max() > 0.001
+    yield from picture("reshaped")
+    bpy.ops.ed.undo()
+    yield
+    assert np.array_equal(avatar().posed(bpy.context)["means"], before) and not avatar().shape
+
+
 def discarding_asks_first_and_can_be_undone():
     bpy.ops.ed.undo_push(message="with the original")
     click(bpy.ops.aegis.discard_original)
@@ -260,6 +278,7 @@ def story():
     yield from the_panel_notices_a_change_by_itself()
     yield from a_render_of_the_original_warns()
     yield from cancelling_changes_nothing()
+    yield from a_new_shape_is_previewed_and_its_shots_are_checked_and_undo_takes_it_back()
     yield from discarding_asks_first_and_can_be_undone()
     yield from undoing_and_deleting_leave_no_wrong_verdict()
     yield from loading_a_file_ends_the_job()

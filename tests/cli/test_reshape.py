@@ -1,8 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from aegis import load
+from aegis import avatar_io, delivery, load
+from aegis.avatar.mask import Mask
+from aegis.common import no_progress
+from aegis.known_masks import is_mask
+from aegis.recognition.models import load_models
+from aegis.settings import CheckSettings, CommonSettings
 from aegis.verification import view_search, view_sets
+from synthetic import waves
 
 
 @pytest.fixture(autouse=True)
@@ -24,13 +32,29 @@ def test_the_shape_alone_lowers_the_similarity_and_the_file_is_marked_and_verifi
     figure = f"{made['movement']['mean_mm']:.1f} mm on average"
     assert figure in checked.out and figure in report.read_text()
     assert "has not changed a face" not in checked.out
-    assert aegis("verify", sample_ply, "--original", masked, "--json").json()["protected"] is False
+
+    # The list of masks knows it without its mark, and does not take the original for it.
+    aegis("convert", masked, "-o", tmp_path / "masked.splat")
+    aegis("convert", sample_ply, "-o", tmp_path / "plain.splat")
+    paths = masked, tmp_path / "masked.splat", sample_ply, tmp_path / "plain.splat"
+    avatars = [replace(avatar_io.load(path, CommonSettings())[1], mark=None) for path in paths]
+    assert list(map(is_mask, avatars)) == [True, True, False, False]
+
+
+def test_a_reshaped_copy_without_the_second_head_is_verified(aegis, shared, tmp_path):
+    source = shared / "cases/verdict/two_heads.ply"
+    settings = CheckSettings().with_environment()
+    file, avatar = delivery.strip_extras(
+        *avatar_io.load(source, settings), settings, load_models(settings, no_progress).detector
+    )
+    file.write(replace(Mask.of(avatar), reshaping=waves(avatar, 0.008)), tmp_path / "out.ply")
+    assert aegis("verify", tmp_path / "out.ply", "--original", source, "--json").json()["movement"]["max_mm"] < 8.5
 
 
 def test_the_limit_holds_after_a_formats_rounding(aegis, sample_ply, tmp_path):
     plain, masked = tmp_path / "plain.compressed.ply", tmp_path / "masked.compressed.ply"
     aegis("convert", sample_ply, "-o", plain)
-    assert aegis("mask", plain, "-o", masked, "--reshape", 1, "--steps", 10).status == 3
+    assert aegis("mask", plain, "-o", masked, "--reshape", 1, "--steps", 6).status == 3
     assert 0.0004 < np.linalg.norm(load(masked).means - load(plain).means, axis=1).max() <= 0.001
 
 

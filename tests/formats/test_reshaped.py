@@ -58,7 +58,8 @@ def test_a_static_format_holds_the_new_shape_and_leaves_the_rest(name, tmp_path)
 
 @pytest.mark.parametrize("pattern", ["james*.spz", "james*.sog"])
 def test_files_of_other_writers_hold_it_too(shared, pattern, tmp_path):
-    assert (paths := sorted((shared / "formats").glob(pattern)))
+    paths = sorted((shared / "formats").glob(pattern))
+    assert paths
     for path in paths:
         _, reshaping, written = write_reshaped(path, tmp_path / path.name)
         assert_holds(written, reshaping, rounding=0.6)
@@ -89,7 +90,9 @@ def test_a_plys_normals_turn_and_a_copy_of_the_positions_is_found_and_stripped(t
     PlyData([PlyElement.describe(rows, "vertex")]).write(tmp_path / "a.ply")
     original, reshaping, _ = write_reshaped(tmp_path / "a.ply", tmp_path / "out.ply")
     written = PlyData.read(tmp_path / "out.ply")["vertex"]
-    assert (written["nz"][reshaping.changed("quats")] < 1).mean() > 0.9
+    normals = np.column_stack([written[name] for name in ("nx", "ny", "nz")])
+    assert_allclose(np.einsum("na,nab->nb", normals, reshaping.jacobians[:, :, :2]), 0, atol=1e-6)
+    assert_allclose(np.linalg.norm(normals, axis=1), 1, atol=1e-6)
 
     file, rgb = avatar_io.load(tmp_path / "out.ply", CommonSettings())[0], Mask.of(original).rgb
     assert not file.extras(ColourCopies(rgb, rgb))
@@ -111,7 +114,7 @@ def test_a_lam_avatar_keeps_its_rig_and_no_member_keeps_the_old_shape(tmp_path):
     attributes["NORMAL"] = len(document["accessors"]) - 1
     rest += rest[8 + view["byteOffset"] :][: view["byteLength"]]
     rest[:4] = (len(rest) - 8).to_bytes(4, "little")
-    write_lam(tmp_path / "a.zip", members | {"skin.glb": join_glb(document, rest)})
+    write_lam(tmp_path / "a.zip", members | {"skin.glb": join_glb(document, rest), "outline.json": b"[0.1, 0.2]"})
 
     original, reshaping, written = write_reshaped(tmp_path / "a.zip", tmp_path / "out.zip")
     assert_holds(written, reshaping, rounding=1e-3)
@@ -119,6 +122,9 @@ def test_a_lam_avatar_keeps_its_rig_and_no_member_keeps_the_old_shape(tmp_path):
     assert [clip.name for clip in written.rigging.clips] == ["face", "turn", "nod"]
     with zipfile.ZipFile(tmp_path / "out.zip") as archive:
         skin, order = archive.read("avatar/skin.glb"), json.loads(archive.read("avatar/vertex_order.json"))
+    rgb, shapes = Mask.of(original).rgb, (reshaping.before.means, reshaping.after.means)
+    extras = avatar_io.load(tmp_path / "out.zip", CommonSettings())[0].extras(ColourCopies(rgb, rgb, shapes))
+    assert [(each.name, each.kind) for each in extras] == [("outline.json, which is not reshaped", "listed")]
     old, new = original.rigging.rig.vertices, written.rigging.rig.vertices
     assert not any(vertex.tobytes() in skin for vertex in old[(old != new).any(axis=1)][::20])
     assert (np.diff(new[order, 2]) >= 0).all() and sorted(order) == list(range(len(new)))

@@ -20,7 +20,9 @@ pytestmark = pytest.mark.cuda
 
 @pytest.mark.parametrize("device", ["cuda", "cuda-sparse"])
 @pytest.mark.parametrize(
-    "settings", [{"steps": 60}, {"steps": 60, "reshape": 8}, {"method": "momentum", "epsilon": 0.3}], ids=["default", "reshaped", "momentum"]
+    "settings",
+    [{"steps": 60}, {"steps": 60, "reshape": 8}, {"method": "momentum", "epsilon": 0.3}],
+    ids=["default", "reshaped", "momentum"],
 )
 def test_a_mask_made_on_the_gpu_protects(masked, checked, device, settings):
     assert criteria.status(checked(masked(device=device, **settings))) == "protected"

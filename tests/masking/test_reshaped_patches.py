@@ -63,7 +63,7 @@ def rasterised(inputs, field, view, warp):
 def gsplat_on_the_cpu(visible):
     """gsplat's own projection, and blending in torch of the pairs that `visible` gives for each pixel, front first."""
 
-    def rasterization(*, means, covars, opacities, colors, viewmats, Ks, width, height, **_):  # noqa: N803
+    def rasterization(*, means, covars, opacities, colors, viewmats, Ks, width, height, **_):
         _, centres, depths, conics, _ = _fully_fused_projection(means, covars, viewmats, Ks, width, height)
         pixel, row = (torch.tensor(each).long() for each in visible.nonzero())
         order = (pixel + depths[0, row].detach().double() / 100).argsort()

@@ -1,5 +1,6 @@
 """What holds for any weights of the field. They are random here."""
 
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
+from scipy.spatial.transform import Rotation
 
 from aegis import avatar_io
 from aegis.avatar import flame
@@ -14,6 +16,8 @@ from aegis.masking.perceptual import _shape_steps
 from aegis.masking.shape_field import ShapeField
 from aegis.session import AvatarSession
 from aegis.settings import CheckSettings, MaskSettings
+from aegis.views.sampling import Subject
+from synthetic import covariances
 
 EYEBALLS = [np.arange(3931, 4477), np.arange(4477, 5023)]  # FLAME's vertices, which are LAM's first too
 
@@ -52,6 +56,19 @@ def test_the_field_is_mirrored(session):
     left, right = (field.shifts(field.at(points * [side, 1, 1])).detach() for side in (1, -1))
     assert left.abs().mean() > 1
     assert_allclose(left, right * torch.tensor([-1, 1, 1]), atol=1e-4)
+
+
+def test_the_files_units_and_axes_do_not_matter(session):
+    subject, turn = session.subject, Rotation.from_rotvec([0.4, 2, -1])
+    rest, head, matrix = subject.avatar.gaussians, subject.head, turn.as_matrix()
+    quats = (turn * Rotation.from_quat(rest.quats, scalar_first=True)).as_quat(scalar_first=True)
+    other = replace(rest, means=100 * rest.means @ matrix.T, quats=quats, scales=100 * rest.scales)
+    head = replace(head, landmarks=100 * head.landmarks @ matrix.T, axes=matrix @ head.axes, size=100 * head.size)
+    turned = copy(session)
+    turned.subject = Subject(replace(subject.avatar, gaussians=other, rigging=None), head)
+    expected, found = (field_of(each, spread=1).reshaping().after for each in (session, turned))
+    assert_allclose(found.means @ matrix / 100, expected.means, atol=1e-6)
+    assert_allclose(matrix.T @ covariances(found) @ matrix / 100**2, covariances(expected), atol=1e-8)
 
 
 def test_an_area_confines_it_with_a_soft_edge(session):

@@ -38,7 +38,9 @@ def test_a_face_that_was_reshaped_twice_is_measured_from_the_original(avatars):
     once = reshaped(james).apply(james)
     twice = reshaped(once, seed=1).apply(once)
     unmasked, mask = separate_mask(james, twice)
-    assert_allclose(mask.reshaping.distances, np.linalg.norm(twice.gaussians.means - james.gaussians.means, axis=1), 1e-3)
+    assert_allclose(
+        mask.reshaping.distances, np.linalg.norm(twice.gaussians.means - james.gaussians.means, axis=1), 1e-3
+    )
     pose = james.clip().pose(40)
     assert_allclose(unmasked.posed(pose).means, james.posed(pose).means, atol=1e-6)
     assert_array_equal(mask.apply(unmasked).posed(pose).means, twice.posed(pose).means)

@@ -24,6 +24,7 @@ class Reshaping:
     before: Gaussians  # at rest
     after: Gaussians
     rigging: Rigging | None = None  # the reshaped avatar's
+    jacobians: Array | None = None  # (N, 3, 3) of the field, where that is known
 
     @classmethod
     def of(cls, avatar: Avatar, shifts: Array, jacobians: Array, vertex_shifts: Array | None = None) -> "Reshaping":
@@ -32,10 +33,10 @@ class Reshaping:
         before, rigging = avatar.gaussians, avatar.rigging
         after = _deformed(before, shifts, jacobians)
         if rigging is None or vertex_shifts is None:
-            return cls(before, after)
+            return cls(before, after, None, jacobians)
         rig = rigging.rig.with_vertices((rigging.rig.vertices + vertex_shifts).astype(rigging.rig.vertices.dtype))
         binding = rigging.binding.bound_again(rigging.rig, rig, after)
-        return cls(before, binding.apply(rig, rig.rest_pose()), replace(rigging, rig=rig, binding=binding))
+        return cls(before, binding.apply(rig, rig.rest_pose()), replace(rigging, rig=rig, binding=binding), jacobians)
 
     @property
     def stored(self) -> Gaussians:
@@ -48,6 +49,14 @@ class Reshaping:
 
     def changed(self, part: Literal["means", "quats", "scales"]) -> Array:  # (N,) bool
         return (getattr(self.after, part) != getattr(self.before, part)).any(axis=1)
+
+    def turn_normals(self, normals: Array) -> Array:  # (N, 3) twice
+        """Where the field is not known, the old ones become zeros, since they tell of the old shape."""
+        if self.jacobians is None:
+            return normals * ~self.changed("quats")[:, None]
+        turned = np.linalg.solve(self.jacobians.transpose(0, 2, 1), normals[..., None])[..., 0]
+        lengths, new_lengths = (np.linalg.norm(each, axis=1, keepdims=True) for each in (normals, turned))
+        return turned * lengths / np.maximum(new_lengths, 1e-30)
 
     def apply(self, avatar: Avatar) -> Avatar:
         return replace(avatar, gaussians=with_geometry(avatar.gaussians, self.after), rigging=self.rigging)

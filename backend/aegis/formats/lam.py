@@ -3,7 +3,7 @@
 import io
 import json
 import logging
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from textwrap import shorten
 from typing import TYPE_CHECKING
 from zipfile import ZipInfo
@@ -76,7 +76,7 @@ class LamFile(BundleFile):
         from aegis.formats.support.glb_vertices import with_vertices  # loads SciPy and pygltflib
 
         assert reshaping.rigging
-        self._table.set_geometry(reshaping.stored)
+        self._table.set_geometry(reshaping)
         rig, members = reshaping.rigging.rig, self._bundle.members
         with parsing(f"skin.glb in {self._path}", "a skinned glTF mesh"):
             members[self._rigs[0]] = with_vertices(members[self._rigs[0]], rig.vertices, rig.triangles)
@@ -86,7 +86,11 @@ class LamFile(BundleFile):
 
     def extras(self, copies: ColourCopies) -> list[Extra]:
         rigs = [Extra(f"textures or vertex colours in {member.filename}", "unchecked") for member in self._coloured()]
-        return self._table.extras(copies) + rigs + super().extras(copies)
+        extras = self._table.extras(copies) + rigs + super().extras(copies)
+        # Other tools add such files, as for the outline in the owner's photo.
+        names = (PureWindowsPath(member.filename).name for member in self._bundle.members if copies.counts_shape)
+        others = [name for name in names if name.endswith(".json") and name not in _FILES and name[0] != "."]
+        return extras + [Extra(f"{name}, which is not reshaped", "listed") for name in others]
 
     def strip_extras(self, copies: ColourCopies) -> None:
         self._table.strip_extras(copies)

@@ -7,7 +7,6 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 from plyfile import PlyData, PlyElement
 
-from aegis.avatar import quaternions
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_CODING, ColourCoding, Gaussians
@@ -116,17 +115,16 @@ class SplatTable:
     def keep_rows(self, rows: Array) -> None:  # (N,) bool
         self._ply["vertex"].data = self._rows = self._rows[rows]
 
-    def set_geometry(self, new: Gaussians) -> None:
-        old, rows = self.gaussians(SH_CODING), self._rows.copy()
+    def set_geometry(self, reshaping: Reshaping) -> None:
+        new, old, rows = reshaping.stored, self.gaussians(SH_CODING), self._rows.copy()
         turned = (new.quats != old.quats).any(axis=1, keepdims=True)
         with np.errstate(divide="ignore"):
             log_scales = np.log(new.scales)
         parts = [(_POSITION, new.means, new.means != old.means), (_SCALE, log_scales, new.scales != old.scales)]
         parts.append((_ROTATION, new.quats, turned))
         if all(column in self.columns and rows[column].dtype.kind == "f" for column in ply_extras.NORMAL):
-            turn = quaternions.multiply(new.quats.T, quaternions.inverse(old.quats.T))
-            normals = np.array([rows[column] for column in ply_extras.NORMAL])  # (3, N)
-            parts.append((list(ply_extras.NORMAL), quaternions.rotate(turn, normals).T, turned))
+            normals = np.column_stack([rows[column] for column in ply_extras.NORMAL])
+            parts.append((list(ply_extras.NORMAL), reshaping.turn_normals(normals), turned))
         for columns, values, changed in parts:
             for column, each, where in zip(columns, values.T, np.broadcast_to(changed, values.shape).T):
                 rows[column][where] = each[where]
@@ -159,7 +157,7 @@ class TableFile(AvatarFile):
         return self._table.gaussians(SH_CODING)
 
     def _set_shape(self, reshaping: Reshaping) -> None:
-        self._table.set_geometry(reshaping.stored)
+        self._table.set_geometry(reshaping)
 
     def extras(self, copies: ColourCopies) -> list[Extra]:
         return self._table.extras(copies)
