@@ -40,7 +40,15 @@ def verification(scope, places):
     texts = {"verdict": status, "lines": [], "checked": f"{len(views)} views"}
     texts |= {"message": {"cause": status, "fix": []}, "criteria": {"no_match": not worst["leaks"]}}
     recognizer = {"name": "a", "leaks": worst["leaks"], "held_out": "LEAKS_TO_HELD_OUT" in os.environ}
-    texts |= {"recognizers": [recognizer], "ssim": 0.9, "psnr": 30.0, "warnings": [], "not_checked": [], "extras": []}
+    texts |= {
+        "recognizers": [recognizer],
+        "ssim": 0.9,
+        "movement": None,
+        "psnr": 30.0,
+        "warnings": [],
+        "not_checked": [],
+        "extras": [],
+    }
     return {"status": status, "scope": scope, "view_results": views, "worst_view": worst, **texts}
 
 
