@@ -46,8 +46,9 @@ class Workload:
         self.models.mkdir()
         for path in filter(Path.is_file, models.iterdir()):
             shutil.copyfile(path, self.models / path.name)
-        with (self.models / "models.toml").open("a", encoding="utf-8") as file:
-            file.write(_IR50_ENTRY)
+        listed = (models / "models.toml").read_text(encoding="utf-8")
+        listed = listed.replace('"../', f'"{models.resolve().parent.as_posix()}/')  # files of a neighbouring folder
+        (self.models / "models.toml").write_text(listed + _IR50_ENTRY, encoding="utf-8")
         torch.manual_seed(0)
         safetensors.torch.save_file(IResNet(50).state_dict(), self.models / f"{IR50}.safetensors")
 
