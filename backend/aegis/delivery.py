@@ -78,16 +78,17 @@ def _rows_to_keep(avatar: Avatar, settings: ViewSettings, detector: Detector) ->
 
 def without_stripped_heads(original: Avatar, masked: Avatar, settings: ViewSettings, detector: Detector) -> Avatar:
     """The original less the other heads, if they were stripped from the masked copy. Otherwise it is unchanged."""
-    rows = kept_rows(original, masked)
-    if rows is None:
+    count = len(original.gaussians)
+    if len(masked.gaussians) >= count:
         return original
     try:
-        # Pairing a reshaped copy's rows is not exact, but stripping again is.
+        # Stripping again finds the rows of a reshaped copy too. Pairing finds those of another choice of head.
         stripped = np.flatnonzero(_rows_to_keep(original, settings, detector))
-        rows = stripped if len(stripped) == len(rows) else rows
-        find_head(original.gaussians.subset(np.setdiff1d(np.arange(len(original.gaussians)), rows)), detector)
+        rows = stripped if len(stripped) == len(masked.gaussians) else kept_rows(original.gaussians, masked.gaussians)
+        if rows is None:
+            return original
+        find_head(original.gaussians.subset(np.setdiff1d(np.arange(count), rows)), detector)
     except InputError:
         return original
-    return avatar_io.with_mark_of(
-        original, Avatar(original.gaussians.subset(rows), original.colours[rows], original.coding)
-    )
+    kept = Avatar(original.gaussians.subset(rows), original.colours[rows], original.coding)
+    return avatar_io.with_mark_of(original, kept)

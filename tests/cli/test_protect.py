@@ -85,11 +85,11 @@ def test_the_verdict_is_on_the_files_written_and_not_on_an_older_avatar_beside_t
     (tmp_path / "out/point_cloud.ply").write_bytes(encode_as(gaussians, Path("a.ply")))
     file, session = open_avatar(tmp_path / "in"), Mock(settings=CheckSettings())
     session.subject.avatar = file.read(FlameFiles())
-    session.views_of.side_effect = KeyboardInterrupt
+    session.views_of_mask.side_effect = KeyboardInterrupt
     white = Mask.from_colours(file.read(FlameFiles()), np.ones((20, 3), np.float32))
     with pytest.raises(KeyboardInterrupt):
         pipeline.write_and_verify(session, white, file, tmp_path / "out")
-    assert np.array_equal(session.views_of.call_args.args[0].colours, white.colours)
+    assert np.array_equal(session.views_of_mask.call_args.args[1].colours, white.colours)
 
 
 def test_an_unmasked_avatar_is_matched_in_every_view_in_any_order_of_rows(aegis, sample_ply, tmp_path, few_views):

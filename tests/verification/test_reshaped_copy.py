@@ -7,12 +7,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from aegis import avatar_io
+from aegis.avatar.avatar import Avatar
+from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.mask import Mask
+from aegis.avatar.sample import sample_head
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, open_contents
 from aegis.settings import CommonSettings
-from aegis.verification.same_avatar import kept_rows, separate_mask
+from aegis.verification.same_avatar import separate_mask
 from synthetic import waves
 
 FORMATS = ["a.ply", "a.splat", "a.spz", "a.compressed.ply", "a.sog"]
@@ -55,7 +58,6 @@ def test_a_neighbour_on_the_same_skin_is_refused(avatars, other, tmp_path):
     for lookalike in lookalikes:
         with pytest.raises(InputError, match="nor a reshaped one"):
             separate_mask(james, lookalike)
-    assert kept_rows(james, replace(other, gaussians=other.gaussians.subset(np.arange(15000)))) is None
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -71,10 +73,15 @@ def test_a_converted_copy_is_told_from_a_reshaped_one_even_with_its_rows_reorder
     assert found.reshaping.distances.max() < mask.reshaping.distances.max() + 0.001
 
 
-def test_a_reshaped_copy_may_have_had_rows_stripped(avatars):
-    james, kept = avatars["james"], np.flatnonzero(avatars["james"].gaussians.means[:, 1] > 1.62)
-    smaller = replace(james, gaussians=waves(james).after.subset(kept), rigging=None)
-    assert np.mean(kept_rows(james, smaller) == kept) > 0.98
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_another_cloud_on_a_nearby_surface_is_refused_though_all_opacities_agree(tmp_path, shuffled):
+    head = sample_head(8000)
+    original = Avatar(head, head.dc, SH_CODING)
+    other = sample_head(8800)
+    other = waves(Avatar(other, other.dc, SH_CODING)).after
+    rows = np.random.default_rng(0).permutation(8800)[:8000]
+    with pytest.raises(InputError, match="nor a reshaped one"):
+        separate_mask(original, converted(other.subset(rows if shuffled else np.sort(rows)), tmp_path / "a.spz"))
 
 
 @pytest.mark.parametrize("change", ["shifted", "scaled", "one Gaussian"])

@@ -56,9 +56,9 @@ class AvatarFile(ABC):
     def recoloured(self, colours: Array) -> list[bytes]:
         """The contents of the files that `targets` names, with these stored colours (N, 3)."""
 
-    @abstractmethod
     def _set_shape(self, reshaping: Reshaping) -> None:
         """Replaces the geometry, and whatever else tells of it."""
+        raise InputError(f"A {self.kind} cannot be reshaped.", "Convert it to a .ply first.")
 
     def reshaped(self, reshaping: Reshaping | None) -> Self:
         """A copy in the new shape, which holds nothing of the old one."""

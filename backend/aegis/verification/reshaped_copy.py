@@ -21,14 +21,17 @@ _OPACITY_ROUNDING, _MOST_LOG_STRETCH = 0.02, 0.7
 _SEARCH_REACHES = (3.0, 1.5, 0.75, 0.4, 0.2)  # likewise, for each round of pairing
 
 
-def reshaped_rows(original: Gaussians, masked: Gaussians, is_rounded: bool) -> Array | None:  # (M,)
+def reshaped_rows(original: Gaussians, masked: Gaussians, is_rounded: bool) -> Array | None:  # (N,)
     """The row of the original that each masked Gaussian came from, or None unless it is a reshaped copy."""
     size = float(np.median(original.scales.max(axis=1)))
-    if size == 0 or not _NEIGHBOURS < len(masked) <= len(original):
+    if size == 0 or not _NEIGHBOURS < len(masked) == len(original):
         return None
     rows = np.arange(len(masked))
-    if len(masked) < len(original) or (is_rounded and not _is_alike(original, masked, size, is_rounded)):
+    if is_rounded and not _is_alike(original, masked, size, is_rounded):
         rows = _paired(original, masked, size)
+        # Any dense surface has a Gaussian near each of another's, but not one of its own for each.
+        if len(np.unique(rows)) < _LEAST_SHARE * len(rows):
+            return None
     source = original.subset(rows)
     is_copy = _is_alike(source, masked, size, is_rounded) and _moves_smoothly(source, masked, size * is_rounded)
     return rows if is_copy else None
@@ -67,7 +70,7 @@ def _moves_smoothly(source: Gaussians, masked: Gaussians, rounded_size: float) -
     return bool(is_smooth.mean() >= _LEAST_SHARE and shared.mean() > 0.5 and is_bent)
 
 
-def _paired(original: Gaussians, masked: Gaussians, size: float) -> Array:  # (M,)
+def _paired(original: Gaussians, masked: Gaussians, size: float) -> Array:  # (N,)
     """Pairs reordered rows by turns with an estimate of the movement, which is the median of the neighbours'."""
 
     def features(gaussians: Gaussians, means: Array, reach: float) -> Array:

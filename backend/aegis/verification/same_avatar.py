@@ -73,12 +73,9 @@ def _may_be_rounded(original: Avatar, masked: Avatar) -> bool:
     return bool(original.coding.rounding or masked.coding.rounding) and masked.rigging is None
 
 
-def kept_rows(original: Avatar, masked: Avatar) -> Array | None:  # (M,)
+def kept_rows(original: Gaussians, masked: Gaussians) -> Array | None:  # (M,)
     """The rows of the original that a smaller copy holds, or None if it is no such copy."""
-    if len(masked.gaussians) >= len(original.gaussians):
-        return None
-    rows = reshaped_rows(original.gaussians, masked.gaussians, is_rounded=True)
-    return _source_rows(original.gaussians, masked.gaussians) if rows is None else rows
+    return _source_rows(original, masked) if len(masked) < len(original) else None
 
 
 def _source_rows(original: Gaussians, converted: Gaussians) -> Array | None:  # (N,)
