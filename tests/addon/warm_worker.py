@@ -1,7 +1,7 @@
 """Runs the real worker in forks of a process that has imported it, since its imports take longer than a short job.
 
 `warm_worker.py serve SOCKET` starts that process. `warm_worker.py SOCKET ... JOB_DIR` takes the place of the worker.
-STANDARD_VIEWS in the job's environment shortens the standard check and its search.
+STANDARD_VIEWS in the job's environment shortens the standard check, its search and the check of fidelity.
 """
 
 import json
@@ -14,6 +14,7 @@ def serve(listener):
     from importlib import import_module
 
     from aegis import job_process
+    from aegis.masking import fidelity_limit
     from aegis.verification import view_search, view_sets
     from aegis.worker.__main__ import run
 
@@ -30,6 +31,7 @@ def serve(listener):
                 os.dup2(log, 2)
                 if views := int(os.environ.get("STANDARD_VIEWS", 0)):
                     view_sets.MAX_VIEWS, view_search._TRIALS_BY_GAP = views, ((view_search.NEAR, views),)
+                    fidelity_limit._VIEWS = views
                 job_process.serve(run)
             os.close(output)
             os.close(log)

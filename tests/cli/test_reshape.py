@@ -7,6 +7,7 @@ from aegis import avatar_io, delivery, load
 from aegis.avatar.mask import Mask
 from aegis.common import no_progress
 from aegis.known_masks import is_mask
+from aegis.masking import fidelity_limit, identity_loss, visibility_loss
 from aegis.recognition.models import load_models
 from aegis.settings import CheckSettings, CommonSettings
 from aegis.verification import view_search, view_sets
@@ -16,6 +17,9 @@ from synthetic import waves
 @pytest.fixture(autouse=True)
 def _few_views(monkeypatch, test_models):
     monkeypatch.setenv("AEGIS_MODELS", str(test_models))
+    monkeypatch.setattr(identity_loss, "POOL_SIZE", 4)
+    monkeypatch.setattr(visibility_loss, "POOL_SIZE", 2)
+    monkeypatch.setattr(fidelity_limit, "_VIEWS", 2)
     monkeypatch.setattr(view_sets, "MAX_VIEWS", 3)
     monkeypatch.setattr(view_search, "_TRIALS_BY_GAP", ((view_search.NEAR, 2),))
 
