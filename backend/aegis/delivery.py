@@ -61,7 +61,8 @@ def strip_extras(
     colours, means = Mask.of(avatar).rgb, avatar.gaussians.means
     before = file.extras(copies := ColourCopies(colours, colours, (means, means)))
     file.strip_extras(copies)
-    removed = [each.name for each in before if each not in file.extras(copies)]
+    after = file.extras(copies)
+    removed = [each.name for each in before if each not in after]
     rows = _rows_to_keep(avatar, settings, detector)
     if not rows.all():
         removed.append(f"the {np.sum(~rows):,} Gaussians of other heads")
@@ -77,17 +78,14 @@ def _rows_to_keep(avatar: Avatar, settings: ViewSettings, detector: Detector) ->
 
 
 def without_stripped_heads(original: Avatar, masked: Avatar, settings: ViewSettings, detector: Detector) -> Avatar:
-    """The original less the other heads, if they were stripped from the masked copy. Otherwise it is unchanged."""
-    count = len(original.gaussians)
-    if len(masked.gaussians) >= count:
-        return original
+    """The original less the other heads, if they were stripped from the smaller copy. Otherwise it is unchanged."""
     try:
         # Stripping again finds the rows of a reshaped copy too. Pairing finds those of another choice of head.
         stripped = np.flatnonzero(_rows_to_keep(original, settings, detector))
         rows = stripped if len(stripped) == len(masked.gaussians) else kept_rows(original.gaussians, masked.gaussians)
         if rows is None:
             return original
-        find_head(original.gaussians.subset(np.setdiff1d(np.arange(count), rows)), detector)
+        find_head(original.gaussians.subset(np.setdiff1d(np.arange(len(original.gaussians)), rows)), detector)
     except InputError:
         return original
     kept = Avatar(original.gaussians.subset(rows), original.colours[rows], original.coding)

@@ -127,7 +127,8 @@ def write_and_verify(
     file.write(mask, output)
     # By its own file, since an output folder may also hold an avatar of another format.
     written_file = open_avatar(file.targets(output)[0])
-    views = _views_of_file(session, written_file, avatar_io.read(written_file, session.settings))
+    written = avatar_io.read(written_file, session.settings)
+    views = _views_of_file(session, written_file, written, *separate_mask(session.subject.avatar, written))
     extras = [*views.extras, *delivery.extras_beside(written_file)]
     return verify(session.verifier, replace(views, extras=extras), report)
 
@@ -141,8 +142,9 @@ def verify(
     return make_verdict(check)
 
 
-def _views_of_file(session: AvatarSession, file: AvatarFile, masked: Avatar, orbit: bool = False) -> ViewSet:
-    unmasked, found = separate_mask(session.subject.avatar, masked)
+def _views_of_file(
+    session: AvatarSession, file: AvatarFile, masked: Avatar, unmasked: Avatar, found: Mask, orbit: bool = False
+) -> ViewSet:
     extras = delivery.extras_of(file, unmasked, masked, bool(found.reshaping))
     return replace(session.views_of_mask(unmasked, found, orbit), extras=extras)
 
@@ -157,14 +159,15 @@ def _prepare_avatar(
     if settings.unmasked:
         raise InputError(f"{path} is an avatar.", Option("unmasked"), " goes with frames.")
     original_file, original = avatar_io.load(settings.original, settings)
-    if len(masked.gaussians) >= len(original.gaussians):
-        separate_mask(original, masked)  # refuses another avatar before the models load
+    # This refuses another avatar before the models load. A smaller one may have had heads stripped, which needs them.
+    separated = separate_mask(original, masked) if len(masked.gaussians) >= len(original.gaussians) else None
     report = Report.requested(settings, path.resolve().name, [*masked_file.inputs, *original_file.inputs])
     models = load_models_for_mask(settings, masked.mark, progress)
-    original = delivery.without_stripped_heads(original, masked, settings, models.detector)
-    separate_mask(original, masked)
+    if separated is None:
+        original = delivery.without_stripped_heads(original, masked, settings, models.detector)
+        separated = separate_mask(original, masked)
     session = AvatarSession(original, settings, progress, models=models)
-    views = _views_of_file(session, masked_file, masked, settings.orbit)
+    views = _views_of_file(session, masked_file, masked, *separated, settings.orbit)
     beside = delivery.extras_in_folder(masked_file, path) if path.is_dir() else delivery.extras_beside(masked_file)
     return session.verifier, replace(views, extras=[*views.extras, *beside]), report
 

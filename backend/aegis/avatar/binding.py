@@ -22,7 +22,9 @@ class Binding:
     local: Gaussians
 
     def apply(self, rig: Rig, pose: Pose) -> Gaussians:
-        frames = self._frames(rig, pose)
+        return self._placed(self._frames(rig, pose))
+
+    def _placed(self, frames: Array) -> Gaussians:  # (8, N)
         rotation, origin, size = frames[:4], frames[4:7], frames[7]
         means, quats, scales = self._local_rows
         return replace(
@@ -34,9 +36,9 @@ class Binding:
 
     def bound_again(self, rig: Rig, new_rig: Rig, rest: Gaussians) -> "Binding":
         """The binding that gives these Gaussians on `new_rig` at rest. What has not changed keeps its very values."""
-        frames, before = self._frames(new_rig, new_rig.rest_pose()), self.apply(rig, rig.rest_pose())
+        old_frames, frames = (self._frames(each, each.rest_pose()) for each in (rig, new_rig))
         unturn, origin, size = quaternions.inverse(frames[:4]), frames[4:7], frames[7]
-        is_new = frames != self._frames(rig, rig.rest_pose())  # (8, N)
+        before, is_new = self._placed(old_frames), frames != old_frames  # the second is (8, N)
 
         def updated(name: str, frame_changed: Array, values: Array) -> Array:  # (N,), (D, N) -> (N, D)
             changed = (frame_changed | (getattr(rest, name) != getattr(before, name)).any(axis=1)) & (size > 0)

@@ -4,9 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from aegis.avatar.avatar import Avatar
-from aegis.avatar.gaussians import ColourCoding, Gaussians
+from aegis.avatar.gaussians import ColourCoding
 from aegis.avatar.reshaping import Reshaping
-from aegis.avatar.rig import Pose
 from aegis.common import Array
 
 
@@ -43,7 +42,3 @@ class Mask:
     def apply(self, avatar: Avatar) -> Avatar:
         avatar = self.reshaping.apply(avatar) if self.reshaping else avatar
         return replace(avatar, gaussians=avatar.gaussians.with_dc(self.dc), colours=self.colours, coding=self.coding)
-
-    def apply_to_pose(self, posed: Gaussians, pose: Pose | None = None) -> Gaussians:
-        """The avatar's Gaussians in any pose, masked."""
-        return (self.reshaping.apply_to_pose(posed, pose) if self.reshaping else posed).with_dc(self.dc)

@@ -1,29 +1,18 @@
 """Adam's steps on the Gaussians' colours, along axes on which a face stays a face."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor
-from torch.optim.adam import adam
 
 from aegis.avatar.gaussians import SH_C0
+from aegis.masking.adam import Adam
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.palette import RGB_TO_LUMINANCE_AND_CHROMA, chroma_range
 from aegis.presets import ENOUGH_STEPS
 
 _LEARNING_RATE = 0.07  # in DC units
 _LONGEST_STEP = 3  # fewer steps are longer, or they would not get far enough
-ADAM: dict[str, Any] = {
-    "beta1": 0.8,
-    "beta2": 0.99,
-    "eps": 1e-8,
-    "weight_decay": 0,
-    "amsgrad": False,
-    "maximize": False,
-    "fused": True,
-}
 # Adam moves each coordinate about equally fast, so the two colour axes are shorter than that of brightness.
 _COLOUR_AXES = [[0.35, -0.18, 0.0], [0.0, -0.1, 0.5]]
 # The distances from the face, in head sizes, between which the mask fades out. Hair and clothes say little about
@@ -48,9 +37,7 @@ class ColourSteps:
         self._brightness = room / (room @ inputs.tensor(RGB_TO_LUMINANCE_AND_CHROMA[0]))[:, None]
         self._colour_axes = inputs.tensor(np.array(_COLOUR_AXES))
         self.change = torch.zeros_like(room)
-        self._rate = _LEARNING_RATE * float(np.clip(ENOUGH_STEPS / inputs.steps, 1, _LONGEST_STEP))
-        # Adam's class would import torch's compiler, which takes seconds.
-        self._moments, self._taken = [[torch.zeros_like(room)] for _ in range(2)], [room.new_zeros(())]
+        self._adam = Adam(room, _LEARNING_RATE * float(np.clip(ENOUGH_STEPS / inputs.steps, 1, _LONGEST_STEP)))
 
         rows, near = np.flatnonzero(falloff), np.flatnonzero(distances < _FADE_END)
         tree, ranks = KDTree(gaussians.means[near]), np.minimum(np.arange(_NEIGHBOURS) + 2, max(len(near), 1))
@@ -69,8 +56,8 @@ class ColourSteps:
     def take(self, gradient: Tensor, share_left: float) -> None:  # (N, 3), and the share of the steps still to come
         along_brightness = (gradient * self._brightness).sum(dim=1, keepdim=True)
         gradient = torch.cat([along_brightness, gradient @ self._colour_axes.T], dim=1)
-        step, rate = torch.zeros_like(gradient), self._rate * min(1, 0.05 + 2 * share_left)
-        adam([step], [gradient], self._moments[0], self._moments[1], [], self._taken, lr=rate, **ADAM)
+        step = torch.zeros_like(gradient)
+        self._adam.step(step, gradient, share_left)
         step = step[:, :1] * self._brightness + step[:, 1:] @ self._colour_axes
         self.change = (self.change + self._falloff * step).clamp(self._low, self._high)
         self._number += 1

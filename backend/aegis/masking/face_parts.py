@@ -25,8 +25,7 @@ class FaceParts:
         mouth_x, mouth_y = landmarks[3:, :2].mean(axis=0)
 
         def oval(across: Array, upwards: Array, half_width: float, half_height: float) -> Array:
-            depth = ((_OUTER - np.hypot(across / half_width, upwards / half_height)) / (_OUTER - _INNER)).clip(0, 1)
-            return depth**2 * (3 - 2 * depth) * (z > -_DEPTH)
+            return ramp(np.hypot(across / half_width, upwards / half_height), _OUTER, _INNER) * (z > -_DEPTH)
 
         from_eye = np.abs(x) - 0.52
         lips = oval(x - mouth_x, y - mouth_y, abs(landmarks[4, 0] - landmarks[3, 0]) / 2 + 0.04, 0.2)
@@ -37,3 +36,9 @@ class FaceParts:
     def skin(self) -> Array:
         """All but the eyes and lips, so brows and hair too."""
         return (1 - self.eyes) * (1 - self.lips)
+
+
+def ramp(values: Array, start: float, end: float) -> Array:
+    """Rises smoothly from 0 at `start` to 1 at `end`."""
+    share = ((values - start) / (end - start)).clip(0, 1)
+    return share**2 * (3 - 2 * share)

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from aegis.avatar.avatar import Avatar
 from aegis.common import Array
+from aegis.masking.face_parts import ramp
 from aegis.views.head import Head
 
 NO_PART = -1  # the rigid parts are 0 and 1, the eyes with their lids, and 2, the teeth
@@ -57,11 +58,11 @@ class FieldLayout:
             return _around_face(points)
         corner, allowed = self._edge
         share = map_coordinates(allowed, (points - corner).T / _CELL, order=1, mode="nearest")
-        return _around_face(points) * _ramp(share, 0.6, 0.99)
+        return _around_face(points) * ramp(share, 0.6, 0.99)
 
     def _zones(self, points: Array) -> Array:  # (P, 3) -> (P, 3 parts)
         right, left, mouth = (points - centre for centre in self.part_centres)
-        teeth = _oval(mouth, _TEETH_RADII) * _ramp(-mouth[:, 2], *_TEETH_DEPTHS)
+        teeth = _oval(mouth, _TEETH_RADII) * ramp(-mouth[:, 2], *_TEETH_DEPTHS)
         zones = np.column_stack([_oval(right, _EYE_RADII), _oval(left, _EYE_RADII), teeth])
         return zones / np.maximum(zones.sum(axis=1, keepdims=True), 1)
 
@@ -106,16 +107,10 @@ def from_middle(points: Array) -> Array:  # (P, 3) -> (P,)
 
 
 def _around_face(points: Array) -> Array:  # (P, 3) -> (P,)
-    return _ramp(from_middle(points), _FACE_FADE, 1) * _ramp(points[:, 2], _FADED_DEPTH, _FULL_DEPTH)
+    return ramp(from_middle(points), _FACE_FADE, 1) * ramp(points[:, 2], _FADED_DEPTH, _FULL_DEPTH)
 
 
 def _oval(offsets: Array, radii: tuple[float, float]) -> Array:  # (P, 3) -> (P,)
     """As seen from the front: 1 inside, and fading beyond the edge."""
     relative = np.maximum(np.linalg.norm(offsets[:, :2] / radii, axis=1), 1)
-    return _ramp(np.linalg.norm(offsets[:, :2], axis=1) * (1 - 1 / relative), _PART_FADE, 0)
-
-
-def _ramp(values: Array, start: float, end: float) -> Array:
-    """Rises smoothly from 0 at `start` to 1 at `end`."""
-    share = ((values - start) / (end - start)).clip(0, 1)
-    return share**2 * (3 - 2 * share)
+    return ramp(np.linalg.norm(offsets[:, :2], axis=1) * (1 - 1 / relative), _PART_FADE, 0)

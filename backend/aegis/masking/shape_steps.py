@@ -3,11 +3,9 @@
 from math import ceil
 
 import numpy as np
-import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
-from aegis.masking.colour_steps import ADAM
+from aegis.masking.adam import Adam
 from aegis.masking.field_layout import from_middle
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.shape_field import ShapeField
@@ -27,9 +25,7 @@ class ShapeSteps:
     def __init__(self, inputs: MaskInputs) -> None:
         self.field = field = ShapeField(inputs)
         self._count, self._number = ceil(_SHARE_OF_STEPS * inputs.steps), 0
-        self._rate = min(_STEP_LENGTH / inputs.settings.reshape, _MOST_OF_LIMIT)
-        self._moments = [[torch.zeros_like(field.weights)] for _ in range(2)]
-        self._taken = [field.weights.new_zeros(())]
+        self._adam = Adam(field.weights, min(_STEP_LENGTH / inputs.settings.reshape, _MOST_OF_LIMIT))
         # One Gaussian of each small cube, so that the crowded eyes count no more than the cheeks.
         points, random = field.layout.points, RandomStream.SHAPE.random(inputs.seed)
         rows = field.layout.moving_rows
@@ -48,9 +44,7 @@ class ShapeSteps:
         weights = self.field.weights
         self._strain().backward()
         assert weights.grad is not None
-        rate = self._rate * min(1, 0.05 + 2 * (1 - self._number / self._count))
-        with torch.no_grad():
-            adam([weights], [weights.grad], self._moments[0], self._moments[1], [], self._taken, lr=rate, **ADAM)
+        self._adam.step(weights, weights.grad, 1 - self._number / self._count)
         weights.grad, self._number = None, self._number + 1
 
     def _strain(self) -> Tensor:  # ()

@@ -52,7 +52,7 @@ def separate_mask(original: Avatar, masked: Avatar) -> tuple[Avatar, Mask]:
     except InputError:
         if len(original.gaussians) != len(masked.gaussians):
             raise
-        was_converted = _may_be_rounded(original, masked)
+        was_converted = bool(original.coding.rounding or masked.coding.rounding) and masked.rigging is None
         if (sources := reshaped_rows(original.gaussians, masked.gaussians, was_converted)) is not None:
             return _separate_reshaping(original.gaussians.subset(sources), masked)
         if not was_converted or (sources := _source_rows(original.gaussians, masked.gaussians)) is None:
@@ -67,10 +67,6 @@ def _separate_reshaping(source: Gaussians, masked: Avatar) -> tuple[Avatar, Mask
     rigging = rigging and replace(rigging, binding=rigging.binding.bound_again(rigging.rig, rigging.rig, before))
     reshaping = Reshaping(before, masked.gaussians, masked.rigging)
     return Avatar(before, before.dc, SH_CODING, rigging), replace(Mask.of(masked), reshaping=reshaping)
-
-
-def _may_be_rounded(original: Avatar, masked: Avatar) -> bool:
-    return bool(original.coding.rounding or masked.coding.rounding) and masked.rigging is None
 
 
 def kept_rows(original: Gaussians, masked: Gaussians) -> Array | None:  # (M,)

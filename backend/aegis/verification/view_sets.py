@@ -13,7 +13,7 @@ from aegis.errors import InputError
 from aegis.files.footage import Footage
 from aegis.files.images import decode_jpeg
 from aegis.recognition.detectors import Face
-from aegis.render.raster import WHITE
+from aegis.render.raster import WHITE, render_image
 from aegis.verification.movement import Movement
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream, Subject, View
 
@@ -86,7 +86,7 @@ class Neighbours:
         return self.subject.near(view, step, self.angle, self.random)
 
     def render_masked(self, view: View) -> Array:
-        return replace(view, gaussians=self.mask.apply_to_pose(view.gaussians, view.pose)).render()
+        return render_image(view.reshaped(self.mask.reshaping).gaussians.with_dc(self.mask.dc), view.camera)
 
     def pair(self, view: View) -> PicturePair:
         label = ViewLabel.by_angles(view.yaw, view.pitch, view.frame)

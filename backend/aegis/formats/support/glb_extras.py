@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 _HEADER = struct.Struct("<4sIII4s")  # magic, version, length, and the JSON chunk's length and type
-_CHUNK_HEADER = 8
+CHUNK_HEADER = 8
 _PICTURE_KEYS = ("images", "textures", "samplers")
 
 
@@ -18,7 +18,7 @@ def holds_colours(glb: bytes) -> bool:
 def without_colours(glb: bytes) -> bytes:
     """Removes them from the document, and zeroes their bytes. Everything else keeps its place."""
     document, rest = split_glb(glb)
-    data = memoryview(rest)[_CHUNK_HEADER:]
+    data = memoryview(rest)[CHUNK_HEADER:]
 
     def erase(view_number: int, offset: int = 0, count: int = 1, size: int | None = None) -> None:
         view = document["bufferViews"][view_number]

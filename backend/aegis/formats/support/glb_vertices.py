@@ -1,9 +1,10 @@
 """Moves the vertices of a rig's binary glTF."""
 
 import numpy as np
+import pygltflib
 
 from aegis.common import Array
-from aegis.formats.support.glb_extras import join_glb, split_glb
+from aegis.formats.support.glb_extras import CHUNK_HEADER, join_glb, split_glb
 from aegis.formats.support.gltf import Glb
 from aegis.formats.support.lam_rig import skinned_node
 
@@ -15,13 +16,12 @@ def with_vertices(skin_glb: bytes, vertices: Array, triangles: Array) -> bytes: 
 
     def overwrite(name: str, values: Array) -> None:  # (V, 3), into the first three columns
         accessor = document["accessors"][attributes[name]]
-        if "sparse" in accessor or accessor["componentType"] != 5126:
+        if "sparse" in accessor or accessor["componentType"] != pygltflib.FLOAT:
             raise ValueError(f"its {name} is sparse or quantised, which cannot be reshaped")
         view, values = document["bufferViews"][accessor["bufferView"]], values.astype("<f4")
-        start = 8 + view.get("byteOffset", 0) + accessor.get("byteOffset", 0)  # after the chunk's header
-        np.ndarray(values.shape, "<f4", rest, start, (view.get("byteStride", 4 * int(accessor["type"][3])), 4))[:] = (
-            values
-        )
+        start = CHUNK_HEADER + view.get("byteOffset", 0) + accessor.get("byteOffset", 0)
+        strides = view.get("byteStride", 4 * int(accessor["type"][3])), 4
+        np.ndarray(values.shape, "<f4", rest, start, strides)[:] = values
         if accessor["type"] == "VEC3":
             accessor.update(min=values.min(axis=0).tolist(), max=values.max(axis=0).tolist())
 
