@@ -71,9 +71,17 @@ def set_mark(file: AvatarFile, mark: Mark | None, settings: MarkSettings) -> Non
         )
 
 
+def open_and_warn(path: Path) -> AvatarFile:
+    """For the user's own file. A job opens its copies without the warnings."""
+    file = open_avatar(path)
+    for warning in file.warnings:
+        log.warning(warning)
+    return file
+
+
 def load(path: StrPath, settings: CommonSettings) -> tuple[AvatarFile, Avatar]:
     """Opens and reads an avatar, and refuses a motion that cannot drive it."""
-    file = open_avatar(Path(path))
+    file = open_and_warn(Path(path))
     if settings.motion:
         check_motion(file, settings.motion)
     avatar, warnings = _read(file, settings)

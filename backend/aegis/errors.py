@@ -90,7 +90,7 @@ def explaining_system_errors() -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
-        fix = "Close other programs, or crop the avatar to the head."
+        fix = "Close other programs. If the avatar is a whole scene, crop it to the head."
         raise AegisError("There is not enough memory.", fix) from error
     except OSError as error:
         kind = InputError if error.errno in (errno.ENAMETOOLONG, errno.EACCES) else AegisError

@@ -44,6 +44,7 @@ _SHARES_OF_MOVEMENT = (1.0, 0.95, 0.85, 0.7, 0.5, 0.25)
 def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progress) -> Verdict:
     """Masks an avatar into `output`, whatever the verdict. Bad outputs are refused before any model loads."""
     file, original = avatar_io.load(path, settings)
+    file = file if output.suffix.lower() == ".zip" else file.unzipped()
     if original.rigging is None and asks_for_another_format(file, output):
         file, original = avatar_io.convert_in_memory(file, original, output)
     file.check_output(output)

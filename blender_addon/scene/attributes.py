@@ -49,7 +49,7 @@ def weight(influence: int) -> str:
 
 
 def sh_count(mesh: bpy.types.Mesh) -> int:
-    return sum(sh(number) in mesh.attributes for number in range(15))
+    return sum(sh(number) in mesh.attributes for number in range(24))
 
 
 def extent(points: Array) -> float:  # (N, 3)

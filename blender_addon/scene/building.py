@@ -15,7 +15,7 @@ from .render_nodes import render_parts, render_tree
 
 # The object's rotation for each up axis of a file. A head that faces +Z with +Y up then faces Blender's front view.
 UPRIGHT = {"Y": (pi / 2, 0, 0), "-Y": (-pi / 2, 0, 0), "Z": (0, 0, 0)}
-_MOST_HARMONICS = 15
+_USUAL_HARMONICS = 15
 
 
 def add_avatar(data: Result, up: str = "Y") -> Steps[bpy.types.Object]:
@@ -26,7 +26,7 @@ def with_render_parts(steps: Steps[set[str]]) -> Steps[set[str]]:
     """Builds the shared node groups first, while the backend still reads, and at the end removes the unused ones."""
     made = set[int]()
     try:
-        for build in render_parts(_MOST_HARMONICS):
+        for build in render_parts(_USUAL_HARMONICS):
             before = _datablocks()
             build()
             made |= _datablocks().keys() - before.keys()

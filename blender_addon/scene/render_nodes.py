@@ -137,6 +137,20 @@ def _sh_basis(degree: int, x: Socket, y: Socket, z: Socket) -> list[tuple[float,
             (-sqrt(15 / 4), x * z),
             (sqrt(15 / 16), xx - yy),
         ]
+    if degree == 4:
+        even, odd, flat = zz * 7 - 1, z * (zz * 7 - 3), xx - yy
+        along_x, along_y = x * (xx - yy * 3), y * (xx * 3 - yy)
+        return [
+            (sqrt(315 / 16), x * y * flat),
+            (-sqrt(315 / 32), z * along_y),
+            (sqrt(45 / 16), x * y * even),
+            (-sqrt(45 / 32), y * odd),
+            (sqrt(9 / 256), zz * (zz * 35 - 30) + 3),
+            (-sqrt(45 / 32), x * odd),
+            (sqrt(45 / 64), flat * even),
+            (-sqrt(315 / 32), z * along_x),
+            (sqrt(315 / 256), x * along_x - y * along_y),
+        ]
     tilt = zz * 5 - 1
     return [
         (-sqrt(35 / 32), y * (xx * 3 - yy)),

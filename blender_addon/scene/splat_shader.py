@@ -44,7 +44,7 @@ void main() {
 
   vec3 direction = normalize(centre.xyz * eye.w - eye.xyz);
   float x = direction.x, y = direction.y, z = direction.z, xx = x * x, yy = y * y, zz = z * z;
-  float basis[15];
+  float basis[24];
   basis[0] = -0.4886025 * y;
   basis[1] = 0.4886025 * z;
   basis[2] = -0.4886025 * x;
@@ -60,6 +60,15 @@ void main() {
   basis[12] = -0.4570458 * x * (5.0 * zz - 1.0);
   basis[13] = 1.4453057 * z * (xx - yy);
   basis[14] = -0.5900436 * x * (xx - 3.0 * yy);
+  basis[15] = 2.5033429 * x * y * (xx - yy);
+  basis[16] = -1.7701308 * y * z * (3.0 * xx - yy);
+  basis[17] = 0.9461747 * x * y * (7.0 * zz - 1.0);
+  basis[18] = -0.6690465 * y * z * (7.0 * zz - 3.0);
+  basis[19] = 0.1057855 * (zz * (35.0 * zz - 30.0) + 3.0);
+  basis[20] = -0.6690465 * x * z * (7.0 * zz - 3.0);
+  basis[21] = 0.4730873 * (xx - yy) * (7.0 * zz - 1.0);
+  basis[22] = -1.7701308 * x * z * (xx - 3.0 * yy);
+  basis[23] = 0.6258357 * (xx * (xx - 3.0 * yy) - yy * (3.0 * xx - yy));
   for (int k = 0; k < sh_count; k++) {
     rgb += basis[k] * texelFetch(harmonics, texel(sh_count * row + k), 0).xyz;
   }

@@ -128,8 +128,8 @@ def test_native_splats_look_like_the_quads(synthetic):
     np.testing.assert_array_equal(headless.render(), quads)
 
 
-@pytest.mark.parametrize("degree", [1, 2])
-def test_lower_sh_degrees_and_other_up_axes_render_as_in_the_backend(degree, tmp_path):
+@pytest.mark.parametrize("degree", [1, 2, 4])
+def test_other_sh_degrees_and_other_up_axes_render_as_in_the_backend(degree, tmp_path):
     path = tmp_path / "cloud.ply"
     write_cloud(path, 50, degree)
     bpy.ops.aegis.import_avatar(filepath=str(path), up="-Y")

@@ -16,15 +16,18 @@ from PIL import Image
 from plyfile import PlyData, PlyElement
 from scipy.spatial.transform import Rotation
 
+from aegis.avatar.extras import ColourCopies
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mask import Mask
 from aegis.errors import InputError
+from aegis.files.limits import MAX_GAUSSIANS
 from aegis.formats import sog
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, is_footage, open_avatar, open_contents
+from aegis.formats.splat import SplatFile
 from aegis.formats.support.ply_elements import ply_bytes
 from aegis.render.sh import sh_basis
-from synthetic import mask_of, random_gaussians, spz_version_4
+from synthetic import covariances, mask_of, random_gaussians, spz_version_4, waves
 
 NAMES = ["a.splat", "a.compressed.ply", "a.spz", "a.sog"]
 COUNTS = [1, 2, 255, 256, 257, 700]
@@ -147,11 +150,11 @@ def test_a_compressed_ply_is_sorted_where_its_order_would_blur_it(caplog):
 
 
 def test_spz_stores_half_a_turn_about_x_with_the_sh_turned_too():
-    gaussians = cloud(3, 1)
+    gaussians = random_gaussians(1, degree=4)
     stored = gzip.decompress(encode_as(gaussians, Path("a.spz")))
     place = [int.from_bytes(stored[at : at + 3], "little", signed=True) / 2 ** stored[13] for at in (16, 19, 22)]
     assert_allclose(place, gaussians.means[0] * [1, -1, -1], atol=1e-6)
-    rest, rays = np.frombuffer(stored[-45:], np.uint8).reshape(15, 3) / 128 - 1, cloud(1, 20).quats[:, :3]
+    rest, rays = np.frombuffer(stored[-72:], np.uint8).reshape(24, 3) / 128 - 1, cloud(1, 20).quats[:, :3]
     assert_allclose(sh_basis(rays * [1, -1, -1]) @ rest, sh_basis(rays) @ gaussians.sh_rest[0], atol=0.02)
 
 
@@ -163,7 +166,40 @@ def test_spz_extensions_are_kept():
     assert_allclose(opened("a.spz", masked)[1].colours, 1 - avatar.colours, atol=1e-6)
 
 
-@pytest.mark.parametrize(("at", "value", "message"), [(4, 5, "SPZ version 5"), (12, 4, "SH degree 4")])
+@pytest.mark.parametrize(
+    ("number", "to_ply"),
+    [
+        (4, [[1, 0, 0], [0, -1, 0], [0, 0, -1]]),  # right, up, back: as without the extension
+        (6, np.eye(3)),  # right, down, forward: a PLY's
+        (7, [[-1, 0, 0], [0, -1, 0], [0, 0, 1]]),  # left, up, forward: glTF's
+        (8, [[1, 0, 0], [0, -1, 0], [0, 0, 1]]),  # right, up, forward: Unity's, which is mirrored
+        (12, [[1, 0, 0], [0, 0, -1], [0, 1, 0]]),  # right, forward, up: Blender's
+        (15, [[-1, 0, 0], [0, 0, -1], [0, -1, 0]]),  # left, back, up
+    ],
+)
+def test_spz_is_read_and_reshaped_in_the_coordinate_system_that_it_names(number, to_ply):
+    plain = encode_as(random_gaussians(30, degree=4), Path("a.spz"))
+    records = struct.pack("<II", 7, 2000) + bytes(2000) + struct.pack("<III", 0xADBE0003, 4, number)
+    file, avatar = opened("a.spz", spz_version_4(plain, records))
+    turn, usual, found = np.array(to_ply) * [1, -1, -1], opened("a.spz", plain)[1].gaussians, avatar.gaussians
+    assert_allclose(found.means, usual.means @ turn.T, atol=1e-6)
+    assert_allclose(covariances(found), turn @ covariances(usual) @ turn.T, atol=1e-6)
+    rays = Rotation.random(30, 0).apply([0, 0, 1])
+    assert_allclose(sh_basis(rays @ turn.T) @ found.sh_rest, sh_basis(rays) @ usual.sh_rest, atol=1e-5)
+
+    file.strip_extras(ColourCopies(avatar.colours, avatar.colours))
+    reshaping = waves(avatar, height=0.05)
+    (masked,) = file.reshaped(reshaping).recoloured(avatar.colours)
+    assert bytes(2000) not in masked
+    assert_allclose(opened("a.spz", masked)[1].gaussians.means, reshaping.after.means, atol=1e-4)
+
+
+def test_an_unknown_coordinate_system_is_not_guessed():
+    with pytest.raises(InputError, match="unknown coordinate system 17"):
+        opened("a.spz", spz_version_4(encode_as(cloud(2), Path("a.spz")), struct.pack("<III", 0xADBE0003, 4, 17)))
+
+
+@pytest.mark.parametrize(("at", "value", "message"), [(4, 5, "SPZ version 5"), (12, 5, "SH degree 5")])
 def test_a_later_kind_of_spz_is_named(at, value, message):
     stored = bytearray(gzip.decompress(encode_as(cloud(0), Path("a.spz"))))
     stored[at] = value
@@ -235,9 +271,23 @@ def test_more_gaussians_than_the_sog_palette_holds_share_with_their_like(monkeyp
     assert_allclose(found, gaussians.sh_rest, atol=0.02)
 
 
-@pytest.mark.parametrize(("value", "message"), [(np.nan, "scale of row 1 is not a finite"), (-1, "is negative")])
-def test_a_bad_number_in_a_splat_file_is_located(value, message):
+def test_a_bad_number_in_a_splat_file_is_located():
     contents = bytearray(encode_as(cloud(2), Path("a.splat")))
-    struct.pack_into("<f", contents, 32 + 12, value)
-    with pytest.raises(InputError, match=message):
+    struct.pack_into("<f", contents, 32 + 12, np.nan)
+    file, avatar = opened("a.splat", bytes(contents))
+    assert "scale of row 1 is nan" in file.warnings[0] and len(avatar.gaussians) == 254
+    (masked,) = file.recoloured(1 - avatar.colours)
+    assert masked[32:64] == contents[32:64]
+    assert_allclose(opened("a.splat", masked)[1].colours, 1 - avatar.colours, atol=1e-6)
+
+    struct.pack_into("<f", contents, 32 + 12, -1)
+    with pytest.raises(InputError, match="scale of row 1 is negative"):
         opened("a.splat", bytes(contents))
+
+
+def test_an_oversized_splat_file_is_refused_unread(tmp_path):
+    with (tmp_path / "a.splat").open("wb") as stream:
+        stream.truncate(32 * (MAX_GAUSSIANS + 1))
+    with (tmp_path / "a.splat").open("rb", buffering=0) as stream, pytest.raises(InputError, match="the limit is"):
+        stream.read = lambda size=-1: bytes(size) if 0 <= size <= 32 else pytest.fail("It was read.")
+        SplatFile(tmp_path / "a.splat", stream)

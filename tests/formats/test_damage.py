@@ -64,7 +64,7 @@ def scrambled(contents, random):
 @pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::UserWarning:pygltflib")
 @pytest.mark.parametrize("name", NAMES)
 def test_scrambled_bytes_give_a_message_or_usable_gaussians(files, name):
-    random, refused = np.random.default_rng(1), 0
+    random, noticed = np.random.default_rng(1), 0
     for _ in range(TRIALS):
         # Damage is put beneath the checksums, which would catch it all.
         if name == "a.spz":
@@ -76,13 +76,15 @@ def test_scrambled_bytes_give_a_message_or_usable_gaussians(files, name):
         else:
             contents = scrambled(files[name], random)
         try:
-            gaussians = read(name, contents).gaussians
+            file = open_contents(Path(name), contents)
+            gaussians = file.read(FlameFiles()).gaussians
         except InputError:
-            refused += 1
+            noticed += 1
         else:
+            noticed += bool(file.warnings)
             assert all(np.isfinite(part).all() for part in astuple(replace(gaussians, opacity_logits=0)))
             assert np.isfinite(gaussians.opacities).all() and (gaussians.scales >= 0).all()
-    assert refused
+    assert noticed
 
 
 def oversized(files, name):

@@ -137,7 +137,8 @@ def test_nodes_place_their_primitives_also_after_reshaping_and_stripping(scale):
     assert_allclose(first.means, CLOUD.means @ matrix.T + [1, 2, 3], atol=1e-5)
     assert_allclose(covariances(first), matrix @ covariances(CLOUD) @ matrix.T, atol=1e-5)
     rays = Rotation.random(20, 0).apply([1, 0, 0])
-    assert_allclose(sh_basis(TURN.apply(rays)) @ first.sh_rest, sh_basis(rays) @ CLOUD.sh_rest, atol=1e-5)
+    turned, unturned = (sh_basis(each)[:, :15] for each in (TURN.apply(rays), rays))
+    assert_allclose(turned @ first.sh_rest, unturned @ CLOUD.sh_rest, atol=1e-5)
     assert_same(second, replace(other, sh_rest=np.pad(other.sh_rest, ((0, 0), (0, 12), (0, 0)))))
 
     (written,) = file.reshaped(reshaping := waves(avatar)).recoloured(avatar.colours)

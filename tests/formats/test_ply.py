@@ -1,3 +1,4 @@
+import io
 from dataclasses import astuple
 
 import numpy as np
@@ -36,7 +37,7 @@ def rows(path):
     return PlyData.read(path, mmap=False)["vertex"].data
 
 
-@pytest.mark.parametrize("degree", range(4))
+@pytest.mark.parametrize("degree", range(5))
 def test_every_degree_survives_a_round_trip(path, degree):
     gaussians = random_gaussians(50, degree)
     path.write_bytes(encode_ply(gaussians))
@@ -67,7 +68,7 @@ def test_infinite_logits_and_zero_rotations_are_usable(path, rows):
     assert_array_equal(gaussians.quats[0], [1, 0, 0, 0])
 
 
-@pytest.mark.parametrize("degree", range(4))
+@pytest.mark.parametrize("degree", range(5))
 def test_only_colour_bytes_change(path, tmp_path, degree):
     path.write_bytes(before := encode_ply(random_gaussians(50, degree)))
     colours = read(path).colours + np.float32(0.25)
@@ -182,9 +183,20 @@ def test_another_kind_of_ply_is_named(path, rows, change, message):
     ("column", "value"),
     [("y", np.inf), ("f_dc_1", np.nan), ("opacity", np.nan), ("scale_2", 500), ("rot_0", np.nan), ("f_dc_0", 3e38)],
 )
-def test_a_bad_number_is_located(path, rows, column, value):
+def test_a_row_with_a_bad_number_is_located_and_left_as_it_is(path, rows, column, value):
+    expected = read(path).gaussians.means
     rows[column][7] = value
-    with pytest.raises(InputError, match=f"{column} of row 7"):
+    file = open_avatar(write_rows(path, rows))
+    avatar = file.read(FlameFiles())
+    assert "1 of 20 Gaussians" in file.warnings[0] and f"{column} of row 7" in file.warnings[0]
+    assert_array_equal(avatar.gaussians.means, np.delete(expected, 7, axis=0))
+    (masked,) = file.recoloured(-avatar.colours)
+    written = PlyData.read(io.BytesIO(masked))["vertex"].data
+    assert written[7].tobytes() == rows[7].tobytes()
+    assert_array_equal(np.delete(written, 7)["f_dc_2"], -np.delete(rows, 7)["f_dc_2"])
+
+    rows[column][7:] = value
+    with pytest.raises(InputError, match="13 of 20 Gaussians.*training failed"):
         read(write_rows(path, rows))
 
 

@@ -41,7 +41,7 @@ def test_projection(camera):
     assert (centres[seen, 0] < -0.15 * camera.width).any(), "no Gaussian tests the clamp beyond the frame"
 
 
-@pytest.mark.parametrize("degree", range(4))
+@pytest.mark.parametrize("degree", range(5))
 def test_spherical_harmonics(camera, degree):
     cloud = random_gaussians(500, degree)
     coefficients = np.concatenate([cloud.dc[:, None], cloud.sh_rest], axis=1)

@@ -9,6 +9,15 @@ import numpy as np
 from aegis.common import Array
 
 SH_C0 = 0.28209479177387814
+MOST_SH_DEGREE = 4
+USUAL_SH_DEGREE = 3  # the most that glTF, SOG and most viewers take
+SH_DEGREES_AND_ORDERS = np.array([(n, m) for n in range(1, MOST_SH_DEGREE + 1) for m in range(-n, n + 1)]).T  # (2, K)
+FEWEST_FOR_A_FACE = 300  # Gaussians
+
+
+def sh_count(degree: int) -> int:
+    """The coefficients of each channel above degree 0."""
+    return (degree + 1) ** 2 - 1
 
 
 @dataclass(frozen=True)
@@ -20,7 +29,7 @@ class Gaussians:
     scales: Array  # (N, 3) standard deviations
     opacity_logits: Array  # (N,)
     dc: Array  # (N, 3) SH coefficients of degree 0
-    sh_rest: Array  # (N, K, 3) with K = 0, 3, 8 or 15
+    sh_rest: Array  # (N, K, 3) with K = 0, 3, 8, 15 or 24
 
     def __len__(self) -> int:
         return len(self.means)
@@ -36,6 +45,9 @@ class Gaussians:
 
     def with_dc(self, dc: Array) -> "Gaussians":
         return replace(self, dc=dc)
+
+    def up_to_degree(self, degree: int) -> "Gaussians":
+        return replace(self, sh_rest=np.ascontiguousarray(self.sh_rest[:, : sh_count(degree)]))
 
     def subset(self, rows: Array) -> "Gaussians":
         return Gaussians(*(getattr(self, each.name)[rows] for each in fields(self)))

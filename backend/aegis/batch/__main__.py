@@ -21,7 +21,7 @@ def run(request: Request, progress: Progress) -> Result:
     from aegis.verification.same_avatar import separate_mask
 
     settings, path, folder = request.settings_as(MaskSettings), Path(request.options["avatar"]), request.folder / OUTPUT
-    file = open_avatar(path)
+    file = avatar_io.open_and_warn(path)
     file, session = pipeline.open_session(file, avatar_io.read(file, settings), settings, progress)
     if job_fingerprint(file, settings, models_fingerprint(session.models)) != request.options["fingerprint"]:
         raise AegisError(

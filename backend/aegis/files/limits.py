@@ -13,7 +13,7 @@ def check_gaussians(name: object, count: int) -> None:
     if count > MAX_GAUSSIANS:
         raise InputError(
             f"{name} declares {count:,} Gaussians, and the limit is {MAX_GAUSSIANS:,}.",
-            "Crop it to the head in a splat editor.",
+            "If it is a whole scene, crop it to the head in a splat editor. Otherwise export it again.",
         )
 
 

@@ -3,6 +3,7 @@
 import copy
 import filecmp
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -40,6 +41,8 @@ class AvatarFile(ABC):
     colour_step: str | None = None  # in words, where the format rounds colours
     mark: Mark | None = None  # as it was read, and as it will be written
     has_room_for_mark = True
+    warnings: Sequence[str] = ()  # about how it is read
+    was_misread = False  # whether 0.2.0 gave it another shape or other opacities, which a .blend may still show
     # Set by the registry, for an avatar that it opened from one file.
     format: Format | None = None
     named_by_folder = False
@@ -84,6 +87,10 @@ class AvatarFile(ABC):
         smaller = open_contents(self.inputs[0].with_suffix(self.suffix), contents)
         smaller.inputs, smaller.mark = self.inputs, self.mark
         return smaller
+
+    def unzipped(self) -> "AvatarFile":
+        """The avatar without a zip that only wraps it. This one is not to be used afterwards."""
+        return self
 
     def stored_gaussians(self) -> Gaussians:
         """The Gaussians as the file stores them, which tell one avatar from another without a rig."""

@@ -16,10 +16,10 @@ from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.files.access import parsing
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.ply import REST_COLUMN_COUNTS, rest_columns, rest_from_columns, rest_to_columns
 from aegis.formats.registry import Format
 from aegis.formats.support import ply_extras, quantising
 from aegis.formats.support.numbers import check_colours, finite, unit_quats
+from aegis.formats.support.ply_dialect import REST_COLUMN_COUNTS, rest_columns, rest_from_columns, rest_to_columns
 from aegis.formats.support.ply_elements import has_vertex_property, ply_bytes, read_ply
 
 log = logging.getLogger(__name__)
@@ -124,10 +124,10 @@ class CompressedPlyFile(AvatarFile):
         return rest_from_columns(levels.astype(np.float32)[structured_to_unstructured(table[rest_columns(width)])])
 
     def extras(self, copies: ColourCopies) -> list[Extra]:
-        return ply_extras.find_extras(self._ply, copies, self._surplus)
+        return ply_extras.find_extras(self._ply, _WORDS, slice(None), copies, self._surplus)
 
     def strip_extras(self, copies: ColourCopies) -> None:
-        self._ply = ply_extras.without_extras(self._ply, copies)
+        self._ply = ply_extras.without_extras(self._ply, _WORDS, slice(None), copies)
         self._rows = self._ply["vertex"].data
 
     def _set_shape(self, reshaping: Reshaping) -> None:

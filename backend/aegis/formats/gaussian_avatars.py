@@ -27,12 +27,12 @@ from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.ply import SPLATS_NAME, TableFile
 from aegis.formats.registry import Format
 from aegis.formats.support.bundle import Bundle, zipped
+from aegis.formats.support.ply_dialect import BINDING, Dialect
 from aegis.formats.support.ply_elements import has_vertex_property
 
 log = logging.getLogger(__name__)
 
 PARAMETERS_NAME = "flame_param.npz"
-BINDING_COLUMN = "binding_0"
 FLAME_SITE = "https://flame.is.tue.mpg.de"
 
 _POSE_WIDTHS = {"rotation": 3, "neck_pose": 3, "jaw_pose": 3, "eyes_pose": 6, "translation": 3}
@@ -46,7 +46,7 @@ class GaussianAvatarsFile(TableFile):
     suffix = ""
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
-        super().__init__(path, stream)
+        super().__init__(path, stream, Dialect())
         parameters_path = find_file(path.parent, PARAMETERS_NAME)
         if parameters_path is None:
             raise InputError(
@@ -76,14 +76,14 @@ class GaussianAvatarsFile(TableFile):
         if flame.motion:
             clips.insert(0, read_motion(flame.motion))
 
-        index = self._table.numbers([BINDING_COLUMN])[:, 0]
+        index = self._table.numbers(self._table.columns.binding)[:, 0]
         if ((index < 0) | (index >= len(rig.triangles)) | (index % 1 != 0)).any():
             raise InputError(
                 f"{self._table.name} binds Gaussians to triangles {index.min():g} to {index.max():g}, but FLAME with "
                 f"teeth has the triangles 0 to {len(rig.triangles) - 1}.",
                 "It is damaged, or was trained on another mesh. Bake it to a plain PLY in the tool that made it.",
             )
-        binding = Binding("triangle", index.astype(np.int64), self._table.gaussians(SH_CODING))
+        binding = Binding("triangle", index.astype(np.int64), self._table.gaussians())
         # Reshaping stores a stranger's shape parameters, and all the rest of the mesh as static offsets.
         self._stranger = private_random(binding.local).normal(size=len(identity)).astype(np.float32)
         self._strangers_mesh = model.template + model.shape_directions[:, :, : len(identity)] @ self._stranger
@@ -220,7 +220,7 @@ FORMAT = Format(
     "a GaussianAvatars folder",
     ".ply",
     GaussianAvatarsFile,
-    matches=partial(has_vertex_property, BINDING_COLUMN),
+    matches=partial(has_vertex_property, BINDING),
     precedence=2,
     file_names=(SPLATS_NAME, PARAMETERS_NAME),
 )

@@ -20,29 +20,30 @@ from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import entries, find_file, parsing
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.ply import SplatTable
 from aegis.formats.registry import Format
 from aegis.formats.support.bundle import Bundle, BundleFile
 from aegis.formats.support.glb_extras import holds_colours, without_colours
+from aegis.formats.support.ply_dialect import Dialect
+from aegis.formats.support.splat_table import SplatTable
 
 if TYPE_CHECKING:
     from aegis.formats.support.lam_rig import LamSkin
 
 log = logging.getLogger(__name__)
 
-_MAIN_FILES = ("offset.ply", "skin.glb")
+MAIN_FILES = ("offset.ply", "skin.glb")
 # Whatever else a folder holds may be anything, such as the rest of Downloads.
-_FILES = (*_MAIN_FILES, "animation.glb", "bsData.json", "vertex_order.json", "iris_occlusion.json")
+_FILES = (*MAIN_FILES, "animation.glb", "bsData.json", "vertex_order.json", "iris_occlusion.json")
 
 
 def _find_offsets(folder: Path) -> Path | None:
-    offsets, skin = (find_file(folder, name) for name in _MAIN_FILES)
+    offsets, skin = (find_file(folder, name) for name in MAIN_FILES)
     return offsets if skin else None
 
 
 def _open_unpacked(main: Path) -> "LamFile | None":
     folder = main.parent
-    if main.name.lower() not in _MAIN_FILES or not _find_offsets(folder):
+    if main.name.lower() not in MAIN_FILES or not _find_offsets(folder):
         return None
     files = [path for name in _FILES if (path := find_file(folder, name))]
     if others := [path.name for path in entries(folder) if path not in files]:
@@ -64,13 +65,13 @@ class LamFile(BundleFile):
     def __init__(self, bundle: Bundle) -> None:
         super().__init__(bundle, bundle.only("offset.ply", "a LAM avatar"))
         self.kind, self._path = "LAM folder" if bundle.loose_files else self.kind, bundle.path
-        self._table = SplatTable(io.BytesIO(bundle.members[self._main]), f"offset.ply in {self._path}")
-        self.mark = self._table.mark
+        self._table = SplatTable(io.BytesIO(bundle.members[self._main]), f"offset.ply in {self._path}", Dialect("rgb"))
+        self.mark, self.warnings = self._table.mark, self._table.warnings
         self._rigs = [member for name in ("skin.glb", "animation.glb") if (member := bundle.beside(self._main, name))]
         self._own.update(self._rigs)
 
     def stored_gaussians(self) -> Gaussians:
-        return self._table.gaussians(RGB_CODING)
+        return self._table.gaussians()
 
     def _set_shape(self, reshaping: Reshaping) -> None:
         from aegis.formats.support.glb_vertices import with_vertices  # loads SciPy and pygltflib
@@ -94,6 +95,7 @@ class LamFile(BundleFile):
 
     def strip_extras(self, copies: ColourCopies) -> None:
         self._table.strip_extras(copies)
+        self._table.blank_unusable()  # each vertex needs its row
         for member in self._coloured():
             with parsing(f"{member.filename} in {self._path}", "a binary glTF"):
                 self._bundle.members[member] = without_colours(self._bundle.members[member])
@@ -118,13 +120,13 @@ class LamFile(BundleFile):
             )
         with parsing(f"skin.glb in {self._path}", "a skinned glTF mesh"):
             skin = LamSkin(skin_glb)
-        rig = skin.rig
-        if len(rig.vertices) != len(self._table):
+        rig, count = skin.rig, self._table.row_count
+        if len(rig.vertices) != count:
             raise InputError(
-                f"{self._path}: offset.ply has {len(self._table)} Gaussians and skin.glb {len(rig.vertices)} vertices.",
+                f"{self._path}: offset.ply has {count} Gaussians and skin.glb {len(rig.vertices)} vertices.",
                 "They must come from the same avatar.",
             )
-        binding = Binding("vertex", np.arange(len(self._table)), self._table.gaussians(RGB_CODING))
+        binding = Binding("vertex", np.arange(count)[self._table.usable.index], self._table.gaussians())
         rigging = Rigging(rig, binding, self._clips(skin))
         return Avatar(binding.apply(rig, rig.rest_pose()), self._table.colours(), RGB_CODING, rigging)
 
@@ -139,7 +141,7 @@ class LamFile(BundleFile):
         return tuple(clips)
 
     def _changed_members(self, colours: Array) -> dict[ZipInfo, bytes]:
-        return {self._main: self._table.recoloured(colours, self.mark, RGB_CODING)}
+        return {self._main: self._table.recoloured(colours, self.mark)}
 
 
 FORMAT = Format(

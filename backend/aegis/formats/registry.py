@@ -5,6 +5,7 @@ its slow libraries only where it uses them.
 """
 
 import io
+import logging
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,13 +15,15 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from aegis import formats as package
-from aegis.avatar.gaussians import Gaussians
+from aegis.avatar.gaussians import USUAL_SH_DEGREE, Gaussians
 from aegis.errors import InputError
 from aegis.files.access import entries, files_under, parsing
 from aegis.files.footage import FOOTAGE_SUFFIXES, is_footage_file
 
 if TYPE_CHECKING:
     from aegis.formats.avatar_file import AvatarFile
+
+log = logging.getLogger(__name__)
 
 _RIG_FILES = ("skin.glb", "animation.glb")  # in a LAM folder, these are no avatars of their own
 
@@ -31,6 +34,7 @@ class Format:
     suffix: str
     open: Callable[[Path, IO[bytes]], "AvatarFile"]
     encode: Callable[[Gaussians], bytes] | None = None  # if avatars can be converted to it
+    most_sh_degree: int = USUAL_SH_DEGREE  # that it is converted with
 
     # For formats that share a suffix:
     matches: Callable[[Path, IO[bytes]], bool] | None = None  # tells from a file's start whether it is one
@@ -134,6 +138,9 @@ def encode_as(gaussians: Gaussians, output: Path) -> bytes:
     if not ((chosen := _output_format(output)) and chosen.encode):
         endings = ", ".join(each.ending for each in formats() if each.encode)
         raise InputError(f"The output's name chooses its format, so it must end in {endings}.")
+    if gaussians.sh_degree > chosen.most_sh_degree:
+        log.warning(f"A {chosen.ending} file takes SH up to degree {chosen.most_sh_degree}, so the rest is left out.")
+        gaussians = gaussians.up_to_degree(chosen.most_sh_degree)
     return chosen.encode(gaussians)
 
 

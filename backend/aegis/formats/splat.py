@@ -1,22 +1,24 @@
 """The .splat format: 32 bytes a Gaussian, with no header and no view-dependent colour."""
 
 import logging
+import os
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from aegis.avatar.avatar import Avatar
-from aegis.avatar.gaussians import SH_C0, Gaussians
+from aegis.avatar.extras import ColourCopies, Extra
+from aegis.avatar.gaussians import MOST_SH_DEGREE, SH_C0, Gaussians
 from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.errors import InputError
-from aegis.files.access import read_stream
 from aegis.files.limits import check_gaussians
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
 from aegis.formats.registry import Format
-from aegis.formats.support.numbers import check_colours, finite, refuse_rows, unit_quats
+from aegis.formats.support.numbers import check_colours, refuse_rows, unit_quats
 from aegis.formats.support.quantising import BYTE_CODING, from_bytes, logits, to_bytes
+from aegis.formats.support.usable_rows import UsableRows, finite_part, undrawn_extras
 
 log = logging.getLogger(__name__)
 
@@ -30,23 +32,35 @@ class SplatFile(AvatarFile):
     has_room_for_mark = False
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
-        self.inputs, self._path, contents = (path,), path, read_stream(path, stream)
-        if len(contents) % _ROW.itemsize or contents.startswith((b"ply\n", b"ply\r")):
+        self.inputs, self._path, start, size = (path,), path, stream.read(4), stream.seek(0, os.SEEK_END)
+        if size % _ROW.itemsize or start in (b"ply\n", b"ply\r"):
             raise InputError(
                 f"{path} is cut short or is not a .splat file, which is rows of {_ROW.itemsize} bytes.",
                 "Copy or export it again.",
             )
-        self._rows: Array = np.frombuffer(contents, _ROW)
-        check_gaussians(path, len(self._rows))
+        check_gaussians(path, size // _ROW.itemsize)
+        stream.seek(0)
+        self._set_rows(np.frombuffer(stream.read(size), _ROW))
+        self.warnings = self._usable.warnings
+
+    def _set_rows(self, rows: Array) -> None:
+        refuse_rows(self._path, rows["scale"] < 0, ["the scale"] * 3, "is negative")
+        parts = [finite_part(["the position"] * 3, rows["mean"]), finite_part(["the scale"] * 3, rows["scale"])]
+        self._rows, self._usable = rows, UsableRows(self._path, len(rows), parts)
+
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        return undrawn_extras(len(self._rows) - self._usable.count)
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        self._set_rows(self._rows[self._usable.index])
 
     def read(self, flame: FlameFiles) -> Avatar:
-        rows, colours = self._rows, from_bytes(self._rows["rgb"])
-        scales = finite(self._path, "the scale", rows["scale"])
-        refuse_rows(self._path, scales < 0, ["the scale"] * 3, "is negative")
+        rows = self._rows[self._usable.index]
+        colours = from_bytes(rows["rgb"])
         gaussians = Gaussians(
-            means=finite(self._path, "the position", rows["mean"]),
+            means=rows["mean"].copy(),
             quats=unit_quats(rows["quat"] / 128 - 1),
-            scales=scales,
+            scales=rows["scale"].copy(),
             opacity_logits=logits(rows["opacity"] / 255, margin=1e-6),
             dc=BYTE_CODING.to_dc(colours),
             sh_rest=np.zeros((len(rows), 0, 3), np.float32),
@@ -54,14 +68,15 @@ class SplatFile(AvatarFile):
         return Avatar(gaussians, colours, BYTE_CODING)
 
     def _set_shape(self, reshaping: Reshaping) -> None:
-        new, turned = reshaping.after, reshaping.changed("quats")
-        self._rows["mean"], self._rows["scale"] = new.means, new.scales
-        self._rows["quat"][turned] = _quat_bytes(new.quats[turned])
+        new, turned, rows = reshaping.after, reshaping.changed("quats"), self._rows[self._usable.index]
+        rows["mean"], rows["scale"] = new.means, new.scales
+        rows["quat"][turned] = _quat_bytes(new.quats[turned])
+        self._rows[self._usable.index] = rows
 
     def recoloured(self, colours: Array) -> list[bytes]:
-        check_colours(self._path, colours, len(self._rows))
+        check_colours(self._path, colours, self._usable.count)
         rows = self._rows.copy()
-        rows["rgb"] = to_bytes(colours)
+        rows["rgb"][self._usable.index] = to_bytes(colours)
         return [rows.tobytes()]
 
 
@@ -79,4 +94,4 @@ def _quat_bytes(quats: Array) -> Array:  # (N, 4) twice
     return np.clip(np.rint(128 * quats + 128), 0, 255)
 
 
-FORMAT = Format("a .splat", SplatFile.suffix, SplatFile, encode_splat)
+FORMAT = Format("a .splat", SplatFile.suffix, SplatFile, encode_splat, MOST_SH_DEGREE)  # which drops them all

@@ -3,7 +3,6 @@
 import gzip
 import io
 import struct
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import IO, Literal, NamedTuple
@@ -12,7 +11,7 @@ import numpy as np
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
-from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
+from aegis.avatar.gaussians import MOST_SH_DEGREE, SH_C0, ColourCoding, Gaussians, sh_count
 from aegis.avatar.mark import Mark
 from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
@@ -23,10 +22,11 @@ from aegis.formats.avatar_file import AvatarFile, FlameFiles
 from aegis.formats.registry import Format
 from aegis.formats.support import quantising
 from aegis.formats.support.numbers import check_colours, unit_quats
+from aegis.formats.support.spz_axes import SpzAxes
 
 _MAGIC = b"NGSP"
 _HEADER = struct.Struct("<4sIIBBBB")
-_ANTIALIASED = 1  # the one flag that announces no further data
+_ANTIALIASED, _HAS_EXTENSIONS = 1, 2  # flags
 _MAX_TRAILER_BYTES = 64 << 20
 _POSITION_BLOCK, _COLOUR_BLOCK, _SCALE_BLOCK, _ROTATION_BLOCK = 0, 2, 3, 4
 _V4_HEADER_BYTES = 32
@@ -38,16 +38,6 @@ _GAIN = SH_C0 / _DC_TO_STORED
 _CODING = ColourCoding(gain=_GAIN, bias=(1 - _GAIN) / 2, low=0.0, high=1.0, rounding=quantising.nearest_bytes)
 
 _QUAT_SHIFTS = np.array([20, 10, 0], np.uint32)
-
-# SPZ's axes are right, up and back where a PLY's are right, down and forward: half a turn about x.
-_AXIS_SIGNS = np.array([1, -1, -1], np.float32)
-_QUAT_SIGNS = np.array([1, 1, -1, -1], np.float32)
-_SH_SIGNS = np.array([-1, -1, 1, -1, 1, 1, -1, 1, -1, 1, -1, -1, 1, -1, 1], np.float32)
-
-
-def _swap_ply_and_spz_axes(gaussians: Gaussians) -> Gaussians:
-    rest = gaussians.sh_rest * _SH_SIGNS[: gaussians.sh_rest.shape[1], None]
-    return replace(gaussians, means=gaussians.means * _AXIS_SIGNS, quats=gaussians.quats * _QUAT_SIGNS, sh_rest=rest)
 
 
 class _Header(NamedTuple):
@@ -61,7 +51,7 @@ class _Header(NamedTuple):
 
     def block_sizes(self) -> list[int]:
         """Of the positions, opacities, colours, scales, rotations and higher SH."""
-        widths = 9, 1, 3, 3, 3 if self.version == 2 else 4, 3 * ((self.sh_degree + 1) ** 2 - 1)
+        widths = 9, 1, 3, 3, 3 if self.version == 2 else 4, 3 * sh_count(self.sh_degree)
         return [width * self.rows for width in widths]
 
 
@@ -71,8 +61,9 @@ def _read_header(path: Path, start: bytes) -> _Header:
     header = _Header(*_HEADER.unpack_from(start))
     if header.version not in (2, 3, 4):
         raise InputError(f"{path} is SPZ version {header.version}, and AEGIS reads 2 to 4.", "Export it as a PLY.")
-    if header.sh_degree > 3:
-        raise InputError(f"{path} has SH degree {header.sh_degree}, and AEGIS reads up to 3.", "Export it with fewer.")
+    if header.sh_degree > MOST_SH_DEGREE:
+        cause = f"{path} has SH degree {header.sh_degree}, and AEGIS reads up to {MOST_SH_DEGREE}."
+        raise InputError(cause, "Export it with a lower one.")
     if header.fraction_bits > 30:
         raise ValueError(f"its positions have {header.fraction_bits} fractional bits")
     check_gaussians(path, header.rows)
@@ -163,6 +154,9 @@ class SpzFile(AvatarFile):
             self._header = self._container.header
             if list(map(len, self._container.blocks)) != self._header.block_sizes():
                 raise ValueError("it is cut short")
+            has_extensions = self._header.flags & _HAS_EXTENSIONS
+            self._axes = SpzAxes.of(path, self._container.extensions) if has_extensions else SpzAxes()
+        self.was_misread = self._axes.letters != SpzAxes().letters
         self.mark, self.has_room_for_mark = self._container.mark, isinstance(self._container, _Gzipped)
 
     def extras(self, copies: ColourCopies) -> list[Extra]:
@@ -172,8 +166,9 @@ class SpzFile(AvatarFile):
 
     def strip_extras(self, copies: ColourCopies) -> None:
         if len(self._container.extensions) > _LARGEST_HARMLESS_EXTENSIONS:
-            self._container.extensions = b""
-            self._container.header = self._header._replace(flags=self._header.flags & _ANTIALIASED)
+            self._container.extensions = self._axes.record
+            flags = self._header.flags & _ANTIALIASED | _HAS_EXTENSIONS * bool(self._axes.record)
+            self._container.header = self._header._replace(flags=flags)
 
     def read(self, flame: FlameFiles) -> Avatar:
         count = self._header.rows
@@ -191,10 +186,10 @@ class SpzFile(AvatarFile):
             dc=_CODING.to_dc(colours),
             sh_rest=rest.reshape(count, rest.shape[1] // 3, 3).astype(np.float32) / 128 - 1,
         )
-        return Avatar(_swap_ply_and_spz_axes(gaussians), colours, _CODING)
+        return Avatar(self._axes.to_ply(gaussians), colours, _CODING)
 
     def _set_shape(self, reshaping: Reshaping) -> None:
-        new, header = _swap_ply_and_spz_axes(reshaping.after), self._header
+        new, header = self._axes.from_ply(reshaping.after), self._header
         parts = {
             _POSITION_BLOCK: (_position_bytes(new.means, header.fraction_bits), reshaping.changed("means")),
             _SCALE_BLOCK: (_scale_bytes(new.scales), reshaping.changed("scales")),
@@ -237,7 +232,7 @@ def _rotation_bytes(quats: Array, version: int) -> Array:  # (N, 4) wxyz -> (N, 
 
 def encode_spz(gaussians: Gaussians) -> bytes:
     """Version 3, which more viewers read than version 4, with positions as fine as 24 bits allow."""
-    gaussians = _swap_ply_and_spz_axes(gaussians)
+    gaussians = SpzAxes().from_ply(gaussians)
     reach = float(np.abs(gaussians.means).max())
     fraction_bits = min(22 - int(np.floor(np.log2(max(reach, 1) * 1.001))), 20)
     if fraction_bits < 0:
@@ -261,4 +256,4 @@ def encode_spz(gaussians: Gaussians) -> bytes:
     return _gzip(header, [block.tobytes() for block in blocks])
 
 
-FORMAT = Format("an .spz", SpzFile.suffix, SpzFile, encode_spz)
+FORMAT = Format("an .spz", SpzFile.suffix, SpzFile, encode_spz, MOST_SH_DEGREE)

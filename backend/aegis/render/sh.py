@@ -1,4 +1,4 @@
-"""View-dependent colour: real spherical harmonics up to degree 3, with the signs that 3DGS uses."""
+"""View-dependent colour: real spherical harmonics up to degree 4, with the signs that 3DGS uses."""
 
 from math import pi, sqrt
 from typing import Any
@@ -14,7 +14,7 @@ from aegis.render.camera import Camera
 
 @register_jitable(fastmath=True)
 def _terms(x: Any, y: Any, z: Any) -> tuple[Any, ...]:
-    """The basis functions of degrees 1 to 3 times sqrt(pi), for scalars or arrays."""
+    """The basis functions of degrees 1 to 4 times sqrt(pi), for scalars or arrays."""
     xx, yy, zz = x * x, y * y, z * z
     return (
         -sqrt(3 / 4) * y,
@@ -32,10 +32,19 @@ def _terms(x: Any, y: Any, z: Any) -> tuple[Any, ...]:
         -sqrt(21 / 32) * x * (5 * zz - 1),
         sqrt(105 / 16) * z * (xx - yy),
         -sqrt(35 / 32) * x * (xx - 3 * yy),
+        sqrt(315 / 16) * x * y * (xx - yy),
+        -sqrt(315 / 32) * y * z * (3 * xx - yy),
+        sqrt(45 / 16) * x * y * (7 * zz - 1),
+        -sqrt(45 / 32) * y * z * (7 * zz - 3),
+        sqrt(9 / 256) * (zz * (35 * zz - 30) + 3),
+        -sqrt(45 / 32) * x * z * (7 * zz - 3),
+        sqrt(45 / 64) * (xx - yy) * (7 * zz - 1),
+        -sqrt(315 / 32) * x * z * (xx - 3 * yy),
+        sqrt(315 / 256) * (xx * (xx - 3 * yy) - yy * (3 * xx - yy)),
     )
 
 
-def sh_basis(directions: Array) -> Array:  # (N, 3) unit -> (N, 15), degrees 1 to 3
+def sh_basis(directions: Array) -> Array:  # (N, 3) unit -> (N, 24), degrees 1 to 4
     return np.stack(_terms(*directions.T), axis=1) / sqrt(pi)
 
 

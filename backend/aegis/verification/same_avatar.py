@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from aegis.avatar.avatar import Avatar
-from aegis.avatar.gaussians import SH_CODING, Gaussians
+from aegis.avatar.gaussians import RGB_CODING, SH_CODING, USUAL_SH_DEGREE, Gaussians
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping, with_geometry
 from aegis.common import Array
@@ -47,6 +47,9 @@ def separate_mask(original: Avatar, masked: Avatar) -> tuple[Avatar, Mask]:
     Converting to or from a compact format rounds the geometry and may reorder the rows. The verdict must still be on
     the masked file's own geometry, and it is the masked file's rig that gives the poses.
     """
+    _check_same_coding(original, masked)
+    if original.gaussians.sh_degree > masked.gaussians.sh_degree == USUAL_SH_DEGREE:  # all that its format takes
+        original = replace(original, gaussians=original.gaussians.up_to_degree(USUAL_SH_DEGREE), rigging=None)
     try:
         check_same_avatar(original, masked)
     except InputError:
@@ -60,6 +63,15 @@ def separate_mask(original: Avatar, masked: Avatar) -> tuple[Avatar, Mask]:
         dc = original.gaussians.dc[sources]
         return Avatar(masked.gaussians.with_dc(dc), dc, SH_CODING), Mask.of(masked)
     return replace(original, rigging=masked.rigging or original.rigging), Mask.of(masked)
+
+
+def _check_same_coding(original: Avatar, masked: Avatar) -> None:
+    """Only its values tell plain RGB from SH in a PLY, and a copy that is read as washed out would look protected."""
+    if {original.coding, masked.coding} == {RGB_CODING, SH_CODING} and len(original.colours) == len(masked.colours):
+        as_stored = np.abs(original.colours - masked.colours).mean()
+        if as_stored < np.abs(Mask.of(original).rgb - Mask.of(masked).rgb).mean():
+            cause = "One avatar stores plain RGB, as LAM does, and the other holds nearly the same numbers as SH."
+            raise InputError(cause, "The mask was made on washed-out colours, so mask the original again.")
 
 
 def _separate_reshaping(source: Gaussians, masked: Avatar) -> tuple[Avatar, Mask]:

@@ -8,7 +8,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from aegis.avatar.gaussians import Gaussians
+from aegis.avatar.gaussians import FEWEST_FOR_A_FACE, Gaussians
 from aegis.common import Array
 from aegis.recognition.detectors import Detector
 from aegis.views.head import Head
@@ -21,7 +21,6 @@ _SAME_HEAD = 0.15
 _GAP = 0.12  # parts that lie further apart are searched one by one
 _LARGE_PART = 4.0  # its head may be too small to see in a picture of all of it
 
-_FEWEST_FOR_A_FACE = 300  # Gaussians
 _MOST_PARTS = 8
 _INVISIBLE = 0.02  # an opacity
 
@@ -79,7 +78,7 @@ def _places(gaussians: Gaussians, rows: Array, parts: Array, head: Head) -> Iter
     choices = [parts == number for number in np.argsort(-sizes)[:_MOST_PARTS]]
     choices += [parts != own] * (np.count_nonzero(sizes) > 2)
     for chosen in (each & rows for each in choices):
-        if chosen.sum() >= _FEWEST_FOR_A_FACE:
+        if chosen.sum() >= FEWEST_FOR_A_FACE:
             part = gaussians.subset(chosen)
             extent = np.ptp(np.percentile(part.means, [0.5, 99.5], axis=0), axis=0).max()
             yield from head_candidates(part) if extent > _LARGE_PART * head.size else [part]
@@ -107,7 +106,7 @@ def _duplicate_rows(gaussians: Gaussians, is_face: Array, head: Head) -> Array: 
         _, groups, counts = np.unique(rows, return_inverse=True, return_counts=True)
         in_face = groups[is_face]
         # Flat or rounded colours repeat too, but not nearly all in pairs.
-        is_varied = len(np.unique(in_face)) >= max(0.2 * len(in_face), _FEWEST_FOR_A_FACE)
+        is_varied = len(np.unique(in_face)) >= max(0.2 * len(in_face), FEWEST_FOR_A_FACE)
         if is_varied and np.bincount(counts[in_face])[2:].max(initial=0) > 0.6 * len(in_face):
             order = np.argsort(groups, kind="stable")
             places = np.empty(len(order), int)
@@ -124,7 +123,7 @@ def _duplicate_rows(gaussians: Gaussians, is_face: Array, head: Head) -> Array: 
 
 def _are_mirrored(pairs: Array) -> bool:  # (M, 2, 3)
     """Whether the pairs are the left and right of one symmetric head: their midpoints lie in a plane."""
-    if len(pairs) < _FEWEST_FOR_A_FACE:
+    if len(pairs) < FEWEST_FOR_A_FACE:
         return False
     middles = pairs.mean(axis=1, dtype=np.float64)
     spreads = np.linalg.svd(middles - middles.mean(axis=0), compute_uv=False)

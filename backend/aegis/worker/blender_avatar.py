@@ -124,6 +124,11 @@ class BlenderAvatar:
 
     def in_original_shape(self, pose: Mapping[str, Array]) -> Gaussians:
         """A pose that Blender evaluated, as the Gaussians that the mask turns into exactly what Blender shows."""
+        if self.file.was_misread:
+            raise InputError(
+                "An earlier AEGIS misread this avatar's sizes or axes, so Blender does not show what its file holds.",
+                "Export it in its own format, and import that.",
+            )
         rest, shown = self.original.gaussians, self.shown(pose)
         posed = replace(rest, means=pose["means"], quats=pose["quats"], scales=pose["scales"])
         return posed if shown.means is rest.means else Reshaping(shown, rest).apply_to_pose(posed)
@@ -133,7 +138,8 @@ class BlenderAvatar:
         if not (self.has_original or settings.references):
             fix = "Name the unmasked avatar with ", Option("original"), ", or a photo with ", Option("references"), "."
             raise InputError("The original colours were discarded.", *fix)
-        rest, posed = self.original.gaussians, self.in_original_shape(self.request.arrays)
+        rest = self.original.gaussians
+        posed = rest if self.file.was_misread else self.in_original_shape(self.request.arrays)
         at_rest = np.abs(posed.means - rest.means).max() <= _REST_TOLERANCE * rest.means.std(axis=0).max()
         models = models or load_models_for_mask(settings, self.mark, progress, self.request.options["offline"])
         return AvatarSession(self.original, settings, progress, models=models, extra_poses=[] if at_rest else [posed])

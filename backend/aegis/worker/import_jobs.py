@@ -30,12 +30,14 @@ _FACE_JOINTS = ("jaw", "eye.L", "eye.R")  # FLAME's
 
 def import_avatar(request: Request) -> Result:
     file, avatar = avatar_io.load(request.options["path"], request.settings_as(CommonSettings))
+    file = file.unzipped()
     if request.options.get("strip_extras"):
         file, avatar = _stripped(file, avatar, request)
     rgb = Mask.of(avatar).rgb
     extras = [each for each in file.extras(ColourCopies(rgb, rgb)) if each.blocks]
     # The stored source then tells every later job, also on a computer whose list of masks lacks it.
     file.mark = avatar_io.with_mark_of(avatar, avatar).mark
+    file.was_misread = False
     local = avatar.rigging.binding.local if avatar.rigging else avatar.gaussians
     result = Result(
         {

@@ -13,11 +13,15 @@ from aegis.files.limits import MAX_UNPACKED_BYTES
 from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.registry import formats, open_avatar
 
+# The zip's comment. Without it, Blender shows the avatar as 0.2.0 read it.
+_VERSION = b"2"
+
 
 def pack(file: AvatarFile, count: int) -> Array:  # (bytes,) uint8
     names = [target.name for target in file.targets(Path(f"avatar{file.suffix}"))]
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
+        archive.comment = b"" if file.was_misread else _VERSION
         for name, contents in zip(names, file.recoloured(np.zeros((count, 3), np.float32))):
             archive.writestr(name, contents)
     return np.frombuffer(buffer.getbuffer(), np.uint8)
@@ -33,4 +37,6 @@ def unpack(blob: Array, folder: Path) -> AvatarFile:
         if not members or sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
             raise InputError(f"{name} is damaged.", "Import the avatar again.")
         paths = [Path(archive.extract(member, folder)) for member in members]
-    return open_avatar(paths[0])
+    file = open_avatar(paths[0])
+    file.was_misread &= not archive.comment
+    return file

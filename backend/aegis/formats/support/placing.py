@@ -8,7 +8,7 @@ from scipy.special import factorial, lpmv
 
 from aegis.avatar import quaternions
 from aegis.avatar.avatar import Avatar
-from aegis.avatar.gaussians import SH_CODING, Gaussians
+from aegis.avatar.gaussians import SH_CODING, SH_DEGREES_AND_ORDERS, Gaussians
 from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 
@@ -40,8 +40,8 @@ def _sh_rotation(rotation: Array, count: int) -> Array:  # (3, 3) -> (count, cou
     return np.linalg.lstsq(_sh_basis(directions), _sh_basis(directions @ rotation), rcond=None)[0][:count, :count]
 
 
-def _sh_basis(directions: Array) -> Array:  # (N, 3) unit -> (N, 15), up to a factor for each degree
-    degrees, orders = np.array([(degree, order) for degree in (1, 2, 3) for order in range(-degree, degree + 1)]).T
+def _sh_basis(directions: Array) -> Array:  # (N, 3) unit -> (N, 24), up to a factor for each degree
+    degrees, orders = SH_DEGREES_AND_ORDERS
     (x, y, z), sizes = directions.T[..., None], np.abs(orders)
     angles = sizes * np.arctan2(y, x)
     norms = np.sqrt((1 + (sizes > 0)) * factorial(degrees - sizes) / factorial(degrees + sizes))

@@ -12,6 +12,7 @@ from plyfile import PlyData, PlyListProperty
 from aegis.errors import InputError
 from aegis.files.access import parsing
 from aegis.files.limits import MAX_GAUSSIANS, check_gaussians
+from aegis.formats.support.ply_dialect import spellings
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,11 @@ def _read_header(stream: IO[bytes], name: str) -> tuple[PlyData, dict[str, int],
 
 
 def has_vertex_property(property_name: str, path: Path, stream: IO[bytes]) -> bool:
-    return property_name in _read_header(stream, str(path))[0]["vertex"]
+    return _has_any(_read_header(stream, str(path))[0], property_name)
+
+
+def _has_any(ply: PlyData, *columns: str) -> bool:
+    return any(each in ply["vertex"] for column in columns for each in spellings(column))
 
 
 def read_ply(stream: IO[bytes], name: str) -> tuple[PlyData, int]:
@@ -65,7 +70,7 @@ def read_ply(stream: IO[bytes], name: str) -> tuple[PlyData, int]:
 
 
 def _check_header(ply: PlyData, counts: dict[str, int], name: str) -> None:
-    if counts.get("vertex") and not any(column in ply["vertex"] for column in ("scale_0", "rot_0", "packed_position")):
+    if counts.get("vertex") and not _has_any(ply, "scale_0", "rot_0", "packed_position"):
         kind = "a mesh" if counts.get("face") else "a plain point cloud"
         raise InputError(f"{name} is {kind}, not Gaussian splats.", "Use a PLY from a 3D Gaussian Splatting tool.")
     check_gaussians(name, counts.get("vertex", 0))

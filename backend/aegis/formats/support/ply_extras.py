@@ -1,5 +1,7 @@
 """What a PLY holds besides its Gaussians: the mark, comments, further columns and further elements."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
 from plyfile import PlyData, PlyElement, PlyListProperty
@@ -8,13 +10,9 @@ from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.mark import Mark
 from aegis.common import Array
 from aegis.files.contents import holds_encoded_data
-
-POINT_COLOUR = ("red", "green", "blue")  # a copy that some exporters add for point-cloud viewers
+from aegis.formats.support.ply_dialect import POINT_COLOUR, Dialect
 
 _OWN_ELEMENTS = ("vertex", "chunk", "sh")
-_OWN_COLUMNS = ("x", "y", "z", "opacity", "binding_0")
-_OWN_PREFIXES = ("f_dc_", "f_rest_", "scale_", "rot_", "packed_")
-_OWN_PACKED = ("position", "rotation", "scale", "color")
 NORMAL = ("nx", "ny", "nz")  # some readers count on these, so they are zeroed and not removed
 _MOST_HARMLESS_VALUES = 256  # in another element: a camera, but no face
 
@@ -29,13 +27,18 @@ def set_mark(ply: PlyData, mark: Mark | None) -> None:
     ply.comments = [*ply.comments, *([mark.encode()] if mark else [])]
 
 
-def find_extras(ply: PlyData, copies: ColourCopies, surplus: int) -> list[Extra]:
-    """`surplus` counts the bytes after the last row. Writing leaves them out, so only a masked file's matter."""
-    comments = [comment for comment in _comments(ply) if comment and not Mark.decode(comment)]
+def find_extras(
+    ply: PlyData, own: Sequence[str], drawn: Array | slice, copies: ColourCopies, surplus: int
+) -> list[Extra]:
+    """`own` are the Gaussians' columns, and `drawn` their rows.
+
+    `surplus` counts the bytes after the last row. Writing leaves them out, so only a masked file's matter.
+    """
+    comments = [each for each in _comments(ply) if each and not (Mark.decode(each) or Dialect.decode([each]))]
     extras = [Extra(f'the comment "{comment}"', "listed") for comment in comments]
     if holds_encoded_data("\n".join(comments).encode()):
         extras = [Extra("encoded data in the comments", "unchecked")]
-    if columns := _colour_columns(ply["vertex"], copies):
+    if columns := _colour_columns(ply["vertex"], own, drawn, copies):
         plural = "s" * (len(columns) > 1)
         kept = "colours or shape" if copies.counts_shape else "colours"
         extras.append(Extra(f"a copy of the original {kept} in the column{plural} {', '.join(columns)}", "unmasked"))
@@ -44,9 +47,9 @@ def find_extras(ply: PlyData, copies: ColourCopies, surplus: int) -> list[Extra]
     return extras + [Extra(f"the element {element.name}", "unchecked") for element in _large_elements(ply)]
 
 
-def without_extras(ply: PlyData, copies: ColourCopies) -> PlyData:
+def without_extras(ply: PlyData, own: Sequence[str], drawn: Array | slice, copies: ColourCopies) -> PlyData:
     vertex, dropped = ply["vertex"], _large_elements(ply)
-    columns, rows = _colour_columns(vertex, copies), vertex.data.copy()
+    columns, rows = _colour_columns(vertex, own, drawn, copies), vertex.data.copy()
     for column in set(columns) & set(NORMAL):
         rows[column] = 0
     kept = [each for each in vertex.properties if each.name not in columns or each.name in NORMAL]
@@ -62,14 +65,9 @@ def _comments(ply: PlyData) -> list[str]:
     return [*ply.comments, *ply.obj_info, *(comment for element in ply for comment in element.comments)]
 
 
-def _colour_columns(vertex: PlyElement, copies: ColourCopies) -> list[str]:
-    def is_own(name: str) -> bool:
-        number = next((name.removeprefix(prefix) for prefix in _OWN_PREFIXES if name.startswith(prefix)), "")
-        if name.startswith("f_dc_"):
-            return number in ("0", "1", "2")
-        # Before masking, the viewers' copy is not in the way: writing keeps it up to date.
-        kept_up = name in POINT_COLOUR and not copies.is_masked
-        return name in _OWN_COLUMNS or number.isdecimal() or number in _OWN_PACKED or kept_up
+def _colour_columns(vertex: PlyElement, own: Sequence[str], drawn: Array | slice, copies: ColourCopies) -> list[str]:
+    # Before masking, the viewers' copy is not in the way: writing keeps it up to date.
+    skipped = {*own, *([] if copies.is_masked else POINT_COLOUR)}
 
     def values(name: str) -> Array:  # (N, K)
         if not isinstance(vertex.ply_property(name), PlyListProperty):
@@ -77,7 +75,8 @@ def _colour_columns(vertex: PlyElement, copies: ColourCopies) -> list[str]:
         width = min(max(map(len, vertex[name])), 16) or 1
         return np.array([np.resize(row, width) for row in vertex[name]])
 
-    return [each.name for each in vertex.properties if not is_own(each.name) and copies.holds_copy(values(each.name))]
+    others = (each.name for each in vertex.properties if each.name not in skipped)
+    return [name for name in others if copies.holds_copy(values(name)[drawn])]
 
 
 def _large_elements(ply: PlyData) -> list[PlyElement]:

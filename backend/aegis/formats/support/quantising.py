@@ -1,5 +1,7 @@
 """The encodings that the compact formats share."""
 
+from functools import cache
+
 import numpy as np
 
 from aegis.avatar.gaussians import ColourCoding
@@ -17,16 +19,26 @@ def to_bytes(fractions: Array) -> Array:
     return to_steps(fractions).astype(np.uint8)
 
 
+def from_steps(values: Array, top: int) -> Array:
+    return (values.astype(np.float64) / top).astype(np.float32)
+
+
 def from_bytes(values: Array) -> Array:
-    return (values / 255).astype(np.float32)
+    return from_steps(values, 255)
 
 
 def nearest_bytes(fractions: Array) -> Array:
     return from_bytes(to_bytes(fractions))
 
 
-# Black itself is a hair below 0 in float32, where renderers clamp and an optimiser finds no gradient to come back by.
-BYTE_CODING = ColourCoding(gain=1.0, bias=0.0, low=1e-6, high=1.0, rounding=nearest_bytes)
+@cache
+def whole_number_coding(top: int) -> ColourCoding:
+    """For RGB in 0..top."""
+    # Black itself is a hair below 0 in float32, where renderers clamp and an optimiser finds no gradient to return by.
+    return ColourCoding(1.0, 0.0, low=1e-6, high=1.0, rounding=lambda rgb: from_steps(to_steps(rgb, top), top))
+
+
+BYTE_CODING = whole_number_coding(255)
 
 
 def fractions_of(values: Array, low: Array, high: Array) -> Array:
