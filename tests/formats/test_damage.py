@@ -15,8 +15,8 @@ import pytest
 import synthetic
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.gaussian_avatars import read_motion
 from aegis.formats.registry import encode_as, open_contents
+from aegis.formats.support.flame_motion import read_motion
 
 NAMES = ["a.ply", "a.splat", "a.compressed.ply", "a.spz", "v4.spz", "a.sog", "a.zip", "a.glb", "a.gltf"]
 TRIALS = 40

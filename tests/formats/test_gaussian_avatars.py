@@ -9,7 +9,6 @@ import synthetic
 from aegis.avatar.sample import sample_head
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.gaussian_avatars import read_motion
 from aegis.formats.registry import open_avatar
 from synthetic import mask_of
 
@@ -68,31 +67,6 @@ def test_a_motion_file_gives_its_poses_but_not_its_identity(folder, read, tmp_pa
     assert not np.allclose(driven.at_frame(2).means, driven.at_frame(2, "motion").means, atol=1e-3)
 
 
-@pytest.mark.parametrize("keys", [("expr", "jaw_pose"), ("eyes_pose", "translation"), ("expr",)])
-def test_what_a_motion_lacks_stays_at_rest(tmp_path, caplog, keys):
-    whole = {key: values * (key in keys) for key, values in synthetic.flame_parameters().items()}
-    np.savez(tmp_path / "whole.npz", **whole)
-    np.savez(tmp_path / "part.npz", **{key: whole[key] for key in keys})
-    expected, clip = read_motion(tmp_path / "whole.npz"), read_motion(tmp_path / "part.npz")
-    for part in ("shape_weights", "rotations", "translations"):
-        assert_array_equal(getattr(clip, part), getattr(expected, part))
-    assert not caplog.text
-
-
-def test_a_motion_in_another_trackers_terms_does_not_rest_silently(tmp_path, caplog):
-    np.savez(tmp_path / "a.npz", exp=np.ones((2, 50)), jaw_pose=np.ones((2, 3)))
-    read_motion(tmp_path / "a.npz")
-    assert "has no expr" in caplog.text
-    assert "does not read its exp." in caplog.text
-    for arrays, message in (
-        ({"exp": np.ones((2, 50))}, "holds no FLAME motion. It needs one of expr, rotation"),
-        ({"jaw_pose": np.ones((2, 6))}, "not 3 values a frame"),
-    ):
-        np.savez(tmp_path / "a.npz", **arrays)
-        with pytest.raises(InputError, match=message):
-            read_motion(tmp_path / "a.npz")
-
-
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
@@ -102,7 +76,7 @@ def test_a_motion_in_another_trackers_terms_does_not_rest_silently(tmp_path, cap
         ("rotation", np.full((6, 3), np.nan), "not finite"),
         ("shape", np.zeros(301), "shape has 301"),
         ("static_offset", np.zeros((1, 70, 3)), "70 vertices"),
-        ("shape", np.array([{}]), "Object arrays cannot be loaded"),
+        ("shape", np.array([{}]), "shape as Python objects"),
     ],
 )
 def test_bad_parameters_are_named(folder, read, key, value, message):

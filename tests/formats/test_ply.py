@@ -196,7 +196,7 @@ def test_a_row_with_a_bad_number_is_located_and_left_as_it_is(path, rows, column
     assert_array_equal(np.delete(written, 7)["f_dc_2"], -np.delete(rows, 7)["f_dc_2"])
 
     rows[column][7:] = value
-    with pytest.raises(InputError, match="13 of 20 Gaussians.*training failed"):
+    with pytest.raises(InputError, match=r"13 of 20 Gaussians.*training failed"):
         read(write_rows(path, rows))
 
 

@@ -15,7 +15,7 @@ from aegis.avatar.rig import Clip, Rig
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.formats.avatar_file import AvatarFile
-from aegis.formats.gaussian_avatars import read_motion
+from aegis.formats.support.flame_motion import read_motion
 from aegis.formats.support.take_clips import take_clip
 from aegis.formats.support.take_files import is_take, read_take
 from aegis.job_process import Request, Result
