@@ -73,7 +73,7 @@ def test_the_report_stands_alone_and_keeps_names_as_text(aegis, frames, tmp_path
 )
 def test_bad_footage_is_named(aegis, frames, tmp_path, arguments, message):
     frames("shot", OWNER, OWNER)
-    (frames("mixed", OWNER) / "10.exr").touch()
+    (frames("mixed", OWNER) / "10.dpx").touch()
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile owner.png\n")
     result = aegis("verify", *arguments.split())
     assert (result.status, result.out) == (2, "")

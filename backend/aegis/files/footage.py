@@ -10,7 +10,14 @@ from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import files_under
 from aegis.files.contents import is_litter, shows_nothing, start_of
-from aegis.files.images import PICTURE_SUFFIXES, UNREADABLE_PICTURE_SUFFIXES, count_frames, find_thumbnails, read_frames
+from aegis.files.images import (
+    PICTURE_SUFFIXES,
+    UNREADABLE_PICTURE_SUFFIXES,
+    count_frames,
+    find_thumbnails,
+    list_unread,
+    read_frames,
+)
 from aegis.files.limits import check_frames
 from aegis.files.video import VIDEO_SUFFIXES, count_video_frames, list_attachments, read_video_frames
 
@@ -72,7 +79,7 @@ class Footage:
         if file.name.startswith(".") and is_litter(file, start_of(file)):
             return
         if suffix in UNREADABLE_PICTURE_SUFFIXES:
-            raise InputError(f"Cannot check {file} as a frame.", "Use PNG or JPEG frames, or a video.")
+            raise InputError(f"Cannot check {file} as a frame.", "Use PNG, JPEG or EXR frames, or a video.")
         if suffix in VIDEO_SUFFIXES:
             for stream, frames in enumerate(streams := count_video_frames(file)):
                 label = f"{name}, stream {stream}".removeprefix(", ") if len(streams) > 1 else name
@@ -81,6 +88,7 @@ class Footage:
         elif frames := count_frames(file):
             self._sources.append(_Source(file, name, frames))
             self.thumbnails += [(f"the thumbnail in {name or file.name}", each) for each in find_thumbnails(file)]
+            self.unread += [f"{each} in {name or file.name}" for each in list_unread(file)]
         elif not is_litter(file, start := start_of(file)):
             (self.without_pictures if shows_nothing(file, start) else self.unread).append(name)
 

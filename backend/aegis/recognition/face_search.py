@@ -48,6 +48,13 @@ def find_faces(detector: Detector, image: Array, reach: Reach) -> list[Face]:
     return confirm_faces(detector, image, propose_faces(detector, image, reach))
 
 
+def find_in_photo(detector: Detector, image: Array) -> list[Face]:
+    """The faces of one pass, or else of a search: a close-up may be too large for one pass."""
+    smallest = min(image.shape[:2]) // 8
+    reach = Reach(max(smallest, QUICK_REACH.upright), max(smallest, QUICK_REACH.turned))
+    return detector.detect(image) or find_faces(detector, image, reach)
+
+
 def propose_faces(detector: Detector, image: Array, reach: Reach) -> list[Face]:
     """The places that are worth a close-up, the likeliest first."""
     bright = brightened(image, image[::4, ::4])

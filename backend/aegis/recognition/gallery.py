@@ -17,6 +17,7 @@ from aegis.files.images import read_image
 from aegis.files.user_folders import cache_folder
 from aegis.recognition.detectors import central_face
 from aegis.recognition.ensemble import Ensemble, Portrait
+from aegis.recognition.face_search import find_in_photo
 from aegis.recognition.models import Models
 from aegis.recognition.photos import Photo
 from aegis.recognition.recognizers import Recognizer
@@ -26,6 +27,8 @@ log = logging.getLogger(__name__)
 _BLOCK = 2048  # embeddings in memory at once
 _BATCH = 4  # photos embedded between two writes
 _NO_FACE = b""
+# Ends a key. A key without it is from one pass of the detector, so only its faces are trusted, and not their absence.
+_SEARCHED = b"2"
 
 
 @contextmanager
@@ -70,9 +73,7 @@ class Gallery:
         self.digest = hashlib.sha256(b"".join(sorted(hashes))).hexdigest()
         self.faceless = [photo.path for photo, found in zip(photos, has_face) if not found]
         if not self.photos:
-            raise InputError(
-                f"No face was found in {photos[0].path} or any photo with it.", "Faces need room around them."
-            )
+            raise InputError(f"No face was found in {photos[0].path} or any photo with it.")
         if self.faceless:
             log.warning(f"Left out {len(self.faceless)} photos in which no face was found, such as {self.faceless[0]}.")
 
@@ -92,8 +93,9 @@ class Gallery:
             yield people, self.embeddings(recognizer, range(start, start + len(people)))
 
     def _stored(self, database: sqlite3.Connection, recognizer: str, photo: bytes) -> bytes | None:
-        query = database.execute("SELECT vector FROM embeddings WHERE key = ?", [self._prefixes[recognizer] + photo])
-        return next((vector for (vector,) in query.fetchall()), None)
+        key = self._prefixes[recognizer] + photo
+        found = dict(database.execute("SELECT key, vector FROM embeddings WHERE key IN (?, ?)", [key, key + _SEARCHED]))
+        return found.get(key) or found.get(key + _SEARCHED)
 
     def _fill(self, database: sqlite3.Connection, paths: dict[bytes, Path], progress: Progress) -> None:
         def lacking(key: bytes) -> list[Recognizer]:
@@ -112,8 +114,8 @@ class Gallery:
         if not recognizers:
             return
         image = read_image(path)
-        faces = self._models.detector.detect(image)
+        faces = find_in_photo(self._models.detector, image)
         embeddings = Ensemble(recognizers).embed([Portrait(image, central_face(faces, image))] if faces else [])
         for each in recognizers:
             vector = embeddings[each.name].astype("<f4").tobytes() if faces else _NO_FACE
-            yield self._prefixes[each.name] + key, vector
+            yield self._prefixes[each.name] + key + _SEARCHED, vector

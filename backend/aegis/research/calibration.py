@@ -1,5 +1,6 @@
 """False accepts and false rejects by threshold. Two faces match from the threshold upwards."""
 
+import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from aegis.common import Array
 from aegis.errors import InputError
 from aegis.recognition.gallery import Gallery
 from aegis.recognition.photos import Photo
+
+log = logging.getLogger(__name__)
 
 MAX_PAIRS = 1_000_000  # of each kind; of more, a sample is taken
 
@@ -102,7 +105,10 @@ def all_pairs(gallery: Gallery) -> Array:  # (pairs, 2) rows of the gallery
 def listed_pairs(gallery: Gallery, pairs: Sequence[tuple[Photo, Photo]]) -> Array:  # (pairs, 2)
     """The gallery's rows of the listed pairs, without those in which a photo shows no face."""
     rows = {photo: row for row, photo in enumerate(gallery.photos)}
-    return np.array([(rows[a], rows[b]) for a, b in pairs if a in rows and b in rows], int).reshape(-1, 2)
+    kept = [(rows[a], rows[b]) for a, b in pairs if a in rows and b in rows]
+    if len(kept) < len(pairs):
+        log.warning(f"Left out {len(pairs) - len(kept):,} of {len(pairs):,} pairs, for a photo without a face.")
+    return np.array(kept, int).reshape(-1, 2)
 
 
 def score_pairs(gallery: Gallery, recognizer: str, pairs: Array) -> Scores:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from pydantic import BaseModel
@@ -52,9 +52,11 @@ class Score(BaseModel):
 
 
 class Evaluator:
-    def __init__(self, models: Models, attributes: Sequence[AttributeModel], gallery: Gallery) -> None:
+    def __init__(
+        self, models: Models, attributes: Sequence[AttributeModel], gallery: Gallery, searches: bool = False
+    ) -> None:
         self.models, self.gallery, self._attributes = models, gallery, attributes
-        self.scorer = ViewScorer(models.detector, models.recognizers, RESEARCH_PROTOCOL)
+        self.scorer = ViewScorer(models.detector, models.recognizers, replace(RESEARCH_PROTOCOL, searches=searches))
 
     def to_json(self) -> dict[str, object]:
         """The models and photos that the scores depend on, without paths."""

@@ -8,7 +8,7 @@ import numpy as np
 from aegis.common import Array
 from aegis.recognition.detectors import Detector, Face, central_face
 from aegis.recognition.ensemble import Embeddings, Ensemble, Portrait
-from aegis.recognition.face_search import Reach
+from aegis.recognition.face_search import Reach, find_in_photo
 from aegis.recognition.thresholds import Thresholds, matches
 from aegis.views.fidelity import SSIM_WINDOW, Fidelity, measure_fidelity
 
@@ -22,6 +22,7 @@ class ScoringProtocol:
     every_face: bool  # otherwise only the face nearest the middle is scored
     align_lost_faces: bool  # scores a face that the detector loses, by its landmarks in the unmasked picture
     reference_renders: int  # near-frontal ones, used without photos; 0 takes the frontal render
+    searches: bool = False  # looks again where one pass finds no face, as pictures of any framing need
 
 
 VERDICT_PROTOCOL = ScoringProtocol(every_face=True, align_lost_faces=False, reference_renders=0)
@@ -84,7 +85,7 @@ class ViewScorer:
 
     def embed(self, image: Array) -> EmbeddedPicture:
         """Detects and embeds the faces in a picture."""
-        faces = self.detector.detect(image)
+        faces = self._detect(image)
         return self._embedded(image, faces if self.protocol.every_face or not faces else [central_face(faces, image)])
 
     def score(self, unmasked: EmbeddedPicture | None, masked: Array, references: Embeddings) -> ViewScores:
@@ -103,7 +104,7 @@ class ViewScorer:
 
     def _find_again(self, unmasked: EmbeddedPicture, owner: int, masked: Array) -> tuple[EmbeddedPicture, bool]:
         """The masked picture's faces, and whether the owner's face or the detector's first was lost."""
-        detected = self.detector.detect(masked)
+        detected = self._detect(masked)
         same_as_owner, same_as_first = (
             [face for face in detected if face.overlap(unmasked.faces[number]) > _SAME_FACE_OVERLAP]
             for number in (owner, 0)
@@ -113,6 +114,9 @@ class ViewScorer:
         if self.protocol.align_lost_faces and not same_as_owner:
             faces = [*faces, unmasked.faces[owner]]
         return self._embedded(masked, faces), not (same_as_owner and same_as_first)
+
+    def _detect(self, image: Array) -> list[Face]:
+        return find_in_photo(self.detector, image) if self.protocol.searches else self.detector.detect(image)
 
     def _embedded(self, image: Array, faces: Sequence[Face]) -> EmbeddedPicture:
         return EmbeddedPicture(image, faces, self.recognizers.embed([Portrait(image, face) for face in faces]))

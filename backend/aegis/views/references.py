@@ -8,6 +8,7 @@ from aegis.files.images import read_image
 from aegis.options import StrPath
 from aegis.recognition.detectors import Detector
 from aegis.recognition.ensemble import Portrait
+from aegis.recognition.face_search import find_in_photo
 from aegis.views.sampling import RandomStream, Subject, View
 
 _NEAR_FRONTAL_ANGLE = 0.15  # radians
@@ -15,10 +16,10 @@ _NEAR_FRONTAL_ANGLE = 0.15  # radians
 
 def read_photo(path: StrPath, detector: Detector) -> Portrait:
     image = read_image(Path(path))
-    faces = detector.detect(image)
+    faces = find_in_photo(detector, image)
     if len(faces) != 1:
         found = f"{len(faces)} faces were" if faces else "No face was"
-        fix = "A reference photo shows the owner alone, with room around the head."
+        fix = "A reference photo shows the owner's whole face, and nobody else."
         raise InputError(f"{found} found in {path}.", fix)
     return Portrait(image, faces[0])
 

@@ -11,7 +11,8 @@ from aegis.errors import InputError
 from aegis.files.access import check_output, write_atomically
 from aegis.recognition.gallery import Gallery
 from aegis.recognition.models import Models, load_models
-from aegis.recognition.photos import read_identities, read_pairs, read_people
+from aegis.recognition.photo_lists import read_identities, read_pairs
+from aegis.recognition.photos import read_people
 from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.thresholds import SavedThreshold, save_threshold, threshold_path, with_threshold
 from aegis.research.calibration import Scores, all_pairs, choose, listed_pairs, score_pairs

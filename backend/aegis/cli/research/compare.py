@@ -10,6 +10,7 @@ from aegis.cli.options import read_settings
 from aegis.errors import InputError
 from aegis.files.images import read_image
 from aegis.recognition.detectors import load_detector
+from aegis.recognition.face_search import find_in_photo
 from aegis.recognition.photos import check_same_size
 from aegis.recognition.store import ModelStore
 from aegis.settings import CommonSettings
@@ -23,7 +24,7 @@ def compare(options: Namespace) -> int:
     if not options.whole:
         with progress_bars() as progress:
             store = ModelStore(read_settings(CommonSettings, options).models, progress=progress)
-            faces = load_detector(store, str(store.models.detector)).detect(original)
+            faces = find_in_photo(load_detector(store, str(store.models.detector)), original)
         if not faces:
             raise InputError(f"No face was found in {options.original}.", "To compare the whole pictures, add --whole.")
         box = np.rint(faces[0].box).astype(int).clip(0, np.tile(frame[2:], 2))

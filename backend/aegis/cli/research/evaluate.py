@@ -74,7 +74,7 @@ def _pictures(
     if unknown := sorted(people - {photo.person for photo in known}):
         place = options.reference_folder or "the gallery"
         raise InputError(f"There is no photo of {unknown[0]!r} in {place}.", "Name a folder with some in --references.")
-    evaluator = load_evaluator(read_settings(CheckSettings, options), gallery, progress)
+    evaluator = load_evaluator(read_settings(CheckSettings, options), gallery, progress, searches=True)
     return score_pictures(
         methods, originals, Gallery(known, evaluator.models, progress), evaluator, progress
     ), evaluator

@@ -9,7 +9,8 @@ from aegis.errors import InputError
 from aegis.recognition.attributes import load_attribute_models
 from aegis.recognition.gallery import Gallery
 from aegis.recognition.models import load_models
-from aegis.recognition.photos import Photo, read_identities, read_people
+from aegis.recognition.photo_lists import read_identities
+from aegis.recognition.photos import Photo, read_people
 from aegis.recognition.store import ModelStore
 from aegis.research.measures import Evaluator
 from aegis.settings import ModelSettings
@@ -21,10 +22,12 @@ def gallery_photos(options: Namespace) -> list[Photo]:
     return read_identities(options.identities, options.gallery) if options.identities else read_people(options.gallery)
 
 
-def load_evaluator(settings: ModelSettings, gallery: Sequence[Photo], progress: Progress) -> Evaluator:
+def load_evaluator(
+    settings: ModelSettings, gallery: Sequence[Photo], progress: Progress, searches: bool = False
+) -> Evaluator:
     models = load_models(settings, progress)
     attributes = load_attribute_models(ModelStore(settings.models, progress=progress))
-    return Evaluator(models, attributes, Gallery(gallery, models, progress))
+    return Evaluator(models, attributes, Gallery(gallery, models, progress), searches)
 
 
 def avatar_names(paths: Sequence[Path]) -> list[str]:

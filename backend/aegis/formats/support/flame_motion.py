@@ -102,9 +102,7 @@ def _axis_angles(values: Array, joints: int, name: str) -> Array:  # (T, joints 
     rows[~rows.any(axis=(1, 2))] = np.eye(3)[:2]  # a joint that was not tracked
     across = np.cross(rows[:, 0], rows[:, 1])
     if (flat := np.linalg.norm(across, axis=1) <= 1e-3 * np.linalg.norm(rows, axis=2).prod(axis=1)).any():
-        cause = (
-            f"{name} has {values.shape[1]} values a frame, and frame {flat.argmax() // joints} is no rotation."
-        )
+        cause = f"{name} has {values.shape[1]} values a frame, and frame {flat.argmax() // joints} is no rotation."
         raise InputError(cause, f"Save it as axis-angle, with {3 * joints} values a frame.")
     matrices = np.stack([rows[:, 0], np.cross(across, rows[:, 0]), across], axis=1)
     matrices /= np.linalg.norm(matrices, axis=2, keepdims=True)
