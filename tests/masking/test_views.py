@@ -12,6 +12,8 @@ from aegis.avatar.sample import sample_head
 from aegis.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
+from aegis.recognition.detectors import load_detector
+from aegis.recognition.store import ModelStore
 from aegis.render.camera import orbit_axes, overview_camera
 from aegis.render.raster import render_image
 from aegis.views import head_candidates, head_search
@@ -133,6 +135,23 @@ def test_real_avatars_have_no_second_head(detector, shared, name):
 def test_a_scene_without_a_face_is_refused(detector, front, message):
     with pytest.raises(InputError, match=f"No face was found.*{message}"):
         find_head(random_gaussians(10), detector, front)
+
+
+@pytest.mark.parametrize(
+    ("count", "logit", "advice"), [(3000, -9, "Only 0 of its"), (3000, 0, "head, name its"), (50_000, 0, "head, crop")]
+)
+def test_cropping_is_advised_only_where_it_can_help(detector, monkeypatch, count, logit, advice):
+    monkeypatch.setattr(head_search, "head_candidates", lambda whole: [])
+    with pytest.raises(InputError, match=advice):
+        find_head(replace(random_gaussians(count), opacity_logits=np.full(count, logit, "f4")), detector)
+
+
+def test_scrfd_spares_its_full_pass_on_pictures_without_a_face(shared, sample):
+    detector = load_detector(ModelStore(shared / "models"), "scrfd")
+    assert_is_the_samples_head(find_head(sample, detector), Rotation.identity())
+    with patch.object(detector, "detect", wraps=detector.detect) as detect, pytest.raises(InputError):
+        find_head(shell(12, 0, 1, 0.05), detector, front=(0, 0, 1))
+    assert not detect.called
 
 
 def test_thinning_a_large_avatar_keeps_its_picture(sample, monkeypatch):

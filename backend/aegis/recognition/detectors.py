@@ -83,6 +83,10 @@ class Detector(ABC):
         """The main face in each of up to DETECTION_BATCH pictures. It may be less exact, so verdicts use `detect`."""
         return [next(iter(self.detect(image)), None) for image in images]
 
+    def may_show_face(self, image: Array) -> bool:
+        """A glance that spares `detect` on most pictures without a face, where that is slow."""
+        return True
+
     def propose(self, image: Array) -> list[Face]:
         """Places that are worth a closer look, from one pass over the picture at its own size."""
         # Few distinct sizes, since the networks prepare for each.
@@ -99,7 +103,7 @@ class Detector(ABC):
 
 class Scrfd(Detector):
     smallest_face, min_score, sure_score = 13, 0.5, 0.75
-    _SIDE = 640
+    _SIDE, _GLANCE_SIDE = 640, 256
 
     def __init__(self, path: Path) -> None:
         from insightface.model_zoo.scrfd import SCRFD  # takes a second, and YuNet does not need it
@@ -113,6 +117,10 @@ class Scrfd(Detector):
 
     def _detect_unscaled(self, bgr: Array, min_score: float) -> list[Face]:
         return self._run(bgr, bgr.shape[1::-1], min_score)
+
+    def may_show_face(self, image: Array) -> bool:
+        scale = self._GLANCE_SIDE / max(image.shape)
+        return bool(self.propose(cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)))
 
     def _run(self, bgr: Array, size: Sequence[int], min_score: float) -> list[Face]:
         boxes, landmarks = self._model.detect(bgr, input_size=tuple(size), det_thresh=min_score)

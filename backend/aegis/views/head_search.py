@@ -41,6 +41,9 @@ _CANDIDATES = 4
 _OVERVIEW_SIZE, _OVERVIEW_REACH = 256, Reach(36, 36)
 _SMALL_FACE = FRAME_SIZE / 5
 _SURROUNDINGS = 3.0  # head sizes; a close-up leaves out what is further off
+_FAINT = 0.02  # an opacity
+# Gaussians. Among fewer than the second, a head with any detail is a large part, which the search crops to by itself.
+_FEWEST_TO_DETECT, _FEWEST_WITH_SURROUNDINGS = 2000, 50_000
 
 _AXES = np.array([(0, 0, 1), (0, 0, -1), (0, -1, 0), (0, 1, 0), (1, 0, 0), (-1, 0, 0)], float)  # the likeliest first
 _DIAGONALS = np.array([(x, y, z) for z in (1, -1) for y in (1, -1) for x in (1, -1)], float)
@@ -73,12 +76,15 @@ def find_head(
         return replace(found.head, is_doubtful=True)
     if front is not None or up is not None:
         raise InputError("No face was found from the front that was named.", "Name another, or let AEGIS find it.")
-    raise InputError(
-        "No face was found on this avatar from any side.",
-        "If it has a human head, crop away the surroundings in a splat editor, or name its front with ",
-        Option("front"),
-        ".",
-    )
+    raise _no_face(gaussians)
+
+
+def _no_face(gaussians: Gaussians) -> InputError:
+    cause, visible = "No face was found on this avatar from any side.", int((gaussians.opacities > _FAINT).sum())
+    if visible < _FEWEST_TO_DETECT:
+        return InputError(f"{cause} Only {visible:,} of its Gaussians are visible.", "Use the whole, trained avatar.")
+    crop = "crop away its surroundings in a splat editor, or " * (visible >= _FEWEST_WITH_SURROUNDINGS)
+    return InputError(cause, f"If it has a human head, {crop}name its front with ", Option("front"), ".")
 
 
 def find_any_head(
@@ -146,13 +152,15 @@ class _HeadSearch:
         camera = overview_camera(part, axes)
         image, depths = render_with_depth(part, camera)
         for quarters in range(4):
-            if found := self._detect(np.rot90(image, quarters), np.rot90(depths, quarters), camera, axes):
+            turned = np.ascontiguousarray(np.rot90(image, quarters))
+            if self._detector.may_show_face(turned) and (
+                found := self._detect(turned, np.rot90(depths, quarters), camera, axes)
+            ):
                 yield found
             axes, camera = axes @ _QUARTER_ROLL, _rolled(camera)
 
     def _detect(self, image: Array, depths: Array, camera: Camera, axes: Array) -> _Detection | None:
         """Detects an upright face, and lifts its landmarks onto the avatar by the depth map."""
-        image = np.ascontiguousarray(image)
         faces = self._detector.detect(image)
         if not faces or not _is_upright(faces[0]):
             return None
