@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from addon.blender_helpers import (
+    active_avatar,
     addon,
     backend_camera,
     bpy,
@@ -51,10 +52,10 @@ def test_an_animation_of_degree_3_renders_as_in_the_backend(engine, synthetic, t
         assert psnr(headless.read_picture(tmp_path / f"frame{frame}.png"), picture) > TARGET_DB + 10
 
 
-def test_the_viewport_shader_draws_as_the_backend(synthetic):
+def drawn_by_the_viewport_shader(avatar, size):
     import gpu
 
-    avatar, scene, size = turned_flame_avatar(synthetic), bpy.context.scene, (160, 120)
+    scene = bpy.context.scene
     headless.set_up_render(*size, "BLENDER_WORKBENCH")
     if hasattr(gpu, "init"):
         gpu.init()
@@ -68,8 +69,13 @@ def test_the_viewport_shader_draws_as_the_backend(synthetic):
     pixels = np.array(layer.colours.read().to_list())[::-1]  # (H, W, 4) premultiplied
     del layer
     shader.release()
+    return (pixels[..., :3] + 1 - pixels[..., 3:]).clip(0, 1)
+
+
+def test_the_viewport_shader_draws_as_the_backend(synthetic):
+    picture = drawn_by_the_viewport_shader(avatar := turned_flame_avatar(synthetic), (160, 120))
     (expected,) = reference(synthetic / "flame_avatar", frames=[0], camera=backend_camera(avatar.root))["pictures"]
-    assert psnr((pixels[..., :3] + 1 - pixels[..., 3:]).clip(0, 1), expected) > TARGET_DB + 10
+    assert psnr(picture, expected) > TARGET_DB + 10
 
 
 def test_quads_follow_a_cut_to_an_orthographic_camera(sample_ply, tmp_path):
@@ -128,7 +134,7 @@ def test_native_splats_look_like_the_quads(synthetic):
     np.testing.assert_array_equal(headless.render(), quads)
 
 
-@pytest.mark.parametrize("degree", [1, 2, 4])
+@pytest.mark.parametrize("degree", [1, pytest.param(2, marks=pytest.mark.repeat), 4])
 def test_other_sh_degrees_and_other_up_axes_render_as_in_the_backend(degree, tmp_path):
     path = tmp_path / "cloud.ply"
     write_cloud(path, 50, degree)
@@ -137,4 +143,7 @@ def test_other_sh_degrees_and_other_up_axes_render_as_in_the_backend(degree, tmp
     headless.add_camera(root, yaw=1, pitch=0.5)
     headless.set_up_render(48, 64)
     np.testing.assert_allclose(root.matrix_world.to_3x3().col[1], (0, 0, -1), atol=1e-6)
-    assert psnr(headless.render(), reference(path, camera=backend_camera(root))["pictures"][0]) > TARGET_DB + 10
+    (expected,) = reference(path, camera=backend_camera(root))["pictures"]
+    assert psnr(headless.render(), expected) > TARGET_DB + 10
+    if degree == 4:
+        assert psnr(drawn_by_the_viewport_shader(active_avatar(), (48, 64)), expected) > TARGET_DB + 10

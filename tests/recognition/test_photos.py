@@ -57,7 +57,7 @@ def test_an_unusual_heading_is_not_dropped_in_silence(tmp_path, caplog):
         "10\t300\nAl\t1\t12\nAl\t2\tBo\t3\n",
         "\ufeffname,a,b,\r\nAl,1,12,\r\nAl,2,Bo,3\r\n",
         "1100\nAl 1 12 1\nAl 2 Bo 3 0\n",
-        '"Al",1,,12\n"Al",2,"Bo",3\n',
+        '"Al",1,,12\n"Al",2,"Bo",3.0\n',
     ],
 )
 def test_pairs_files_as_people_save_them(tmp_path, text):

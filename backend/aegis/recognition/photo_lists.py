@@ -62,7 +62,8 @@ def read_pairs(path: Path, folder: Path) -> list[tuple[Photo, Photo]]:
 
     pairs, (rows, _) = [], _rows(path)
     for row in rows:
-        match cells := list(filter(None, row[1])):
+        # pandas writes 2.0 in a column that has gaps.
+        match cells := [cell.removesuffix(".0") for cell in row[1] if cell]:
             # A fourth column after one person's two numbers is a label, unless people are numbered.
             case [person, first, other, second, *_] if (first + second).isdecimal() and (
                 not other.isdecimal() or (folder / other).is_dir()
