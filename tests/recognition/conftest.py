@@ -38,3 +38,18 @@ def folder_store(tmp_path):
         return ModelStore(tmp_path, **options)
 
     return store
+
+
+@pytest.fixture
+def backward_steps():
+    """The names of the operators that a tensor's gradient passes through, as one text."""
+
+    def names(tensor):
+        seen, waiting = set(), [tensor.grad_fn]
+        while waiting:
+            if (step := waiting.pop()) and step not in seen:
+                seen.add(step)
+                waiting += [earlier for earlier, _ in step.next_functions]
+        return " ".join(step.name() for step in seen)
+
+    return names

@@ -80,7 +80,7 @@ def test_both_depths_load_from_both_kinds_of_file(network, folder_store, tmp_pat
 
 
 @pytest.mark.parametrize("network", [50], indirect=True)
-def test_it_is_differentiable(network, folder_store, tmp_path):
+def test_it_is_differentiable_without_torchs_batch_norm(network, folder_store, tmp_path, backward_steps):
     torch.save(network[0], tmp_path / "a.pt")
     store = folder_store("[recognizers.a]\nkind='adaface'\nfile='a.pt'\nchannels='bgr'\nmean=127.5\nstd=127.5")
     differentiable = DifferentiableRecognizer(load_recognizer(store, "a"), torch.device("cpu"))
@@ -88,6 +88,8 @@ def test_it_is_differentiable(network, folder_store, tmp_path):
     crops = torch.tensor(CROP[None] / 255).float().permute(0, 3, 1, 2).requires_grad_()
     (embedding,) = differentiable(crops)
     assert embedding.detach().numpy() @ network[1] > 0.9999
+    steps = backward_steps(embedding)
+    assert "Convolution" in steps and "BatchNorm" not in steps
     (gradient,) = torch.autograd.grad(embedding[0], crops)
     step = 0.01 * gradient / gradient.norm()
     rise = (differentiable(crops + step) - differentiable(crops - step))[0, 0]

@@ -52,6 +52,8 @@ GRAPHS = [
     "y = AveragePool<kernel_shape = [3, 3], pads = [1, 0, 0, 1], count_include_pad = 1>(x)",
     'y = AveragePool<kernel_shape = [2, 2], strides = [2, 2], auto_pad = "SAME_UPPER">(x)',
     "y = BatchNormalization<epsilon = 0.1>(x, b, positive, b, positive)",
+    "v = ReduceMax<keepdims = 0>(x, [0, 2, 3]) y = BatchNormalization(x, b, positive, b, v)",
+    "f = ReduceMean<keepdims = 0>(x, [2, 3]) y = BatchNormalization(f, b, positive, b, positive)",
     "y = InstanceNormalization<epsilon = 0.1>(x, positive, b)",
     "y = LayerNormalization(x, row, row)",
     "f = Flatten(x) y = Gemm<transB = 1, alpha = 0.5, beta = 2.0>(f, m, five)",
@@ -114,6 +116,12 @@ def test_a_graph_agrees_with_onnxruntime_and_passes_gradients(body, opset):
     assert y.shape == expected.shape
     assert_allclose(y.detach(), expected, rtol=1e-4, atol=1e-4)
     assert torch.autograd.grad(y.sum(), x)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("body", [body for body in GRAPHS if "BatchNormalization" in body])
+def test_no_gradient_passes_through_torchs_batch_norm(body, backward_steps):
+    y = OnnxModule(build(body, 20), "y", torch.device("cpu"))(torch.tensor(X, requires_grad=True))
+    assert "BatchNorm" not in backward_steps(y)
 
 
 def test_every_operator_has_a_graph():

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from aegis.recognition.batch_norm import FrozenBatchNorm
 from aegis.recognition.feature_momentum import MIDDLE_DEPTH
 from aegis.recognition.prelu import FrozenPrelu
 
@@ -64,7 +65,7 @@ class IResNet(nn.Module):
         return self.body[int(MIDDLE_DEPTH * len(self.body))]
 
     def fused_for_input_gradients(self) -> "IResNet":
-        """Folds the batch norms that follow convolutions, and prepares for gradients to the input alone."""
+        """Folds or freezes every batch norm, and prepares for gradients to the input alone."""
         for layers in [each for each in self.modules() if isinstance(each, nn.Sequential)]:
             for number in reversed(range(len(layers))):
                 layer = layers[number]
@@ -72,6 +73,9 @@ class IResNet(nn.Module):
                     layers[number] = FrozenPrelu(layer.weight)
                 elif isinstance(layer, nn.Conv2d):
                     layers[number] = fuse_conv_bn_eval(layer, cast(nn.BatchNorm2d, layers.pop(number + 1)))
+            for number, layer in enumerate(list(layers)):
+                if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                    layers[number] = FrozenBatchNorm(layer)
         return self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def store_weights_as(self, dtype: torch.dtype) -> None:

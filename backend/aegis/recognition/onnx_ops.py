@@ -10,6 +10,7 @@ from onnx.helper import tensor_dtype_to_np_dtype
 from torch import Tensor
 from torch.nn import functional
 
+from aegis.recognition.batch_norm import fold_statistics, scale_and_shift
 from aegis.recognition.prelu import frozen_prelu
 
 Ints = Sequence[int] | Tensor
@@ -60,10 +61,11 @@ def _average_pool(x: Tensor, *, kernel_shape: list[int], ceil_mode: int = 0, **a
     return pool(x) if attributes.get("count_include_pad") else pool(x) / pool(torch.ones_like(x[:1, :1]))
 
 
-def _batch_norm(
-    x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, *, epsilon: float = 1e-5, **_: Any
-) -> Tensor:
-    return functional.batch_norm(x, mean, variance, scale, bias, eps=epsilon)
+def _batch_norm(x: Tensor, scale: Tensor, bias: Tensor, *statistics: Tensor, epsilon: float = 1e-5, **_: Any) -> Tensor:
+    """Without the mean and the variance, it takes them to be folded in already."""
+    if statistics:
+        scale, bias = fold_statistics(scale, bias, statistics[0], statistics[1], epsilon)
+    return scale_and_shift(x, scale, bias)
 
 
 def _layer_norm(

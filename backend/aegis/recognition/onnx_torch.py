@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 from torch import Tensor
 
 from aegis.errors import InputError
+from aegis.recognition.batch_norm import fold_statistics
 from aegis.recognition.feature_momentum import MIDDLE_DEPTH
 from aegis.recognition.onnx_files import open_session
 from aegis.recognition.onnx_ops import OPERATORS, READS_NUMBERS
@@ -66,6 +67,8 @@ class OnnxModule(torch.nn.Module):
         for step in self._steps:
             before = producers.get(step.inputs[0]) if readers[step.inputs[0]] == 1 else None
             constant = all(name in self._constants for name in step.inputs[1:])
+            if constant and step.operator == "BatchNormalization":
+                self._fold_statistics(step)
             if before and constant and (self._merge_into_conv(before, step) or self._merge_bounds(before, step)):
                 before.outputs = step.outputs
                 step = before
@@ -92,6 +95,12 @@ class OnnxModule(torch.nn.Module):
                 weights = [name for name in step.inputs[1:2] if name in self._constants]
                 self._constants |= {name: self._constants[name].to(dtype) for name in weights}
 
+    def _fold_statistics(self, norm: _Step) -> None:
+        gain, offset, mean, variance = (self._constants[name] for name in norm.inputs[1:])
+        folded = fold_statistics(gain, offset, mean, variance, norm.attributes.get("epsilon", 1e-5))
+        norm.inputs[1:] = [f"{norm.outputs[0]}/scale", f"{norm.outputs[0]}/shift"]
+        self._constants.update(zip(norm.inputs[1:], folded))
+
     def _merge_into_conv(self, conv: _Step, step: _Step) -> bool:
         if conv.operator != "Conv" or not all(name in self._constants for name in conv.inputs[1:]):
             return False
@@ -99,9 +108,7 @@ class OnnxModule(torch.nn.Module):
         operands = [self._constants[name] for name in step.inputs[1:]]
         scale, shift = weight.new_ones(len(weight)), weight.new_zeros(len(weight))
         if step.operator == "BatchNormalization":
-            gain, offset, mean, variance = operands
-            scale = gain / torch.sqrt(variance + step.attributes.get("epsilon", 1e-5))
-            shift = offset - mean * scale
+            scale, shift = operands
         elif step.operator in ("Add", "Mul") and operands[0].shape in ((len(weight), 1, 1), (1, len(weight), 1, 1)):
             scale, shift = (scale, operands[0].flatten()) if step.operator == "Add" else (operands[0].flatten(), shift)
         else:
