@@ -7,11 +7,12 @@ import torch
 
 import aegis
 from aegis.errors import AegisError
+from aegis.masking.device_proof import proven_device
 from aegis.masking.gain_jitter import GainJitter
 from aegis.masking.methods import find_mask
 from aegis.recognition.cuda_graphs import as_cuda_graph
 from aegis.recognition.differentiable import DifferentiableRecognizer
-from aegis.render.devices import ON_CPU
+from aegis.render.devices import ON_CPU, ON_CUDA_SPARSE
 from aegis.settings import MaskSettings
 from aegis.verification import criteria
 
@@ -26,6 +27,11 @@ pytestmark = pytest.mark.cuda
 )
 def test_a_mask_made_on_the_gpu_protects(masked, checked, device, settings):
     assert criteria.status(checked(masked(device=device, **settings))) == "protected"
+
+
+@pytest.mark.parametrize("method", ["perceptual", "pgd"])
+def test_a_sound_gpu_passes_its_proof(session, method):
+    assert proven_device("cuda-sparse", session.models.optimised, method) is ON_CUDA_SPARSE
 
 
 def test_the_default_method_holds_against_two_recognizers_on_the_gpu(shared, tmp_path):

@@ -2,12 +2,12 @@
 
 import platform
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from aegis import __version__
 from aegis.cli.console import progress_bars, show
@@ -15,6 +15,9 @@ from aegis.cli.options import read_settings
 from aegis.errors import AegisError, InputError
 from aegis.recognition.store import ModelStore
 from aegis.settings import CommonSettings, MaskSettings, as_flag
+
+if TYPE_CHECKING:
+    from aegis.recognition.recognizers import Recognizer
 
 
 def _roles_by_default(store: ModelStore) -> dict[str, str]:
@@ -63,22 +66,27 @@ def doctor(options: Namespace) -> int:
     """Runs each part of the installation once. It downloads nothing."""
     settings = read_settings(MaskSettings, options)
     store = ModelStore(settings.models, offline=True)
-    trials: dict[str, Callable[[], str]] = {"Libraries": _libraries, "Rendering": partial(_try_device, settings.device)}
-    for name, role in _roles_by_default(store).items():
-        trials[f"Model {name}"] = partial(_try_model, store, name, role)
+    libraries = _check("Libraries", _libraries)
+    optimised: list[Recognizer] = []  # those that run, which a GPU is then tried on
+    of_models = [
+        _check(f"Model {name}", partial(_try_model, store, name, role, optimised.append))
+        for name, role in _roles_by_default(store).items()
+    ]
+    checks = [libraries, _check("Rendering", partial(_try_device, settings, optimised)), *of_models]
     if settings.flame:
-        trials["FLAME"] = partial(_try_flame, Path(settings.flame))
-    checks = []
-    for name, trial in trials.items():
-        try:
-            checks.append({"name": name, "ok": True, "detail": trial()})
-        except Exception as error:  # a broken installation fails in arbitrary ways, and reporting them is the job
-            detail = error.message.worded(as_flag) if isinstance(error, AegisError) else str(error)
-            checks.append({"name": name, "ok": False, "detail": detail})
+        checks.append(_check("FLAME", partial(_try_flame, Path(settings.flame))))
     healthy = all(check["ok"] for check in checks)
     lines = [f"{'ok  ' if check['ok'] else 'FAIL'} {check['name']}: {check['detail']}" for check in checks]
     show(options, {"aegis": __version__, "ok": healthy, "checks": checks}, [f"aegis {__version__}", *lines])
     return 0 if healthy else 1
+
+
+def _check(name: str, trial: Callable[[], str]) -> dict[str, Any]:
+    try:
+        return {"name": name, "ok": True, "detail": trial()}
+    except Exception as error:  # a broken installation fails in arbitrary ways, and reporting them is the job
+        detail = error.message.worded(as_flag) if isinstance(error, AegisError) else str(error)
+        return {"name": name, "ok": False, "detail": detail}
 
 
 def _libraries() -> str:
@@ -88,15 +96,17 @@ def _libraries() -> str:
     return ", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in names)])
 
 
-def _try_device(name: str) -> str:
-    from aegis.render.devices import choose_device, trial_render
+def _try_device(settings: MaskSettings, recognizers: Sequence["Recognizer"]) -> str:
+    """Names only the device that a mask would take: the add-on looks for "CUDA" in it."""
+    from aegis.masking.device_proof import proven_device
+    from aegis.render.devices import trial_render
 
-    device = choose_device(name)
+    device = proven_device(settings.device, recognizers, settings.method)
     trial_render(device)
     return device.description
 
 
-def _try_model(store: ModelStore, name: str, role: str) -> str:
+def _try_model(store: ModelStore, name: str, role: str, keep_optimised: Callable[["Recognizer"], None]) -> str:
     import torch
 
     from aegis.recognition.detectors import load_detector
@@ -112,6 +122,7 @@ def _try_model(store: ModelStore, name: str, role: str) -> str:
         recognizer = load_recognizer(store, name)
         if role == "optimised on":
             DifferentiableRecognizer(recognizer, torch.device("cpu"))
+            keep_optimised(recognizer)
     return f"runs ({role})"
 
 

@@ -15,12 +15,11 @@ from torch.nn import functional
 
 from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
-from aegis.masking.gain_jitter import GainJitter
 from aegis.masking.inputs import MaskInputs, optimiser_threshold
 from aegis.masking.margin import Margins
+from aegis.masking.varied_network import VariedNetwork
 from aegis.masking.view_pool import add_views, reshaped_pool, training_pool
 from aegis.recognition.alignment import TEMPLATE_SIZE, face_warp, landmark_warp
-from aegis.recognition.cuda_graphs import as_cuda_graph
 from aegis.recognition.detectors import Face
 from aegis.recognition.differentiable import DifferentiableRecognizer
 from aegis.recognition.ensemble import Portrait
@@ -66,16 +65,13 @@ class RecognizerLoss:
         self._network = network = DifferentiableRecognizer(
             recognizer, inputs.device.recognizer_device, inputs.allow_bf16
         )
-        momentum = network.add_feature_momentum()
-        self._jitter = GainJitter(network, random, crops_of([inputs.frontal]))
         embeddings = torch.cat([network(batch) for batch in crops_of(portraits).split(_REFERENCE_BATCH)])  # (views, D)
         self._references = network(crops_of(inputs.references))  # (1 + photos, D)
         # The other views, the frontal render and the owner's photos count equally.
         groups = [group for group in (embeddings, self._references[:1], self._references[1:]) if len(group)]
         self._embedding = _unit(torch.stack([_unit(group.sum(0)) for group in groups]).sum(0))  # (D,)
         self.unmasked_margins = match_margin(embeddings @ self._embedding, self._threshold).cpu().numpy()  # (views,)
-        self._jittered_pass = as_cuda_graph(self._jitter, crops_of(portraits[:VIEWS_PER_STEP]))
-        momentum.reset()  # recording ran it on dummy gradients
+        self._varied = VariedNetwork(network, random, crops_of([inputs.frontal]), crops_of(portraits[:VIEWS_PER_STEP]))
 
     def align_on(self, portraits: Sequence[Portrait]) -> None:
         self._crop_to_patch = np.stack([_crop_to_patch(each, *self._crop) for each in portraits])  # (views, 3, 3)
@@ -85,8 +81,7 @@ class RecognizerLoss:
         # An attacker's detector finds other landmarks, all the more on a masked face.
         jitter = np.eye(3) + np.pad(self._random.normal(0, _JITTER, (len(views), 2, 3)), ((0, 0), (0, 1), (0, 0)))
         jitter[:, :, 0] *= self._random.choice([-1, 1], (len(views), 1))
-        self._jitter.resample()
-        embeddings = self._jittered_pass(self._crops(patches, self._crop_to_patch[views] @ jitter))
+        embeddings = self._varied(self._crops(patches, self._crop_to_patch[views] @ jitter))
         return match_margin(embeddings @ self._embedding, self._threshold)
 
     def similarity(self, patch: Tensor, view: int) -> float:  # (1, 3, side, side)

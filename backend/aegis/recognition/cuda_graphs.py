@@ -1,5 +1,6 @@
 """CUDA graphs. A recognizer on five crops is hundreds of tiny kernels, which take longer to launch than to run."""
 
+import gc
 import logging
 import warnings
 from collections.abc import Callable
@@ -32,6 +33,7 @@ def as_cuda_graph(function: Callable[[Tensor], Outputs], example: Tensor) -> Cal
     example = example.detach().clone().requires_grad_()
     if not example.is_cuda or _synchronises(function, example):
         return function
+    gc.collect()  # a discarded graph that was freed while this one is recorded would spoil the recording
     with warnings.catch_warnings():
         # torch keeps its own warm-up's outputs alive, and then warns of that.
         warnings.filterwarnings("ignore", "The AccumulateGrad node's stream")

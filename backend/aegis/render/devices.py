@@ -1,24 +1,20 @@
 """Chooses where masking runs, and with which renderer."""
 
 import logging
-import os
-import sys
-import sysconfig
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
-from pathlib import Path
+from itertools import zip_longest
 
 import numpy as np
 import torch
-from filelock import FileLock
 
 from aegis.avatar.gaussians import SH_C0, Gaussians
 from aegis.errors import AegisError, InputError, Message, Option
 from aegis.render.camera import facing_camera
 from aegis.render.crops import CropRenderer
+from aegis.render.gsplat_build import CannotCompile, load_gsplat
 from aegis.render.sparse_crops import CPU, SparseCrops, TorchSparseCrops
 from aegis.render.warp import Warp
 
@@ -49,43 +45,59 @@ ON_CUDA_SPARSE = Device(_CUDA, _CUDA, partial(TorchSparseCrops, _CUDA), "CUDA, s
 ON_MPS = Device(CPU, torch.device("mps"), SparseCrops, "MPS recognizers, sparse matrices on the CPU")
 
 
-def choose_device(name: str) -> Device:
-    """The first device that the `device` option allows and that passes a trial render."""
-    failure: AegisError | None = None
-    for device in _candidates(name):
-        if failure:
-            log.warning(failure.message.followed_by(f"Trying: {device.description}."))
+def choose_device(name: str, prove: Callable[[Device], None] = lambda device: None) -> Device:
+    """The first device that the `device` option allows and that passes a trial render. `prove` may refuse a GPU too.
+
+    Only `auto` ends on the CPU. Whoever names a GPU would not expect a mask to take many times as long.
+    """
+    devices = candidates(name)
+    for device, following in zip_longest(devices, devices[1:]):
+        if device is ON_CPU:
+            break
         try:
-            if device is not ON_CPU:
-                with reporting_gpu_faults():
-                    trial_render(device)
-            return device
+            with reporting_gpu_faults():
+                trial_render(device)
+                prove(device)
+            break
         except Exception as error:  # a missing compiler or an old driver fails in arbitrary ways
-            log.debug("The trial render failed.", exc_info=True)
-            failure = (
-                error
-                if isinstance(error, AegisError)
-                else AegisError(f"{device.description} does not run here ({_first_line(error)}).")
-            )
-    raise failure or AegisError("There is no device to mask on.")
+            log.debug("The trial failed.", exc_info=True)
+            failure = _failure_of(device, error)
+            if following is None:
+                fix = failure.message.fix or ("Use ", _USE_CPU, ".")
+                raise AegisError(failure.cause, *fix) from error
+            # Few computers can compile gsplat, and nobody need act on that unless they asked for it.
+            level = logging.INFO if isinstance(error, CannotCompile) and name == "auto" else logging.WARNING
+            if following is ON_CPU:
+                log.log(level, Message(failure.cause, "The CPU takes over, which is slower."))
+            else:
+                log.log(level, failure.message.followed_by(f"Trying: {following.description}."))
+    return device
 
 
-def _candidates(name: str) -> list[Device]:
+def _failure_of(device: Device, error: Exception) -> AegisError:
+    # An InputError blames a recognizer, though it has run on the CPU.
+    if isinstance(error, InputError):
+        error = error.__cause__ if isinstance(error.__cause__, Exception) else RuntimeError("its results are wrong")
+    if isinstance(error, AegisError):
+        return error
+    return AegisError(f"{device.description} does not run here ({_first_line(error)}).")
+
+
+def candidates(name: str) -> list[Device]:
+    """The devices that the `device` option allows here, best first."""
     cuda = [ON_GSPLAT, ON_CUDA_SPARSE] if name != "cpu" and torch.cuda.is_available() else []
     mps = [ON_MPS] if torch.backends.mps.is_available() else []
-    candidates = {"auto": [*cuda, *mps, ON_CPU], "cpu": [ON_CPU], "cuda": cuda, "cuda-sparse": cuda[1:], "mps": mps}[
-        name
-    ]
-    if not candidates:
+    devices = {"auto": [*cuda, *mps, ON_CPU], "cpu": [ON_CPU], "cuda": cuda, "cuda-sparse": cuda[1:], "mps": mps}[name]
+    if not devices:
         fix = "" if name == "mps" else ", or install a CUDA build of torch"
         raise InputError(f"This PyTorch finds no {name.partition('-')[0].upper()} device.", "Use ", _USE_CPU, f"{fix}.")
-    return candidates
+    return devices
 
 
 def trial_render(device: Device) -> None:
     """Renders one Gaussian into a convolution, and raises unless the picture and its gradient are right."""
     if device.gsplat:
-        _compile_gsplat()
+        load_gsplat()
     zeros = np.zeros((1, 3), np.float32)
     grey = Gaussians(
         zeros, np.eye(1, 4, dtype=np.float32), zeros + 10, zeros[:, 0], zeros, np.zeros((1, 0, 3), np.float32)
@@ -99,27 +111,6 @@ def trial_render(device: Device) -> None:
     # Half of a middle grey over white.
     if not (abs(brightness.item() - 0.75) < 0.01 and abs(gradient.sum().item() - SH_C0 / 2) < 0.01):
         raise RuntimeError("the trial render is wrong")
-
-
-def _compile_gsplat() -> None:
-    from torch.utils.cpp_extension import get_default_build_root
-
-    # Its build passes a flag that Microsoft's compiler refuses, so it would fail anew before every mask.
-    if sys.platform == "win32" and not find_spec("gsplat.csrc"):
-        raise AegisError("On Windows, gsplat runs only from a precompiled wheel.")
-    # torch looks for ninja on the PATH, which lacks this environment's programs unless a shell has activated it.
-    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
-    instead = "To do without, use ", Option("device", "cuda-sparse"), "."
-    log.info(Message("Loading gsplat. The first time, it compiles for some minutes.", *instead))
-    # Two first runs at once would delete each other's build. gsplat reports on standard output, which is for results.
-    with FileLock(Path(get_default_build_root(), "gsplat.lock")), redirect_stdout(sys.stderr):
-        try:
-            from gsplat.cuda._backend import _C
-        except Exception:  # whatever the compilers say
-            log.debug("gsplat did not compile.", exc_info=True)
-            _C = None
-    if _C is None:
-        raise AegisError("gsplat does not compile here.", "It needs the CUDA toolkit and a C++ compiler.")
 
 
 @contextmanager

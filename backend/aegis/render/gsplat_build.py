@@ -1,0 +1,101 @@
+"""Compiles gsplat's kernels on first use. It does not try where that cannot work, or where it has failed already."""
+
+import hashlib
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+from contextlib import redirect_stdout, suppress
+from importlib import import_module
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+
+from filelock import FileLock
+
+from aegis.errors import AegisError, Message, Option
+from aegis.files.access import write_atomically
+from aegis.files.user_folders import cache_folder
+
+log = logging.getLogger(__name__)
+
+_HEADER_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
+_BUILD_VARIABLES = (*_HEADER_VARIABLES, "CC", "CXX", "MAX_JOBS", "NVCC_APPEND_FLAGS", "TORCH_CUDA_ARCH_LIST")
+_INSTEAD = "To do without, use ", Option("device", "cuda-sparse"), "."
+
+
+class CannotCompile(AegisError):
+    """This computer lacks something that compiling takes, as most do."""
+
+
+def load_gsplat() -> None:
+    """Raises an AegisError that names the cause, unless gsplat's kernels are ready."""
+    from torch.utils.cpp_extension import get_default_build_root
+
+    if find_spec("gsplat.csrc"):  # a precompiled wheel
+        import_module("gsplat.csrc")
+        return
+    failure = _failure_log(_build_tools())
+    # torch looks for ninja on the PATH, which lacks this environment's programs unless a shell has activated it.
+    os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
+    # Two first runs at once would delete each other's build. gsplat reports on standard output, which is for results.
+    with FileLock(Path(get_default_build_root(), "gsplat.lock")), redirect_stdout(sys.stderr):
+        if failure.is_file():
+            raise _failed("did not compile earlier", failure.read_text(encoding="utf-8", errors="replace"), failure)
+        log.info(Message("Loading gsplat. The first time, it compiles for some minutes.", *_INSTEAD))
+        try:
+            kernels = import_module("gsplat.cuda._backend")._C
+        except Exception as error:  # whatever the compilers say
+            if not _was_cancelled(error):
+                with suppress(AegisError):  # the compiler's error matters more than a cache that is read-only
+                    write_atomically({failure: str(error).encode(errors="replace")})
+            raise _failed("does not compile here", str(error), failure) from error
+    if kernels is None:
+        raise AegisError("gsplat finds no CUDA toolkit.")
+
+
+def _build_tools() -> list[Path]:
+    """Python's header and the two compilers. Raises CannotCompile, which names all that are missing."""
+    from torch.utils import cpp_extension
+
+    # Its build passes a flag that Microsoft's compiler refuses.
+    if sys.platform == "win32":
+        raise CannotCompile("On Windows, gsplat runs only from a precompiled wheel.")
+    # Where torch tells the compiler to look, and where the user does.
+    folders = [sysconfig.get_path("include", "posix_prefix")]
+    folders += [folder for name in _HEADER_VARIABLES for folder in os.environ.get(name, "").split(os.pathsep) if folder]
+    headers, toolkit = (Path(folder, "Python.h") for folder in folders), cpp_extension.CUDA_HOME
+    tools = {
+        "Python's C headers (Python.h), which Blender's own Python lacks": next(filter(Path.is_file, headers), None),
+        "the CUDA toolkit": toolkit and shutil.which(Path(toolkit, "bin", "nvcc")),
+        "a C++ compiler": shutil.which(cpp_extension.get_cxx_compiler().partition(" ")[0]),
+    }
+    if missing := [name for name, path in tools.items() if not path]:
+        raise CannotCompile(f"gsplat cannot be compiled without {', or without '.join(missing)}.")
+    return [Path(str(path)).resolve() for path in tools.values()]
+
+
+def _failure_log(tools: list[Path]) -> Path:
+    """Its name changes with whatever could mend the build, so that a change brings another try."""
+    setup = (
+        [sys.prefix, version("torch"), version("gsplat")],
+        [(str(path), path.stat().st_mtime_ns) for path in tools],
+        [os.environ.get(name) for name in _BUILD_VARIABLES],
+    )
+    return cache_folder() / "gsplat-failures-v1" / f"{hashlib.sha256(ascii(setup).encode()).hexdigest()[:16]}.log"
+
+
+def _was_cancelled(error: Exception) -> bool:
+    """A job that is cancelled kills ninja, which torch reports as a failed build."""
+    return isinstance(error.__cause__, subprocess.CalledProcessError) and error.__cause__.returncode < 0
+
+
+def _failed(what: str, output: str, failure: Path) -> AegisError:
+    # The output begins with ninja's command lines, and the cause is the compiler's first error.
+    first_error = re.search(r"\b(?:error|fatal) *: +(.+)", output)
+    cause = first_error[1] if first_error else output.strip().partition("\n")[0]
+    fix = f"The compiler's output is in {failure}. Delete that file to try again." if failure.is_file() else ""
+    return AegisError(f"gsplat {what} ({cause.strip()[:200]}).", fix)
