@@ -48,6 +48,19 @@ def test_an_error_keeps_its_type_cause_and_fix(run):
     assert caught.value.fix == "Name `front` Or not."
 
 
+def test_a_file_name_outside_the_code_page_is_printed_and_arrives_whole(run, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    body = """
+        name = "\\u5934\\u50cf \\xe9"
+        print(name, "\\udce9", flush=True)
+        progress(name, 0, 1)
+        raise RuntimeError(name)
+    """
+    with pytest.raises(AegisError, match=r"RuntimeError: 头像 é$"):
+        run(body)
+    assert run.events == [("头像 é", 0, 1)]
+
+
 def test_an_option_that_the_backend_lacks_is_refused_and_not_dropped(run):
     with pytest.raises(InputError, match="no option 'sparkle'"):
         run("request.settings_as(MaskSettings)", settings={"sparkle": 1})

@@ -4,6 +4,7 @@ The parent makes a folder with job.json, and starts the process with that folder
 events as JSON lines, and writes result.json. The add-on's client/job.py is the parent's end in Blender.
 """
 
+import io
 import json
 import logging
 import os
@@ -16,7 +17,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
 
@@ -163,6 +164,9 @@ class _Events(logging.Handler):
         super().__init__(logging.INFO)
         self._stream = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="utf-8")
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+        # Both now go to the log, which the parent reads as UTF-8.
+        for stream in (sys.stdout, sys.stderr):
+            cast(io.TextIOWrapper, stream).reconfigure(encoding="utf-8", errors="backslashreplace")
 
     def send(self, event: str, **fields: object) -> None:
         print(json.dumps({"event": event, **fields}), file=self._stream, flush=True)

@@ -1,6 +1,7 @@
 """Runs a command, and turns its failures into a message and an exit status."""
 
 import importlib
+import io
 import logging
 import sys
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,10 @@ class _FlagFormatter(logging.Formatter):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # A file's name may not fit the encoding, such as a Windows code page. It stays the encoding, since that is what a
+    # program which reads the output expects. Python treats standard error so already.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = build_parser().parse_args(list(_with_directions_joined(sys.argv[1:] if arguments is None else arguments)))
     from tqdm.contrib.logging import logging_redirect_tqdm  # which --help does without
 
