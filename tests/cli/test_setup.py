@@ -8,6 +8,12 @@ def test_the_default_models_allow_commercial_use(aegis):
     assert all(model["commercial"] for model in defaults)
 
 
+def test_sfaces_licence_is_shown_with_its_caveat(aegis):
+    (model,) = aegis("models", "list", "sface", "--json").json()["models"]
+    assert model["licence"] == "Apache-2.0" and "training data" in model["licence_caveat"]
+    assert f"Apache-2.0, but {model['licence_caveat']}" in aegis("models", "list", "sface").out
+
+
 def test_fetching_a_folders_models_needs_no_download(aegis, test_models):
     models = aegis("models", "fetch", "--models", test_models, "--json").json()["models"]
     assert {model["name"]: model["present"] for model in models} == {"yunet": True, "sface": True}

@@ -37,6 +37,7 @@ def models(options: Namespace) -> int:
             store.fetch_all([(name, specs[name]) for name in names])
             for name in names:
                 store.fetch(name, specs[name])  # checks the files that were already there
+    listed = [(role, name, spec) for role, name, spec in store.models.files() if name in names]
     entries: list[dict[str, Any]] = [
         {
             "name": name,
@@ -46,18 +47,16 @@ def models(options: Namespace) -> int:
             "path": str(store.location(spec)),
             "threshold": getattr(spec, "threshold", None),
             "licence": spec.licence,
+            "licence_caveat": spec.licence_caveat,
             "commercial": spec.commercial,
         }
-        for role, name, spec in store.models.files()
-        if name in names
+        for role, name, spec in listed
     ]
     layout = "{:<15} {:<11} {:<13} {:<8} {:<10} {}".format
     lines = [layout("Name", "Role", "By default", "On disk", "Threshold", "Licence")]
-    for entry in entries:
+    for entry, (_, _, spec) in zip(entries, listed):
         present, threshold = "yes" if entry["present"] else "no", entry["threshold"] or "-"
-        lines.append(
-            layout(entry["name"], entry["role"], entry["default"] or "-", present, threshold, entry["licence"])
-        )
+        lines.append(layout(entry["name"], entry["role"], entry["default"] or "-", present, threshold, spec.terms))
     show(options, {"models": entries}, lines)
     return 0
 

@@ -24,8 +24,14 @@ class ModelFile(_Table):
     file: str
     sha256: str | None = Field(None, pattern=_SHA256)
     licence: str = "not stated"
+    licence_caveat: str | None = Field(default=None, exclude=True)  # excluded, so that batches' fingerprints stay
     commercial: bool | None = None
     url: str | None = None  # only the catalogue's are downloaded; of a zip, `file` is the member
+
+    @property
+    def terms(self) -> str:
+        """The licence as it is shown, with its caveat."""
+        return f"{self.licence}, but {self.licence_caveat}" if self.licence_caveat else self.licence
 
     def parts(self) -> list["ModelFile"]:
         """Every file that the model needs. The last holds its weights."""

@@ -100,7 +100,7 @@ class ModelStore:
             except AegisError as error:
                 left = " and ".join(_source(part) for _, part, _ in missing[done:])
                 by_hand = f"On a computer that is online, fetch {left}, and copy the files into {path.parent}. "
-                raise AegisError(error.message.cause, by_hand, *_USE_A_FOLDER) from error
+                raise AegisError(error.message.cause, *error.message.fix, by_hand, *_USE_A_FOLDER) from error
 
     def _parts(self, spec: ModelFile) -> list[tuple[ModelFile, Path]]:
         return [(part, self.location(spec).with_name(Path(part.file).name)) for part in spec.parts()]
