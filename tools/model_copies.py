@@ -32,6 +32,7 @@ licence = "MIT"
 [recognizers.sface]
 file = "{_SFACE}"
 licence = "Apache-2.0"
+licence_caveat = "its training data is undocumented"
 channels = "rgb"
 mean = 0.0
 std = 1.0

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 import weakref
@@ -201,7 +202,7 @@ class Job:
         status = self._process.returncode
         if status < 0:
             return f"The backend was killed (signal {-status}), perhaps for lack of memory. Nothing was changed."
-        print(log)
+        print(log, file=sys.stderr)  # which escapes what its encoding lacks
         last_words = f" Its last output: {log.splitlines()[-1]}" if log else ""
         return f"The backend stopped unexpectedly (exit status {status}). Nothing was changed.{last_words}"
 

@@ -34,8 +34,7 @@ def batch(options: Namespace) -> int:
     if summary.left_out:
         lines.append(f"Left out, as not avatars: {', '.join(summary.left_out)}")
     lines += [f"Wrote {' and '.join(written.values())}", ", ".join(f"{HEADINGS[key]}: {counts[key]}" for key in counts)]
-    # A file's name need not be valid Unicode.
-    show(options, summary.to_json() | written, [line.encode(errors="replace").decode() for line in lines])
+    show(options, summary.to_json() | written, lines)
     return _exit_status(counts)
 
 
