@@ -1,5 +1,7 @@
 """AEGIS for Blender: import, pose, render, mask, verify and export 3D Gaussian head avatars."""
 
+import sys
+
 import bpy
 
 from . import preferences, settings
@@ -41,6 +43,10 @@ _CLASSES = (
 )
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(_CLASSES)
 _HOOKED = (settings, menus, render_settings, viewport, scene_fingerprint, render_warning)
+
+# The bpy 4.2 module crashes at exit if anything still refers to `bpy`, and it never lets go of Settings, whose methods
+# do through their globals. Python empties the globals of modules that are still alive at exit, so this keeps ours so.
+settings.Settings.modules = [each for name, each in sys.modules.copy().items() if f"{name}.".startswith(f"{__name__}.")]
 
 
 def register() -> None:

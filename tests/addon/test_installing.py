@@ -1,5 +1,7 @@
 """The installer's operators. tests/install has its steps."""
 
+import subprocess
+import sys
 import zipfile
 
 import pytest
@@ -37,3 +39,9 @@ def test_jobs_refuse_another_versions_backend_which_can_be_removed(backend, samp
         bpy.ops.aegis.import_avatar(filepath=str(sample_ply))
     assert bpy.ops.aegis.remove_backend() == {"FINISHED"}
     assert not backend.folder.exists()
+
+
+@pytest.mark.skipif(bpy.app.version >= (4, 5), reason="later modules end cleanly whatever the add-on holds")
+def test_the_oldest_blender_ends_cleanly(extension):
+    script = "import sys; from tools import headless; headless.install(sys.argv[1])"
+    assert subprocess.run([sys.executable, "-c", script, extension], cwd=ROOT).returncode == 0
