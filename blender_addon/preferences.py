@@ -1,14 +1,15 @@
-"""Where the backend, its models and the user's FLAME files are."""
+"""Which backend to use, and where its models and the user's FLAME files are."""
 
 import os
 from pathlib import Path
 from typing import ClassVar
 
 import bpy
-from bpy.props import StringProperty
+from bpy.props import EnumProperty, StringProperty
 
 from .client.backend import PrivateBackend, bundled_wheel, default_parent, find_python
 from .client.commands import Series
+from .client.torch_build import AUTOMATIC, VARIANTS
 from .ui.text import paragraph
 
 # What a path property needs in order to take paths that start with //.
@@ -48,6 +49,14 @@ class Preferences(bpy.types.AddonPreferences):
         subtype="DIR_PATH",
         update=_forget_outcome,
     )
+    torch_build: EnumProperty(
+        name="PyTorch Build",
+        description="What Install Backend downloads. After changing it, press Reinstall",
+        items=[
+            (AUTOMATIC, "Automatic", "The build that suits this computer's graphics card and driver"),
+            *((variant, *words) for variant, words in VARIANTS.items()),
+        ],
+    )
     python: StringProperty(
         name="Backend Python",
         description="Instead of installing: your own Python with the AEGIS backend, or its environment's folder",
@@ -69,14 +78,25 @@ class Preferences(bpy.types.AddonPreferences):
     def draw(self, context: bpy.types.Context) -> None:
         draw_backend(self.layout.box(), context)
         self.layout.use_property_split = True
+        self.layout.prop(self, "torch_build")
         for name, variable in _VARIABLES.items():
             default = str(default_parent()) if name == "install_folder" else ""
             self.layout.prop(self, name, placeholder=os.environ.get(variable, default))
 
 
+def _stored() -> Preferences:
+    return bpy.context.preferences.addons[__package__].preferences
+
+
+def torch_variant() -> str:
+    """The build in the preferences, or else in its environment variable."""
+    chosen = _stored().torch_build
+    return chosen if chosen != AUTOMATIC else os.environ.get("AEGIS_TORCH_BUILD") or AUTOMATIC
+
+
 def location(name: str) -> str:
     """The path in the preferences, or else in its environment variable. Empty where neither is set."""
-    chosen = getattr(bpy.context.preferences.addons[__package__].preferences, name)
+    chosen = getattr(_stored(), name)
     return bpy.path.abspath(chosen) if chosen else os.environ.get(_VARIABLES[name], "")
 
 

@@ -6,23 +6,25 @@ import os
 import shutil
 import sys
 import tomllib
-from dataclasses import asdict, dataclass
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 from ..errors import AddonError
+from .commands import locked
+from .environment import attach, python_in
 
 HOW_TO_INSTALL = "In the add-on's preferences, leave Backend Python empty and press Install Backend."
 
 _ADDON = Path(__file__).parents[1]
 _RECORD_VERSION = 1
 
-State = Literal["missing", "unfinished", "orphaned", "outdated", "ready"]
+State = Literal["missing", "unfinished", "outdated", "ready"]
 _PROBLEMS: dict[State, str] = {
     "missing": "AEGIS needs its backend, which is not installed yet.",
     "unfinished": "The backend's installation did not finish.",
-    "orphaned": "The backend's Python is gone: the Blender that installed it may have been moved or removed.",
     "outdated": "The installed backend belongs to another version of this add-on.",
     "ready": "",
 }
@@ -70,7 +72,7 @@ def default_parent() -> Path:
 
 @dataclass(frozen=True)
 class Record:
-    """Marks a working installation. It is written after the trial render, and removed before any change."""
+    """Marks a working installation. It is written once an environment has passed its trial and is in place."""
 
     base_python: str
     torch: str
@@ -85,7 +87,10 @@ class PrivateBackend:
         self.wheel = wheel
         self.folder = parent.absolute() / f"aegis-py{sys.version_info.major}{sys.version_info.minor}"
         self.environment = self.folder / "env"
-        self.python = self.environment / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+        self.python = python_in(self.environment)
+        # An installation is made and tried in the first, while the one in use stays as it is.
+        self.new_environment, self.old_environment = self.folder / "new", self.folder / "old"
+        self.downloads = self.folder / "downloads"
         self.log = self.folder / "install.log"
         self._record = self.folder / "installed.json"
 
@@ -102,13 +107,26 @@ class PrivateBackend:
     def forget(self) -> None:
         self._record.unlink(missing_ok=True)
 
+    def locked(self) -> AbstractContextManager[IO[bytes]]:
+        return locked(self.folder / "lock", "Another Blender is installing the backend. Wait for it to end.")
+
     def state(self) -> State:
         record = self.record()
-        if record is None:
-            return "unfinished" if self.environment.exists() else "missing"
-        if not (self.python.exists() and Path(record.base_python).exists()):
-            return "orphaned"
+        if record is None or not self.environment.exists():
+            begun = any(each.exists() for each in (self.environment, self.new_environment, self.downloads))
+            return "unfinished" if begun else "missing"
         return "outdated" if self.wheel and self.wheel.sha256 != record.wheel_sha256 else "ready"
+
+    def has_lost_python(self, record: Record) -> bool:
+        """As it does when Blender is moved, or updated by Snap or the Microsoft Store."""
+        return not (self.python.exists() and Path(record.base_python).exists())
+
+    def follow_python(self, record: Record, base_python: Path) -> Record:
+        """Puts a backend that has lost its Python on this one. The caller holds the lock."""
+        if self.has_lost_python(record):
+            attach(self.environment, base_python)
+            self.remember(record := replace(record, base_python=str(base_python)))
+        return record
 
     def problem(self) -> str:
         return _PROBLEMS[self.state()]
@@ -116,4 +134,13 @@ class PrivateBackend:
     def ready_python(self) -> Path:
         if problem := self.problem():
             raise AddonError(f"{problem} Press Install Backend in the add-on's preferences.")
+        if (record := self.record()) and self.has_lost_python(record):
+            try:
+                with self.locked():
+                    self.follow_python(record, Path(sys.executable))
+            except OSError as error:
+                raise AddonError(
+                    f"Blender's Python has moved, and the backend in {self.folder} cannot be changed: "
+                    f"{error.strerror}. Choose another Install Folder."
+                ) from error
         return self.python

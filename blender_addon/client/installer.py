@@ -1,20 +1,22 @@
 """The steps that install, try and remove the backend. commands.Series runs them."""
 
 import json
-import platform
 import re
 import shutil
 import sys
 import tempfile
+import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
 
 from ..errors import AddonError
+from . import computer
 from .backend import HOW_TO_INSTALL, PrivateBackend, Record, Wheel, addon_version
-from .commands import Ended, Runner, Stage, Update, locked
-from .torch_build import DRIVER_QUERY, TORCH_VERSION, TorchBuild, choose_torch
+from .commands import Ended, Runner, Stage, Update
+from .environment import CLONE_SCRIPT, exchange, python_in
+from .torch_build import AUTOMATIC, TORCH_VERSION, TorchBuild, choose_torch, named_torch
 
 Steps: TypeAlias = Generator[Update, None, str]
 
@@ -23,40 +25,51 @@ _NEWER_PIP, _REPORT_PROGRESS = "pip>=25.2", ("--progress-bar", "raw")
 _GIGABYTES_FOR_CPU, _GIGABYTES_FOR_CUDA = 4, 14  # the downloads count twice while they are unpacked
 # Windows allows 259 characters, and the deepest file of PyTorch adds 192 to an environment's folder.
 _LONGEST_WINDOWS_FOLDER = 259 - 192
-_ISOLATED = ("-I", "-X", "utf8", "-m")
 _PATH_TOO_LONG = "PyTorch's paths would be too long for Windows. Choose a short Install Folder, such as C:\\aegis."
+_IN_USE = "A file is in use or protected. Stop other AEGIS jobs and try again."
+_SECONDS_FOR_FILES_IN_USE = 20  # a virus scanner holds new files open for a while
+_AFTER_FAILURE = {
+    "ready": "Your backend is unchanged.",
+    "outdated": "The backend was not updated. If that happens again, press Remove Backend first.",
+}
 _CAUSES = {
     "No space left|Errno 28|not enough space": "The disk is full. Free some space, or choose another Install Folder.",
     "Long Path|WinError 206": _PATH_TOO_LONG,
     "CERTIFICATE_VERIFY_FAILED": "A server's certificate was refused. If a proxy signs them, set PIP_CERT.",
     "Retrying \\(Retry|ConnectionError|ProxyError|timed out": "A download failed. Check the connection, and any proxy.",
     "No module named '?(ensurepip|venv)": "This Blender's Python lacks venv. On Debian and Ubuntu, add python3-venv.",
-    "WinError (5|32)\\b": "A file is in use or protected. Stop other AEGIS jobs and try again.",
+    "WinError (5|32)\\b": _IN_USE,
+    "DLL load failed|WinError (126|1114)\\b": f"A library does not load. {computer.GET_VISUAL_CPP}",
 }
 
 
-def install(backend: PrivateBackend, base_python: Path) -> Steps:
+def install(backend: PrivateBackend, base_python: Path, variant: str = AUTOMATIC) -> Steps:
+    """Makes a backend beside the one in use, which it replaces only after its trial."""
     if backend.wheel is None:
         raise AddonError("This copy of the add-on carries no backend. Install the zip from `python build.py addon`.")
     if sys.platform == "win32" and len(str(backend.environment)) > _LONGEST_WINDOWS_FOLDER:
         raise AddonError(_PATH_TOO_LONG)
+    if obstacle := computer.obstacle(base_python):
+        raise AddonError(obstacle)
+    torch = None if variant == AUTOMATIC else named_torch(sys.platform, variant)
     with _locked_runner(backend) as runner:
-        torch = choose_torch(sys.platform, platform.machine(), (yield from _driver_report(runner)))
-        record = backend.record()
-        # Only an update keeps the environment. pip takes a package that it half unpacked for a whole one.
-        if not (backend.state() == "outdated" and record and record.torch == torch.name):
-            yield from _new_environment(backend, runner, base_python, torch)
-        elif record:
-            base_python = Path(record.base_python)
-        backend.forget()
-        yield from _add_backend(backend, runner, backend.wheel)
-        summary = yield from _trial(runner, backend.python, Stage("Trial render", 0.9, 1.0))
-        if torch.has_cuda and "CUDA" not in summary:
-            summary += " PyTorch cannot use the NVIDIA card. Try updating its driver."
-        summary = f"{summary} {torch.advice}".strip()
-        yield from _delete(runner, base_python, Stage("Tidying up", 0.99, 1.0), backend.folder / "downloads")
-        backend.remember(Record(str(base_python), torch.name, backend.wheel.sha256, summary))
-        return summary
+        # What an interrupted installation left must not count against the free space.
+        leftovers = [backend.new_environment, backend.old_environment]
+        if backend.record() is None:
+            leftovers.append(backend.environment)
+        yield from _delete(runner, base_python, Stage("Clearing up", 0.0, 0.01), *leftovers)
+        if any(folder.exists() for folder in leftovers):
+            raise AddonError(_IN_USE)
+        torch = torch or choose_torch(sys.platform, (yield from _driver_report(runner, base_python)))
+        try:
+            record = yield from _build(backend, runner, base_python, torch, backend.wheel)
+            yield from _put_in_place(backend, record)
+        except AddonError as error:
+            yield from _delete(runner, base_python, Stage("Clearing up", 0.99, 1.0), backend.new_environment)
+            raise AddonError(f"{_AFTER_FAILURE.get(backend.state(), '')} {error}".strip()) from error
+        done_with = (backend.old_environment, backend.downloads)
+        yield from _delete(runner, base_python, Stage("Tidying up", 0.99, 1.0), *done_with)
+        return record.summary
 
 
 def check(python: Path) -> Steps:
@@ -67,7 +80,7 @@ def check(python: Path) -> Steps:
 def remove(backend: PrivateBackend, base_python: Path) -> Steps:
     with _locked_runner(backend) as runner:
         backend.forget()
-        folders = (backend.environment, backend.folder / "downloads")
+        folders = (backend.environment, backend.new_environment, backend.old_environment, backend.downloads)
         yield from _delete(runner, base_python, Stage("Removing the backend", 0.5, 1.0), *folders)
     if backend.environment.exists():
         raise AddonError(f"Some files in {backend.folder} are in use or protected. Stop other AEGIS jobs and retry.")
@@ -83,55 +96,78 @@ def _locked_runner(backend: PrivateBackend) -> Iterator[Runner]:
         scratch.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise AddonError(f"Cannot make {backend.folder}: {error.strerror}. Choose another Install Folder.") from error
-    with locked(backend.folder / "lock", "Another Blender is installing the backend. Wait for it to end.") as lock:
+    with backend.locked() as lock:
         backend.log.write_bytes(b"")
         variables = dict.fromkeys(("TMPDIR", "TEMP", "TMP"), str(scratch))
         # The downloads are kept until an installation succeeds, so that a second try need not repeat them.
-        variables |= {"PIP_CACHE_DIR": str(backend.folder / "downloads"), "PIP_USER": "0", "PIP_NO_INPUT": "1"}
+        variables |= {"PIP_CACHE_DIR": str(backend.downloads), "PIP_USER": "0", "PIP_NO_INPUT": "1"}
         try:
             yield Runner(backend.log, variables, lock)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _driver_report(runner: Runner) -> Steps:
-    if not (program := shutil.which("nvidia-smi")):
-        return ""
-    return (yield from runner.run(Stage("Looking for an NVIDIA card", 0.0, 0.01), [program, *DRIVER_QUERY])).output
+def _driver_report(runner: Runner, python: Path) -> Steps:
+    # In a process of its own, so that a broken driver cannot take Blender with it.
+    command = (python, "-I", Path(__file__).with_name("nvidia_cards.py"))
+    return (yield from runner.run(Stage("Looking for an NVIDIA card", 0.01, 0.02), command)).output
+
+
+def _build(
+    backend: PrivateBackend, runner: Runner, base_python: Path, torch: TorchBuild, wheel: Wheel
+) -> Generator[Update, None, Record]:
+    """Fills the new environment, and tries it."""
+    record, python = backend.record(), python_in(backend.new_environment)
+    if record and backend.state() == "outdated" and record.torch == torch.name:
+        base_python = Path(backend.follow_python(record, base_python).base_python)
+        folders = (backend.environment, backend.new_environment)
+        yield from _python(runner, Stage("Keeping PyTorch", 0.02, 0.45), base_python, "-c", CLONE_SCRIPT, *folders)
+    else:
+        yield from _new_environment(backend, runner, base_python, torch)
+    # The pin keeps pip from exchanging the chosen build for a newer, default one.
+    yield from _pip(runner, Stage("Libraries", 0.45, 0.88), python, f"torch=={TORCH_VERSION}", wheel.path)
+    # pip leaves another build of the same version in place.
+    yield from _pip(runner, Stage("AEGIS", 0.88, 0.9), python, "--no-deps", "--force-reinstall", wheel.path)
+    summary = yield from _trial(runner, python, Stage("Trial render", 0.9, 0.99))
+    if torch.has_cuda and "CUDA" not in summary:
+        summary += " PyTorch cannot use the NVIDIA card. Try updating its driver, or another PyTorch Build."
+    return Record(str(base_python), torch.name, wheel.sha256, f"{summary} {torch.advice}".strip())
+
+
+def _put_in_place(backend: PrivateBackend, record: Record) -> Iterator[Update]:
+    deadline = time.monotonic() + _SECONDS_FOR_FILES_IN_USE
+    while True:
+        try:
+            exchange(backend.environment, backend.new_environment, backend.old_environment)
+            break
+        except PermissionError as error:  # Windows renames no folder that has an open file
+            if time.monotonic() > deadline:
+                raise AddonError(_IN_USE) from error
+        yield "Waiting for files in use", 0.99
+    backend.remember(record)
 
 
 def _new_environment(backend: PrivateBackend, runner: Runner, base_python: Path, torch: TorchBuild) -> Iterator[Update]:
-    if backend.record() is None:  # what an interrupted installation left must not count against the free space
-        yield from _delete(runner, base_python, Stage("Clearing up", 0.01, 0.02), backend.environment)
     needed = _GIGABYTES_FOR_CUDA if torch.has_cuda else _GIGABYTES_FOR_CPU
     if (free := shutil.disk_usage(backend.folder).free / 1e9) < needed:
         raise AddonError(
             f"Installing needs {needed} GB, and {backend.folder} has {free:.1f} GB free. "
             "Free some space, or choose another Install Folder."
         )
-    backend.forget()
-    yield from _module(
-        runner, Stage("Making an environment", 0.02, 0.04), base_python, "venv", "--clear", backend.environment
-    )
-    yield from _module(runner, Stage("Updating pip", 0.04, 0.06), backend.python, "pip", "install", _NEWER_PIP)
+    folder, python = backend.new_environment, python_in(backend.new_environment)
+    yield from _python(runner, Stage("Making an environment", 0.02, 0.04), base_python, "-m", "venv", folder)
+    yield from _python(runner, Stage("Updating pip", 0.04, 0.06), python, "-m", "pip", "install", _NEWER_PIP)
     # Without its dependencies, so that nothing but torch comes from PyTorch's index.
-    yield from _pip(backend, runner, Stage("PyTorch", 0.06, 0.45), "--no-deps", *torch.pip_arguments())
+    yield from _pip(runner, Stage("PyTorch", 0.06, 0.45), python, "--no-deps", *torch.pip_arguments())
 
 
-def _add_backend(backend: PrivateBackend, runner: Runner, wheel: Wheel) -> Iterator[Update]:
-    # The pin keeps pip from exchanging the chosen build for a newer, default one.
-    yield from _pip(backend, runner, Stage("Libraries", 0.45, 0.88), f"torch=={TORCH_VERSION}", wheel.path)
-    # pip leaves another build of the same version in place.
-    yield from _pip(backend, runner, Stage("AEGIS", 0.88, 0.9), "--no-deps", "--force-reinstall", wheel.path)
-
-
-def _pip(backend: PrivateBackend, runner: Runner, stage: Stage, *arguments: str | Path) -> Iterator[Update]:
+def _pip(runner: Runner, stage: Stage, python: Path, *arguments: str | Path) -> Iterator[Update]:
     options = ("--prefer-binary", "--disable-pip-version-check", *_REPORT_PROGRESS)
-    return _module(runner, stage, backend.python, "pip", "install", *options, *arguments)
+    return _python(runner, stage, python, "-m", "pip", "install", *options, *arguments)
 
 
-def _module(runner: Runner, stage: Stage, python: Path, *arguments: str | Path) -> Iterator[Update]:
-    ended = yield from runner.run(stage, [python, *_ISOLATED, *arguments])
+def _python(runner: Runner, stage: Stage, python: Path, *arguments: str | Path) -> Iterator[Update]:
+    ended = yield from runner.run(stage, [python, "-I", "-X", "utf8", *arguments])
     if ended.status:
         raise AddonError(f'The installation failed at "{stage.name}". {explain(ended)} The log is {runner.log}')
 
@@ -168,5 +204,5 @@ def _trial(runner: Runner, python: Path, stage: Stage) -> Steps:
     checks = {check["name"]: check for check in report["checks"]}
     for name in ("Libraries", "Rendering"):
         if not checks[name]["ok"]:
-            raise AddonError(f"The backend is installed, but its trial failed. {name}: {checks[name]['detail']}")
+            raise AddonError(f"The backend failed its trial. {name}: {checks[name]['detail']}")
     return f"Backend {report['aegis']} passed its trial render ({checks['Rendering']['detail']})."

@@ -7,7 +7,13 @@ from dataclasses import dataclass
 from ..errors import AddonError
 
 TORCH_VERSION = "2.13.0"
-DRIVER_QUERY = ("--query-gpu=driver_version,compute_cap", "--format=csv,noheader")  # options of nvidia-smi
+AUTOMATIC = "auto"
+# For each variant, its name and the computers that it suits. Preferences hold the position, so add new ones at the end.
+VARIANTS = {
+    "cpu": ("CPU", "Any computer. The smallest download, and the slowest masks"),
+    "cu126": ("CUDA 12.6", "NVIDIA cards from the GTX 900 to the RTX 40 series, with driver 528 or later"),
+    "cu130": ("CUDA 13.0", "NVIDIA's GTX 16, RTX 20 and newer, with driver 580 or later"),
+}
 
 _PYTORCH_INDEX = "https://download.pytorch.org/whl"
 # What a plain `pip install torch` gives.
@@ -38,13 +44,22 @@ class TorchBuild:
         return [f"torch=={self.name}", "--index-url", f"{index.rstrip('/')}/{self.variant}"]
 
 
-def choose_torch(system: str, machine: str, driver_report: str) -> TorchBuild:
-    """`driver_report` is what nvidia-smi says to DRIVER_QUERY, and empty without a driver."""
-    if system == "darwin" and machine != "arm64":
-        raise AddonError("PyTorch is no longer built for Intel Macs. On Apple silicon, use the Blender made for it.")
+def named_torch(system: str, variant: str) -> TorchBuild:
+    """The build that the user asked for."""
+    if variant not in VARIANTS:
+        raise AddonError(f"There is no PyTorch Build named {variant}. Use {', '.join((AUTOMATIC, *VARIANTS))}.")
+    build = TorchBuild(variant, system)
+    if system == "darwin" and build.has_cuda:
+        raise AddonError("Macs have no CUDA. Set PyTorch Build to Automatic in the add-on's preferences.")
+    return build
+
+
+def choose_torch(system: str, driver_report: str) -> TorchBuild:
+    """`driver_report` is what nvidia_cards.py prints."""
     cards = re.findall(r"^(\d+)\.[\d.]+, *(\d+\.\d+)\s*$", driver_report, re.MULTILINE)
     if not cards:
-        return TorchBuild("cpu", system)
+        advice = "No NVIDIA card was found. If there is one, choose a PyTorch Build for it and press Reinstall."
+        return TorchBuild("cpu", system, "" if system == "darwin" else advice)
     # CUDA's first device is the fastest.
     driver, capability = int(cards[0][0]), max(float(capability) for _, capability in cards)
     if capability < _MAXWELL:

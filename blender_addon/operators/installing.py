@@ -66,7 +66,7 @@ class Install(SetupOperator):
     needs_network = True
 
     def steps(self) -> installer.Steps:
-        return installer.install(preferences.private_backend(), Path(sys.executable))
+        return installer.install(preferences.private_backend(), Path(sys.executable), preferences.torch_variant())
 
 
 class Check(SetupOperator):

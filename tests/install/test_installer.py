@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 import sys
 import time
 import zipfile
@@ -11,7 +12,7 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
-from addon_parts.client import installer, torch_build
+from addon_parts.client import computer, environment, installer, torch_build
 from addon_parts.client.backend import PrivateBackend, Record, Wheel, addon_version, find_python
 from addon_parts.client.commands import Ended, Series, Stage, pip_progress
 from addon_parts.errors import AddonError
@@ -21,11 +22,12 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="its stand-in pr
 PYTHON = Path(sys.executable)
 
 
-def make_wheel(folder, name, version, files=None, requires=""):
+def make_wheel(folder, name, version, files=None, requires="", commands=""):
     path, info = folder / f"{name}-{version}-py3-none-any.whl", f"{name}-{version}.dist-info"
     folder.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}")
+        archive.writestr(f"{info}/entry_points.txt", f"[console_scripts]\n{commands}")
         archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
         archive.writestr(f"{info}/RECORD", "")
         for member, text in (files or {}).items():
@@ -39,9 +41,20 @@ def doctor_report(detail, ok=True, version=None):
     return json.dumps({"aegis": version or addon_version(), "checks": checks}, indent=2)
 
 
-def backend_wheel(folder, detail):
-    files = {"aegis/__main__.py": f"print('noise'); print({doctor_report(detail)!r}); raise SystemExit(1)"}
-    return Wheel.at(make_wheel(folder, "aegis_avatar", addon_version(), files, "Requires-Dist: torch>=2\n"))
+def backend_wheel(folder, detail, ok=True):
+    main = f"print('noise'); print({doctor_report(detail, ok)!r}); raise SystemExit(1)"
+    files, commands = {"aegis/__main__.py": main}, "aegis = aegis.__main__:main"
+    return Wheel.at(make_wheel(folder, "aegis_avatar", addon_version(), files, "Requires-Dist: torch>=2\n", commands))
+
+
+def output_of(*command):
+    return subprocess.run(command, env={}, capture_output=True, text=True).stdout
+
+
+def blender_python(folder):
+    folder.mkdir(parents=True)
+    (folder / "python").symlink_to(PYTHON.resolve())
+    return folder / "python"
 
 
 def program(path, script):
@@ -58,9 +71,16 @@ def finish(steps):
     return series
 
 
+@pytest.fixture(scope="module")
+def driver(tmp_path_factory):
+    library = tmp_path_factory.mktemp("driver") / "libnvidia-ml.so.1"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("nvml.c")], check=True)
+    return library
+
+
 @pytest.fixture
-def backend(tmp_path, monkeypatch):
-    """On a computer with an older NVIDIA card, whose pip sees only local folders."""
+def backend(driver, tmp_path, monkeypatch):
+    """On a computer with an older NVIDIA driver and no nvidia-smi, whose pip sees only local folders."""
     for name in [name for name in os.environ if name.startswith("PIP_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
@@ -69,8 +89,7 @@ def backend(tmp_path, monkeypatch):
     for index, version in (("default", "99"), ("pytorch/cu126", f"{torch_build.TORCH_VERSION}+cu126")):
         wheel = make_wheel(tmp_path / index / "torch", "torch", version)
         wheel.with_name("index.html").write_text(f'<a href="{wheel.as_uri()}">{wheel.name}</a>')
-    driver = program(tmp_path / "bin/nvidia-smi", "echo 560.35.03, 8.6")
-    monkeypatch.setenv("PATH", f"{driver.parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(driver.parent), prepend=os.pathsep)
     # There is no newer pip to be had here.
     monkeypatch.setattr(installer, "_NEWER_PIP", "pip")
     monkeypatch.setattr(installer, "_REPORT_PROGRESS", ())
@@ -78,40 +97,58 @@ def backend(tmp_path, monkeypatch):
     return PrivateBackend(tmp_path / "Zoë's data", backend_wheel(tmp_path / "first", "CUDA, first"))
 
 
-def test_install_after_an_interruption_then_update_and_remove(backend, tmp_path, monkeypatch):
+@pytest.fixture
+def working(backend):
+    program(backend.python, "echo working")
+    backend.remember(Record(str(PYTHON), "", backend.wheel.sha256, ""))
+    return backend
+
+
+def test_install_after_an_interruption_then_update_in_a_moved_blender_and_remove(backend, tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONHOME", "/blender/python")
-    (backend.environment / "half").mkdir(parents=True)
+    for folder in (backend.environment, backend.new_environment):
+        (folder / "half").mkdir(parents=True)
     assert backend.state() == "unfinished"
-    series = finish(installer.install(backend, PYTHON))
+    series = finish(installer.install(backend, blender_python(tmp_path / "snap/1")))
     assert not series.error, backend.log.read_text()
     assert series.summary == f"Backend {addon_version()} passed its trial render (CUDA, first)."
+    assert "\n560.35.03, 6.1\n560.35.03, 8.6\n" in backend.log.read_text()
     assert backend.ready_python() == backend.python
     assert not (backend.environment / "half").exists()
     (torch,) = backend.environment.glob("lib/*/site-packages/torch-*")
     assert "+cu126" in torch.name
+    (torch / "kept").touch()
+
+    moved = (tmp_path / "snap/1").rename(tmp_path / "snap/2") / "python"
+    broken = PrivateBackend(backend.folder.parent, backend_wheel(tmp_path / "broken", "it is empty", ok=False))
+    error = finish(installer.install(broken, moved)).error
+    assert error.startswith("The backend was not updated.") and error.endswith("Rendering: it is empty")
+    assert (backend.state(), backend.new_environment.exists()) == ("ready", False)
+    assert "CUDA, first" in output_of(backend.environment / "bin/aegis")
 
     newer = PrivateBackend(backend.folder.parent, backend_wheel(tmp_path / "second", "CPU, second"))
     with pytest.raises(AddonError, match="another version"):
         newer.ready_python()
-    (torch / "kept").touch()
-    assert "(CPU, second). PyTorch cannot use the NVIDIA card" in finish(installer.install(newer, PYTHON)).summary
-    assert newer.state() == "ready"
+    assert "(CPU, second). PyTorch cannot use the NVIDIA card" in finish(installer.install(newer, moved)).summary
+    assert (newer.state(), newer.record().base_python) == ("ready", str(moved))
     assert (torch / "kept").exists()
+    assert "CPU, second" in output_of(backend.environment / "bin/aegis")
+    assert [path.name for path in backend.folder.iterdir() if path.is_dir()] == ["env"]
 
     monkeypatch.delenv("PYTHONHOME")
     assert not finish(installer.remove(newer, PYTHON)).error
     assert not list(backend.folder.parent.iterdir())
 
 
-def test_cancelling_ends_every_process_and_frees_the_lock(backend, tmp_path):
+def test_a_cancelled_or_failed_reinstall_ends_every_process_and_keeps_the_backend(working, tmp_path):
     child = tmp_path / "child"
     slow = program(tmp_path / "slow", f"sleep 600 & echo $! > {child}.part; mv {child}.part {child}; wait")
-    series = Series(installer.install(backend, slow))
+    series = Series(installer.install(working, slow, "cu126"))
     while not child.exists():
         assert not series.poll(), series.error
         time.sleep(0.01)
     sleeper = psutil.Process(int(child.read_text()))
-    assert "Another Blender" in finish(installer.install(backend, slow)).error
+    assert "Another Blender" in finish(installer.install(working, slow)).error
 
     series.cancel("Cancelled.")
     deadline = time.monotonic() + 30
@@ -120,25 +157,65 @@ def test_cancelling_ends_every_process_and_frees_the_lock(backend, tmp_path):
             assert time.monotonic() < deadline
             time.sleep(0.01)
     failing = program(tmp_path / "failing", "echo 'OSError: [Errno 28] No space left on device'; exit 1")
-    error = finish(installer.install(backend, failing)).error
+    error = finish(installer.install(working, failing, "cu126")).error
+    assert error.startswith("Your backend is unchanged.")
     assert "The disk is full" in error
-    assert str(backend.log) in error
-    assert backend.state() != "ready"
+    assert str(working.log) in error
+    assert output_of(working.ready_python()) == "working\n"
 
 
-def test_too_little_space_leaves_a_working_backend_alone(backend, monkeypatch):
-    program(backend.python, "")
-    backend.remember(Record(str(PYTHON), "", backend.wheel.sha256, ""))
+def test_too_little_space_leaves_a_working_backend_alone(working, monkeypatch):
     monkeypatch.setattr(installer, "_GIGABYTES_FOR_CUDA", 10**9)
-    assert "GB free" in finish(installer.install(backend, PYTHON)).error
-    assert backend.state() == "ready"
+    assert "GB free" in finish(installer.install(working, PYTHON)).error
+    assert working.state() == "ready"
 
 
-def test_a_backend_whose_blender_is_gone_is_noticed(backend, tmp_path):
-    program(backend.python, "")
-    backend.remember(Record(str(tmp_path / "Blender 4.2/python"), "", backend.wheel.sha256, ""))
-    with pytest.raises(AddonError, match="moved or removed"):
+@pytest.mark.parametrize("in_use", ["env", "new"])
+def test_a_folder_in_use_leaves_a_working_backend_in_place(in_use, working, monkeypatch):
+    def rename(folder, target):
+        if folder.name == in_use:
+            raise PermissionError
+        os.replace(folder, target)  # noqa: PTH105
+
+    program(environment.python_in(working.new_environment), "echo new")
+    monkeypatch.setattr(Path, "rename", rename)
+    steps = installer._put_in_place(working, Record(str(PYTHON), "new", working.wheel.sha256, ""))
+    assert next(steps)[0] == "Waiting for files in use"
+    assert (output_of(working.python), working.record().torch) == ("working\n", "")
+    in_use = None
+    assert not list(steps)
+    assert (output_of(working.python), working.record().torch) == ("new\n", "new")
+
+
+def test_a_released_backend_follows_its_blender_without_a_download(backend, tmp_path, monkeypatch):
+    before = blender_python(tmp_path / "snap/1")
+    subprocess.run([before, "-m", "venv", "--without-pip", backend.environment], check=True)
+    (next(backend.environment.glob("lib/*/site-packages")) / "kept.py").write_text("print('kept')")
+    record = {"base_python": str(before), "torch": "2.13.0+cpu", "wheel_sha256": backend.wheel.sha256, "summary": "Ok."}
+    (backend.folder / "installed.json").write_text(json.dumps({"version": 1, "record": record}))
+    after = before.parent.rename(tmp_path / "snap/2") / "python"
+    assert (backend.python.exists(), backend.state()) == (False, "ready")
+
+    monkeypatch.setattr(sys, "executable", str(program(tmp_path / "failing", "echo Read-only >&2; exit 1")))
+    with pytest.raises(AddonError, match=r"has moved.*Read-only"):
         backend.ready_python()
+    monkeypatch.setattr(sys, "executable", str(after))
+    assert output_of(backend.ready_python(), "-m", "kept") == "kept\n"
+    assert vars(backend.record()) == record | {"base_python": str(after)}
+
+
+def test_a_computer_that_cannot_have_the_backend_is_told_first(backend, monkeypatch):
+    monkeypatch.setattr(computer, "_OLDEST_GLIBC", (99,))
+    assert "PyTorch needs a Linux" in finish(installer.install(backend, PYTHON)).error
+    assert not backend.folder.exists()
+
+
+def test_a_chosen_build_counts_whatever_the_card(backend, monkeypatch):
+    monkeypatch.setattr(installer, "_GIGABYTES_FOR_CPU", 10**9)
+    assert "needs 1000000000 GB" in finish(installer.install(backend, PYTHON, "cpu")).error
+    assert "Use auto, cpu, cu126, cu130." in finish(installer.install(backend, PYTHON, "cuda")).error
+    with pytest.raises(AddonError, match="Macs have no CUDA"):
+        torch_build.named_torch("darwin", "cu130")
 
 
 def test_a_long_folder_is_refused_on_windows(backend, monkeypatch):
@@ -154,8 +231,9 @@ def test_a_long_folder_is_refused_on_windows(backend, monkeypatch):
         (doctor_report("CPU", version="0.0.1"), "is version 0.0.1"),
         (doctor_report("the trial render is empty", ok=False), "the trial render is empty"),
         ("python: No module named aegis", "No module named aegis"),
+        ("OSError: [WinError 1114] Error loading c10.dll", "Visual C++ Redistributable"),
     ],
-    ids=["version", "render", "absent"],
+    ids=["version", "render", "absent", "runtime"],
 )
 def test_checking_ones_own_backend(output, cause, tmp_path):
     program(tmp_path / "own/bin/python", f"cat <<'END'\n{output}\nEND")
@@ -166,7 +244,7 @@ def test_checking_ones_own_backend(output, cause, tmp_path):
     ("system", "report", "variant", "from_pytorch"),
     [
         ("linux", "", "cpu", True),
-        ("linux", "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.", "cpu", True),
+        ("linux", "No NVIDIA driver answers: NVML gave error 9", "cpu", True),
         ("linux", "580.65.06, 8.9\n", "cu130", False),
         ("linux", "580.65.06, 6.1\n", "cu126", True),
         ("win32", "", "cpu", False),
@@ -179,15 +257,11 @@ def test_checking_ones_own_backend(output, cause, tmp_path):
 )
 def test_the_build_of_torch_suits_the_driver(system, report, variant, from_pytorch, monkeypatch):
     monkeypatch.setenv("AEGIS_TORCH_INDEX", "file:///mirror/")
-    build, plain = torch_build.choose_torch(system, "arm64", report), f"torch=={torch_build.TORCH_VERSION}"
+    build, plain = torch_build.choose_torch(system, report), f"torch=={torch_build.TORCH_VERSION}"
     special = [f"{plain}+{variant}", "--index-url", f"file:///mirror/{variant}"]
     assert (build.variant, build.pip_arguments()) == (variant, special if from_pytorch else [plain])
     assert ("driver" in build.advice) == (variant == "cpu" and report[:1].isdigit())
-
-
-def test_an_intel_mac_is_told_why_not():
-    with pytest.raises(AddonError, match="Intel Macs"):
-        torch_build.choose_torch("darwin", "x86_64", "")
+    assert ("choose a PyTorch Build" in build.advice) == (system != "darwin" and not report[:1].isdigit())
 
 
 def test_pips_words_become_progress_and_causes():
