@@ -119,7 +119,7 @@ def main() -> None:
     for action, summary in (
         (demo, "import, mask, verify and export an avatar through Blender, and leave demo/before_after.png"),
         (test, "run ruff, import-linter, mypy and pytest"),
-        (addon, "write dist/aegis-VERSION.zip"),
+        (addon, "write dist/aegis-VERSION.zip, and dist/index.json for an extension repository"),
         (bench, "run the benchmarks"),
     ):
         parsers[action] = commands.add_parser(action.__name__, help=summary)

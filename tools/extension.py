@@ -1,12 +1,15 @@
-"""Packs the add-on as a Blender extension, with the backend's wheel inside."""
+"""Packs the add-on as a Blender extension, with the backend's wheel inside, and lists it for a repository."""
 
+import hashlib
 import importlib.util
+import json
 import subprocess
 import sys
 import tempfile
 import tomllib
 import zipfile
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 ADDON = ROOT / "blender_addon"
@@ -24,7 +27,20 @@ def build_wheel(folder: Path) -> Path:
     return next(folder.glob("*.whl"))
 
 
+def write_index(archive: Path, manifest: dict[str, Any]) -> None:
+    """Makes the archive's folder an extension repository, as `blender --command extension server-generate` would."""
+    content = archive.read_bytes()
+    entry = {key: value for key, value in manifest.items() if key != "build"} | {
+        "archive_url": f"./{archive.name}",
+        "archive_size": len(content),
+        "archive_hash": f"sha256:{hashlib.sha256(content).hexdigest()}",
+    }
+    index = {"version": "v1", "blocklist": [], "data": [entry]}
+    archive.with_name("index.json").write_text(json.dumps(index, indent=2), encoding="utf-8")
+
+
 def build_extension(folder: Path) -> Path:
+    """Writes the zip and its index.json, and returns the zip."""
     manifest = tomllib.loads((ADDON / "blender_manifest.toml").read_text(encoding="utf-8"))
     target = folder / f"{manifest['id']}-{manifest['version']}.zip"
     folder.mkdir(parents=True, exist_ok=True)
@@ -39,4 +55,5 @@ def build_extension(folder: Path) -> Path:
             for path in sorted(ADDON.rglob("*")):
                 if path.is_file() and "__pycache__" not in path.parts:
                     archive.write(path, path.relative_to(ADDON))
+    write_index(target, manifest)
     return target

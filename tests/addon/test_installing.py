@@ -1,12 +1,15 @@
 """The installer's operators. tests/install has its steps."""
 
+import json
+import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
-from addon.blender_helpers import addon, bpy
+from addon.blender_helpers import addon, bpy, headless
 from tools.extension import ROOT
 
 
@@ -22,6 +25,26 @@ def test_the_extension_carries_the_whole_backend(backend):
     files = [path for path in source.glob("aegis/**/*.*") if "__pycache__" not in path.parts]
     with zipfile.ZipFile(backend.wheel.path) as wheel:
         assert {path.relative_to(source).as_posix() for path in files} <= set(wheel.namelist())
+
+
+def test_the_index_is_the_one_that_blender_would_write(extension, tmp_path):
+    shutil.copy(extension, tmp_path)
+    program = Path(bpy.utils.system_resource("SCRIPTS"), "addons_core/bl_pkg/cli/blender_ext.py")
+    subprocess.run([sys.executable, program, "server-generate", "--repo-dir", tmp_path], check=True)
+    assert json.loads(extension.with_name("index.json").read_text()) == json.loads(
+        (tmp_path / "index.json").read_text()
+    )
+
+
+def test_the_build_of_pytorch_is_the_preference_or_else_the_variable(monkeypatch, request):
+    monkeypatch.delenv("AEGIS_TORCH_BUILD", raising=False)
+    chosen, variant = bpy.context.preferences.addons[headless.PACKAGE].preferences, addon().preferences.torch_variant
+    assert variant() == "auto"
+    monkeypatch.setenv("AEGIS_TORCH_BUILD", "cu126")
+    assert variant() == "cu126"
+    request.addfinalizer(lambda: chosen.property_unset("torch_build"))
+    chosen.torch_build = "cpu"
+    assert variant() == "cpu"
 
 
 def test_installing_needs_online_access(backend):
