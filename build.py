@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import io
 import os
 import subprocess
 import sys
@@ -113,6 +114,8 @@ def bench(options: argparse.Namespace) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a path may not fit a Windows code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
     parsers = {}

@@ -1,6 +1,7 @@
 """Installs the built extension, then imports, masks, verifies and exports an avatar through bpy."""
 
 import argparse
+import io
 import os
 import subprocess
 import sys
@@ -18,6 +19,8 @@ _NOT_PROTECTED = 3  # as the aegis command exits
 
 
 def main() -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a path may not fit a Windows code page
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("extension", type=Path, metavar="ZIP")
     parser.add_argument("avatar", type=Path, nargs="?", metavar="AVATAR", help="default: the built-in sample head")
