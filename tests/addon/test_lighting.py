@@ -45,6 +45,7 @@ def test_the_depth_has_no_holes_and_the_normals_turn(head, engine):
     set_up(engine)
     scene, layer = bpy.context.scene, bpy.context.view_layer
     layer.use_pass_z = layer.use_pass_normal = True
+    head.aegis_scene_lights = float(bpy.app.version < (4, 5))  # before then, unlit quads keep their flat normals
     depth, normals = headless.render_passes("Depth", "Normal")
     assert np.abs(depth[MIDDLE] - (-scene.camera.location.y - 0.09)).max() < 0.05
     assert normals[LEFT][..., 0].mean() < -0.3 and normals[RIGHT][..., 0].mean() > 0.3

@@ -23,6 +23,7 @@ def head(warm_backend, sample_ply):
     addon().scene.viewport.release()
 
 
+@pytest.mark.skipif(not bpy.app.build_options.audaspace, reason="this build of Blender has no sound")
 def test_it_shows_an_instance_behind_other_objects_and_has_the_sound(head, tmp_path):
     scene, output = bpy.context.scene, tmp_path / "out.mp4"
     scene.collection.objects.unlink(head)
