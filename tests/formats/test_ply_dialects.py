@@ -133,6 +133,17 @@ def test_a_new_shape_is_written_in_the_same_dialect(variations, tmp_path):
     assert table(output.read_bytes()).dtype == table(contents).dtype
 
 
+def test_a_filter_is_warned_of_until_converting_applies_it(tmp_path):
+    _, contents, expected = build("sh", "mip")
+    (tmp_path / "a.ply").write_bytes(contents)
+    aegis.convert(tmp_path / "a.ply", tmp_path / "b.ply")
+    before, after = (open_avatar(tmp_path / name) for name in ("a.ply", "b.ply"))
+    (extra,) = before.extras(ColourCopies(RGB, RGB))
+    assert "aegis convert" in extra.advice and not extra.blocks
+    assert not after.extras(ColourCopies(RGB, RGB))
+    assert_same(after.stored_gaussians(), expected)
+
+
 def test_a_guess_is_said_once_and_a_mask_cannot_turn_it(tmp_path, caplog):
     (tmp_path / "a.ply").write_bytes(build("lam", "plain sizes")[1])
     file, avatar = avatar_io.load(tmp_path / "a.ply", CommonSettings())

@@ -158,6 +158,11 @@ def test_what_else_is_delivered_is_named(kind, status):
     assert ("--strip-extras" in result.sentence) != result.protected
 
 
+def test_an_extra_with_advice_is_no_comment():
+    result = verdict([seen()] * 20, extras=[Extra("a filter", "listed", advice="Apply it.")])
+    assert list(result.warnings) == ["The file keeps a filter. Apply it."]
+
+
 @pytest.mark.parametrize(
     ("other", "status"),
     [

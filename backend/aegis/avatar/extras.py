@@ -19,6 +19,7 @@ class Extra:
     # An "unmasked" one fails the verdict, an "unchecked" one withholds it, and a "listed" one is only named.
     kind: Literal["unmasked", "unchecked", "listed"]
     in_file: bool = True  # so stripping removes it; otherwise it lies in the same folder
+    advice: str = ""  # for a listed one that does not show or name the owner, and that stripping keeps
 
     @property
     def blocks(self) -> bool:

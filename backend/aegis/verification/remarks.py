@@ -69,7 +69,8 @@ def warnings(check: Check) -> Iterator[str]:
         )
     if first := [name for name, ranks in check.ranks.items() if ranks.first > max(0.1, 3 / ranks.people) * ranks.views]:
         yield f"For {listed(first)}, the owner often still ranks first in the gallery."
-    if comments := [each.name for each in check.extras if not each.blocks and each.in_file]:
+    yield from (f"The file keeps {each.name}. {each.advice}" for each in check.extras if each.advice)
+    if comments := [each.name for each in check.extras if each.in_file and not (each.blocks or each.advice)]:
         yield f"The file keeps {listed(each[:300] for each in comments)}. Make sure that nothing there names the owner."
     for other in check.others:
         yield from (f"{other.name}: {each}" for each in (other.check.warnings if other.check else ()))

@@ -17,6 +17,12 @@ from aegis.formats.support.ply_elements import ply_bytes, read_ply
 from aegis.formats.support.usable_rows import UsableRows, finite_part, undrawn_extras
 
 _CODINGS = {"sh": SH_CODING, "rgb": RGB_CODING, "rgb255": ColourCoding(gain=1 / 255, bias=0.0, low=0.0, high=255.0)}
+_FILTER = Extra(
+    "Mip-Splatting's filter",
+    "listed",
+    advice="The verdict is with it. Viewers that ignore it may show a weaker mask, so for those, convert the file to a "
+    "new .ply with `aegis convert`, which applies it for good.",
+)
 
 
 class SplatTable:
@@ -85,6 +91,8 @@ class SplatTable:
 
     def extras(self, copies: ColourCopies) -> list[Extra]:
         found = ply_extras.find_extras(self._ply, self.columns.own, self.usable.index, copies, self._surplus)
+        if self.columns.filter and self.numbers(self.columns.filter).any():
+            found.append(_FILTER)
         colours = floats(np.delete(self._rows, self.usable.index), self._all_colours)
         return found + undrawn_extras(int((np.isfinite(colours) & (colours != 0)).any(axis=1).sum()))
 
