@@ -31,9 +31,9 @@ def test_the_index_is_the_one_that_blender_would_write(extension, tmp_path):
     shutil.copy(extension, tmp_path)
     program = Path(bpy.utils.system_resource("SCRIPTS"), "addons_core/bl_pkg/cli/blender_ext.py")
     subprocess.run([sys.executable, program, "server-generate", "--repo-dir", tmp_path], check=True)
-    assert json.loads(extension.with_name("index.json").read_text()) == json.loads(
-        (tmp_path / "index.json").read_text()
-    )
+    expected = json.loads((tmp_path / "index.json").read_text())
+    expected.pop("assetlib_auth_method", None)  # optional, since Blender 5.3, and only for asset libraries
+    assert json.loads(extension.with_name("index.json").read_text()) == expected
 
 
 def test_the_build_of_pytorch_is_the_preference_or_else_the_variable(monkeypatch, request):

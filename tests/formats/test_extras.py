@@ -88,7 +88,7 @@ def test_other_columns_and_the_viewers_copy_that_follows_the_mask_are_kept(tmp_p
     columns = dict(zip(("red", "green", "blue"), BYTES.T)) | dict(zip(("nx", "ny", "nz"), HEAD.means.T))
     columns |= {"label": np.arange(len(HEAD), dtype=np.int32), "filter_3D": HEAD.scales[:, 0]}
     for strip in (False, True):
-        assert delivered(ply_with(columns), tmp_path / "out.ply", strip) == {}
+        assert delivered(ply_with(columns), tmp_path / "out.ply", strip) == {"listed": ["Mip-Splatting's filter"]}
         assert set(columns) <= set(PlyData.read(tmp_path / "out.ply")["vertex"].data.dtype.names)
 
 

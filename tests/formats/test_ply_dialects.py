@@ -139,7 +139,7 @@ def test_a_filter_is_warned_of_until_converting_applies_it(tmp_path):
     aegis.convert(tmp_path / "a.ply", tmp_path / "b.ply")
     before, after = (open_avatar(tmp_path / name) for name in ("a.ply", "b.ply"))
     (extra,) = before.extras(ColourCopies(RGB, RGB))
-    assert "aegis convert" in extra.advice and not extra.blocks
+    assert "convert the file" in extra.advice and not extra.blocks
     assert not after.extras(ColourCopies(RGB, RGB))
     assert_same(after.stored_gaussians(), expected)
 

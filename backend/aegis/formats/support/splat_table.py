@@ -21,7 +21,7 @@ _FILTER = Extra(
     "Mip-Splatting's filter",
     "listed",
     advice="The verdict is with it. Viewers that ignore it may show a weaker mask, so for those, convert the file to a "
-    "new .ply with `aegis convert`, which applies it for good.",
+    "new .ply, which applies it for good. See docs/formats.md.",
 )
 
 
