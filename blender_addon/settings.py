@@ -174,7 +174,7 @@ class Settings(bpy.types.PropertyGroup):
         name="Recognizers", description="The recognizers to mask against, with commas between. Empty for the default"
     )
     held_out: StringProperty(
-        name="Held Out", description="Recognizers that only check the mask, with commas between. Empty for the default"
+        name="Held Out", description="Further recognizers that only check the mask, with commas between"
     )
     reference: StringProperty(
         name="Photo",
@@ -182,12 +182,12 @@ class Settings(bpy.types.PropertyGroup):
         subtype="FILE_PATH",
         options=RELATIVE_PATHS,
     )
-    seed: IntProperty(name="Seed", description="The same seed gives the same views and the same mask", min=0)
+    seed: IntProperty(name="Seed", description="Chooses the views. With another seed, Mask starts afresh and not from the last mask", min=0)
     device: EnumProperty(
         name="Device",
         description="What computes the mask",
         items=[
-            ("auto", "Automatic", "The graphics card where the backend can use it"),
+            ("auto", "Automatic", "The processor, or for PGD and Momentum an NVIDIA graphics card"),
             ("cpu", "CPU", "The processor"),
             ("cuda", "CUDA", "An NVIDIA graphics card"),
             ("cuda-sparse", "CUDA without Toolkit", "An NVIDIA graphics card, with nothing to compile first"),

@@ -19,6 +19,10 @@ __all__ = ["AegisError", "Avatar", "InputError", "Verdict", "__version__", "conv
 # torch reads this as it loads. Its threads otherwise spin while they wait, which makes masking several times slower
 # as soon as anything else, such as Blender, wants a core.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+# So do those of NumPy's BLAS and of OpenCV.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.setdefault("OPENCV_THREAD_POOL_ACTIVE_WAIT_WORKER", "0")
+os.environ.setdefault("OPENCV_THREAD_POOL_ACTIVE_WAIT_MAIN", "0")
 # OpenCV 5 warns on every start that YuNet chooses a target.
 os.environ.setdefault("OPENCV_LOG_LEVEL", "ERROR")
 

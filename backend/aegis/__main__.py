@@ -1,5 +1,5 @@
 import sys
 
-from aegis.cli.main import main
+from aegis.cli.main import run
 
-sys.exit(main())
+sys.exit(run())

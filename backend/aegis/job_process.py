@@ -5,6 +5,7 @@ events as JSON lines, and writes result.json. The add-on's client/job.py is the 
 """
 
 import io
+import gc
 import json
 import logging
 import os
@@ -61,6 +62,7 @@ class Result:
 
 def serve(run: Callable[[Request, Progress], Result]) -> NoReturn:
     """The whole life of a job's process. `run` should import slow libraries itself, so that the parent is watched."""
+    gc.set_threshold(50_000)  # or it goes through the libraries' objects again and again as they load
     events = _Events()
     logger = logging.getLogger("aegis")
     logger.setLevel(logging.INFO)

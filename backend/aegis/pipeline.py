@@ -7,15 +7,17 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from aegis import avatar_io, delivery
+from aegis import avatar_io, delivery, parallel
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array, Progress
+from aegis.earlier_mask import read_start
 from aegis.errors import InputError, Message, Option
 from aegis.files.footage import Footage
 from aegis.formats.avatar_file import AvatarFile
@@ -51,7 +53,8 @@ def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progre
     report = Report.requested(settings, output.resolve().name, file.inputs, settings.describe_mask())
     report = report and report.delivered_with(output)
     file, session = open_session(file, original, settings, progress)
-    _, verdict = mask(session, settings, file, output, report)
+    start = read_start(session.subject.avatar, session.models, settings)
+    _, verdict = mask(session, settings, file, output, report, start=start)
     used = {"method": settings.method, "epsilon": settings.chosen_epsilon, "steps": settings.chosen_steps}
     used |= {"reshape": settings.reshape} if settings.reshape else {}
     rounding = {"colour_step": file.colour_step} if file.colour_step else {}
@@ -85,18 +88,35 @@ def mask(
     shots: Sequence[View] = (),
     preview: Callable[[Mask, Array | None], None] | None = None,
     kept: Mask | None = None,
+    start: Mask | None = None,
     limits: Array | None = None,
 ) -> tuple[Mask, Verdict]:
     """Finds a mask, writes it and verifies it. MaskInputs explains the keywords; `file` has the shape of `kept`."""
-    from aegis.masking.methods import find_mask  # loads torch, which verifying does without
+    if not preview:  # the first preview does not wait for it
+        session.head_search  # noqa: B018 (it runs while torch loads)
+    with parallel.sharing_the_gil():
+        from aegis.masking.methods import find_mask  # loads torch, which verifying does without
 
     original, inputs = session.subject.avatar, session.mask_inputs(settings, area)
-    session.verifier  # noqa: B018 (a fault in the gallery shows before the long part)
-    extras = session.other_heads + delivery.extras_of(file, original, original, bool(settings.reshape))
-    if blocking := [each for each in extras if each.blocks]:
-        message = about_extras(blocking)
-        log.warning(Message(f"There will be no pass: {message.cause}", *message.fix))
-    found = find_mask(replace(inputs, shots=shots, preview=preview, kept=kept, limits=limits))
+
+    @cache
+    def check_early() -> None:
+        """Shows a fault in the gallery, or what will block the pass, before the long part."""
+        session.verifier  # noqa: B018
+        extras = session.other_heads + delivery.extras_of(file, original, original, bool(settings.reshape))
+        if blocking := [each for each in extras if each.blocks]:
+            message = about_extras(blocking)
+            log.warning(Message(f"There will be no pass: {message.cause}", *message.fix))
+
+    def show(so_far: Mask, shifts: Array | None) -> None:
+        if preview:
+            preview(so_far, shifts)
+        check_early()
+
+    if not preview:
+        check_early()
+    found = find_mask(replace(inputs, shots=shots, preview=preview and show, kept=kept, start=start, limits=limits))
+    check_early()
     if found.reshaping and file.colour_step:  # such a format rounds the positions too
         found = replace(
             found, reshaping=_as_stored(found.reshaping, file, settings.reshape * session.subject.head.millimetre)

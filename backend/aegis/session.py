@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from aegis.avatar.avatar import Avatar
@@ -14,6 +14,7 @@ from aegis.common import Array, Progress, no_progress
 from aegis.errors import InputError, Message
 from aegis.known_masks import is_mask
 from aegis.masking.selection import select_regions
+from aegis.parallel import Task
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.models import Models, load_models
 from aegis.settings import MOST_RESHAPING, CheckSettings, MaskSettings
@@ -69,9 +70,14 @@ class AvatarSession:
             log.warning(Message(f"There will be no verdict: {MASKED_ORIGINAL}", "Start from the unmasked avatar."))
 
     @cached_property
+    def head_search(self) -> Task[Array]:
+        """The search for other heads. Reading this starts it."""
+        return Task(partial(rows_of_another_head, self.subject.avatar.gaussians, self.subject.head, self.models.detector))
+
+    @cached_property
     def other_heads(self) -> list[Extra]:
         self._progress("Looking for other heads", 0, 1)
-        rows = rows_of_another_head(self.subject.avatar.gaussians, self.subject.head, self.models.detector)
+        rows = self.head_search.result()
         self._progress("Looking for other heads", 1, 1)
         return [Extra("a second head", "unmasked")] if rows.any() else []
 

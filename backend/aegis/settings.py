@@ -130,13 +130,16 @@ class MaskSettings(MarkSettings, CheckSettings):
         NUMBER, f"the most that an SH DC coefficient may change; 0.1 is 7.2 of 255 levels (pgd: {PGD_EPSILON})"
     )
     steps: int | None = option(
-        INTEGER, "optimiser steps (default: the preset's; pgd: {pgd}; momentum: {momentum})".format_map(PGD_STEPS)
+        INTEGER, "optimiser steps (default: as many as the face needs; pgd: {pgd}; momentum: {momentum})".format_map(PGD_STEPS)
+    )
+    start_from: StrPath | None = option(
+        PATH, "an earlier mask of this avatar to go on from, which takes fewer steps", metavar="MASKED"
     )
     reshape: float = option(
         NUMBER, "also change the face's shape, by at most this many millimetres; try 8", 0.0, metavar="MM"
     )
     regions: Sequence[str] = option(NAME, "change only this part", (), singular="region", choices=REGION_NAMES)
-    device: str = option(NAME, "where to mask", "auto", choices=DEVICES)
+    device: str = option(NAME, "where to mask; auto takes a GPU only for pgd and momentum", "auto", choices=DEVICES)
     strip_extras: bool = option(
         SWITCH, "leave out other heads, copies of the colours, unknown files in an archive, and comments", False
     )
@@ -153,6 +156,9 @@ class MaskSettings(MarkSettings, CheckSettings):
         if self.reshape and not self.has_presets:
             fix = "Leave out ", Option("reshape"), ", or use ", Option("method", DEFAULT_METHOD), "."
             raise InputError(f"Only the default method reshapes a face, and {self.method} changes colours alone.", *fix)
+        if self.start_from and (self.reshape or not self.has_presets):
+            cause = "Only the default method, without reshaping, goes on from an earlier mask."
+            raise InputError(cause, "Leave out ", Option("start_from"), ".")
         if self.steps is not None and self.steps < 1:
             raise InputError(f"Masking needs at least 1 step, not {self.steps}.")
 

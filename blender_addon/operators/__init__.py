@@ -1,1 +1,1 @@
-"""The operators. They are thin: client/ runs the backend and scene/ changes the data."""
+"""The operators behind the panel's buttons."""

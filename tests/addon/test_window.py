@@ -1,4 +1,4 @@
-"""The modal path, which runs only in a real window. docs/blender.md says how to run this."""
+"""The modal path, which runs only in a real window. docs/testing.md says how to run this."""
 
 import json
 import os

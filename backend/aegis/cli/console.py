@@ -32,6 +32,7 @@ def progress_bars() -> Iterator[Progress]:
             interval = 0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOG_UPDATES
             layout = "{desc}: {percentage:3.0f}% |{bar}| {n}/{total} [{elapsed}<{remaining}]"
             bar = tqdm(desc=stage, total=total, mininterval=interval, bar_format=layout)
+        bar.total = total  # masking learns on the way how many steps it needs
         bar.update(done - bar.n)
         if done >= total:
             close()

@@ -1,5 +1,7 @@
 """Runs a command, and turns its failures into a message and an exit status."""
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -17,6 +19,13 @@ _INTERRUPTED = 130
 class _FlagFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         return Message.of(record.msg).worded(as_flag)
+
+
+def run() -> int:
+    """As `main`, for a process of its own. The collector would spend a second on the libraries' objects."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    return main()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -46,7 +46,7 @@ def _add_protecting_commands(command: AddCommand) -> None:
     add = batch.add_argument
     add("folder", type=Path, metavar="FOLDER", help="holds the original avatars")
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="a folder for the masks and their summary")
-    add_options(batch, MaskSettings, without=("report", "no_unmasked_pictures"))
+    add_options(batch, MaskSettings, without=("report", "no_unmasked_pictures", "start_from"))
     add("--photos", type=Path, metavar="DIR", help="each owner's reference photos: NAME.jpg, or a folder NAME")
     add("--reports", action="store_true", help="write a report on each avatar, without unmasked pictures")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://farm:8786")

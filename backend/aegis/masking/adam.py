@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 _OPTIONS: dict[str, Any] = {
-    "beta1": 0.8,
+    "beta1": 0.6,
     "beta2": 0.99,
     "eps": 1e-8,
     "weight_decay": 0,
@@ -18,14 +18,12 @@ _OPTIONS: dict[str, Any] = {
 
 
 class Adam:
-    """Its rate falls through the second half of the steps."""
-
     def __init__(self, like: Tensor, rate: float) -> None:
         self._rate = rate
         self._moments, self._taken = [[torch.zeros_like(like)] for _ in range(2)], [like.new_zeros(())]
 
     @torch.no_grad()
-    def step(self, values: Tensor, gradient: Tensor, share_left: float) -> None:
-        """Changes `values` in place. `share_left` is that of the steps still to come."""
-        rate = self._rate * min(1, 0.05 + 2 * share_left)
+    def step(self, values: Tensor, gradient: Tensor, length: float) -> None:
+        """Changes `values` in place. `length` is a share of the full rate."""
+        rate = self._rate * length
         adam([values], [gradient], self._moments[0], self._moments[1], [], self._taken, lr=rate, **_OPTIONS)

@@ -11,8 +11,8 @@ from aegis.masking.inputs import MaskInputs
 from aegis.masking.palette import RGB_TO_LUMINANCE_AND_CHROMA, chroma_range
 from aegis.presets import ENOUGH_STEPS
 
-_LEARNING_RATE = 0.07  # in DC units
-_LONGEST_STEP = 3  # fewer steps are longer, or they would not get far enough
+_LEARNING_RATE = 0.13  # in DC units
+_LONGEST_STEP = 1.6  # fewer steps are longer, or they would not get far enough
 # Adam moves each coordinate about equally fast, so the two colour axes are shorter than that of brightness.
 _COLOUR_AXES = [[0.35, -0.18, 0.0], [0.0, -0.1, 0.5]]
 # The distances from the face, in head sizes, between which the mask fades out. Hair and clothes say little about
@@ -36,7 +36,7 @@ class ColourSteps:
         room = chroma_range(inputs.tensor(0.5 + SH_C0 * gaussians.dc))  # (N, 3)
         self._brightness = room / (room @ inputs.tensor(RGB_TO_LUMINANCE_AND_CHROMA[0]))[:, None]
         self._colour_axes = inputs.tensor(np.array(_COLOUR_AXES))
-        self.change = torch.zeros_like(room)
+        self.change = inputs.tensor(inputs.first_change).clamp(self._low, self._high)
         self._adam = Adam(room, _LEARNING_RATE * float(np.clip(ENOUGH_STEPS / inputs.steps, 1, _LONGEST_STEP)))
 
         rows, near = np.flatnonzero(falloff), np.flatnonzero(distances < _FADE_END)
@@ -53,11 +53,11 @@ class ColourSteps:
         total = _UNSEEN_WEIGHT * own.square().sum() + _SPECKLE_WEIGHT * (own - other).square().sum()
         return SH_C0**2 * total / (3 * self._count)
 
-    def take(self, gradient: Tensor, share_left: float) -> None:  # (N, 3), and the share of the steps still to come
+    def take(self, gradient: Tensor, length: float) -> None:  # (N, 3), and a share of a full step
         along_brightness = (gradient * self._brightness).sum(dim=1, keepdim=True)
         gradient = torch.cat([along_brightness, gradient @ self._colour_axes.T], dim=1)
         step = torch.zeros_like(gradient)
-        self._adam.step(step, gradient, share_left)
+        self._adam.step(step, gradient, length)
         step = step[:, :1] * self._brightness + step[:, 1:] @ self._colour_axes
         self.change = (self.change + self._falloff * step).clamp(self._low, self._high)
         self._number += 1

@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from aegis.common import Progress, no_progress
-from aegis.errors import AegisError
+from aegis.errors import AegisError, Message, Option
 from aegis.masking import identity_loss, pgd
 from aegis.masking.varied_network import VariedNetwork
+from aegis.presets import DEFAULT_METHOD
 from aegis.recognition.cuda_graphs import as_cuda_graph
 from aegis.recognition.differentiable import DifferentiableRecognizer
 from aegis.recognition.recognizers import Recognizer
@@ -29,7 +30,15 @@ _STAGE = "Trying the GPU"
 def proven_device(
     name: str, recognizers: Sequence[Recognizer], method: str, progress: Progress = no_progress
 ) -> Device:
-    """As `choose_device`, but a GPU must also give the CPU's gradients for these recognizers under this method."""
+    """As `choose_device`, but a GPU must also give the CPU's gradients for these recognizers under this method.
+
+    `auto` takes only what has been seen to work, which is the paper's methods on CUDA.
+    """
+    if name == "auto" and method == DEFAULT_METHOD:
+        if candidates(name)[0] is not ON_CPU:
+            cause = "The GPU is not used, since the default method has not been tested on one."
+            log.info(Message(cause, "To try it, use ", Option("device", "cuda-sparse"), "."))
+        name = "cpu"
     if not recognizers or candidates(name)[0] is ON_CPU:
         return choose_device(name)
     progress(_STAGE, 0, 1)
@@ -52,7 +61,7 @@ def proven_device(
 
 def trial_gradients(recognizer: Recognizer, device: Device, method: str) -> Tensor:  # (passes, B, 3, size, size)
     """The gradients to fixed crops, from the network as the method runs it on the device."""
-    random, is_varied = np.random.default_rng(0), method == "perceptual"
+    random, is_varied = np.random.default_rng(0), method == DEFAULT_METHOD
     count = identity_loss.VIEWS_PER_STEP if is_varied else pgd.VIEWS_PER_STEP
     example, *batches = (
         _blotches(random, count, recognizer.spec.size).to(device.torch_device) for _ in range(1 + _PASSES)

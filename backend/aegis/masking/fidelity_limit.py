@@ -6,6 +6,7 @@ from itertools import islice
 
 import numpy as np
 
+from aegis import parallel
 from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.errors import Message, Option
@@ -63,7 +64,8 @@ def _samples(inputs: MaskInputs, change: Array, reshaping: Reshaping | None) -> 
     changes = [change, inputs.kept_change] if inputs.kept else [change]
     views = (each.reshaped(reshaping) for each in inputs.subject.views(RandomStream.FIDELITY_LIMIT.random(inputs.seed)))
     for done in range(0, _VIEWS, DETECTION_BATCH):
-        renders = [_clean_and_differences(view, changes) for view in islice(views, min(DETECTION_BATCH, _VIEWS - done))]
+        batch = islice(views, min(DETECTION_BATCH, _VIEWS - done))
+        renders = parallel.each(lambda view: _clean_and_differences(view, changes), batch)
         images = [to_8_bit(clean) for clean, *_ in renders]
         faces = inputs.detector.detect_batch(images)
         samples += [

@@ -2,9 +2,10 @@
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import Executor, Future
 from dataclasses import replace
 from functools import partial
-from itertools import chain, cycle, starmap
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from scipy.special import softmax
 from torch import Tensor
 from torch.nn import functional
 
+from aegis import parallel
 from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.masking.inputs import MaskInputs, optimiser_threshold
 from aegis.masking.margin import Margins
 from aegis.masking.varied_network import VariedNetwork
-from aegis.masking.view_pool import add_views, reshaped_pool, training_pool
+from aegis.masking.view_pool import Pool, add_views, reshaped_pool, training_pool
 from aegis.recognition.alignment import TEMPLATE_SIZE, face_warp, landmark_warp
 from aegis.recognition.detectors import Face
 from aegis.recognition.differentiable import DifferentiableRecognizer
@@ -26,13 +28,13 @@ from aegis.recognition.ensemble import Portrait
 from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.thresholds import match_margin
 from aegis.render.crops import CropRenderer
-from aegis.render.raster import THREADS, WHITE
+from aegis.render.raster import WHITE
 from aegis.render.sparse_crops import CPU
 from aegis.render.view_transforms import AGX, RAW, STANDARD
 from aegis.render.warp import Warp
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream, View
 
-POOL_SIZE = 64
+POOL_SIZE = 40
 VIEWS_PER_STEP = 2
 
 _FRONTAL_ANGLE = 0.2  # views this near the front are the most recognisable, so they get a quarter of the pool
@@ -44,37 +46,40 @@ _DARK_SHARE = 0.15  # of the steps
 _TRANSFORMS, _TRANSFORM_SHARES = (RAW, STANDARD, AGX), (0.5, 0.2, 0.3)
 _VIEW_PREFERENCE = 1.5  # how strongly views that still leak, and those that show the owner best, are preferred
 _RECOGNIZER_PREFERENCE = 0.15  # for each standard deviation that a recognizer lags
-_MARGIN_VIEWS = 12
-_REFERENCE_BATCH = 8
+_MARGIN_VIEWS = 8
 
 
 class RecognizerLoss:
     """One recognizer's similarity to the owner."""
 
-    def __init__(
-        self, inputs: MaskInputs, portraits: list[Portrait], recognizer: Recognizer, random: np.random.Generator
-    ) -> None:
-        self._random, self._size, self._threshold = random, recognizer.spec.size, optimiser_threshold(recognizer)
-        self._crop = recognizer.crop
-        self.align_on(portraits)
+    def __init__(self, inputs: MaskInputs, views: int, recognizer: Recognizer, random: np.random.Generator) -> None:
+        """Each call must take so many `views`."""
+        self._inputs, self._recognizer, self._random = inputs, recognizer, random
+        self._threshold = optimiser_threshold(recognizer)
+        self._references = recognizer.embed(references := self._crops_of(inputs.references))  # (1 + photos, D)
+        self._unmasked, self._crop_to_patch = self._references[:0], np.empty((0, 3, 3))  # (views, D), (views, 3, 3)
+        network = DifferentiableRecognizer(recognizer, inputs.device.recognizer_device, inputs.allow_bf16)
+        face = inputs.tensor(references[0] / 255).permute(2, 0, 1)[None]
+        self._varied = VariedNetwork(network, random, face, face.repeat(views, 1, 1, 1))
 
-        def crops_of(group: Sequence[Portrait]) -> Tensor:  # (portraits, 3, size, size)
-            crops = [face_warp(each.face, *recognizer.crop).apply(each.image) for each in group]
-            return inputs.tensor(np.stack(crops) / 255).permute(0, 3, 1, 2)
-
-        self._network = network = DifferentiableRecognizer(
-            recognizer, inputs.device.recognizer_device, inputs.allow_bf16
-        )
-        embeddings = torch.cat([network(batch) for batch in crops_of(portraits).split(_REFERENCE_BATCH)])  # (views, D)
-        self._references = network(crops_of(inputs.references))  # (1 + photos, D)
+    def add_views(self, portraits: Sequence[Portrait]) -> Array:
+        """Returns the match margins (views,) of all views so far, without the mask."""
+        self._crop_to_patch = np.concatenate([self._crop_to_patch, self._alignments(portraits)])
+        self._unmasked = np.vstack([self._unmasked, self._recognizer.embed(self._crops_of(portraits))])
         # The other views, the frontal render and the owner's photos count equally.
-        groups = [group for group in (embeddings, self._references[:1], self._references[1:]) if len(group)]
-        self._embedding = _unit(torch.stack([_unit(group.sum(0)) for group in groups]).sum(0))  # (D,)
-        self.unmasked_margins = match_margin(embeddings @ self._embedding, self._threshold).cpu().numpy()  # (views,)
-        self._varied = VariedNetwork(network, random, crops_of([inputs.frontal]), crops_of(portraits[:VIEWS_PER_STEP]))
+        groups = [group for group in (self._unmasked, self._references[:1], self._references[1:]) if len(group)]
+        owner = _unit(np.sum([_unit(group.sum(axis=0)) for group in groups], axis=0))
+        self._embedding = self._inputs.tensor(owner)  # (D,)
+        return match_margin(self._unmasked @ owner, self._threshold)
 
     def align_on(self, portraits: Sequence[Portrait]) -> None:
-        self._crop_to_patch = np.stack([_crop_to_patch(each, *self._crop) for each in portraits])  # (views, 3, 3)
+        self._crop_to_patch = self._alignments(portraits)
+
+    def _alignments(self, portraits: Sequence[Portrait]) -> Array:  # (portraits, 3, 3)
+        return np.stack([_crop_to_patch(each, *self._recognizer.crop) for each in portraits])
+
+    def _crops_of(self, portraits: Sequence[Portrait]) -> list[Array]:  # (size, size, 3) each
+        return [face_warp(each.face, *self._recognizer.crop).apply(each.image) for each in portraits]
 
     def __call__(self, patches: Tensor, views: Array) -> Tensor:  # (views, 3, side, side) -> (views,)
         """The match margins under new channel gains and alignments, half of which are mirrored."""
@@ -86,10 +91,11 @@ class RecognizerLoss:
 
     def similarity(self, patch: Tensor, view: int) -> float:  # (1, 3, side, side)
         """To the nearest reference, without any jitter, as a verdict measures it."""
-        return float((self._network(self._crops(patch, self._crop_to_patch[[view]])) @ self._references.T).max())
+        crop = 255 * self._crops(patch, self._crop_to_patch[[view]]).permute(0, 2, 3, 1).numpy()
+        return float((self._recognizer.embed(crop) @ self._references.T).max())
 
     def _crops(self, patches: Tensor, crop_to_patch: Array) -> Tensor:
-        shape = [len(patches), 3, self._size, self._size]
+        shape = [len(patches), 3, *[self._recognizer.spec.size] * 2]
         grid = functional.affine_grid(patches.new_tensor(crop_to_patch[:, :2]), shape, align_corners=False)
         return functional.grid_sample(patches, grid, "bilinear", "border", False)
 
@@ -97,24 +103,36 @@ class RecognizerLoss:
 class IdentityLoss:
     """Each step takes a few views from a fixed pool, and weights most the recognizer that is nearest to a match."""
 
-    def __init__(self, inputs: MaskInputs, renderer: CropRenderer) -> None:
+    def __init__(self, inputs: MaskInputs, renderer: CropRenderer, threads: Executor, first: Pool) -> None:
         self._inputs, self._random = inputs, RandomStream.OPTIMISER.random(inputs.seed)
-        self._renderer, self._margins = renderer, Margins(inputs.recognizers)
+        self._renderer, self._threads, self._margins = renderer, threads, Margins(inputs.recognizers)
         self._pool: list[tuple[View, Face]] = []
         # A small network on two crops cannot keep several cores busy, so on a CPU they all run at once.
-        self._map: Callable[..., Iterator[Any]] = THREADS.map if inputs.device.recognizer_device == CPU else map
-        portraits, randoms = self._fill_pool(), self._random.spawn(len(inputs.recognizers))
+        self._map: Callable[..., Iterator[Any]] = threads.map if inputs.device.recognizer_device == CPU else map
+        portraits, count = self._added(first), len(inputs.recognizers)
+        self._at_once = min(VIEWS_PER_STEP, len(portraits))
         self._losses: list[RecognizerLoss] = []
-        inputs.progress("Preparing recognizers", 0, len(inputs.recognizers))
-        for loss in self._map(partial(RecognizerLoss, inputs, portraits), inputs.recognizers, randoms):
+        inputs.progress("Preparing recognizers", 0, count)
+        new_loss = partial(RecognizerLoss, inputs, self._at_once)
+        for loss in self._map(new_loss, inputs.recognizers, self._random.spawn(count)):
             self._losses.append(loss)
-            inputs.progress("Preparing recognizers", len(self._losses), len(inputs.recognizers))
-        self._unmasked = np.mean([each.unmasked_margins for each in self._losses], axis=0)  # (views,)
-        self._latest = self._unmasked.copy()  # the worst recognizer's match margin when each view was last seen
-        # The margin is measured on some of the standard views, one in each step.
-        standard = np.arange(min(len(inputs.shots), len(portraits) - 1), len(portraits), 2)[:_MARGIN_VIEWS]
-        self._margin_views = cycle(standard.tolist())
-        self._similarities = deque([np.ones(len(self._losses))], maxlen=len(standard))  # (recognizers,) each
+            inputs.progress("Preparing recognizers", len(self._losses), count)
+        self._latest = np.empty(0)  # (views,) the worst recognizer's match margin when each was last seen
+        self._embed(portraits)
+        self._measured = 0
+        self._measuring: Future[list[float]] | None = None
+        self._similarities: deque[Array] = deque(maxlen=_MARGIN_VIEWS)  # (recognizers,) each
+
+    def add_views(self, pool: Pool) -> None:
+        if portraits := self._added(pool):
+            self._embed(portraits)
+
+    def _added(self, pool: Pool) -> list[Portrait]:
+        return add_views(self._renderer, starmap(self._remembered, pool), _patch)
+
+    def _embed(self, portraits: Sequence[Portrait]) -> None:
+        self._unmasked = np.mean(parallel.each(lambda loss: loss.add_views(portraits), self._losses), axis=0)
+        self._latest = np.concatenate([self._latest, self._unmasked[len(self._latest) :]])
 
     @property
     def margin(self) -> float:
@@ -123,19 +141,11 @@ class IdentityLoss:
 
     def render_again(self, reshaping: Reshaping) -> None:
         """Draws the same views in a new shape from now on, and aligns on that. The owner's embedding stays."""
+        self._finish_measuring()
         self._renderer = self._inputs.device.new_renderer()
         portraits = add_views(self._renderer, reshaped_pool(self._inputs, self._pool, reshaping), _patch)
         for loss in self._losses:
             loss.align_on(portraits)
-
-    def _fill_pool(self) -> list[Portrait]:
-        inputs, subject = self._inputs, self._inputs.subject
-        frontal = subject.views(RandomStream.FRONTAL_POOL.random(inputs.seed), _FRONTAL_ANGLE)
-        standard = subject.views(RandomStream.POOL.random(inputs.seed), STANDARD_ANGLE + _ANGLE_RESERVE)
-        wide = subject.views(RandomStream.WIDE_POOL.random(inputs.seed), WIDE_ANGLE + _ANGLE_RESERVE)
-        views = chain.from_iterable(zip(standard, chain([subject.frontal()], frontal), standard, wide))
-        pool = training_pool(inputs, views, min(POOL_SIZE, VIEWS_PER_STEP * inputs.steps))
-        return add_views(self._renderer, starmap(self._remembered, pool), _patch)
 
     def _remembered(self, view: View, portrait: Portrait) -> tuple[View, Portrait]:
         # A pose takes far less memory than its Gaussians.
@@ -144,11 +154,9 @@ class IdentityLoss:
         return view, portrait
 
     def gradient(self, dc: Tensor) -> Tensor:  # (N, 3) -> (N, 3)
-        self._measure(dc.detach())
         dc = dc.detach().requires_grad_()
         preference = np.exp(_VIEW_PREFERENCE * (self._latest + self._unmasked), dtype=np.float64)
-        count = min(VIEWS_PER_STEP, len(preference))
-        views = self._random.choice(len(preference), count, replace=False, p=preference / preference.sum())
+        views = self._random.choice(len(preference), self._at_once, replace=False, p=preference / preference.sum())
         background = self._random.uniform(0, 0.3) if self._random.random() < _DARK_SHARE else WHITE
         transform = _TRANSFORMS[self._random.choice(len(_TRANSFORMS), p=_TRANSFORM_SHARES)]
         patches = self._renderer.crops(dc, views.tolist(), background, transform)["patch"]
@@ -161,15 +169,36 @@ class IdentityLoss:
         weights = softmax(-_RECOGNIZER_PREFERENCE * self._margins.of_each(np.mean(self._similarities, axis=0)))
         seen, gradients = map(torch.stack, zip(*self._map(descend, self._losses, weights.tolist())))
         self._latest[views] = seen.amax(dim=0).cpu().numpy()
-        patches.backward(gradients.sum(dim=0))  # which also reaches the shape's field, while the renderer has one
+        # This also reaches the shape's field, if there is one. Given a gradient, `backward` would import SymPy.
+        (patches * gradients.sum(dim=0)).sum().backward()
+        self._finish_measuring()
         assert dc.grad is not None
         return dc.grad
 
-    def _measure(self, dc: Tensor) -> None:
-        view = next(self._margin_views)
+    def measure(self, dc: Tensor) -> None:  # (N, 3)
+        """Measures the margin on one more view, on the CPU. That runs beside the next step, and counts after it."""
+        standard = range(min(len(self._inputs.shots), len(self._pool) - 1), len(self._pool), 2)[:_MARGIN_VIEWS]
+        view, self._measured = standard[self._measured % len(standard)], self._measured + 1
         with torch.no_grad():
-            patch = self._renderer.crops(dc, [view])["patch"]
-        self._similarities.append(np.array(list(self._map(lambda loss: loss.similarity(patch, view), self._losses))))
+            patch = self._renderer.crops(dc, [view])["patch"].cpu()
+        self._measuring = self._threads.submit(lambda: [loss.similarity(patch, view) for loss in self._losses])
+        if not self._similarities:
+            self._finish_measuring()
+
+    def _finish_measuring(self) -> None:
+        if self._measuring:
+            self._similarities.append(np.array(self._measuring.result()))
+        self._measuring = None
+
+
+def varied_pool(inputs: MaskInputs, count: int) -> Pool:
+    """The user's shots, and then views of which every second lies within the standard angles, from the first on."""
+    subject = inputs.subject
+    frontal = subject.views(RandomStream.FRONTAL_POOL.random(inputs.seed), _FRONTAL_ANGLE)
+    standard = subject.views(RandomStream.POOL.random(inputs.seed), STANDARD_ANGLE + _ANGLE_RESERVE)
+    wide = subject.views(RandomStream.WIDE_POOL.random(inputs.seed), WIDE_ANGLE + _ANGLE_RESERVE)
+    views = chain.from_iterable(zip(standard, chain([subject.frontal()], frontal), standard, wide))
+    return training_pool(inputs, views, count)
 
 
 def _patch(portrait: Portrait) -> dict[Hashable, Warp]:
@@ -190,5 +219,5 @@ def _crop_to_patch(portrait: Portrait, kind: str, size: int) -> Array:  # (3, 3)
     return from_frame(_patch_warp(portrait)) @ np.linalg.inv(from_frame(face_warp(portrait.face, kind, size)))
 
 
-def _unit(vector: Tensor) -> Tensor:
-    return vector / vector.norm()
+def _unit(vector: Array) -> Array:
+    return vector / np.linalg.norm(vector)

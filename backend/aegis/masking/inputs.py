@@ -17,8 +17,8 @@ from aegis.settings import MaskSettings
 from aegis.views.sampling import Subject, View
 
 MAX_SHOTS = 32
+STEPS_PER_PREVIEW = 5
 
-_STEPS_PER_PREVIEW = 5
 _NOMINAL_THRESHOLD = 0.3
 
 
@@ -45,6 +45,7 @@ class MaskInputs:
     preview: Callable[[Mask, Array | None], None] | None = None
     allow_bf16: bool = True
     kept: Mask | None = None  # an earlier mask, whose shape stays, and whose colours stay where nothing is allowed
+    start: Mask | None = None  # an earlier mask of the default method, to go on from
     limits: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
 
     @property
@@ -60,6 +61,11 @@ class MaskInputs:
         dc = self.subject.avatar.gaussians.dc
         return np.where(self.allowed[:, None], 0, self.kept.dc - dc) if self.kept else np.zeros_like(dc)
 
+    @property
+    def first_change(self) -> Array:  # (N, 3) likewise
+        dc = self.subject.avatar.gaussians.dc
+        return self.start.dc - dc if self.start else np.zeros_like(dc)
+
     def mask_of(self, change: Array) -> Mask:  # (N, 3)
         """The colours with this change where that is allowed, and the kept ones elsewhere."""
         avatar = self.subject.avatar
@@ -68,9 +74,9 @@ class MaskInputs:
             return found
         return Mask.from_colours(avatar, np.where(self.allowed[:, None], found.colours, self.kept.colours))
 
-    def report_step(self, step: int, change: Tensor, shifts: Callable[[], Array] | None = None) -> None:
-        self.progress("Masking", step + 1, self.steps)
-        if self.preview and step % _STEPS_PER_PREVIEW == 0:
+    def report_step(self, taken: int, planned: int, change: Tensor, shifts: Callable[[], Array] | None = None) -> None:
+        self.progress("Masking", taken, planned)
+        if self.preview and taken % STEPS_PER_PREVIEW == 0:
             self.preview(self.mask_of(change.cpu().numpy()), shifts() if shifts else None)
 
     def tensor(self, array: Array) -> Tensor:

@@ -56,17 +56,20 @@ def _chroma_table(
     """The mean chroma of the nearby pixels at each level of luminance."""
     luminance, levels = picture[0], np.linspace(0, 1, _LEVELS, dtype=np.float32)[:, None, None]
     weighted = np.stack([*picture[1:], np.ones_like(luminance), luminance]) * weights.astype(np.float32)
+    cells = len(luminance) // _CELL
 
-    def in_cells(values: Array) -> Array:
-        cells = len(luminance) // _CELL
-        return values.reshape(*values.shape[:-2], cells, _CELL, cells, _CELL).sum(axis=-3).sum(axis=-1) / _CELL**2
+    def in_cells(values: Array) -> Array:  # (C, size, size) -> (cells, cells, pixels, C)
+        return values.reshape(-1, cells, _CELL, cells, _CELL).transpose(1, 3, 2, 4, 0).reshape(cells, cells, _CELL**2, -1)
 
-    def spread(cells: Array, sigma: float) -> Array:
-        return gaussian_filter(cells, sigma, axes=(-2, -1))
+    def spread(values: Array, sigma: float) -> Array:  # (..., cells, cells) twice
+        blur = gaussian_filter(np.eye(cells, dtype=np.float32), sigma, axes=0)
+        return blur @ np.ascontiguousarray(values) @ blur.T
 
-    by_level = in_cells(weighted[:3, None] * np.exp(-0.5 * ((luminance - levels) / _LEVEL_WIDTH) ** 2))
+    # The floor keeps the products from being subnormal numbers, which are slow.
+    closeness = np.exp(np.maximum(-0.5 * ((luminance - levels) / _LEVEL_WIDTH) ** 2, -20))
+    by_level = (in_cells(weighted[:3]).swapaxes(2, 3) @ in_cells(closeness)).transpose(2, 3, 0, 1) / _CELL**2
     sums = spread(by_level, _NEAR) + _FAR_WEIGHT * spread(by_level, _FAR)  # (3, levels, cells, cells)
-    around = spread(in_cells(weighted), _NEAR)
+    around = spread(in_cells(weighted).mean(axis=2).transpose(2, 0, 1), _NEAR)
     chroma, level = around[:2] / around[2], (around[3] / around[2]).clip(1e-3, 1 - 1e-3)
     shaded = chroma[:, None] * np.where(levels < level, (levels / level) ** 0.6, (1 - levels) / (1 - level))
     return gaussian_filter((sums[:2] + _RARE * shaded) / (sums[2] + _RARE), 0.7, mode="nearest", axes=1)

@@ -1,8 +1,9 @@
 """The default method: Adam on the identity loss, plus weighted losses for the change's size and for damage."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 from dataclasses import replace
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -11,12 +12,15 @@ from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.masking.colour_steps import ColourSteps
 from aegis.masking.fidelity_limit import apply_fidelity_limit
-from aegis.masking.identity_loss import PATCH_SIZE, IdentityLoss
-from aegis.masking.inputs import MaskInputs
+from aegis.masking.identity_loss import PATCH_SIZE, POOL_SIZE, VIEWS_PER_STEP, IdentityLoss, varied_pool
+from aegis.masking.inputs import STEPS_PER_PREVIEW, MaskInputs
 from aegis.masking.loss_weights import LossWeights
 from aegis.masking.reshaped_patches import WarpedPatches
+from aegis.masking.schedule import Schedule
 from aegis.masking.shape_field import ShapeField
 from aegis.masking.shape_steps import ShapeSteps
+from aegis.masking.step_threads import step_threads
+from aegis.masking.view_pool import VIEWS_AT_ONCE, Pool, with_progress
 from aegis.masking.visibility_loss import VisibilityLoss
 from aegis.render.crops import CropRenderer
 
@@ -24,19 +28,38 @@ log = logging.getLogger(__name__)
 
 # Added to the preset's. At the same margin, a new shape would buy an easy face only a fainter change of colour.
 _RESHAPING_MARGIN = 0.6
+_OVERSHOOT = 0.5  # dB beyond the fidelity limit, so that a hard face uses all of it once it is scaled down to that
+_MOST_SHORTFALL_OF_A_START = 4.5  # of the margin; an earlier mask that is weaker saves no steps
+_STEPS_PER_MEASURE = 2
+_FEWEST_STEPS_TO_GROW = 20
 
 
 def perceptual(inputs: MaskInputs) -> tuple[Array, Reshaping | None]:
     """Returns the change (N, 3) of the DC coefficients, and that of the shape."""
+    with step_threads(inputs) as threads:
+        change, reshaping = _optimise(inputs, threads)
+    kept_shape = inputs.kept.reshaping if inputs.kept else None
+    return apply_fidelity_limit(inputs, change, reshaping or kept_shape), reshaping
+
+
+def _optimise(inputs: MaskInputs, threads: Executor) -> tuple[Array, Reshaping | None]:
     shape, reshaping, kept_shape = _shape_steps(inputs), None, inputs.kept.reshaping if inputs.kept else None
-    identity = IdentityLoss(inputs, _reshaping_renderer(inputs, shape.field) if shape else inputs.device.new_renderer())
+    visibility, count = VisibilityLoss(inputs, threads), min(POOL_SIZE, VIEWS_PER_STEP * inputs.steps)
+    pool = _shared(varied_pool(inputs, count), visibility, len(inputs.shots))
+    renderer = _reshaping_renderer(inputs, shape.field) if shape else inputs.device.new_renderer()
+    # The other views join after the first preview, unless all are to be drawn again in another shape.
+    first = count if shape or kept_shape or inputs.steps < _FEWEST_STEPS_TO_GROW else VIEWS_AT_ONCE
+    identity = IdentityLoss(inputs, renderer, threads, with_progress(inputs, pool, first))
     if kept_shape:
         identity.render_again(kept_shape)
-    visibility, steps = VisibilityLoss(inputs), ColourSteps(inputs)
-    preset = inputs.settings.chosen_preset
-    controller = LossWeights(replace(preset, margin=preset.margin + _RESHAPING_MARGIN * bool(shape)), inputs.steps)
+    steps, preset = ColourSteps(inputs), inputs.settings.chosen_preset
+    preset = replace(preset, margin=preset.margin + _RESHAPING_MARGIN * bool(shape), psnr=preset.psnr - _OVERSHOOT)
     kept = inputs.tensor(inputs.kept_change)  # (N, 3)
     start = inputs.tensor(inputs.subject.avatar.gaussians.dc) + kept
+    identity.measure(start + steps.change)
+    has_start = inputs.start is not None and identity.margin > preset.margin - _MOST_SHORTFALL_OF_A_START
+    schedule = Schedule(inputs.steps, bool(inputs.settings.steps or shape), has_start)
+    controller = LossWeights(preset, schedule.usual, has_start)
 
     def visibility_gradient(change: Tensor, margin: float) -> Tensor:  # (N, 3) -> (N, 3)
         seen = visibility(start + change)
@@ -45,17 +68,28 @@ def perceptual(inputs: MaskInputs) -> tuple[Array, Reshaping | None]:
         cost = cost + weights.damage * (seen.damage + steps.roughness(kept + change))
         return torch.autograd.grad(cost, change)[0]
 
-    # Small networks leave cores idle, so the visibility loss is computed at the same time.
-    with ThreadPoolExecutor(1, thread_name_prefix="aegis-cost") as background:
-        for step in range(inputs.steps):
-            cost = background.submit(visibility_gradient, steps.change.detach().requires_grad_(), identity.margin)
-            steps.take(identity.gradient(start + steps.change) + cost.result(), 1 - step / inputs.steps)
-            if shape and not reshaping:
-                shape.take()
-                if shape.is_finished:
-                    identity.render_again(reshaping := shape.field.reshaping())
-            inputs.report_step(step, steps.change, shape.field.gaussian_shifts if shape else None)
-    return apply_fidelity_limit(inputs, steps.change.cpu().numpy(), reshaping or kept_shape), reshaping
+    while schedule.taken < schedule.planned:
+        if schedule.taken >= STEPS_PER_PREVIEW:
+            identity.add_views(islice(pool, VIEWS_AT_ONCE))
+        cost = threads.submit(visibility_gradient, steps.change.detach().requires_grad_(), identity.margin)
+        steps.take(identity.gradient(start + steps.change) + cost.result(), schedule.length)
+        if schedule.taken % _STEPS_PER_MEASURE == 0:
+            identity.measure(start + steps.change)
+        schedule.advance(identity.margin - preset.margin)
+        if shape and not reshaping:
+            shape.take()
+            if shape.is_finished:
+                identity.render_again(reshaping := shape.field.reshaping())
+        inputs.report_step(schedule.taken, schedule.planned, steps.change, shape.field.gaussian_shifts if shape else None)
+    return steps.change.cpu().numpy(), reshaping
+
+
+def _shared(pool: Pool, visibility: VisibilityLoss, shots: int) -> Pool:
+    """Passes on the views of `varied_pool`, and gives those within the standard angles to the visibility loss too."""
+    views = enumerate(pool, -shots)
+    while batch := list(islice(views, VIEWS_AT_ONCE)):
+        visibility.add_views([each for number, each in batch if number >= 0 and number % 2 == 0])
+        yield from (each for _, each in batch)
 
 
 def _shape_steps(inputs: MaskInputs) -> ShapeSteps | None:

@@ -10,7 +10,7 @@ from torch.nn.functional import softplus
 
 from aegis.common import Array
 from aegis.masking.inputs import MaskInputs
-from aegis.masking.view_pool import Pool, add_views, training_pool
+from aegis.masking.view_pool import Pool, add_views, training_pool, with_progress
 from aegis.recognition.alignment import face_warp
 from aegis.recognition.differentiable import DifferentiableEnsemble
 from aegis.render.crops import CropRenderer
@@ -83,7 +83,7 @@ def pool_size(inputs: MaskInputs) -> int:
 
 def rest_pose_pool(inputs: MaskInputs) -> Pool:
     views = inputs.subject.views(RandomStream.POOL.random(inputs.seed), posed=False)
-    return training_pool(inputs, views, pool_size(inputs))
+    return with_progress(inputs, training_pool(inputs, views, pool_size(inputs)), pool_size(inputs))
 
 
 def ascend(
@@ -120,5 +120,5 @@ def ascend(
         (gradient,) = torch.autograd.grad(softplus(-2 * LOGIT_SCALE * similarities.mean()), change)
         step = Step(number, inputs.steps, change.detach(), gradient * movable, similarities.detach())
         change = rule(step).clamp(low, high)
-        inputs.report_step(number, change)
+        inputs.report_step(number + 1, inputs.steps, change)
     return change.cpu().numpy()

@@ -8,6 +8,7 @@ from torch import Tensor
 from aegis.masking.adam import Adam
 from aegis.masking.field_layout import from_middle
 from aegis.masking.inputs import MaskInputs
+from aegis.masking.schedule import step_length
 from aegis.masking.shape_field import ShapeField
 from aegis.views.sampling import RandomStream
 
@@ -44,7 +45,7 @@ class ShapeSteps:
         weights = self.field.weights
         self._strain().backward()
         assert weights.grad is not None
-        self._adam.step(weights, weights.grad, 1 - self._number / self._count)
+        self._adam.step(weights, weights.grad, step_length(2 * (1 - self._number / self._count)))
         weights.grad, self._number = None, self._number + 1
 
     def _strain(self) -> Tensor:  # ()

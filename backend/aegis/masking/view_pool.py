@@ -3,7 +3,9 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
+from aegis import parallel
 from aegis.avatar.reshaping import Reshaping
+from aegis.common import Array
 from aegis.errors import InputError
 from aegis.masking.inputs import MaskInputs
 from aegis.recognition.detectors import DETECTION_BATCH, Face
@@ -14,24 +16,36 @@ from aegis.views.sampling import View
 
 Pool = Iterable[tuple[View, Portrait]]
 
+VIEWS_AT_ONCE = min(8, DETECTION_BATCH)
 
-def views_with_faces(inputs: MaskInputs, views: Iterator[View], count: int, stage: str) -> Pool:
+
+def views_with_faces(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool:
     """The first `count` views in which a face is detected. It gives up after three times as many."""
     found, views = 0, islice(views, 3 * count)
-    while batch := list(islice(views, min(DETECTION_BATCH, count - found))):
-        images = [view.render() for view in batch]
-        for view, image, face in zip(batch, images, inputs.detector.detect_batch(images)):
+    while batch := parallel.each(_rendered, islice(views, min(VIEWS_AT_ONCE, count - found))):
+        for (view, image), face in zip(batch, inputs.detector.detect_batch([image for _, image in batch])):
             if face:
                 yield view, Portrait(image, face)
                 found += 1
-                inputs.progress(stage, found, count)
     if not found:
         raise InputError("The detector finds this avatar's face only from straight ahead, so it cannot be masked.")
 
 
+def _rendered(view: View) -> tuple[View, Array]:
+    return view, view.render()
+
+
 def training_pool(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool:
     """The user's shots, and `count` of the views."""
-    return views_with_faces(inputs, chain(inputs.shots, views), count + len(inputs.shots), "Preparing views")
+    return views_with_faces(inputs, chain(inputs.shots, views), count + len(inputs.shots))
+
+
+def with_progress(inputs: MaskInputs, pool: Pool, count: int) -> Pool:
+    """The user's shots and `count` further views of the pool."""
+    count += len(inputs.shots)
+    for done, each in enumerate(islice(pool, count), 1):
+        yield each
+        inputs.progress("Preparing views", done, count)
 
 
 def reshaped_pool(inputs: MaskInputs, pool: Sequence[tuple[View, Face]], reshaping: Reshaping) -> Pool:
@@ -39,7 +53,7 @@ def reshaped_pool(inputs: MaskInputs, pool: Sequence[tuple[View, Face]], reshapi
     for start in range(0, len(pool), DETECTION_BATCH):
         batch = pool[start : start + DETECTION_BATCH]
         views = [view.reshaped(reshaping) for view, _ in batch]
-        images = [view.render() for view in views]
+        images = parallel.each(View.render, views)
         for view, image, face, (_, before) in zip(views, images, inputs.detector.detect_batch(images), batch):
             yield view, Portrait(image, face or before)
 

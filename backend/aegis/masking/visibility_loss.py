@@ -1,7 +1,9 @@
 """The losses for how large a change of colours is, and for how much it looks like damage."""
 
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from itertools import chain, cycle
+from itertools import count
 
 import numpy as np
 import torch
@@ -13,17 +15,17 @@ from aegis.common import Array
 from aegis.masking.face_parts import FaceParts
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
-from aegis.masking.view_pool import views_with_faces
+from aegis.recognition.ensemble import Portrait
 from aegis.render.camera import FRAME_SIZE
 from aegis.render.raster import WHITE, Raster
 from aegis.render.view_transforms import RAW, STANDARD, ViewTransform
 from aegis.render.warp import Warp
-from aegis.views.sampling import RandomStream
+from aegis.views.sampling import View
 
 POOL_SIZE = 14
 
-_ANGLE = 0.6  # radians
-_SIZE, _SCALE = 208, 0.565  # the window holds the face's box at any of these angles; the eyes are 45 px apart
+_BLENDINGS = RAW, STANDARD
+_SIZE, _SCALE = 208, 0.565  # the window holds the face's box at any standard angle; the eyes are 45 px apart
 _WINDOW = Warp(np.column_stack([_SCALE * np.eye(2), np.full(2, (_SIZE - 1 - _SCALE * (FRAME_SIZE - 1)) / 2)]), _SIZE)
 
 # Weights of the tints and the kinds of damage, where the squared error has 1.
@@ -38,7 +40,7 @@ _USUAL_CONTRAST, _MOST_FAINTNESS = 0.14, 7.0
 # For each unit of faintness, these shares of the squared error and of the flaws count as damage.
 _ERROR_IF_FAINT, _FLAWS_IF_FAINT = 0.6, 0.2
 
-_DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH = 4.0, 2.5, 1.5  # pixels
+_WIDTHS = _DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH = 4.0, 2.5, 1.5  # pixels
 _CONTRAST_CHANGE = (-0.5, 1.0)  # detail may fade to half, or double
 _STARK_DETAIL = 0.03  # new detail of this contrast counts double
 _SMOOTH_SKIN = 0.012  # the contrast below which nothing hides new detail
@@ -61,48 +63,62 @@ class VisibilityLoss:
     They are blended in sRGB values and in linear light by turns, since tints that cancel in one show in the other.
     """
 
-    def __init__(self, inputs: MaskInputs) -> None:
-        subject, self._renderer = inputs.subject, inputs.device.new_renderer()
-        views = subject.views(RandomStream.FIDELITY.random(inputs.seed), _ANGLE)
-        pool = views_with_faces(inputs, views, min(POOL_SIZE, inputs.steps), "Preparing fidelity views")
-        rest, axes = subject.avatar.gaussians, subject.head.axes
-        points, landmarks = face_coordinates(rest.means @ axes, subject.head.landmarks @ axes)
-        self._views: dict[tuple[int, ViewTransform], _ViewLoss] = {}
-        for number, (view, portrait) in enumerate(chain([(subject.frontal(), inputs.frontal)], pool)):
+    def __init__(self, inputs: MaskInputs, threads: Executor) -> None:
+        self._inputs, self._threads, self._renderer = inputs, threads, inputs.device.new_renderer()
+        rest, head = inputs.subject.avatar.gaussians, inputs.subject.head
+        self._points, self._landmarks = face_coordinates(rest.means @ head.axes, head.landmarks @ head.axes)
+        self._dc, self._blurs = inputs.tensor(rest.dc), {width: inputs.tensor(_blur(width)) for width in _WIDTHS}
+        self._views: list[dict[ViewTransform, _ViewLoss]] = []
+        self.add_views([(inputs.subject.frontal(), inputs.frontal)])
+        self._faintness, self._calls = self._views[0][RAW].faintness(), count()
+
+    def add_views(self, views: Sequence[tuple[View, Portrait]]) -> None:
+        """Takes those of the identity loss's views that it has room for."""
+        chosen = views[: max(1 + POOL_SIZE - len(self._views), 0)]
+        numbers = range(len(self._views), len(self._views) + len(chosen))
+        for view, _ in chosen:
             self._renderer.add_view(view.gaussians, view.camera, {"window": _WINDOW})
-            # Blended as if they were colours, the resting positions tell each pixel's part of the face in any pose.
-            positions, transmittance = Raster(view.gaussians, view.camera).blend(points)
-            coverage = _WINDOW.apply(1 - transmittance)
-            parts = FaceParts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None], landmarks)
-            for transform in (RAW, STANDARD):
-                clean = self._picture(inputs.tensor(rest.dc), number, transform)
-                loss = _ViewLoss(inputs, clean, parts, coverage, portrait.face.box, is_frontal=number == 0)
-                self._views[number, transform] = loss
-        self._faintness = self._views[0, RAW].faintness()
-        views_in_order = list(self._views)
-        frontal, raw, linear = views_in_order[:2], views_in_order[2::2], views_in_order[:2:-2]
-        self._order = chain.from_iterable(zip(cycle(raw), cycle(linear), cycle(frontal)))
+        self._views += self._threads.map(self._losses_of, numbers, chosen)
+
+    def _losses_of(self, number: int, shown: tuple[View, Portrait]) -> dict[ViewTransform, "_ViewLoss"]:
+        view, portrait = shown
+        # Blended as if they were colours, the resting positions tell each pixel's part of the face in any pose.
+        positions, transmittance = Raster(view.gaussians, view.camera).blend(self._points)
+        coverage = _WINDOW.apply(1 - transmittance)
+        parts = FaceParts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None], self._landmarks)
+        shared = parts, coverage, portrait.face.box, self._blurs, number == 0
+        return {each: _ViewLoss(self._inputs, self._picture(self._dc, number, each), *shared) for each in _BLENDINGS}
 
     def __call__(self, dc: Tensor) -> Visibility:  # (N, 3)
-        view, transform = next(self._order)
-        seen = self._views[view, transform](self._picture(dc, view, transform), self._faintness)
+        (turn, kind), posed = divmod(next(self._calls), 3), range(1, len(self._views)) or [0]
+        order = (posed[turn % len(posed)], RAW), (posed[~turn % len(posed)], STANDARD), (0, _BLENDINGS[turn % 2])
+        view, transform = order[kind]
+        seen = self._views[view][transform](self._picture(dc, view, transform), self._faintness)
         return seen if transform is RAW else replace(seen, error_in_box=None)
 
     def _picture(self, dc: Tensor, view: int, transform: ViewTransform) -> Tensor:  # (N, 3) -> (3, size, size)
         return self._renderer.crops(dc, [view], WHITE, transform)["window"][0]
 
 
+def _blur(width: float) -> Array:  # (size, size)
+    return gaussian_filter1d(np.eye(_SIZE), width, axis=0, mode="nearest")
+
+
 class _ViewLoss:
     def __init__(
-        self, inputs: MaskInputs, clean: Tensor, parts: FaceParts, coverage: Array, box: Array, is_frontal: bool
-    ) -> None:  # (3, size, size), (size, size) in both, and (4,) in the frame
+        self,
+        inputs: MaskInputs,
+        clean: Tensor,  # (3, size, size)
+        parts: FaceParts,  # (size, size) each
+        coverage: Array,  # (size, size)
+        box: Array,  # (4,) in the frame
+        blurs: Mapping[float, Tensor],  # (size, size) for each width
+        is_frontal: bool,
+    ) -> None:
         self._clean, self._is_frontal, self._axes = clean, is_frontal, inputs.tensor(RGB_TO_LUMINANCE_AND_CHROMA)
         left, top, right, bottom = np.rint(_SCALE * box + _WINDOW.frame_to_crop[0, 2]).astype(int).clip(0, _SIZE)
         self._box, self._area = np.s_[top:bottom, left:right], max(int((right - left) * (bottom - top)), 1)
-        self._blurs = {
-            width: inputs.tensor(gaussian_filter1d(np.eye(_SIZE), width, axis=0, mode="nearest"))
-            for width in (_DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH)
-        }
+        self._blurs = blurs
         colours = torch.tensordot(self._axes, clean, dims=1)
         self._luminance, self._palette = colours[0], Palette(colours, parts.skin, coverage, inputs.tensor)
         self._detail = self._luminance - self._blurred(self._luminance, _DETAIL_WIDTH)

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import onnx
 
+from aegis import parallel
 from aegis.common import Array
 from aegis.files.access import parsing
 from aegis.recognition.onnx_files import load_model, open_session
@@ -81,7 +82,7 @@ class Detector(ABC):
 
     def detect_batch(self, images: Sequence[Array]) -> list[Face | None]:
         """The main face in each of up to DETECTION_BATCH pictures. It may be less exact, so verdicts use `detect`."""
-        return [next(iter(self.detect(image)), None) for image in images]
+        return [next(iter(faces), None) for faces in parallel.each(self.detect, images)]
 
     def may_show_face(self, image: Array) -> bool:
         """A glance that spares `detect` on most pictures without a face, where that is slow."""

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from aegis import parallel
 from aegis.common import Array
 from aegis.recognition.alignment import face_warp
 from aegis.recognition.detectors import Face
@@ -40,4 +41,4 @@ class Ensemble(tuple[Recognizer, ...]):
         if not portraits:
             return {}
         crops = {crop: [face_warp(each.face, *crop).apply(each.image) for each in portraits] for crop in self.crops}
-        return {each.name: each.embed(crops[each.crop]) for each in self}
+        return dict(zip(self.names, parallel.each(lambda each: each.embed(crops[each.crop]), self)))

@@ -10,7 +10,7 @@ from torch import Tensor
 MIDDLE_DEPTH = 0.7  # as a share of a network's layers with weights
 
 _SHARE = 0.6
-_DECAY = 0.97
+_DECAY = 0.93
 
 
 class FeatureMomentum:

@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from aegis import parallel
 from aegis.avatar.mark import Mark
 from aegis.common import Progress, no_progress
 from aegis.errors import InputError
@@ -63,12 +65,14 @@ def load_models(
     # A misspelt name is reported before any download.
     specs = [(name, store.recognizer_spec(name)) for name in dict.fromkeys(optimised + held_out)]
     store.fetch_all([(detector_name, store.detector_spec(detector_name)), *specs])
+    detector = parallel.Task(partial(load_detector, store, detector_name))
+    loaded = {each.name: each for each in parallel.each(partial(load_recognizer, store), dict(specs))}
     models = Models(
-        load_detector(store, detector_name),
+        detector.result(),
         detector_name,
         store.location(store.detector_spec(detector_name)),
-        Ensemble(load_recognizer(store, name) for name in dict.fromkeys(optimised)),
-        Ensemble(load_recognizer(store, name) for name in dict.fromkeys(held_out)),
+        Ensemble(loaded[name] for name in dict.fromkeys(optimised)),
+        Ensemble(loaded[name] for name in dict.fromkeys(held_out)),
     )
     for judge in models.held_out:
         if same := next((each for each in models.optimised if each.sha256 == judge.sha256), None):

@@ -22,8 +22,9 @@ def load_model(path: Path) -> onnx.ModelProto:
     return model
 
 
-def open_session(model: onnx.ModelProto) -> onnxruntime.InferenceSession:
+def open_session(model: onnx.ModelProto, one_thread: bool = False) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = int(one_thread)  # 0 takes every core
     options.log_severity_level = 3
     # Spinning threads would take the cores from the rasteriser and from torch.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

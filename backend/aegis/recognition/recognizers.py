@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from aegis import parallel
 from aegis.common import Array
 from aegis.errors import InputError
 from aegis.files.access import file_hash, parsing
 from aegis.recognition.onnx_files import load_model, open_session
+from aegis.recognition.onnx_rewrites import use_depthwise_prelu, use_leaky_relu
 from aegis.recognition.openvino_ir import load_ir
 from aegis.recognition.specs import RecognizerSpec
 from aegis.recognition.store import ModelStore
 
-_BATCH = 8  # crops in one pass
+_LARGE_FILE = 60e6  # bytes
 _CHANNEL_MIXES = {"rgb": np.eye(3), "bgr": np.eye(3)[::-1], "gray": np.array([[0.299, 0.587, 0.114]])}
 
 
@@ -34,34 +36,26 @@ class Recognizer(ABC):
     def sha256(self) -> str:
         return file_hash(self.weights_path)
 
+    @cached_property
+    def is_small(self) -> bool:
+        """Such a network gains little from several threads on one crop."""
+        return self.weights_path.stat().st_size < _LARGE_FILE
+
     @property
     def weights_path(self) -> Path:
         return self.path.with_suffix(".bin") if self.spec.kind == "openvino" else self.path
 
     def embed(self, crops: Sequence[Array] | Array) -> Array:  # (B, size, size, 3) RGB in 0..255 -> (B, D) unit
-        step = _BATCH if len(crops) > 1 and self._takes_batches else 1
-        return np.concatenate([self._embed_batch(crops[start : start + step]) for start in range(0, len(crops), step)])
+        # A batch is no faster on a CPU, and some graphs, such as dynamically quantised ones, mix its crops.
+        return np.array(parallel.each(self._embed_one, crops))
 
-    @cached_property
-    def _takes_batches(self) -> bool:
-        """Some graphs have a batch of one built in, and others, such as dynamically quantised ones, mix its crops."""
-        probes = probe_crops(self.spec.size)
-        try:
-            together = self._embed_batch(probes)
-        except Exception:  # onnxruntime's errors have no common base
-            return False
-        alone = np.concatenate([self._embed_batch([probe]) for probe in probes])
-        return together.shape == alone.shape and np.allclose(together, alone, atol=1e-5)
-
-    def _embed_batch(self, crops: Sequence[Array] | Array) -> Array:
-        pixels = np.asarray(crops, np.float32) @ self.input_gain.T + self.input_bias
-        embeddings = self._run(np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))).reshape(len(crops), -1)
-        embeddings = embeddings.astype(np.float32)
-        lengths = np.array([[np.linalg.norm(each)] for each in embeddings])
+    def _embed_one(self, crop: Array) -> Array:  # (size, size, 3) -> (D,)
+        pixels = self.input_gain @ np.asarray(crop, np.float32).reshape(-1, 3).T + self.input_bias[:, None]
+        embedding = self._run(pixels.reshape(1, -1, *crop.shape[:2])).ravel().astype(np.float32)
         # A NaN compares as "no match", which would read as protection.
-        if not ((lengths > 0) & (lengths < np.inf)).all():
+        if not 0 < (length := np.linalg.norm(embedding)) < np.inf:
             raise InputError(f"The recognizer {self.name} returns no usable embedding.", f"Check {self.path}.")
-        return embeddings / lengths
+        return embedding / length
 
     @abstractmethod
     def _run(self, batch: Array) -> Array:  # (B, C, size, size) -> (B, D)
@@ -71,11 +65,15 @@ class Recognizer(ABC):
 class OnnxRecognizer(Recognizer):
     def __init__(self, name: str, spec: RecognizerSpec, path: Path) -> None:
         super().__init__(name, spec, path)
-        self._session = open_session(self.read_model())
+        model = self.read_model()
+        use_depthwise_prelu(model)
+        self._session = open_session(model, one_thread=self.is_small)
         self.output: str = spec.output or self._session.get_outputs()[0].name
 
     def read_model(self) -> onnx.ModelProto:
-        return load_ir(self.path, self.weights_path) if self.spec.kind == "openvino" else load_model(self.path)
+        model = load_ir(self.path, self.weights_path) if self.spec.kind == "openvino" else load_model(self.path)
+        use_leaky_relu(model)
+        return model
 
     def _run(self, batch: Array) -> Array:
         return self._session.run([self.output], {self._session.get_inputs()[0].name: batch})[0]

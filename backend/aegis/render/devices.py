@@ -14,7 +14,7 @@ from aegis.avatar.gaussians import SH_C0, Gaussians
 from aegis.errors import AegisError, InputError, Message, Option
 from aegis.render.camera import facing_camera
 from aegis.render.crops import CropRenderer
-from aegis.render.gsplat_build import CannotCompile, load_gsplat
+from aegis.render.gsplat_build import load_gsplat
 from aegis.render.sparse_crops import CPU, SparseCrops, TorchSparseCrops
 from aegis.render.warp import Warp
 
@@ -65,12 +65,10 @@ def choose_device(name: str, prove: Callable[[Device], None] = lambda device: No
             if following is None:
                 fix = failure.message.fix or ("Use ", _USE_CPU, ".")
                 raise AegisError(failure.cause, *fix) from error
-            # Few computers can compile gsplat, and nobody need act on that unless they asked for it.
-            level = logging.INFO if isinstance(error, CannotCompile) and name == "auto" else logging.WARNING
             if following is ON_CPU:
-                log.log(level, Message(failure.cause, "The CPU takes over, which is slower."))
+                log.warning(Message(failure.cause, "The CPU takes over, which is slower."))
             else:
-                log.log(level, failure.message.followed_by(f"Trying: {following.description}."))
+                log.warning(failure.message.followed_by(f"Trying: {following.description}."))
     return device
 
 
@@ -84,10 +82,13 @@ def _failure_of(device: Device, error: Exception) -> AegisError:
 
 
 def candidates(name: str) -> list[Device]:
-    """The devices that the `device` option allows here, best first."""
+    """The devices that the `device` option allows here, best first.
+
+    `auto` leaves out gsplat, which compiles for minutes and then is no faster, and Apple's GPU, which has never run.
+    """
     cuda = [ON_GSPLAT, ON_CUDA_SPARSE] if name != "cpu" and torch.cuda.is_available() else []
     mps = [ON_MPS] if torch.backends.mps.is_available() else []
-    devices = {"auto": [*cuda, *mps, ON_CPU], "cpu": [ON_CPU], "cuda": cuda, "cuda-sparse": cuda[1:], "mps": mps}[name]
+    devices = {"auto": [*cuda[1:], ON_CPU], "cpu": [ON_CPU], "cuda": cuda, "cuda-sparse": cuda[1:], "mps": mps}[name]
     if not devices:
         fix = "" if name == "mps" else ", or install a CUDA build of torch"
         raise InputError(f"This PyTorch finds no {name.partition('-')[0].upper()} device.", "Use ", _USE_CPU, f"{fix}.")

@@ -1,8 +1,6 @@
 """The CPU rasteriser: a view as an image, or as the sparse matrix that turns colours into that image."""
 
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,6 +8,7 @@ import cv2
 import numpy as np
 from scipy.sparse import csr_array
 
+from aegis import parallel
 from aegis.avatar.gaussians import Gaussians
 from aegis.common import Array
 from aegis.render import blending, projection
@@ -19,9 +18,6 @@ from aegis.render.warp import Warp
 
 WHITE = 1.0
 WEIGHT_UNIT = 65535.0
-
-_WORKERS = min(os.cpu_count() or 1, 8)
-THREADS = ThreadPoolExecutor(_WORKERS, thread_name_prefix="aegis-render")
 
 _HIDDEN = 1 / 512  # behind this transmittance, all that is left changes a pixel by half a level of 255 at most
 
@@ -91,7 +87,7 @@ class Raster:
         def blend_band(band: tuple[int, int]) -> None:
             blending.blend_tiles(self._splats, *lists, *band, colours, image, transmittance)
 
-        list(THREADS.map(blend_band, _bands(columns * rows)))
+        parallel.each(blend_band, _bands(columns * rows))
         return image, transmittance
 
     def crop_weights(self, warp: Warp, exact: bool = False) -> CropWeights:
@@ -108,7 +104,7 @@ class Raster:
             first, kept, left = blending.tile_weights(*tiles, *sampling, *coding, room)
             return CropWeights(first, self._sources[kept], room[: len(kept)], left)
 
-        return CropWeights.joined(list(THREADS.map(band_weights, _bands(across * across))))
+        return CropWeights.joined(parallel.each(band_weights, _bands(across * across)))
 
     def matrix(self, wanted: Array) -> tuple[csr_array, Array]:
         """The blending weights (H * W, N) of the pixels that `wanted` (H, W) marks, and the transmittance (H, W)."""
@@ -129,14 +125,15 @@ class Raster:
 
 
 def _bands(tiles: int) -> list[tuple[int, int]]:
-    return list(pairwise(np.linspace(0, tiles, 2 * _WORKERS + 1).astype(int).tolist()))
+    return list(pairwise(np.linspace(0, tiles, 2 * parallel.WORKERS + 1).astype(int).tolist()))
 
 
 def render_variants(variants: Sequence[Gaussians], camera: Camera, background: float = WHITE) -> list[Array]:
     """8-bit images (H, W, 3) of Gaussians that differ in colour only."""
     colours = np.concatenate([view_colours(gaussians, camera) for gaussians in variants], axis=1)
     image, transmittance = Raster(variants[0], camera).blend(colours)
-    return [to_8_bit(part) for part in np.split(image + background * transmittance[..., None], len(variants), axis=2)]
+    image += background * transmittance[..., None]
+    return [np.ascontiguousarray(part) for part in np.split(to_8_bit(image), len(variants), axis=2)]
 
 
 def render_image(gaussians: Gaussians, camera: Camera, background: float = WHITE) -> Array:  # (H, W, 3) uint8
@@ -144,4 +141,6 @@ def render_image(gaussians: Gaussians, camera: Camera, background: float = WHITE
 
 
 def to_8_bit(image: Array) -> Array:
-    return np.rint(np.clip(image, 0, 1) * 255).astype(np.uint8)
+    levels = np.clip(image, 0, 1)
+    levels *= 255
+    return np.rint(levels, out=levels).astype(np.uint8)

@@ -12,7 +12,7 @@ from aegis.avatar.gaussians import SH_C0, Gaussians
 from aegis.render.blending import CROP_TILE
 from aegis.render.camera import Camera
 from aegis.render.crops import BLACK
-from aegis.render.raster import THREADS, WEIGHT_UNIT, WHITE, CropWeights, Raster, tiles_across
+from aegis.render.raster import WEIGHT_UNIT, WHITE, CropWeights, Raster, tiles_across
 from aegis.render.sh import colour_offsets
 from aegis.render.sparse_products import blend, blend_transposed
 from aegis.render.view_transforms import RAW, ViewTransform
@@ -90,16 +90,13 @@ class _CompiledProduct(torch.autograd.Function):
     def forward(ctx: Any, matrices: Sequence[CropWeights], *colours: Tensor) -> Tensor:
         ctx.matrices, ctx.counts = matrices, [len(rgb) for rgb in colours]
         arrays = [rgb.detach().numpy() for rgb in colours]
-        images = THREADS.map(lambda m, rgb: blend(m.starts, m.sources, m.weights, rgb), matrices, arrays)
-        return torch.from_numpy(np.stack(list(images)))
+        return torch.from_numpy(np.stack([blend(m.starts, m.sources, m.weights, rgb) for m, rgb in zip(matrices, arrays)]))
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        parts = THREADS.map(
-            lambda m, pixels, count: blend_transposed(m.starts, m.sources, m.weights, pixels, count),
-            ctx.matrices,
-            gradient.contiguous().numpy(),
-            ctx.counts,
+        parts = (
+            blend_transposed(m.starts, m.sources, m.weights, pixels, count)
+            for m, pixels, count in zip(ctx.matrices, gradient.contiguous().numpy(), ctx.counts)
         )
         return None, *map(torch.from_numpy, parts)
 

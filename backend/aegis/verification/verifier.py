@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 
+from aegis import parallel
 from aegis.avatar.extras import Extra
 from aegis.common import Array, Progress
 from aegis.options import StrPath
@@ -54,15 +56,12 @@ class Verifier:
 
     def check(self, view_set: ViewSet) -> Check:
         scores = _Scores(self.models, self._references, keep_faces=self._gallery is not None)
-        for pair, view in self._scored(view_set):
-            scores.add(pair, view)
-            if view_set.count is not None:
+        if view_set.count is None:
+            self._score_until_judged(view_set, scores)
+        else:
+            for pair, view in self._scored(view_set):
+                scores.add(pair, view)
                 self._progress(view_set.stage, len(scores.views), view_set.count)
-                continue
-            # Only unmasked pictures decide when to stop, so a mask cannot influence which views it is judged on.
-            self._progress(view_set.stage, scores.least_judged, view_set.scope.min_judged)
-            if scores.least_judged >= view_set.scope.min_judged:
-                break
         means, faces = scores.mean_similarities(), {name: np.array(each) for name, each in scores.faces.items()}
         ranks: dict[str, Ranks] = {}
         warnings = [*self.models.warnings, *self._warnings]
@@ -93,17 +92,30 @@ class Verifier:
             worst_pair=scores.worst[1],
         )
 
+    def _score_until_judged(self, view_set: ViewSet, scores: "_Scores") -> None:
+        """Only unmasked pictures decide when to stop, so a mask cannot influence which views it is judged on."""
+        pairs, needed, taken = iter(view_set.pairs), view_set.scope.min_judged, -1
+        while taken < len(scores.views) and (missing := needed - scores.least_judged) > 0:
+            taken = len(scores.views)
+            for pair, view in parallel.lazily(self._score_alone, islice(pairs, missing)):
+                scores.add(pair, view)
+                self._progress(view_set.stage, scores.least_judged, needed)
+
     def _scored(self, view_set: ViewSet) -> Iterator[tuple[PicturePair, ViewScores]]:
         if view_set.scope not in (CAMERAS, FRAMES):
-            return map(self._score_alone, view_set.pairs)
+            return parallel.lazily(self._score_alone, view_set.pairs)
         scorer = ShotScorer(self.models.detector, self.models.recognizers, self._references, view_set.count or 0)
-        return scorer.score(view_set.pairs)
+        degrader = self._degrader()
+        return ((pair, _completed(pair, view, degrader)) for pair, view in scorer.score(view_set.pairs))
+
+    def _degrader(self) -> Degrader:
+        return Degrader(self.models.detector, self.models.recognizers, self._references)
 
     def _score_alone(self, pair: PicturePair) -> tuple[PicturePair, ViewScores]:
         """A view that was aimed at the head."""
         scorer = ViewScorer(self.models.detector, self.models.recognizers)
         unmasked = None if pair.unmasked is None else scorer.embed(pair.unmasked)
-        return pair, scorer.score(unmasked, pair.masked, self._references)
+        return pair, _completed(pair, scorer.score(unmasked, pair.masked, self._references), self._degrader())
 
     def _search(self, scores: "_Scores", neighbours: Neighbours) -> int:
         """Adds the worst views that a search finds, and returns how many it tried."""
@@ -123,9 +135,19 @@ class Verifier:
             return gaps
 
         found, trials = search_views(starts, neighbours, measure, self._progress)
-        for view in found:
-            scores.add(*self._score_alone(neighbours.pair(view)))
+        for pair, view in parallel.each(self._score_alone, map(neighbours.pair, found)):
+            scores.add(pair, view)
         return trials
+
+
+def _completed(pair: PicturePair, view: ViewScores, degrader: Degrader) -> ViewScores:
+    """Adds the scores after each degradation."""
+    # A comparison of pixels would take a face that moved for one that is damaged.
+    if view.fidelity and view.box is not None and pair.uncoloured is not None:
+        view = replace(view, fidelity=measure_fidelity(pair.uncoloured, pair.masked, view.box))
+    if (picture := view.picture) and picture.faces:
+        view = replace(view, degraded=degrader.score(view, picture.image, picture.faces), shows_avatar=True)
+    return view
 
 
 class _Scores:
@@ -133,7 +155,6 @@ class _Scores:
 
     def __init__(self, models: Models, references: Embeddings, keep_faces: bool) -> None:
         self._references, self._keep_faces = references, keep_faces
-        self._degrader = Degrader(models.detector, models.recognizers, references)
         self._thresholds = models.recognizers.thresholds
         self._judges = {name: threshold for name, threshold in self._thresholds.items() if threshold is not None}
         self._judged = dict.fromkeys(self._judges, 0)
@@ -162,11 +183,7 @@ class _Scores:
 
     def add(self, pair: PicturePair, view: ViewScores) -> None:
         picture, judging = view.picture, view.judged_by(self._thresholds)
-        # A comparison of pixels would take a face that moved for one that is damaged.
-        if view.fidelity and view.box is not None and pair.uncoloured is not None:
-            view = replace(view, fidelity=measure_fidelity(pair.uncoloured, pair.masked, view.box))
         if picture and picture.faces:
-            view = replace(view, degraded=self._degrader.score(view, picture.image, picture.faces), shows_avatar=True)
             self._add_face({name: each[0] for name, each in picture.embeddings.items()}, judging)
         for name in judging:
             self._judged[name] += 1

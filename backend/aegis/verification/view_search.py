@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from aegis import parallel
 from aegis.common import Progress
 from aegis.verification.view_sets import Neighbours
 from aegis.views.sampling import View
@@ -16,6 +17,7 @@ _TRIALS_BY_GAP = (
     (NEAR, 48),
 )  # the search goes on for longer the closer it gets
 _PARENTS = 4
+_AT_ONCE = 4  # on any number of cores, so that a verdict does not depend on it
 _STEPS = (1.0, 0.5, 0.25)  # shares of the largest step
 
 
@@ -42,15 +44,19 @@ def search_views(
     def allowed(name: str) -> int:
         return next((count for gap, count in _TRIALS_BY_GAP if best[name][0].gap <= gap), 0)
 
-    while (names := [name for name in best if allowed(name) > trials]) and all(it[0].gap > 0 for it in best.values()):
-        progress("Searching for the worst view", trials, _TRIALS_BY_GAP[0][1])
+    def varied(names: Sequence[str], trial: int) -> View:
         parents = best[names[neighbours.random.integers(len(names))]]
         parent = parents[min(neighbours.random.integers(len(parents), size=2))]
-        view = neighbours.near(parent.view, _STEPS[trials % len(_STEPS)])
-        trials += 1
-        for name, gap in measure(view).items():
-            found |= {name: view} if gap < best[name][0].gap else {}
-            best[name] = sorted([*best[name], Candidate(gap, view)], key=lambda it: it.gap)[:_PARENTS]
+        return neighbours.near(parent.view, _STEPS[trial % len(_STEPS)])
+
+    while (names := [name for name in best if allowed(name) > trials]) and all(it[0].gap > 0 for it in best.values()):
+        progress("Searching for the worst view", trials, _TRIALS_BY_GAP[0][1])
+        views = (varied(names, trial) for trial in range(trials, trials + _AT_ONCE))
+        for view, gaps in parallel.each(lambda view: (view, measure(view)), views):
+            for name, gap in gaps.items():
+                found |= {name: view} if gap < best[name][0].gap else {}
+                best[name] = sorted([*best[name], Candidate(gap, view)], key=lambda it: it.gap)[:_PARENTS]
+        trials += _AT_ONCE
     if trials:
         progress("Searching for the worst view", _TRIALS_BY_GAP[0][1], _TRIALS_BY_GAP[0][1])
     return list({id(view): view for view in found.values()}.values()), trials

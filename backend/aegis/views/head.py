@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from aegis.avatar.gaussians import Gaussians
 from aegis.common import Array
@@ -53,10 +52,10 @@ class Head:
 
     def posed(self, rest: Gaussians, posed: Gaussians) -> "Head":
         """This head, moved as the face's Gaussians move from `rest` to `posed`."""
-        offsets = rest.means - self.landmarks.mean(axis=0)
+        offsets = rest.means - self.landmarks.mean(axis=0).astype(np.float32)
         squares, tenth = np.einsum("nd,nd->n", offsets, offsets), min(9, len(rest) - 1)
         face = np.flatnonzero(squares <= max((0.5 * self.size) ** 2, np.partition(squares, tenth)[tenth]))
-        rotation, scale, shift = fit_similarity(rest.means[face], posed.means[face])
+        rotation, scale, shift = fit_similarity(rest.means.take(face, axis=0), posed.means.take(face, axis=0))
         landmarks = scale * self.landmarks @ rotation.T + shift
         return replace(self, landmarks=landmarks, axes=rotation @ self.axes, size=scale * self.size)
 
@@ -68,7 +67,11 @@ def spread(points: Array) -> float:
 
 def fit_similarity(source: Array, target: Array) -> tuple[Array, float, Array]:
     """The rotation (3, 3), scale and shift (3,) that best take the points `source` (M, 3) to `target`."""
-    source, target = source.astype(np.float64), target.astype(np.float64)
-    rotation = Rotation.align_vectors(target - target.mean(axis=0), source - source.mean(axis=0))[0].as_matrix()
-    scale = spread(target) / spread(source)
-    return rotation, scale, target.mean(axis=0) - scale * rotation @ source.mean(axis=0)
+    points = np.vstack([source.T, target.T], dtype=np.float64)  # (6, M), whose sums are far quicker than by column
+    centres = points.mean(axis=1)
+    points -= centres[:, None]
+    moments = points @ points.T
+    left, _, right = np.linalg.svd(moments[3:, :3])
+    rotation = left * [1, 1, np.linalg.det(left @ right)] @ right
+    scale = float(np.sqrt(np.trace(moments[3:, 3:]) / np.trace(moments[:3, :3])))
+    return rotation, scale, centres[3:] - scale * rotation @ centres[:3]

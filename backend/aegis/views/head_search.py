@@ -3,11 +3,13 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from aegis import parallel
 from aegis.avatar.gaussians import Gaussians
 from aegis.common import Array
 from aegis.errors import InputError, Option
@@ -91,14 +93,18 @@ def find_any_head(
     gaussians: Gaussians, detector: Detector, axes: Array, is_wanted: Callable[[Head], bool]
 ) -> Head | None:
     """A quicker search, from 14 sides around `axes` (3, 3), for Gaussians that mostly hold no head."""
-    part, places = thinned(gaussians), []
-    for side in _camera_axes(np.vstack([_AXES, _DIAGONALS]), None, None):
-        camera = overview_camera(part, axes @ side, _OVERVIEW_SIZE)
+    part = thinned(gaussians)
+
+    def places_from(side: Array) -> list[tuple[float, Head]]:
+        camera, places = overview_camera(part, axes @ side, _OVERVIEW_SIZE), []
         image, depths = render_with_depth(part, camera)
         for face in find_faces(detector, image, _OVERVIEW_REACH):
             upright = axes @ side @ Rotation.from_euler("z", -face.landmark_roll).as_matrix()
             if (head := _lifted(face, depths, camera, upright)) and is_wanted(head):
                 places.append((face.score, head))
+        return places
+
+    places = chain.from_iterable(parallel.each(places_from, _camera_axes(np.vstack([_AXES, _DIAGONALS]), None, None)))
     search = _HeadSearch(gaussians, detector)
     confirmed = (search.confirm(head) for _, head in sorted(places, key=lambda each: -each[0])[:_CANDIDATES])
     return next((head for head in confirmed if head and is_wanted(head)), None)

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from aegis import pipeline
 from aegis.common import Progress
+from aegis.earlier_mask import is_made_on
 from aegis.errors import InputError, Option
 from aegis.files.access import check_output, write_atomically
 from aegis.files.video import encode_mp4
 from aegis.job_process import Request, Result
 from aegis.masking.selection import select_regions
 from aegis.presets import DEFAULT_METHOD
-from aegis.recognition.models import load_models
+from aegis.recognition.models import Models, load_models
 from aegis.settings import MaskSettings, VerifySettings
 from aegis.verification.comparison import side_by_side
 from aegis.verification.report import Report
@@ -58,6 +59,7 @@ def mask(request: Request, progress: Progress) -> Result:
         shots=list(shots.values()),
         preview=preview if request.options["preview"] else None,
         kept=kept,
+        start=avatar.mask if _can_go_on(avatar, earlier, settings, models) else None,
         limits=request.arrays.get("limits"),
     )
     verdicts, arrays, shape = [verdict], {"colours": found.colours}, {}
@@ -69,12 +71,19 @@ def mask(request: Request, progress: Progress) -> Result:
         shape = shape_arrays(avatar, session, found.reshaping)
     hashes = {each.name: each.sha256 for each in session.models.optimised}
     leaks = [label for label in shots if label in leaking]
-    recipe = Recipe(settings.describe_mask(), list(hashes), list(shots), leaks, hashes)
+    recipe = Recipe(settings.describe_mask(), list(hashes), list(shots), leaks, hashes, settings.seed)
     recipe = recipe.added_to(earlier) if kept else recipe
     if scene and not shape:  # a new shape moves the rig, so Blender has to pose it again first
         views = scene.view_set(found, recipe.shots, seed=settings.seed)
         verdicts.append(pipeline.verify(session.verifier, views, others=check_others(request, scene.shots, progress)))
     return Result(verdicts_info(*verdicts) | {"recipe": vars(recipe)}, arrays | shape)
+
+
+def _can_go_on(avatar: BlenderAvatar, earlier: Recipe, settings: MaskSettings, models: Models) -> bool:
+    """Whether the new mask starts from the one that Blender has. Another seed, or a number of steps, starts afresh."""
+    is_alike = earlier.settings.get("method") == settings.method == DEFAULT_METHOD and earlier.seed == settings.seed
+    has_same_shape = bool(avatar.request.options.get("keep_rest")) or not (settings.reshape or avatar.mask.reshaping)
+    return is_alike and has_same_shape and not settings.steps and is_made_on(earlier.mark, models)
 
 
 def verify(request: Request, progress: Progress) -> Result:

@@ -39,6 +39,7 @@ class Recipe:
     shots: list[str] = field(default_factory=list)  # the labels of the user's views that it was made on
     leaks: list[str] = field(default_factory=list)  # those of them that had leaked
     hashes: dict[str, str] = field(default_factory=dict)  # of the recognizers; 0.2.0 kept none
+    seed: int | None = None  # likewise
 
     @classmethod
     def of(cls, request: Request) -> "Recipe":
@@ -53,7 +54,7 @@ class Recipe:
         settings = earlier.settings | {
             "masked_again": ", ".join(f"{key} {each}" for key, each in self.settings.items())
         }
-        return Recipe(settings, recognizers, shots, leaks, earlier.hashes | self.hashes)
+        return Recipe(settings, recognizers, shots, leaks, earlier.hashes | self.hashes, self.seed)
 
     @property
     def mark(self) -> Mark | None:
