@@ -1,13 +1,8 @@
-"""Times `aegis verify` on 100 frames of 1080p, against the same command of an earlier commit."""
+"""Times `aegis verify` on 100 frames of 1080p, against the same command of an earlier commit and on ten frames."""
 
 import argparse
-import io
-import os
-import subprocess
-import sys
-import tarfile
+import shutil
 import tempfile
-import time
 from pathlib import Path
 
 import cv2
@@ -21,8 +16,8 @@ from aegis.files.images import encode_png
 from aegis.session import AvatarSession
 from aegis.settings import CheckSettings
 from aegis.views.sampling import View
+from benchmarks.release import LAST_RELEASE, ROOT, Cost, backend_of, run_aegis
 
-ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared"
 
 FRAMES = 100
@@ -46,14 +41,17 @@ def write_frames(options: argparse.Namespace, folder: Path) -> None:
             write_atomically({folder / name / f"{number:04}.png": encode_png(frame)})
 
 
-def time_verifying(backend: Path, folder: Path, original: Path, models: Path) -> float:
-    command = [sys.executable, "-m", "aegis", "verify", folder / "masked", "--unmasked", folder / "unmasked"]
-    command += ["--original", original, "--models", models]
-    start = time.perf_counter()
-    result = subprocess.run(list(map(str, command)), capture_output=True, env=os.environ | {"PYTHONPATH": str(backend)})
-    if result.returncode not in (0, 3):
-        raise SystemExit(result.stderr.decode(errors="replace"))
-    return time.perf_counter() - start
+def verify(folder: Path, original: Path, models: Path, backend: Path) -> Cost:
+    options = "--unmasked", folder / "unmasked", "--original", original, "--models", models
+    return run_aegis("verify", folder / "masked", *options, backend=backend)
+
+
+def copy_a_tenth(folder: Path) -> Path:
+    for name in ("masked", "unmasked"):
+        (folder / "tenth" / name).mkdir(parents=True)
+        for frame in sorted((folder / name).iterdir())[: FRAMES // 10]:
+            shutil.copy(frame, folder / "tenth" / name)
+    return folder / "tenth"
 
 
 def main() -> None:
@@ -61,17 +59,23 @@ def main() -> None:
     parser.add_argument("--original", type=Path, default=SHARED / "avatars/james.ply")
     parser.add_argument("--masked", type=Path, default=SHARED / "cases/verdict/james_masked.ply")
     parser.add_argument("--models", type=Path, nargs="+", default=[SHARED / "models", SHARED / "recognizers"])
-    parser.add_argument("--against", default="c16ffff", help="a commit (default: that of 0.2.0)")
+    parser.add_argument("--against", default=LAST_RELEASE, help="a commit (default: that of 0.2.0)")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        archive = subprocess.check_output(["git", "archive", options.against, "backend"], cwd=ROOT)
-        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-            files.extractall(folder, filter="data")
         write_frames(options, folder)
+        release, tenth = backend_of(options.against, folder), copy_a_tenth(folder)
         for models in options.models:
-            then, now = (time_verifying(each / "backend", folder, options.original, models) for each in (folder, ROOT))
-            print(f"{models.name}: {now / then:.2f}x ({now:.1f} against {then:.1f} s)", flush=True)
+            few, then, now = (
+                verify(frames, options.original, models, backend)
+                for frames, backend in ((tenth, ROOT / "backend"), (folder, release), (folder, ROOT / "backend"))
+            )
+            print(
+                f"{models.name}: {now.seconds / then.seconds:.2f}x ({now.seconds:.1f} against {then.seconds:.1f} s); "
+                f"{now.seconds / few.seconds:.1f}x a tenth of the frames, in {now.gigabytes:.2f} against "
+                f"{few.gigabytes:.2f} GB",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -182,7 +182,11 @@ class Settings(bpy.types.PropertyGroup):
         subtype="FILE_PATH",
         options=RELATIVE_PATHS,
     )
-    seed: IntProperty(name="Seed", description="Chooses the views. With another seed, Mask starts afresh and not from the last mask", min=0)
+    seed: IntProperty(
+        name="Seed",
+        description="Chooses the views. With another seed, Mask starts afresh and not from the last mask",
+        min=0,
+    )
     device: EnumProperty(
         name="Device",
         description="What computes the mask",

@@ -29,7 +29,9 @@ def read_start(original: Avatar, models: Models, settings: MaskSettings) -> Mask
     try:
         check_same_avatar(original, masked)
     except InputError as error:
-        raise InputError(f"{name} is not this avatar in other colours, with the same shape and format.", *fix) from error
+        raise InputError(
+            f"{name} is not this avatar in other colours, with the same shape and format.", *fix
+        ) from error
     if not is_made_on(masked.mark, models):
         raise InputError(f"{name} has no mark which says that it was made on these recognizers alone.", *fix)
     return Mask.of(masked)

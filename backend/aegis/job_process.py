@@ -4,8 +4,8 @@ The parent makes a folder with job.json, and starts the process with that folder
 events as JSON lines, and writes result.json. The add-on's client/job.py is the parent's end in Blender.
 """
 
-import io
 import gc
+import io
 import json
 import logging
 import os

@@ -72,7 +72,9 @@ class AvatarSession:
     @cached_property
     def head_search(self) -> Task[Array]:
         """The search for other heads. Reading this starts it."""
-        return Task(partial(rows_of_another_head, self.subject.avatar.gaussians, self.subject.head, self.models.detector))
+        return Task(
+            partial(rows_of_another_head, self.subject.avatar.gaussians, self.subject.head, self.models.detector)
+        )
 
     @cached_property
     def other_heads(self) -> list[Extra]:

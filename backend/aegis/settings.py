@@ -130,7 +130,8 @@ class MaskSettings(MarkSettings, CheckSettings):
         NUMBER, f"the most that an SH DC coefficient may change; 0.1 is 7.2 of 255 levels (pgd: {PGD_EPSILON})"
     )
     steps: int | None = option(
-        INTEGER, "optimiser steps (default: as many as the face needs; pgd: {pgd}; momentum: {momentum})".format_map(PGD_STEPS)
+        INTEGER,
+        "optimiser steps (default: as many as the face needs; pgd: {pgd}; momentum: {momentum})".format_map(PGD_STEPS),
     )
     start_from: StrPath | None = option(
         PATH, "an earlier mask of this avatar to go on from, which takes fewer steps", metavar="MASKED"

@@ -1,4 +1,4 @@
-"""Times masking against its floor and against the paper's loop, and measures its memory."""
+"""Times masking against the last release, its floor and the paper's loop, and measures its memory."""
 
 import argparse
 import os
@@ -13,12 +13,14 @@ import torch
 from aegis.render.devices import choose_device
 from aegis.settings import DEVICES
 from benchmarks.protection import SHARED
-from benchmarks.speed.commands import scaling
+from benchmarks.speed.commands import again, against_release, scaling
 from benchmarks.speed.masks import default_mask, reshaping, time_to_protection
 from benchmarks.speed.steps import full_run, steps
 from benchmarks.speed.workload import Workload
 
 PARTS = {
+    "command": against_release,
+    "again": again,
     "steps": steps,
     "mask": default_mask,
     "reshape": reshaping,
@@ -33,8 +35,8 @@ def main() -> None:
     parser.add_argument("avatar", nargs="?", type=Path, default=SHARED / "avatars/james.zip")
     parser.add_argument("--part", action="append", choices=PARTS, help="repeatable (default: all that suit the device)")
     parser.add_argument("--count", type=int, default=100_000, help="Gaussians to split it into (default: %(default)s)")
-    parser.add_argument("--models", type=Path, default=os.environ.get("AEGIS_MODELS", SHARED / "models"))
-    parser.add_argument("--device", choices=DEVICES, default="auto")
+    parser.add_argument("--models", type=Path, default=os.environ.get("AEGIS_MODELS", SHARED / "recognizers"))
+    parser.add_argument("--device", choices=DEVICES, default="cpu")
     options = parser.parse_args()
     if missing := [path for path in (options.avatar, options.models) if not path.exists()]:
         raise SystemExit(f"{missing[0]} does not exist. Name your own avatar, and a model folder with --models.")

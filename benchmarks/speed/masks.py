@@ -34,7 +34,7 @@ def default_mask(workload: Workload) -> Iterator[str]:
     ]
     clock = StepClock(lambda: [each() for each in passes], every=10)
     mask = find_mask(replace(inputs, progress=clock))
-    whole, (stepping, recognizers) = clock.elapsed(), clock.totals(inputs.steps)
+    whole, (stepping, recognizers) = clock.elapsed(), clock.totals(len(clock.steps) + 1)
     times = f"{whole:.1f} s against {recognizers:.1f} s; its steps took {stepping:.1f} s"
     yield f"The default mask with its views, against its recognizers: {whole / recognizers:.2f}x ({times})"
     verifying = seconds(lambda: session.verifier.check(session.views_of(mask.apply(avatar))))

@@ -11,6 +11,8 @@ from aegis.masking.inputs import MaskInputs
 from aegis.masking.pgd import LOGIT_SCALE, VIEWS_PER_STEP, pgd
 from aegis.recognition.adaface import load_adaface
 from aegis.recognition.alignment import landmark_warp
+from aegis.recognition.detectors import load_detector
+from aegis.recognition.store import ModelStore
 from aegis.render.raster import to_8_bit
 from aegis.render.warp import Warp
 from aegis.settings import MaskSettings
@@ -27,10 +29,11 @@ def steps(workload: Workload) -> Iterator[str]:
     frozen = load_adaface(inputs.recognizers[0].path)
     frozen.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     floor = forward_and_backward(frozen, VIEWS_PER_STEP, 112, device)
+    scrfd = load_detector(ModelStore(workload.models), "scrfd")
     for name, each, reference_name, reference, every in (
         ("in float32", replace(inputs, allow_bf16=False), "floor", floor, 1),
         ("as shipped", inputs, "floor", floor, 1),
-        ("as shipped", inputs, "baseline", _papers_step(inputs), 3),
+        ("as shipped", inputs, "baseline", _papers_step(replace(inputs, detector=scrfd)), 3),
     ):
         clock = StepClock(reference, every)
         pgd(replace(each, progress=clock))

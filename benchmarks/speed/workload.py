@@ -1,6 +1,7 @@
-"""What is timed: an avatar split into any number of Gaussians, and an IR-50 beside the real recognizers."""
+"""What is timed: an avatar split into any number of Gaussians, and large networks beside the real recognizers."""
 
 import shutil
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from aegis.recognition.adaface import IResNet
 from aegis.session import AvatarSession
 from aegis.settings import CheckSettings
 
-IR50 = "timing_ir50"
+IR50, R100 = "timing_ir50", "timing_r100"
 
 _IR50_ENTRY = f"""
 [recognizers.{IR50}]
@@ -27,6 +28,14 @@ file = "{IR50}.safetensors"
 channels = "rgb"
 mean = 127.5
 std = 127.5
+"""
+_R100_ENTRY = f"""
+[recognizers.{R100}]
+file = "{R100}.onnx"
+channels = "rgb"
+mean = 127.5
+std = 127.5
+threshold = 0.3
 """
 
 
@@ -51,6 +60,16 @@ class Workload:
         (self.models / "models.toml").write_text(listed + _IR50_ENTRY, encoding="utf-8")
         torch.manual_seed(0)
         safetensors.torch.save_file(IResNet(50).state_dict(), self.models / f"{IR50}.safetensors")
+
+    def add_r100(self) -> str:
+        """Adds a network of AuraFace's size and format, with random weights. Returns its name."""
+        if not (path := self.models / f"{R100}.onnx").exists():
+            torch.manual_seed(0)
+            with warnings.catch_warnings(action="ignore"):  # the newer exporter needs further packages
+                torch.onnx.export(IResNet(101).eval(), (torch.zeros(1, 3, 112, 112),), path, dynamo=False)
+            with (self.models / "models.toml").open("a", encoding="utf-8") as listed:
+                listed.write(_R100_ENTRY)
+        return R100
 
     def ply(self, times: int = 1) -> Path:
         path = self.folder / f"avatar_{times}.ply"

@@ -1,5 +1,6 @@
 """A stand-in for a GPU computes on the CPU, with a fault that shows only in a recognizer's gradients."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -49,9 +50,8 @@ def gpu_with(monkeypatch):
                 result._network.middle.register_forward_hook(spoil)
             return result
 
-        monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-        monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
-        monkeypatch.setattr(devices, "ON_MPS", GPU)
+        monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+        monkeypatch.setattr(devices, "ON_CUDA_SPARSE", GPU)
         monkeypatch.setattr(device_proof, "DifferentiableRecognizer", network)
 
     return install
@@ -79,7 +79,6 @@ def recognizers(folder):
     return [load_recognizer(ModelStore(folder), name) for name in ("one", "two")]
 
 
-@pytest.mark.parametrize("method", ["perceptual", "pgd"])
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -90,9 +89,11 @@ def recognizers(folder):
         (crash, "Stand-in does not run here (view size"),
     ],
 )
-def test_a_gpu_that_fails_on_any_recognizer_gives_way_to_the_cpu(gpu_with, recognizers, caplog, method, fault, cause):
+def test_a_gpu_that_fails_on_any_recognizer_gives_way_to_the_cpu(gpu_with, recognizers, caplog, fault, cause):
     gpu_with(fault, only="two")
-    assert proven_device("auto", recognizers, method) is ON_CPU
+    with pytest.raises(AegisError, match=re.escape(cause)):
+        proven_device("cuda-sparse", recognizers, "perceptual")
+    assert proven_device("auto", recognizers, "pgd") is ON_CPU
     (warning,) = (str(record.msg) for record in caplog.records if record.levelname == "WARNING")
     assert warning.startswith(cause) and warning.endswith("The CPU takes over, which is slower.")
 
@@ -101,14 +102,21 @@ def test_a_gpu_that_fails_on_any_recognizer_gives_way_to_the_cpu(gpu_with, recog
 def test_rounding_is_no_fault_and_tf32_is_off_only_for_the_proof(gpu_with, recognizers, method):
     allowed = []
     gpu_with(lambda gradient: allowed.append(torch.backends.cudnn.allow_tf32) or rounding(gradient))
-    assert proven_device("auto", recognizers, method) is GPU
+    assert proven_device("cuda-sparse", recognizers, method) is GPU
     assert set(allowed) == {False} and torch.backends.cudnn.allow_tf32
+
+
+def test_auto_takes_a_gpu_only_for_the_methods_that_have_run_on_one(gpu_with, recognizers, caplog):
+    gpu_with(rounding)
+    with caplog.at_level("INFO", "aegis"):
+        assert [proven_device("auto", recognizers, each) for each in ("perceptual", "momentum")] == [ON_CPU, GPU]
+    assert caplog.text.count("The GPU is not used") == 1
 
 
 def test_a_named_gpu_that_fails_is_an_error(gpu_with, recognizers):
     gpu_with(mixed_up_layout)
     with pytest.raises(AegisError, match=WRONG.format("one") + '.*Use `device="cpu"'):
-        proven_device("mps", recognizers, "pgd")
+        proven_device("cuda-sparse", recognizers, "pgd")
 
 
 def test_the_cpu_is_not_compared_with_itself(recognizers, monkeypatch):
@@ -121,18 +129,22 @@ def test_the_doctor_names_the_device_that_a_mask_would_take(gpu_with, folder, ae
     gpu_with(mixed_up_layout)
     result = aegis("doctor", "--models", folder, "--json")
     assert result.json()["checks"][1] == {"name": "Rendering", "ok": True, "detail": ON_CPU.description}
-    assert WRONG.format("one") in result.err
+    assert "The GPU is not used" in result.err
+    assert WRONG.format("one") in aegis("doctor", "--models", folder, "--device", "cuda-sparse").out
 
 
 def test_a_mask_is_not_made_on_a_gpu_that_fails(gpu_with, recognizers, session, monkeypatch):
     gpu_with(mixed_up_layout)
     monkeypatch.setattr(session, "models", replace(session.models, optimised=Ensemble(recognizers)))
-    assert session.mask_inputs(MaskSettings()).device is ON_CPU
+    assert session.mask_inputs(MaskSettings(method="pgd")).device is ON_CPU
 
 
 @pytest.mark.repeat
 @pytest.mark.parametrize("method", ["perceptual", "pgd"])
-@pytest.mark.parametrize(("fault", "device"), [(rounding, GPU), (mixed_up_layout, ON_CPU)])
-def test_sface_tells_a_sound_gpu_from_a_faulty_one(gpu_with, session, method, fault, device):
-    gpu_with(fault)
-    assert session.mask_inputs(MaskSettings(method=method)).device is device
+def test_sface_tells_a_sound_gpu_from_a_faulty_one(gpu_with, session, method):
+    settings = MaskSettings(method=method, device="cuda-sparse")
+    gpu_with(rounding)
+    assert session.mask_inputs(settings).device is GPU
+    gpu_with(mixed_up_layout)
+    with pytest.raises(AegisError, match=WRONG.format("sface")):
+        session.mask_inputs(settings)

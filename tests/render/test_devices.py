@@ -30,12 +30,17 @@ def test_without_a_gpu_the_cpu_is_chosen_and_asking_for_one_gets_a_message(monke
         choose_device(name)
 
 
-def test_auto_takes_the_first_device_whose_trial_render_is_right(monkeypatch, caplog):
-    pretend(monkeypatch, cuda=True, ON_GSPLAT=DimCrops, ON_CUDA_SPARSE=SparseCrops)
-    assert choose_device("auto").description == "ON_CUDA_SPARSE"
-    assert "ON_GSPLAT does not run here (the trial render is wrong)" in caplog.text
+def test_auto_neither_compiles_nor_takes_apples_gpu(monkeypatch):
+    pretend(monkeypatch, cuda=True, ON_GSPLAT=SparseCrops, ON_CUDA_SPARSE=SparseCrops)
+    assert [choose_device(name).description for name in ("auto", "cuda")] == ["ON_CUDA_SPARSE", "ON_GSPLAT"]
     pretend(monkeypatch, mps=True, ON_MPS=SparseCrops)
-    assert choose_device("auto").description == "ON_MPS"
+    assert (choose_device("auto"), choose_device("mps").description) == (ON_CPU, "ON_MPS")
+
+
+def test_cuda_takes_the_first_device_whose_trial_render_is_right(monkeypatch, caplog):
+    pretend(monkeypatch, cuda=True, ON_GSPLAT=DimCrops, ON_CUDA_SPARSE=SparseCrops)
+    assert choose_device("cuda").description == "ON_CUDA_SPARSE"
+    assert "ON_GSPLAT does not run here (the trial render is wrong)" in caplog.text
 
 
 def test_only_auto_falls_back_on_the_cpu(monkeypatch):
@@ -56,9 +61,9 @@ def test_a_gpus_fault_is_not_blamed_on_a_model_file():
 
 @pytest.mark.cuda
 def test_gsplat_is_chosen_where_it_compiles_and_sparse_matrices_elsewhere(monkeypatch, caplog):
-    assert choose_device("auto") is devices.ON_GSPLAT
+    assert choose_device("cuda") is devices.ON_GSPLAT
     monkeypatch.setattr("gsplat.cuda._backend._C", None)
-    assert choose_device("auto") is devices.ON_CUDA_SPARSE
+    assert choose_device("cuda") is devices.ON_CUDA_SPARSE
     assert "CUDA toolkit" in caplog.text
 
 

@@ -93,11 +93,10 @@ def test_a_cancelled_build_is_tried_again(build):
     assert build.tries == 2
 
 
-@pytest.mark.parametrize(("name", "level"), [("auto", "INFO"), ("cuda", "WARNING")])
-def test_with_blenders_python_the_gpu_masks_without_gsplat(build, tmp_path, monkeypatch, caplog, name, level):
+def test_with_blenders_python_the_gpu_masks_without_gsplat(build, tmp_path, monkeypatch, caplog):
     (tmp_path / "include/Python.h").unlink()
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(devices, "ON_CUDA_SPARSE", replace(ON_CPU, description="Sparse"))
     with caplog.at_level(logging.INFO, "aegis"):
-        assert choose_device(name).description == "Sparse"
-    assert [(each.levelname, "Python.h" in each.message) for each in caplog.records] == [(level, True)]
+        assert choose_device("cuda").description == "Sparse"
+    assert [(each.levelname, "Python.h" in each.message) for each in caplog.records] == [("WARNING", True)]

@@ -4,7 +4,6 @@ import hashlib
 import json
 from pathlib import Path
 
-from aegis import __version__
 from aegis.avatar_io import motion_for
 from aegis.files.access import file_hash, parsing
 from aegis.formats.avatar_file import AvatarFile
@@ -34,7 +33,7 @@ def job_fingerprint(file: AvatarFile, settings: MaskSettings, models: str) -> st
     motion = motion_for(file, settings.motion)
     rig = (settings.flame, motion) if isinstance(file, GaussianAvatarsFile) else (motion,) if motion else ()
     return _digest(
-        __version__,
+        "0.2.0",  # batch state 1 has the version here, but an update is no reason to replace delivered masks
         models,
         {"preset": settings.chosen_preset.name, "device": "auto"} | settings.describe_mask(),
         {"models": None, "references": [], "offline": False} | views,

@@ -41,7 +41,7 @@ class ColourSteps:
 
         rows, near = np.flatnonzero(falloff), np.flatnonzero(distances < _FADE_END)
         tree, ranks = KDTree(gaussians.means[near]), np.minimum(np.arange(_NEIGHBOURS) + 2, max(len(near), 1))
-        neighbours = near[tree.query(gaussians.means[rows], ranks)[1]]  # (M, neighbours)
+        neighbours = near[tree.query(gaussians.means[rows], ranks, workers=-1)[1]]  # (M, neighbours)
         self._rows, self._neighbours = (torch.tensor(each, device=room.device) for each in (rows, neighbours.T))
         self._count, self._number = max(len(near), 1), 0
 

@@ -29,6 +29,7 @@ class GainJitter:
             exact = network(example[:1])
         self.widths = seen.widths
         self._gains = torch.ones(sum(self.widths), device=seen.device)
+        self._draws, self._deviations = 0, np.zeros(len(self._gains))
         for _ in range(_CALIBRATION_ROUNDS):
             distances = []
             for _ in range(_CALIBRATION_DRAWS):
@@ -38,8 +39,10 @@ class GainJitter:
             self._noise = min(self._noise * ((1 - AGREEMENT) / max(float(np.mean(distances)), 1e-6)) ** 0.5, _MAX_NOISE)
 
     def resample(self) -> None:
-        """Draws new gains."""
-        self._gains.copy_(torch.from_numpy(self._random.normal(1, self._noise, len(self._gains))))
+        """Draws new gains. Every second draw is the opposite of the last, so that much of their noise cancels."""
+        self._draws += 1
+        self._deviations = self._random.normal(size=len(self._gains)) if self._draws % 2 else -self._deviations
+        self._gains.copy_(torch.from_numpy(1 + self._noise * self._deviations))
 
     def __call__(self, crops: Tensor) -> Tensor:  # (B, 3, size, size) -> (B, D)
         with _Layers(self._gains.split(self.widths)):

@@ -34,7 +34,7 @@ from aegis.render.view_transforms import AGX, RAW, STANDARD
 from aegis.render.warp import Warp
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream, View
 
-POOL_SIZE = 40
+POOL_SIZE = 48
 VIEWS_PER_STEP = 2
 
 _FRONTAL_ANGLE = 0.2  # views this near the front are the most recognisable, so they get a quarter of the pool
@@ -42,8 +42,9 @@ _ANGLE_RESERVE = 0.05  # radians beyond those at which masks are judged
 _BORDER = 12  # pixels around the aligned crop, from which jittered crops and box crops are cut
 PATCH_SIZE = TEMPLATE_SIZE + 2 * _BORDER
 _JITTER = 0.02  # of the crop's half-width
-_DARK_SHARE = 0.15  # of the steps
-_TRANSFORMS, _TRANSFORM_SHARES = (RAW, STANDARD, AGX), (0.5, 0.2, 0.3)
+# These take turns, which gives steadier steps than drawing them.
+_STEPS_PER_DARK_BACKGROUND = 7
+_TRANSFORMS = (RAW, AGX, RAW, STANDARD, RAW, AGX, RAW, STANDARD, RAW, AGX)
 _VIEW_PREFERENCE = 1.5  # how strongly views that still leak, and those that show the owner best, are preferred
 _RECOGNIZER_PREFERENCE = 0.15  # for each standard deviation that a recognizer lags
 _MARGIN_VIEWS = 8
@@ -85,7 +86,7 @@ class RecognizerLoss:
         """The match margins under new channel gains and alignments, half of which are mirrored."""
         # An attacker's detector finds other landmarks, all the more on a masked face.
         jitter = np.eye(3) + np.pad(self._random.normal(0, _JITTER, (len(views), 2, 3)), ((0, 0), (0, 1), (0, 0)))
-        jitter[:, :, 0] *= self._random.choice([-1, 1], (len(views), 1))
+        jitter[:, :, 0] *= (-1) ** np.arange(len(views))[:, None] * self._random.choice([-1, 1])
         embeddings = self._varied(self._crops(patches, self._crop_to_patch[views] @ jitter))
         return match_margin(embeddings @ self._embedding, self._threshold)
 
@@ -119,7 +120,7 @@ class IdentityLoss:
             inputs.progress("Preparing recognizers", len(self._losses), count)
         self._latest = np.empty(0)  # (views,) the worst recognizer's match margin when each was last seen
         self._embed(portraits)
-        self._measured = 0
+        self._steps = self._measured = 0
         self._measuring: Future[list[float]] | None = None
         self._similarities: deque[Array] = deque(maxlen=_MARGIN_VIEWS)  # (recognizers,) each
 
@@ -157,8 +158,8 @@ class IdentityLoss:
         dc = dc.detach().requires_grad_()
         preference = np.exp(_VIEW_PREFERENCE * (self._latest + self._unmasked), dtype=np.float64)
         views = self._random.choice(len(preference), self._at_once, replace=False, p=preference / preference.sum())
-        background = self._random.uniform(0, 0.3) if self._random.random() < _DARK_SHARE else WHITE
-        transform = _TRANSFORMS[self._random.choice(len(_TRANSFORMS), p=_TRANSFORM_SHARES)]
+        transform, self._steps = _TRANSFORMS[self._steps % len(_TRANSFORMS)], self._steps + 1
+        background = WHITE if self._steps % _STEPS_PER_DARK_BACKGROUND else self._random.uniform(0, 0.3)
         patches = self._renderer.crops(dc, views.tolist(), background, transform)["patch"]
 
         def descend(loss: RecognizerLoss, weight: float) -> tuple[Tensor, Tensor]:

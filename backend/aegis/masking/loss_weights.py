@@ -7,9 +7,9 @@ import numpy as np
 from aegis.presets import ENOUGH_STEPS, Preset
 
 _FIRST_WEIGHT = 1.1  # times the preset's weight of damage
-_RATE = 10.0
-_LATENESS, _FOLLOW = 0.15, 0.25
-_RISING_SHARE = 0.3
+_RISING_SHARE = 0.3  # of the steps; until then, a shortfall says nothing about the face
+_RATE = 10.0  # over all steps
+_EARLIER_RATE, _ALLOWANCE_RATE = 0.15, 0.25  # of running means, in each step
 _WEIGHT_RANGE = (1.0, 1e6)
 _LEAST_ALLOWANCE = 0.01
 _DISCOUNT_SPEED = 2
@@ -40,18 +40,23 @@ class LossWeights:
         self._discount = 1.0
         # The margin is known some steps late, so a faster controller would oscillate. With fewer steps it starts lower.
         self._rate = _RATE / max(steps, ENOUGH_STEPS)
-        self._log_weight = np.log(_FIRST_WEIGHT * preset.damage_weight * (1 if has_start else min(steps / ENOUGH_STEPS, 1)))
-        self._rising = round(_RISING_SHARE * steps)  # steps in which a shortfall says nothing about the face yet
+        share = 1 if has_start else min(steps / ENOUGH_STEPS, 1)
+        self._log_weight = np.log(share * _FIRST_WEIGHT * preset.damage_weight)
+        self._rising = round(_RISING_SHARE * steps)
+        self._is_first = True
         self._used = 0.0  # a running mean of the error, as a share of the limit
         self._used_earlier = 0.0  # the same, as late as the margin is
 
     def update(self, error: float | None, margin: float) -> Weights:
         """Takes the squared error, if a step measured it, and the margin."""
+        if self._is_first and error is not None:  # an earlier mask starts with some
+            self._used = self._used_earlier = error / self._limit
+            self._is_first = False
         reserve = margin - self._preset.margin
         is_rising, self._rising = self._rising > 0, self._rising - 1
-        self._used_earlier += _LATENESS * (self._used - self._used_earlier)
+        self._used_earlier += _EARLIER_RATE * (self._used - self._used_earlier)
         needed = self._used_earlier * np.exp(-_MARGIN_GAIN * reserve) if reserve > -HARD_FACE_SHORTFALL else 1
-        self._allowance += _FOLLOW * (float(np.clip(needed, _LEAST_ALLOWANCE, 1)) - self._allowance)
+        self._allowance += _ALLOWANCE_RATE * (float(np.clip(needed, _LEAST_ALLOWANCE, 1)) - self._allowance)
         self._discount *= 1 if is_rising else self._growth(reserve + HARD_FACE_SHORTFALL) ** _DISCOUNT_SPEED
         self._discount = float(np.clip(self._discount, _LEAST_DISCOUNT, 1))
         if error is not None:

@@ -59,7 +59,9 @@ def _chroma_table(
     cells = len(luminance) // _CELL
 
     def in_cells(values: Array) -> Array:  # (C, size, size) -> (cells, cells, pixels, C)
-        return values.reshape(-1, cells, _CELL, cells, _CELL).transpose(1, 3, 2, 4, 0).reshape(cells, cells, _CELL**2, -1)
+        return (
+            values.reshape(-1, cells, _CELL, cells, _CELL).transpose(1, 3, 2, 4, 0).reshape(cells, cells, _CELL**2, -1)
+        )
 
     def spread(values: Array, sigma: float) -> Array:  # (..., cells, cells) twice
         blur = gaussian_filter(np.eye(cells, dtype=np.float32), sigma, axes=0)

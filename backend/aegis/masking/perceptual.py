@@ -55,14 +55,14 @@ def _optimise(inputs: MaskInputs, threads: Executor) -> tuple[Array, Reshaping |
     steps, preset = ColourSteps(inputs), inputs.settings.chosen_preset
     preset = replace(preset, margin=preset.margin + _RESHAPING_MARGIN * bool(shape), psnr=preset.psnr - _OVERSHOOT)
     kept = inputs.tensor(inputs.kept_change)  # (N, 3)
-    start = inputs.tensor(inputs.subject.avatar.gaussians.dc) + kept
-    identity.measure(start + steps.change)
+    base = inputs.tensor(inputs.subject.avatar.gaussians.dc) + kept
+    identity.measure(base + steps.change)
     has_start = inputs.start is not None and identity.margin > preset.margin - _MOST_SHORTFALL_OF_A_START
     schedule = Schedule(inputs.steps, bool(inputs.settings.steps or shape), has_start)
     controller = LossWeights(preset, schedule.usual, has_start)
 
     def visibility_gradient(change: Tensor, margin: float) -> Tensor:  # (N, 3) -> (N, 3)
-        seen = visibility(start + change)
+        seen = visibility(base + change)
         weights = controller.update(seen.error_in_box, margin)
         cost = weights.squared_error * seen.squared_error + weights.tints * seen.tints + weights.flaws * seen.flaws
         cost = cost + weights.damage * (seen.damage + steps.roughness(kept + change))
@@ -72,15 +72,16 @@ def _optimise(inputs: MaskInputs, threads: Executor) -> tuple[Array, Reshaping |
         if schedule.taken >= STEPS_PER_PREVIEW:
             identity.add_views(islice(pool, VIEWS_AT_ONCE))
         cost = threads.submit(visibility_gradient, steps.change.detach().requires_grad_(), identity.margin)
-        steps.take(identity.gradient(start + steps.change) + cost.result(), schedule.length)
+        steps.take(identity.gradient(base + steps.change) + cost.result(), schedule.length)
         if schedule.taken % _STEPS_PER_MEASURE == 0:
-            identity.measure(start + steps.change)
+            identity.measure(base + steps.change)
         schedule.advance(identity.margin - preset.margin)
         if shape and not reshaping:
             shape.take()
             if shape.is_finished:
                 identity.render_again(reshaping := shape.field.reshaping())
-        inputs.report_step(schedule.taken, schedule.planned, steps.change, shape.field.gaussian_shifts if shape else None)
+        shifts = shape.field.gaussian_shifts if shape else None
+        inputs.report_step(schedule.taken, schedule.planned, steps.change, shifts)
     return steps.change.cpu().numpy(), reshaping
 
 

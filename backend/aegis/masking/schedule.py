@@ -5,7 +5,7 @@ from aegis.presets import ENOUGH_STEPS
 
 _FEWEST_FULL_STEPS = 25
 _SETTLING_STEPS = 35
-_AFTER_A_START = 0.4  # the share of these steps that it takes to go on from an earlier mask
+_AFTER_A_START = 0.55  # the share of these steps that it takes to go on from an earlier mask
 
 
 class Schedule:
@@ -16,6 +16,7 @@ class Schedule:
 
     def __init__(self, most: int, is_fixed: bool, has_start: bool = False) -> None:
         share = _AFTER_A_START if has_start else 1
+        is_fixed = is_fixed or most <= ENOUGH_STEPS
         self.usual = most if is_fixed else round(share * ENOUGH_STEPS)
         self._settling = most / 2 if is_fixed else round(share * _SETTLING_STEPS)
         self._fewest, self._most, self._is_settled = share * _FEWEST_FULL_STEPS, most, is_fixed

@@ -70,7 +70,8 @@ class Raster:
         seen = np.flatnonzero(splats[:, projection.OPACITY]).astype(np.uint64)
         # Positive floats sort as their bits do. With the row below them, NumPy's fastest sort keeps ties in order.
         keys = splats.view(np.uint32)[:, projection.DEPTH][seen].astype(np.uint64) << np.uint64(32) | seen
-        self._sources = np.sort(keys).astype(np.uint32)
+        keys.sort()
+        self._sources = keys.astype(np.uint32)
         self._splats = splats.take(self._sources, axis=0)
         self._count = len(gaussians)
         self._width, self._height = camera.width, camera.height

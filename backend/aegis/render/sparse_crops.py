@@ -1,7 +1,10 @@
 """Crops from fixed sparse matrices. Only colours change, so each view is rasterised once."""
 
+import threading
+from collections import deque
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +12,8 @@ import torch
 from torch import Tensor
 
 from aegis.avatar.gaussians import SH_C0, Gaussians
+from aegis.common import Array
+from aegis.parallel import WORKERS, Task
 from aegis.render.blending import CROP_TILE
 from aegis.render.camera import Camera
 from aegis.render.crops import BLACK
@@ -36,22 +41,27 @@ class SparseCrops:
         self._views: list[_View] = []
         self._matrices: list[Any] = []
         self._sizes: dict[Hashable, int] = {}
+        self._coming: deque[Task[tuple[Array, Array, CropWeights]]] = deque()
+        self._lock = threading.Lock()
 
     def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
         self._sizes = {name: warp.size for name, warp in warps.items()}
-        raster = Raster(gaussians, camera)
-        matrix = CropWeights.joined([raster.crop_weights(warp) for warp in warps.values()])
-        shows = np.zeros(len(gaussians), bool)
-        shows[matrix.sources] = True
-        rows = np.flatnonzero(shows)
-        arrays = rows, colour_offsets(gaussians, camera, rows), matrix.transmittance[:, None]
-        self._views.append(_View(*(torch.from_numpy(array).to(self._device) for array in arrays)))
-        renumbered = (np.cumsum(shows, dtype=np.uint32) - 1)[matrix.sources]
-        self._matrices.append(self._stored(replace(matrix, sources=renumbered)))
+        self._coming.append(Task(partial(_rasterised, gaussians, camera, list(warps.values()))))
+        self._collect(leave=WORKERS)
+
+    def _collect(self, leave: int = 0) -> None:
+        """Waits for the views that are still being rasterised, but for the last few."""
+        with self._lock:
+            while len(self._coming) > leave:
+                rows, offsets, matrix = self._coming.popleft().result()
+                arrays = rows, offsets, matrix.transmittance[:, None]
+                self._views.append(_View(*(torch.from_numpy(array).to(self._device) for array in arrays)))
+                self._matrices.append(self._stored(matrix))
 
     def crops(
         self, dc: Tensor, views: Sequence[int], background: float = WHITE, transform: ViewTransform = RAW
     ) -> dict[Hashable, Tensor]:
+        self._collect()
         chosen = [self._views[view] for view in views]
         base = dc.index_select(0, torch.cat([view.rows for view in chosen]))
         colours = torch.cat([view.colour_offsets for view in chosen]).add(base, alpha=SH_C0).clamp(min=BLACK)
@@ -67,6 +77,16 @@ class SparseCrops:
 
     def _multiplied(self, matrices: Sequence[Any], colours: Sequence[Tensor]) -> Tensor:
         return _CompiledProduct.apply(matrices, *colours) / WEIGHT_UNIT
+
+
+def _rasterised(gaussians: Gaussians, camera: Camera, warps: Sequence[Warp]) -> tuple[Array, Array, CropWeights]:
+    """The rows (M,) that show, their colour offsets (M, 3), and the matrix from those rows to the crops."""
+    raster = Raster(gaussians, camera)
+    matrix = CropWeights.joined([raster.crop_weights(warp) for warp in warps])
+    shows = np.zeros(len(gaussians), bool)
+    shows[matrix.sources] = True
+    rows, renumbered = np.flatnonzero(shows), (np.cumsum(shows, dtype=np.uint32) - 1)[matrix.sources]
+    return rows, colour_offsets(gaussians, camera, rows), replace(matrix, sources=renumbered)
 
 
 class TorchSparseCrops(SparseCrops):
@@ -90,7 +110,9 @@ class _CompiledProduct(torch.autograd.Function):
     def forward(ctx: Any, matrices: Sequence[CropWeights], *colours: Tensor) -> Tensor:
         ctx.matrices, ctx.counts = matrices, [len(rgb) for rgb in colours]
         arrays = [rgb.detach().numpy() for rgb in colours]
-        return torch.from_numpy(np.stack([blend(m.starts, m.sources, m.weights, rgb) for m, rgb in zip(matrices, arrays)]))
+        return torch.from_numpy(
+            np.stack([blend(m.starts, m.sources, m.weights, rgb) for m, rgb in zip(matrices, arrays)])
+        )
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
