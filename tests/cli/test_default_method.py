@@ -11,7 +11,7 @@ import pytest
 
 from aegis import avatar_io
 from aegis.cli.main import main
-from aegis.masking import identity_loss
+from aegis.masking import fidelity_limit, identity_loss
 from aegis.presets import PRESETS
 from aegis.recognition.detectors import load_detector
 from aegis.recognition.store import ModelStore
@@ -35,7 +35,9 @@ def run(shared, test_models, synthetic_files, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as out:
         patch.setattr(identity_loss, "POOL_SIZE", 16)  # for time
         status = main(["mask", str(original), "-o", str(masked), "--models", str(folder), *options])
-    return SimpleNamespace(status=status, verdict=json.loads(out.getvalue()), original=original, masked=masked)
+    return SimpleNamespace(
+        status=status, verdict=json.loads(out.getvalue()), original=original, masked=masked, models=folder
+    )
 
 
 def test_it_protects_against_both_recognizers_within_its_fidelity_limit(run):
@@ -45,6 +47,40 @@ def test_it_protects_against_both_recognizers_within_its_fidelity_limit(run):
         assert each["judged"] >= 20 and each["similarity_after"] < each["threshold"] - 0.1
     assert run.verdict["foreign_colours"] < 0.025
     assert run.verdict["psnr"] > BALANCED.psnr - 0.5
+
+
+def go_on(aegis, run, tmp_path, start, *options):
+    output = tmp_path / "again.zip"
+    return aegis("mask", run.original, "-o", output, "--models", run.models, "--start-from", start, *options), output
+
+
+def test_a_mask_goes_on_from_an_earlier_one(run, aegis, tmp_path, monkeypatch):
+    monkeypatch.setattr(view_sets, "MAX_VIEWS", 1)  # for time
+    monkeypatch.setattr(fidelity_limit, "_VIEWS", 1)
+    both = "--recognizer", "sface", "--recognizer", "mobilefacenet"
+    _, output = go_on(aegis, run, tmp_path, run.masked, *both, "--steps", 1)
+    original, first, second = (
+        avatar_io.load(path, CommonSettings())[1].colours.ravel() for path in (run.original, run.masked, output)
+    )
+    assert np.corrcoef(first - original, second - original)[0, 1] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("start", "options", "cause"),
+    [
+        ("masked", ("--held-out", "mobilefacenet"), "made on these recognizers alone"),
+        ("original", (), "has no mark"),
+        ("other", (), "not this avatar"),
+        ("masked", ("--method", "pgd"), "Only the default method"),
+        ("masked", ("--reshape", 8), "without reshaping"),
+    ],
+)
+def test_a_start_that_does_not_fit_or_would_spoil_a_judge_is_refused(
+    run, aegis, tmp_path, sample_ply, start, options, cause
+):
+    result, output = go_on(aegis, run, tmp_path, getattr(run, start, sample_ply), *options)
+    assert (result.status, output.exists()) == (2, False)
+    assert cause in result.err and "Leave out --start-from." in result.err
 
 
 def test_it_spares_the_back_of_the_head(run, test_models):

@@ -8,8 +8,11 @@ import torch
 
 from aegis import presets
 from aegis.masking import fidelity_limit, margin, pgd
+from aegis.masking.identity_loss import varied_pool
 from aegis.masking.loss_weights import LossWeights
 from aegis.masking.margin import Margins
+from aegis.masking.schedule import Schedule
+from aegis.masking.step_threads import step_threads
 from aegis.masking.visibility_loss import VisibilityLoss
 from aegis.settings import MaskSettings
 from aegis.verification import view_sets
@@ -62,6 +65,46 @@ def test_a_hard_face_stops_at_the_limit_and_damage_keeps_a_price(share_of_margin
     assert weights.flaws == 0
 
 
+def test_an_earlier_mask_that_has_the_margin_is_not_taken_for_too_large():
+    controller, error = LossWeights(BALANCED, 44, has_start=True), 0.8 * 10 ** (-BALANCED.psnr / 10)
+    weights = [controller.update(error, BALANCED.margin).squared_error for _ in range(10)]
+    assert weights == pytest.approx([BALANCED.damage_weight] * 10, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("reserve", "keywords", "count"),
+    [
+        (lambda step: 0.1, {}, 60),
+        (lambda step: -1, {}, 80),
+        (lambda step: -2 if step < 60 else -1, {}, 96),
+        (lambda step: -2, {}, 130),
+        (lambda step: -1, {"has_start": True}, 44),
+        (lambda step: -2, {"has_start": True}, 130),
+        (lambda step: 0.1, {"is_fixed": True}, 130),
+        (lambda step: -2, {"most": 7}, 7),
+    ],
+)
+def test_steps_end_once_the_margin_holds_and_always_settle(reserve, keywords, count):
+    schedule, lengths, shares = Schedule(**{"most": 130, "is_fixed": False} | keywords), [], []
+    while schedule.taken < schedule.planned:
+        lengths.append(schedule.length)
+        schedule.advance(reserve(schedule.taken))
+        shares.append(schedule.taken / schedule.planned)
+    assert len(lengths) == count
+    assert lengths[4:] == sorted(lengths[4:], reverse=True) and max(lengths) == 1 and lengths[-1] < 0.35
+    assert shares == sorted(shares)  # a progress bar never goes back
+
+
+def test_torch_gets_its_threads_back(session):
+    inputs, before = session.mask_inputs(MaskSettings()), torch.get_num_threads()
+    torch.set_num_threads(4)
+    with step_threads(replace(inputs, recognizers=2 * inputs.recognizers)) as threads:
+        inside = threads.submit(torch.get_num_threads).result()
+    after = torch.get_num_threads()
+    torch.set_num_threads(before)
+    assert (inside, after) == (2, 4)
+
+
 def test_margins_count_strangers_deviations_and_one_recognizer_cannot_make_up_for_another(monkeypatch):
     monkeypatch.setattr(margin, "strangers_scores", lambda recognizer: recognizer.strangers)
     margins = Margins([SimpleNamespace(strangers=(0.1, 0.1)), SimpleNamespace(strangers=(0.4, 0.05))])
@@ -72,10 +115,12 @@ def test_margins_count_strangers_deviations_and_one_recognizer_cannot_make_up_fo
 
 def test_the_look_is_measured_in_both_blendings_and_the_limit_in_srgb_values(session):
     inputs = session.mask_inputs(MaskSettings(steps=1), None)
-    loss, dc = VisibilityLoss(inputs), inputs.tensor(session.subject.avatar.gaussians.dc)
+    with step_threads(inputs) as threads:
+        loss, dc = VisibilityLoss(inputs, threads), inputs.tensor(session.subject.avatar.gaussians.dc)
+        loss.add_views(list(varied_pool(inputs))[:1])
     assert [float(loss(dc).squared_error) for _ in range(6)] == [0] * 6
     speckled = dc + torch.randn(len(dc), 1, generator=torch.manual_seed(0)).sign()
-    raw, linear, frontal = (loss(speckled) for _ in range(3))  # a mask of one step has one posed view
+    raw, linear, frontal = (loss(speckled) for _ in range(3))
     assert linear.squared_error > 1.05 * raw.squared_error
     assert raw.error_in_box > 0
     assert linear.error_in_box is frontal.error_in_box is None

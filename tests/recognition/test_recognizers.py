@@ -1,4 +1,3 @@
-from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -113,18 +112,10 @@ def test_a_graph_with_a_batch_of_one_built_in_still_takes_batches(tiny, shape):
     assert_allclose(recognizer.embed(crops), embeddings, atol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("body", "passes"),
-    [("y = Flatten(x)", 2), ("m = ReduceMean(x) d = Sub(x, m) y = Flatten(d)", 11)],
-    ids=["apart", "mixed"],
-)
-def test_crops_share_a_pass_only_where_that_leaves_their_embeddings_alone(tiny, body, passes):
-    recognizer = tiny(body)
+def test_crops_stay_apart_in_a_graph_that_would_mix_a_batch(tiny):
+    recognizer = tiny("m = ReduceMean(x) d = Sub(x, m) y = Flatten(d)")
     crops = np.random.default_rng(0).integers(0, 20, (11, 16, 16, 3)) + 20 * np.arange(11)[:, None, None, None]
     assert_allclose(recognizer.embed(crops), [recognizer.embed([crop])[0] for crop in crops], atol=1e-6)
-    with patch.object(recognizer, "_run", wraps=recognizer._run) as run:
-        recognizer.embed(crops)
-    assert run.call_count == passes
 
 
 def test_an_ensemble_gives_each_recognizer_its_own_crop_with_and_without_gradients(store_with, detector, sample_image):

@@ -13,5 +13,4 @@ def released(tmp_path, test_models, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setenv("AEGIS_CACHE", str(folder / "cache"))
     monkeypatch.setenv("AEGIS_MODELS", str(test_models))
-    monkeypatch.setattr("aegis.batch.fingerprints.__version__", "0.2.0")  # another version masks anew, by design
     return folder

@@ -15,7 +15,7 @@ from torch.utils import cpp_extension
 from aegis.errors import AegisError
 from aegis.render import devices, gsplat_build
 from aegis.render.devices import ON_CPU, choose_device
-from aegis.render.gsplat_build import CannotCompile, load_gsplat
+from aegis.render.gsplat_build import load_gsplat
 
 CAUSES = {"include/Python.h": "Python.h", "bin/nvcc": "CUDA toolkit", "bin/c++": "C++ compiler"}
 OUTPUT = "Error building extension: [1/30] nvcc -c a.cu\nFAILED: a.o\nhost_config.h:9:2: error: gcc 16 is too new\n"
@@ -50,7 +50,7 @@ def build(tmp_path, monkeypatch):
 def test_just_what_is_lacking_is_named_and_nothing_is_compiled(build, tmp_path, lacking):
     for name in lacking:
         (tmp_path / name).unlink()
-    with pytest.raises(CannotCompile) as refusal:
+    with pytest.raises(AegisError) as refusal:
         load_gsplat()
     assert [name for name, cause in CAUSES.items() if cause in str(refusal.value)] == lacking
     assert build.tries == 0
@@ -64,7 +64,7 @@ def test_headers_that_the_user_points_to_serve(build, tmp_path, monkeypatch):
 
 def test_windows_takes_only_a_precompiled_wheel(build, monkeypatch):
     monkeypatch.setattr(sys, "platform", "win32")
-    with pytest.raises(CannotCompile, match="precompiled wheel"):
+    with pytest.raises(AegisError, match="precompiled wheel"):
         load_gsplat()
     monkeypatch.setattr(gsplat_build, "find_spec", lambda name: True)
     load_gsplat()

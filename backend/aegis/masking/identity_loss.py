@@ -192,14 +192,18 @@ class IdentityLoss:
         self._measuring = None
 
 
-def varied_pool(inputs: MaskInputs, count: int) -> Pool:
+def pool_size(inputs: MaskInputs) -> int:
+    return min(POOL_SIZE, VIEWS_PER_STEP * inputs.steps)
+
+
+def varied_pool(inputs: MaskInputs) -> Pool:
     """The user's shots, and then views of which every second lies within the standard angles, from the first on."""
     subject = inputs.subject
     frontal = subject.views(RandomStream.FRONTAL_POOL.random(inputs.seed), _FRONTAL_ANGLE)
     standard = subject.views(RandomStream.POOL.random(inputs.seed), STANDARD_ANGLE + _ANGLE_RESERVE)
     wide = subject.views(RandomStream.WIDE_POOL.random(inputs.seed), WIDE_ANGLE + _ANGLE_RESERVE)
     views = chain.from_iterable(zip(standard, chain([subject.frontal()], frontal), standard, wide))
-    return training_pool(inputs, views, count)
+    return training_pool(inputs, views, pool_size(inputs))
 
 
 def _patch(portrait: Portrait) -> dict[Hashable, Warp]:

@@ -76,7 +76,7 @@ class MaskInputs:
 
     def report_step(self, taken: int, planned: int, change: Tensor, shifts: Callable[[], Array] | None = None) -> None:
         self.progress("Masking", taken, planned)
-        if self.preview and taken % STEPS_PER_PREVIEW == 0:
+        if self.preview and (taken % STEPS_PER_PREVIEW == 0 or taken == planned):
             self.preview(self.mask_of(change.cpu().numpy()), shifts() if shifts else None)
 
     def tensor(self, array: Array) -> Tensor:

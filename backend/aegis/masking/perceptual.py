@@ -12,7 +12,7 @@ from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
 from aegis.masking.colour_steps import ColourSteps
 from aegis.masking.fidelity_limit import apply_fidelity_limit
-from aegis.masking.identity_loss import PATCH_SIZE, POOL_SIZE, VIEWS_PER_STEP, IdentityLoss, varied_pool
+from aegis.masking.identity_loss import PATCH_SIZE, IdentityLoss, pool_size, varied_pool
 from aegis.masking.inputs import STEPS_PER_PREVIEW, MaskInputs
 from aegis.masking.loss_weights import LossWeights
 from aegis.masking.reshaped_patches import WarpedPatches
@@ -44,11 +44,11 @@ def perceptual(inputs: MaskInputs) -> tuple[Array, Reshaping | None]:
 
 def _optimise(inputs: MaskInputs, threads: Executor) -> tuple[Array, Reshaping | None]:
     shape, reshaping, kept_shape = _shape_steps(inputs), None, inputs.kept.reshaping if inputs.kept else None
-    visibility, count = VisibilityLoss(inputs, threads), min(POOL_SIZE, VIEWS_PER_STEP * inputs.steps)
-    pool = _shared(varied_pool(inputs, count), visibility, len(inputs.shots))
+    visibility = VisibilityLoss(inputs, threads)
+    pool = _shared(varied_pool(inputs), visibility, len(inputs.shots))
     renderer = _reshaping_renderer(inputs, shape.field) if shape else inputs.device.new_renderer()
     # The other views join after the first preview, unless all are to be drawn again in another shape.
-    first = count if shape or kept_shape or inputs.steps < _FEWEST_STEPS_TO_GROW else VIEWS_AT_ONCE
+    first = pool_size(inputs) if shape or kept_shape or inputs.steps < _FEWEST_STEPS_TO_GROW else VIEWS_AT_ONCE
     identity = IdentityLoss(inputs, renderer, threads, with_progress(inputs, pool, first))
     if kept_shape:
         identity.render_again(kept_shape)

@@ -6,6 +6,7 @@ from aegis.presets import ENOUGH_STEPS
 _FEWEST_FULL_STEPS = 25
 _SETTLING_STEPS = 35
 _AFTER_A_START = 0.55  # the share of these steps that it takes to go on from an earlier mask
+_RISING_STEPS_AFTER_A_START = 5  # Adam's first steps are mostly noise, which would spoil that mask
 
 
 class Schedule:
@@ -20,12 +21,13 @@ class Schedule:
         self.usual = most if is_fixed else round(share * ENOUGH_STEPS)
         self._settling = most / 2 if is_fixed else round(share * _SETTLING_STEPS)
         self._fewest, self._most, self._is_settled = share * _FEWEST_FULL_STEPS, most, is_fixed
+        self._rising = _RISING_STEPS_AFTER_A_START if has_start else 1
         self.taken, self.planned = 0, self.usual
 
     @property
     def length(self) -> float:
         """Of the next step, as a share of a full one."""
-        return step_length((self.planned - self.taken) / self._settling)
+        return min((self.taken + 1) / self._rising, step_length((self.planned - self.taken) / self._settling))
 
     def advance(self, reserve: float) -> None:
         """Counts a step, after which the margin is exceeded by `reserve`."""

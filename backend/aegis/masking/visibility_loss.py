@@ -1,8 +1,9 @@
 """The losses for how large a change of colours is, and for how much it looks like damage."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import count
 
 import numpy as np
@@ -40,7 +41,7 @@ _USUAL_CONTRAST, _MOST_FAINTNESS = 0.14, 7.0
 # For each unit of faintness, these shares of the squared error and of the flaws count as damage.
 _ERROR_IF_FAINT, _FLAWS_IF_FAINT = 0.6, 0.2
 
-_WIDTHS = _DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH = 4.0, 2.5, 1.5  # pixels
+_DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH = 4.0, 2.5, 1.5  # pixels
 _CONTRAST_CHANGE = (-0.5, 1.0)  # detail may fade to half, or double
 _STARK_DETAIL = 0.03  # new detail of this contrast counts double
 _SMOOTH_SKIN = 0.012  # the contrast below which nothing hides new detail
@@ -67,7 +68,7 @@ class VisibilityLoss:
         self._inputs, self._threads, self._renderer = inputs, threads, inputs.device.new_renderer()
         rest, head = inputs.subject.avatar.gaussians, inputs.subject.head
         self._points, self._landmarks = face_coordinates(rest.means @ head.axes, head.landmarks @ head.axes)
-        self._dc, self._blurs = inputs.tensor(rest.dc), {width: inputs.tensor(_blur(width)) for width in _WIDTHS}
+        self._dc = inputs.tensor(rest.dc)
         self._views: list[dict[ViewTransform, _ViewLoss]] = []
         self.add_views([(inputs.subject.frontal(), inputs.frontal)])
         self._faintness, self._calls = self._views[0][RAW].faintness(), count()
@@ -86,7 +87,7 @@ class VisibilityLoss:
         positions, transmittance = Raster(view.gaussians, view.camera).blend(self._points)
         coverage = _WINDOW.apply(1 - transmittance)
         parts = FaceParts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None], self._landmarks)
-        shared = parts, coverage, portrait.face.box, self._blurs, number == 0
+        shared = parts, coverage, portrait.face.box, number == 0
         return {each: _ViewLoss(self._inputs, self._picture(self._dc, number, each), *shared) for each in _BLENDINGS}
 
     def __call__(self, dc: Tensor) -> Visibility:  # (N, 3)
@@ -100,8 +101,11 @@ class VisibilityLoss:
         return self._renderer.crops(dc, [view], WHITE, transform)["window"][0]
 
 
-def _blur(width: float) -> Array:  # (size, size)
-    return gaussian_filter1d(np.eye(_SIZE), width, axis=0, mode="nearest")
+@cache
+def _blur(width: float, device: torch.device) -> Tensor:  # (size, size)
+    return torch.tensor(
+        gaussian_filter1d(np.eye(_SIZE, dtype=np.float32), width, axis=0, mode="nearest"), device=device
+    )
 
 
 class _ViewLoss:
@@ -112,13 +116,11 @@ class _ViewLoss:
         parts: FaceParts,  # (size, size) each
         coverage: Array,  # (size, size)
         box: Array,  # (4,) in the frame
-        blurs: Mapping[float, Tensor],  # (size, size) for each width
         is_frontal: bool,
     ) -> None:
         self._clean, self._is_frontal, self._axes = clean, is_frontal, inputs.tensor(RGB_TO_LUMINANCE_AND_CHROMA)
         left, top, right, bottom = np.rint(_SCALE * box + _WINDOW.frame_to_crop[0, 2]).astype(int).clip(0, _SIZE)
         self._box, self._area = np.s_[top:bottom, left:right], max(int((right - left) * (bottom - top)), 1)
-        self._blurs = blurs
         colours = torch.tensordot(self._axes, clean, dims=1)
         self._luminance, self._palette = colours[0], Palette(colours, parts.skin, coverage, inputs.tensor)
         self._detail = self._luminance - self._blurred(self._luminance, _DETAIL_WIDTH)
@@ -158,4 +160,4 @@ class _ViewLoss:
         return added - gain.clamp(*_CONTRAST_CHANGE) * self._detail
 
     def _blurred(self, image: Tensor, width: float) -> Tensor:
-        return self._blurs[width] @ image @ self._blurs[width].T
+        return _blur(width, image.device) @ image @ _blur(width, image.device).T

@@ -27,10 +27,6 @@ _BUILD_VARIABLES = (*_HEADER_VARIABLES, "CC", "CXX", "MAX_JOBS", "NVCC_APPEND_FL
 _INSTEAD = "To do without, use ", Option("device", "cuda-sparse"), "."
 
 
-class CannotCompile(AegisError):
-    """This computer lacks something that compiling takes, as most do."""
-
-
 def load_gsplat() -> None:
     """Raises an AegisError that names the cause, unless gsplat's kernels are ready."""
     from torch.utils.cpp_extension import get_default_build_root
@@ -58,12 +54,12 @@ def load_gsplat() -> None:
 
 
 def _build_tools() -> list[Path]:
-    """Python's header and the two compilers. Raises CannotCompile, which names all that are missing."""
+    """Python's header and the two compilers. The error names all that are missing."""
     from torch.utils import cpp_extension
 
     # Its build passes a flag that Microsoft's compiler refuses.
     if sys.platform == "win32":
-        raise CannotCompile("On Windows, gsplat runs only from a precompiled wheel.")
+        raise AegisError("On Windows, gsplat runs only from a precompiled wheel.")
     # Where torch tells the compiler to look, and where the user does.
     folders = [sysconfig.get_path("include", "posix_prefix")]
     folders += [folder for name in _HEADER_VARIABLES for folder in os.environ.get(name, "").split(os.pathsep) if folder]
@@ -74,7 +70,7 @@ def _build_tools() -> list[Path]:
         "a C++ compiler": shutil.which(cpp_extension.get_cxx_compiler().partition(" ")[0]),
     }
     if missing := [name for name, path in tools.items() if not path]:
-        raise CannotCompile(f"gsplat cannot be compiled without {', or without '.join(missing)}.")
+        raise AegisError(f"gsplat cannot be compiled without {', or without '.join(missing)}.")
     return [Path(str(path)).resolve() for path in tools.values()]
 
 
