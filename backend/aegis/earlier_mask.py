@@ -16,9 +16,7 @@ def is_made_on(mark: Mark | None, models: Models) -> bool:
     """Whether a mask is known to owe nothing to any other recognizer. Those must stay independent judges."""
     if mark is None or not mark.recognizers:
         return False
-    return all(
-        any(Mark((entry,)).includes(each.name, each.sha256) for each in models.optimised) for entry in mark.recognizers
-    )
+    return not mark.missing_from({each.name: each.sha256 for each in models.optimised})
 
 
 def read_start(original: Avatar, models: Models, settings: MaskSettings) -> Mask | None:

@@ -29,6 +29,14 @@ class Mark:
     def includes(self, name: str, sha256: str) -> bool:
         return any(name == known or sha256[:_HASH_DIGITS] == start for known, start in self.recognizers or ())
 
+    def missing_from(self, hashes: dict[str, str]) -> list[str]:
+        """The names of its recognizers that are none of these, given as each one's SHA-256 by its name."""
+        return [
+            name
+            for name, start in self.recognizers or ()
+            if not any(Mark(((name, start),)).includes(*each) for each in hashes.items())
+        ]
+
     def after(self, earlier: "Mark | None") -> "Mark":
         """The mark of a mask that was made on top of another."""
         if earlier is None or self.recognizers is None:

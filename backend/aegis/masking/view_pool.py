@@ -19,9 +19,10 @@ Pool = Iterable[tuple[View, Portrait]]
 VIEWS_AT_ONCE = min(8, DETECTION_BATCH)
 
 
-def views_with_faces(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool:
-    """The first `count` views in which a face is detected. It gives up after three times as many."""
-    found, views = 0, islice(views, 3 * count)
+def training_pool(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool:
+    """The user's shots and `count` of the views, with a face detected in each. It tries three times as many at most."""
+    count += len(inputs.shots)
+    found, views = 0, islice(chain(inputs.shots, views), 3 * count)
     while batch := parallel.each(_rendered, islice(views, min(VIEWS_AT_ONCE, count - found))):
         for (view, image), face in zip(batch, inputs.detector.detect_batch([image for _, image in batch])):
             if face:
@@ -33,11 +34,6 @@ def views_with_faces(inputs: MaskInputs, views: Iterator[View], count: int) -> P
 
 def _rendered(view: View) -> tuple[View, Array]:
     return view, view.render()
-
-
-def training_pool(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool:
-    """The user's shots, and `count` of the views."""
-    return views_with_faces(inputs, chain(inputs.shots, views), count + len(inputs.shots))
 
 
 def with_progress(inputs: MaskInputs, pool: Pool, count: int) -> Pool:

@@ -102,9 +102,8 @@ def load_models_for_mask(
         for each in made_on
         if each.name in settings.held_out
     ]
-    for name, start in mark.recognizers:
-        if not any(Mark(((name, start),)).includes(each.name, each.sha256) for each in made_on):
-            warnings.append(f"The mask was also made on {name}, which is not installed here and did not take part.")
+    for name in mark.missing_from({each.name: each.sha256 for each in made_on}):
+        warnings.append(f"The mask was also made on {name}, which is not installed here and did not take part.")
     return replace(
         models,
         optimised=Ensemble(each for each in models.recognizers if each.sha256 in hashes),

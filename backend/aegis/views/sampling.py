@@ -30,7 +30,6 @@ class RandomStream(IntEnum):
 
     POOL = 0
     WIDE_POOL = 1
-    FIDELITY = 2
     OPTIMISER = 3
     FIDELITY_LIMIT = 4
     CHECK = 5
