@@ -76,7 +76,8 @@ def _places(gaussians: Gaussians, rows: Array, parts: Array, head: Head) -> Iter
     """Each large part, and then all that is apart from the head, since a far larger one falls into pieces."""
     sizes, own = np.bincount(parts[rows], minlength=1), _part_of(head, gaussians.means, parts)
     choices = [parts == number for number in np.argsort(-sizes)[:_MOST_PARTS]]
-    choices += [parts != own] * (np.count_nonzero(sizes) > 2)
+    if np.count_nonzero(sizes) > 2:
+        choices.append(parts != own)
     for chosen in (each & rows for each in choices):
         if chosen.sum() >= FEWEST_FOR_A_FACE:
             part = gaussians.subset(chosen)
