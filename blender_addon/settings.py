@@ -191,9 +191,9 @@ class Settings(bpy.types.PropertyGroup):
         name="Device",
         description="What computes the mask",
         items=[
-            ("auto", "Automatic", "The processor, or for PGD and Momentum an NVIDIA graphics card"),
+            ("auto", "Automatic", "An NVIDIA graphics card if one works, or else the processor"),
             ("cpu", "CPU", "The processor"),
-            ("cuda", "CUDA", "An NVIDIA graphics card"),
+            ("cuda", "CUDA", "An NVIDIA graphics card, through gsplat if that compiles here"),
             ("cuda-sparse", "CUDA without Toolkit", "An NVIDIA graphics card, with nothing to compile first"),
             ("mps", "Apple GPU", "The graphics of a Mac with Apple silicon, for the recognizers"),
         ],

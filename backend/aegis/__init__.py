@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from aegis.api import Avatar, convert, load, mask, verify
     from aegis.verification.verdict import Verdict
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = ["AegisError", "Avatar", "InputError", "Verdict", "__version__", "convert", "load", "mask", "verify"]
 
 # torch reads this as it loads. Its threads otherwise spin while they wait, which makes masking several times slower

@@ -96,7 +96,7 @@ class AvatarSession:
 
     def mask_inputs(self, settings: MaskSettings, area: Array | None = None) -> "MaskInputs":
         """Chooses the device, and the Gaussians that may change: those in the regions and in `area` (N,) bool."""
-        from aegis.masking.device_proof import proven_device  # these load torch, which verifying does without
+        from aegis.masking.device_proof import choose_device  # these load torch, which verifying does without
         from aegis.masking.inputs import MaskInputs
 
         if not self.models.optimised:
@@ -105,7 +105,7 @@ class AvatarSession:
         allowed = allowed if area is None else allowed & area
         if not allowed.any():
             raise InputError("The chosen regions and painted area hold no Gaussians, so there is nothing to mask.")
-        device = proven_device(settings.device, self.models.optimised, settings.method, self._progress)
+        device = choose_device(settings.device, self.models.optimised, self._progress)
         log.info(f"Masking {allowed.sum():,} Gaussians on: {device.description}.")
         return MaskInputs(
             settings=settings,

@@ -140,7 +140,7 @@ class MaskSettings(MarkSettings, CheckSettings):
         NUMBER, "also change the face's shape, by at most this many millimetres; try 8", 0.0, metavar="MM"
     )
     regions: Sequence[str] = option(NAME, "change only this part", (), singular="region", choices=REGION_NAMES)
-    device: str = option(NAME, "where to mask; auto takes a GPU only for pgd and momentum", "auto", choices=DEVICES)
+    device: str = option(NAME, "where to mask; auto takes an NVIDIA GPU if one works", "auto", choices=DEVICES)
     strip_extras: bool = option(
         SWITCH, "leave out other heads, copies of the colours, unknown files in an archive, and comments", False
     )

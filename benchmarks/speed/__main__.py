@@ -10,10 +10,10 @@ import aegis  # noqa: F401 (sets torch's thread policy before it loads)
 # isort: split
 import torch
 
-from aegis.render.devices import choose_device
+from aegis.masking.device_proof import choose_device
 from aegis.settings import DEVICES
 from benchmarks.protection import SHARED
-from benchmarks.speed.commands import again, against_release, scaling
+from benchmarks.speed.commands import again, against_cpu, against_release, scaling
 from benchmarks.speed.masks import default_mask, reshaping, time_to_protection
 from benchmarks.speed.steps import full_run, steps
 from benchmarks.speed.workload import Workload
@@ -27,7 +27,9 @@ PARTS = {
     "protection": time_to_protection,
     "scaling": scaling,
     "gpu": full_run,
+    "cpu": against_cpu,
 }
+_NEED_CUDA = ("gpu", "cpu")
 
 
 def main() -> None:
@@ -41,13 +43,14 @@ def main() -> None:
     if missing := [path for path in (options.avatar, options.models) if not path.exists()]:
         raise SystemExit(f"{missing[0]} does not exist. Name your own avatar, and a model folder with --models.")
     device = choose_device(options.device)
+    torch.backends.cudnn.enabled = False  # as in a mask, also for what a step is compared with
     on_cuda = device.torch_device.type == "cuda"
     hardware = torch.cuda.get_device_name() if on_cuda else torch.backends.cpu.get_cpu_capability()
     print(f"{device.description}: {hardware}, {torch.get_num_threads()} threads, torch {torch.__version__}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         workload = Workload(options.avatar, options.count, Path(folder), options.device)
         workload.copy_models(options.models)
-        for part in options.part or [name for name in PARTS if on_cuda or name != "gpu"]:
+        for part in options.part or [name for name in PARTS if on_cuda or name not in _NEED_CUDA]:
             for line in PARTS[part](workload):
                 print(line, flush=True)
 

@@ -1,6 +1,8 @@
 """The command as users run it, from its start to its verdict."""
 
+import statistics
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,15 @@ def against_release(workload: Workload) -> Iterator[str]:
         totals = [totals[0] + now, totals[1] + then]
         yield f"aegis mask {avatar.name}, against 0.2.0: {_ratio(now, then)}"
     yield f"All of them: {_ratio(*totals)}"
+
+
+def against_cpu(workload: Workload) -> Iterator[str]:
+    """The default mask on the GPU and on the same computer's CPU, by turns."""
+    _mask(workload, workload.source, "--steps", 2)  # compiles the kernels, and the card proves itself
+    on_cpu = replace(workload, device="cpu")
+    for avatar in (workload.source, workload.ply()):
+        turns = [[_mask(side, avatar).seconds for side in (workload, on_cpu)] for _ in range(2)]
+        yield f"aegis mask {avatar.name}, against the CPU: {_ratio(*map(statistics.mean, zip(*turns)))}"
 
 
 def again(workload: Workload) -> Iterator[str]:

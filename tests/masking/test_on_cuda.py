@@ -1,4 +1,7 @@
-import gc
+"""On a real card. test_simulated_gpu.py has what needs none."""
+
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -7,36 +10,57 @@ import torch
 
 import aegis
 from aegis.errors import AegisError
-from aegis.masking.device_proof import proven_device
-from aegis.masking.gain_jitter import GainJitter
+from aegis.masking.device_proof import choose_device
 from aegis.masking.methods import find_mask
-from aegis.recognition.cuda_graphs import as_cuda_graph
-from aegis.recognition.differentiable import DifferentiableRecognizer
-from aegis.render.devices import ON_CPU, ON_CUDA_SPARSE
+from aegis.render.devices import ON_CPU, ON_CUDA_SPARSE, ON_GSPLAT
+from aegis.render.gsplat_build import is_gsplat_built
 from aegis.settings import MaskSettings
 from aegis.verification import criteria
 
 pytestmark = pytest.mark.cuda
 
+# Runs the command, and the statement in its first argument at the third step on the card.
+FAULTY_COMMAND = """
+import sys, aegis, torch
+from aegis.cli.main import run
+from aegis.masking import colour_steps, gpu_watch
+
+statement, take = sys.argv.pop(1), colour_steps.ColourSteps.take
+
+def faulty_take(steps, gradient, length):
+    if gradient.is_cuda and steps._number == 2:
+        exec(statement)
+    take(steps, gradient, length)
+
+colour_steps.ColourSteps.take, gpu_watch.STALL_SECONDS = faulty_take, 15
+sys.exit(run())
+"""
+
 
 @pytest.mark.parametrize("device", ["cuda", "cuda-sparse"])
 @pytest.mark.parametrize(
-    "settings",
-    [{"steps": 60}, {"steps": 60, "reshape": 8}, {"method": "momentum", "epsilon": 0.3}],
-    ids=["default", "reshaped", "momentum"],
+    "settings", [{}, {"reshape": 8}, {"method": "momentum", "epsilon": 0.3}], ids=["default", "reshaped", "momentum"]
 )
 def test_a_mask_made_on_the_gpu_protects(masked, checked, device, settings):
     assert criteria.status(checked(masked(device=device, **settings))) == "protected"
 
 
-@pytest.mark.parametrize("method", ["perceptual", "pgd"])
-def test_a_sound_gpu_passes_its_proof(session, method):
-    assert proven_device("cuda-sparse", session.models.optimised, method) is ON_CUDA_SPARSE
+def test_a_sound_card_passes_its_proof_and_names_its_driver(session):
+    assert choose_device("cuda-sparse", session.models.optimised, afresh=True) is ON_CUDA_SPARSE
+    assert ON_CUDA_SPARSE.identify().startswith(f"{torch.cuda.get_device_name()}, driver ")
 
 
-def test_the_default_method_holds_against_two_recognizers_on_the_gpu(shared, tmp_path):
-    james, models = shared / "avatars/james.zip", shared / "recognizers"
-    verdict = aegis.mask(james, tmp_path / "masked.zip", models=models, device="cuda-sparse")
+def test_auto_takes_gsplat_once_it_is_built(tmp_path):
+    assert choose_device("cuda") is ON_GSPLAT
+    assert is_gsplat_built()
+    script = "from aegis.masking.device_proof import choose_device; print(choose_device('auto').description)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ON_GSPLAT.description
+
+
+def test_the_default_mask_is_made_on_the_card_and_holds_against_six_recognizers(shared, tmp_path, caplog):
+    with caplog.at_level("INFO", "aegis"):
+        verdict = aegis.mask(shared / "avatars/nyx.zip", tmp_path / "masked.zip", models=shared / "recognizers")
+    assert "Gaussians on: CUDA" in caplog.text and "The CPU takes over" not in caplog.text
     assert [each["held_out"] for each in verdict.to_json()["recognizers"]] == [False] * 2 + [True] * 4
     assert verdict.protected
 
@@ -49,47 +73,29 @@ def test_recognizers_may_run_apart_from_the_renderer_as_they_do_with_mps(session
     assert np.corrcoef(first, second)[0, 1] > 0.7
 
 
-def test_a_cuda_graph_follows_the_jittered_gains_and_the_gradients_momentum(session):
-    batches = torch.rand(3, 2, 3, 112, 112, generator=torch.manual_seed(0)).cuda()
-
-    def gradients(record):
-        network = DifferentiableRecognizer(session.models.optimised[0], torch.device("cuda"))
-        momentum, jittered = network.add_feature_momentum(), GainJitter(network, np.random.default_rng(0), batches[0])
-        run = as_cuda_graph(jittered, batches[0]) if record else jittered
-        assert (run is not jittered) == record
-        momentum.reset()
-        for batch in batches:
-            jittered.resample()
-            embeddings = run(crops := batch.clone().requires_grad_())
-            yield torch.autograd.grad(embeddings[:, 0].sum(), crops)[0].flatten().clone()
-
-    for recorded, eager in zip(list(gradients(True)), gradients(False), strict=True):
-        assert torch.cosine_similarity(recorded, eager, dim=0) > 0.999
-
-
-def test_a_cuda_graph_outlives_the_callers_hold_on_the_network(session):
-    def network():
-        return DifferentiableRecognizer(session.models.optimised[0], torch.device("cuda"))
-
-    crops = torch.rand(2, 3, 112, 112, device="cuda", requires_grad=True)
-    run = as_cuda_graph(network(), crops)
-    gc.collect()
-    torch.cuda.empty_cache()
-    assert torch.cosine_similarity(run(crops), network()(crops)).min() > 0.999
-
-
-def test_a_network_that_waits_for_the_gpu_runs_without_a_graph():
-    def scaled(x):
-        return x / float(x.detach().max())
-
-    assert as_cuda_graph(scaled, torch.ones(2, device="cuda")) is scaled
-
-
-def test_running_out_of_gpu_memory_gives_a_message(masked):
+def test_without_memory_auto_goes_on_and_a_named_card_gives_an_error(session, caplog):
+    automatic, named = (session.mask_inputs(MaskSettings(steps=4, device=name)) for name in ("auto", "cuda-sparse"))
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**23) / torch.cuda.mem_get_info()[1])
     try:
         with pytest.raises(AegisError, match="GPU has run out of memory"):
-            masked(device="cuda-sparse")
+            find_mask(named)
+        mask = find_mask(automatic)
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "The GPU has run out of memory. The CPU takes over" in caplog.text
+    np.testing.assert_array_equal(mask.dc, find_mask(replace(automatic, device=ON_CPU)).dc)
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("gradient[torch.tensor([10**9], device='cuda')]", "The GPU has failed (CUDA error: device-side assert"),
+        ("torch.cuda._sleep(150 * 10**9)", "The GPU has made no progress for 15 seconds."),  # clock cycles
+    ],
+    ids=["error", "stall"],
+)
+def test_the_command_passes_though_a_kernel_fails_or_hangs(statement, cause, sample_ply, test_models, tmp_path):
+    arguments = ["mask", sample_ply, "-o", tmp_path / "masked.ply", "--models", test_models]
+    done = subprocess.run([sys.executable, "-c", FAULTY_COMMAND, statement, *arguments], capture_output=True, text=True)
+    assert (done.returncode, cause in done.stderr) == (0, True), done.stderr

@@ -123,7 +123,7 @@ def test_an_ensemble_gives_each_recognizer_its_own_crop_with_and_without_gradien
     crops = {crop: [face_warp(each.face, *crop).apply(each.image) for each in portraits] for crop in ensemble.crops}
     assert list(crops) == [("arcface", 112), ("box", 224)]
     batches = {crop: as_batch(images) for crop, images in crops.items()}
-    exact, in_torch = ensemble.embed(portraits), DifferentiableEnsemble(ensemble, CPU, batches).embed(batches)
+    exact, in_torch = ensemble.embed(portraits), DifferentiableEnsemble(ensemble, CPU).embed(batches)
     for each in ensemble:
         assert_allclose(exact[each.name][1], each.embed(crops[each.crop][1:])[0], atol=1e-5)
         assert_allclose(in_torch[each.name], exact[each.name], atol=1e-4)

@@ -7,7 +7,8 @@ from numpy.testing import assert_allclose
 
 from aegis.avatar.gaussians import SH_C0
 from aegis.render import raster
-from aegis.render.devices import ON_CUDA_SPARSE, ON_GSPLAT, trial_render
+from aegis.render.devices import ON_CUDA_SPARSE, ON_GSPLAT
+from aegis.render.gsplat_build import load_gsplat
 from aegis.render.sh import colour_offsets
 from aegis.render.sparse_crops import SparseCrops, TorchSparseCrops
 from aegis.render.view_transforms import AGX, RAW, STANDARD
@@ -106,7 +107,8 @@ def test_black_can_still_be_brightened(camera, transform):
 @pytest.mark.parametrize(("orthographic", "transform"), [(False, RAW), (True, RAW), (False, STANDARD)])
 @pytest.mark.parametrize("device", [ON_GSPLAT, ON_CUDA_SPARSE], ids=["gsplat", "sparse"])
 def test_cuda_agrees_with_the_cpu(scenes, device, orthographic, transform):
-    trial_render(device)
+    if device.gsplat:
+        load_gsplat()
     scenes = [(gaussians, replace(camera, orthographic=orthographic)) for gaussians, camera in scenes]
     pixels, gradient = crops_and_gradient(through(device.new_renderer(), scenes, transform), "cuda")
     expected_pixels, expected_gradient = crops_and_gradient(through(SparseCrops(), scenes, transform))

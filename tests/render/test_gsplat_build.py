@@ -13,8 +13,9 @@ import torch
 from torch.utils import cpp_extension
 
 from aegis.errors import AegisError
+from aegis.masking.device_proof import choose_device
 from aegis.render import devices, gsplat_build
-from aegis.render.devices import ON_CPU, choose_device
+from aegis.render.devices import ON_CPU
 from aegis.render.gsplat_build import load_gsplat
 
 CAUSES = {"include/Python.h": "Python.h", "bin/nvcc": "CUDA toolkit", "bin/c++": "C++ compiler"}

@@ -1,5 +1,6 @@
 """The commands that look after the models and the installation."""
 
+import logging
 import platform
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -12,12 +13,14 @@ from typing import TYPE_CHECKING, Any
 from aegis import __version__
 from aegis.cli.console import progress_bars, show
 from aegis.cli.options import read_settings
-from aegis.errors import AegisError, InputError
+from aegis.errors import AegisError, InputError, Message
 from aegis.recognition.store import ModelStore
 from aegis.settings import CommonSettings, MaskSettings, as_flag
 
 if TYPE_CHECKING:
     from aegis.recognition.recognizers import Recognizer
+
+log = logging.getLogger(__name__)
 
 
 def _roles_by_default(store: ModelStore) -> dict[str, str]:
@@ -71,12 +74,14 @@ def doctor(options: Namespace) -> int:
         _check(f"Model {name}", partial(_try_model, store, name, role, optimised.append))
         for name, role in _roles_by_default(store).items()
     ]
-    checks = [libraries, _check("Rendering", partial(_try_device, settings, optimised)), *of_models]
+    gpu: dict[str, Any] = {"used": False, "fault": None}
+    checks = [libraries, _check("Rendering", partial(_try_device, settings, optimised, gpu)), *of_models]
     if settings.flame:
         checks.append(_check("FLAME", partial(_try_flame, Path(settings.flame))))
     healthy = all(check["ok"] for check in checks)
     lines = [f"{'ok  ' if check['ok'] else 'FAIL'} {check['name']}: {check['detail']}" for check in checks]
-    show(options, {"aegis": __version__, "ok": healthy, "checks": checks}, [f"aegis {__version__}", *lines])
+    report = {"aegis": __version__, "ok": healthy, "checks": checks, "gpu": gpu}
+    show(options, report, [f"aegis {__version__}", *lines])
     return 0 if healthy else 1
 
 
@@ -95,14 +100,20 @@ def _libraries() -> str:
     return ", ".join([f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in names)])
 
 
-def _try_device(settings: MaskSettings, recognizers: Sequence["Recognizer"]) -> str:
-    """Names only the device that a mask would take: the add-on looks for "CUDA" in it."""
-    from aegis.masking.device_proof import proven_device
-    from aegis.render.devices import trial_render
+def _try_device(settings: MaskSettings, recognizers: Sequence["Recognizer"], gpu: dict[str, Any]) -> str:
+    """Names the device that a mask would take. Notes in `gpu` whether that is one, and else why a GPU was refused."""
+    from aegis.masking.device_proof import choose_device
+    from aegis.render.devices import ON_CPU, trial_render
 
-    device = proven_device(settings.device, recognizers, settings.method)
-    trial_render(device)
-    return device.description
+    trial_render(ON_CPU)
+    faults: list[Message] = []
+    device = choose_device(settings.device, recognizers, afresh=True, warn=faults.append)
+    for fault in faults:
+        log.warning(fault)
+    gpu["used"] = device.is_gpu
+    if faults and not device.is_gpu:
+        gpu["fault"] = faults[-1].cause
+    return ", ".join(filter(None, [device.description, device.identify()]))
 
 
 def _try_model(store: ModelStore, name: str, role: str, keep_optimised: Callable[["Recognizer"], None]) -> str:

@@ -1,89 +1,116 @@
-"""Has a GPU prove that its gradients are the CPU's. With wrong ones, a mask would damage the face and hide nothing."""
+"""Chooses the device for masking. A GPU must first give the CPU's gradients, as wrong ones would damage the face."""
 
+import hashlib
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import zip_longest
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from aegis import __version__
 from aegis.common import Progress, no_progress
-from aegis.errors import AegisError, Message, Option
-from aegis.masking import identity_loss, pgd
-from aegis.masking.varied_network import VariedNetwork
-from aegis.presets import DEFAULT_METHOD
-from aegis.recognition.cuda_graphs import as_cuda_graph
+from aegis.errors import AegisError, Message
+from aegis.files.access import write_atomically
+from aegis.files.user_folders import cache_folder
+from aegis.masking.gpu_watch import GpuFault, GpuWatch
 from aegis.recognition.differentiable import DifferentiableRecognizer
 from aegis.recognition.recognizers import Recognizer
-from aegis.render.devices import ON_CPU, Device, candidates, choose_device
+from aegis.render.devices import ON_CPU, Device, candidates, trial_render
+from aegis.render.gsplat_build import load_gsplat
 
 log = logging.getLogger(__name__)
 
 # Noise of 1e-5 in every convolution moves real recognizers' gradients by up to 0.08, and a mixed-up memory layout in
 # some of them by 0.68 or more.
 TOLERANCE = 0.25
-_PASSES = 2  # the second shows whether a CUDA graph follows new crops, gains and momentum
+_CROPS = 2
 _STAGE = "Trying the GPU"
 
 
-def proven_device(
-    name: str, recognizers: Sequence[Recognizer], method: str, progress: Progress = no_progress
+def choose_device(
+    name: str,
+    recognizers: Sequence[Recognizer] = (),
+    progress: Progress = no_progress,
+    *,
+    afresh: bool = False,
+    warn: Callable[[Message], object] = log.warning,
 ) -> Device:
-    """As `choose_device`, but a GPU must also give the CPU's gradients for these recognizers under this method.
+    """The first device that the `device` option allows and that proves itself. `warn` is told of each that fails.
 
-    `auto` takes only what has been seen to work, which is the paper's methods on CUDA.
+    A GPU proves each recognizer once for a driver and build, unless `afresh` is set.
     """
-    if name == "auto" and method == DEFAULT_METHOD:
-        if candidates(name)[0] is not ON_CPU:
-            cause = "The GPU is not used, since the default method has not been tested on one."
-            log.info(Message(cause, "To try it, use ", Option("device", "cuda-sparse"), "."))
-        name = "cpu"
-    if not recognizers or candidates(name)[0] is ON_CPU:
-        return choose_device(name)
-    progress(_STAGE, 0, 1)
-    # First, so that a fault of a model is not taken for one of the GPU.
-    on_cpu = [trial_gradients(each, ON_CPU, method) for each in recognizers]
-
-    def prove(device: Device) -> None:
-        for recognizer, expected in zip(recognizers, on_cpu):
-            # NVIDIA's TF32 is good enough for masks, but its rounding alone can exceed the tolerance.
-            with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                error = gradient_error(trial_gradients(recognizer, device, method), expected)
-            log.debug(f"{device.description}: the gradients of {recognizer.name} are {error:.2%} off.")
-            if not error <= TOLERANCE:  # a NaN fails too
-                raise AegisError(f"The GPU's results for {recognizer.name} are not the CPU's, so it cannot be trusted.")
-
-    device = choose_device(name, prove)
-    progress(_STAGE, 1, 1)
+    devices = candidates(name)
+    for device, following in zip_longest(devices, devices[1:]):
+        if not device.is_gpu:
+            break
+        try:
+            if device.gsplat:
+                _load_gsplat(may_compile=name != "auto")
+            _prove(device, recognizers, progress, afresh)
+            break
+        except GpuFault as fault:
+            if following is None:
+                raise fault.as_error() from fault
+            if following.is_gpu:
+                warn(fault.message.followed_by(f"Trying: {following.description}."))
+            else:
+                warn(fault.as_warning())
     return device
 
 
-def trial_gradients(recognizer: Recognizer, device: Device, method: str) -> Tensor:  # (passes, B, 3, size, size)
-    """The gradients to fixed crops, from the network as the method runs it on the device."""
-    random, is_varied = np.random.default_rng(0), method == DEFAULT_METHOD
-    count = identity_loss.VIEWS_PER_STEP if is_varied else pgd.VIEWS_PER_STEP
-    example, *batches = (
-        _blotches(random, count, recognizer.spec.size).to(device.torch_device) for _ in range(1 + _PASSES)
-    )
-    # Only a CPU would use bfloat16, and there the exact gradient is wanted.
-    network = DifferentiableRecognizer(recognizer, device.recognizer_device)
-    embed: Callable[[Tensor], Tensor] = (
-        VariedNetwork(network, random, example[:1], example) if is_varied else as_cuda_graph(network, example)
-    )
-    gradients = []
-    for crops in batches:
-        embeddings = embed(crops.requires_grad_())  # (B, D)
-        towards = embeddings.new_tensor(random.normal(size=embeddings.shape))
-        gradients.append(torch.autograd.grad((embeddings * towards).sum(), crops)[0].to("cpu", copy=True))
-    return torch.stack(gradients)
+def _load_gsplat(may_compile: bool) -> None:
+    try:
+        load_gsplat(may_compile)  # not under watch, since compiling takes minutes
+    except AegisError as error:
+        raise GpuFault(error.cause, *error.message.fix) from error
 
 
-def gradient_error(found: Tensor, expected: Tensor) -> float:  # (passes, B, 3, size, size) each
-    """The length of the difference as a share of the expected gradient's, in the worst pass."""
-    return float(((found - expected).flatten(1).norm(dim=1) / expected.flatten(1).norm(dim=1)).max())
+def _prove(device: Device, recognizers: Sequence[Recognizer], progress: Progress, afresh: bool) -> None:
+    """Raises a GpuFault unless the device renders right and gives each recognizer's gradients."""
+    progress(_STAGE, 0, 1 + len(recognizers))
+    GpuWatch().run(partial(trial_render, device))
+    gpu = GpuWatch().run(device.identify)
+    for done, recognizer in enumerate(recognizers, 1):
+        progress(_STAGE, done, 1 + len(recognizers))
+        record = _proof_record(gpu, recognizer) if gpu else None
+        if record and afresh:
+            with suppress(OSError):
+                record.unlink()
+        if record and record.exists() and not afresh:
+            continue
+        _compare_gradients(device, recognizer)
+        if record:
+            with suppress(AegisError):  # with a read-only cache, the next job proves it again
+                write_atomically({record: b""})
+    progress(_STAGE, 1 + len(recognizers), 1 + len(recognizers))
 
 
-def _blotches(random: np.random.Generator, count: int, size: int) -> Tensor:  # (count, 3, size, size) in 0..1
-    coarse = torch.tensor(random.uniform(0.1, 0.9, (count, 3, 14, 14)), dtype=torch.float32)
-    return functional.interpolate(coarse, size, mode="bilinear")
+def _proof_record(gpu: str, recognizer: Recognizer) -> Path:
+    """An empty file that exists once the proof has passed. A failure is not kept, as its cause may pass."""
+    setup = gpu, str(torch.__version__), torch.version.cuda, __version__, recognizer.sha256, recognizer.spec.output
+    return cache_folder() / "gpu-proofs-v1" / hashlib.sha256(ascii(setup).encode()).hexdigest()[:32]
+
+
+def _compare_gradients(device: Device, recognizer: Recognizer) -> None:
+    expected = trial_gradient(recognizer, ON_CPU)  # first, so that a fault of the model is not blamed on the GPU
+    found = GpuWatch().run(partial(trial_gradient, recognizer, device))
+    error = float((found - expected).norm() / expected.norm())
+    log.debug(f"{device.description}: the gradient of {recognizer.name} is {error:.2%} off.")
+    if not error <= TOLERANCE:  # a NaN fails too
+        raise GpuFault(f"The GPU's results for {recognizer.name} are not the CPU's, so it cannot be trusted.")
+
+
+def trial_gradient(recognizer: Recognizer, device: Device) -> Tensor:  # (crops, 3, size, size) on the CPU
+    """The gradient to fixed, blotchy crops, in float32."""
+    random = np.random.default_rng(0)
+    coarse = torch.tensor(random.uniform(0.1, 0.9, (_CROPS, 3, 14, 14)), dtype=torch.float32)
+    crops = functional.interpolate(coarse, recognizer.spec.size, mode="bilinear").to(device.torch_device)
+    embeddings = DifferentiableRecognizer(recognizer, device.recognizer_device)(crops.requires_grad_())  # (crops, D)
+    towards = embeddings.new_tensor(random.normal(size=embeddings.shape))
+    return torch.autograd.grad((embeddings * towards).sum(), crops)[0].cpu()

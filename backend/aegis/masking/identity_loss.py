@@ -1,12 +1,11 @@
 """The loss that lowers the recognizers' similarity to the owner, on views varied as an attacker's will be."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from concurrent.futures import Executor, Future
 from dataclasses import replace
 from functools import partial
 from itertools import chain, starmap
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,9 +16,9 @@ from torch.nn import functional
 from aegis import parallel
 from aegis.avatar.reshaping import Reshaping
 from aegis.common import Array
+from aegis.masking.gain_jitter import GainJitter
 from aegis.masking.inputs import MaskInputs, optimiser_threshold
 from aegis.masking.margin import Margins
-from aegis.masking.varied_network import VariedNetwork
 from aegis.masking.view_pool import Pool, add_views, reshaped_pool, training_pool
 from aegis.recognition.alignment import TEMPLATE_SIZE, face_warp, landmark_warp
 from aegis.recognition.detectors import Face
@@ -29,7 +28,6 @@ from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.thresholds import match_margin
 from aegis.render.crops import CropRenderer
 from aegis.render.raster import WHITE
-from aegis.render.sparse_crops import CPU
 from aegis.render.view_transforms import AGX, RAW, STANDARD
 from aegis.render.warp import Warp
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream, View
@@ -53,15 +51,15 @@ _MARGIN_VIEWS = 8
 class RecognizerLoss:
     """One recognizer's similarity to the owner."""
 
-    def __init__(self, inputs: MaskInputs, views: int, recognizer: Recognizer, random: np.random.Generator) -> None:
-        """Each call must take so many `views`."""
-        self._inputs, self._recognizer, self._random = inputs, recognizer, random
+    def __init__(self, inputs: MaskInputs, recognizer: Recognizer, random: np.random.Generator) -> None:
+        self._recognizer, self._random = recognizer, random
         self._threshold = optimiser_threshold(recognizer)
         self._references = recognizer.embed(references := self._crops_of(inputs.references))  # (1 + photos, D)
         self._unmasked, self._crop_to_patch = self._references[:0], np.empty((0, 3, 3))  # (views, D), (views, 3, 3)
         network = DifferentiableRecognizer(recognizer, inputs.device.recognizer_device, inputs.allow_bf16)
         face = inputs.tensor(references[0] / 255).permute(2, 0, 1)[None]
-        self._varied = VariedNetwork(network, random, face, face.repeat(views, 1, 1, 1))
+        network.add_feature_momentum()
+        self._jittered = GainJitter(network, random, face)
 
     def add_views(self, portraits: Sequence[Portrait]) -> Array:
         """Returns the match margins (views,) of all views so far, without the mask."""
@@ -69,9 +67,8 @@ class RecognizerLoss:
         self._unmasked = np.vstack([self._unmasked, self._recognizer.embed(self._crops_of(portraits))])
         # The other views, the frontal render and the owner's photos count equally.
         groups = [group for group in (self._unmasked, self._references[:1], self._references[1:]) if len(group)]
-        owner = _unit(np.sum([_unit(group.sum(axis=0)) for group in groups], axis=0))
-        self._embedding = self._inputs.tensor(owner)  # (D,)
-        return match_margin(self._unmasked @ owner, self._threshold)
+        self._owner = _unit(np.sum([_unit(group.sum(axis=0)) for group in groups], axis=0))  # (D,)
+        return match_margin(self._unmasked @ self._owner, self._threshold)
 
     def align_on(self, portraits: Sequence[Portrait]) -> None:
         self._crop_to_patch = self._alignments(portraits)
@@ -87,8 +84,9 @@ class RecognizerLoss:
         # An attacker's detector finds other landmarks, all the more on a masked face.
         jitter = np.eye(3) + np.pad(self._random.normal(0, _JITTER, (len(views), 2, 3)), ((0, 0), (0, 1), (0, 0)))
         jitter[:, :, 0] *= (-1) ** np.arange(len(views))[:, None] * self._random.choice([-1, 1])
-        embeddings = self._varied(self._crops(patches, self._crop_to_patch[views] @ jitter))
-        return match_margin(embeddings @ self._embedding, self._threshold)
+        self._jittered.resample()
+        embeddings = self._jittered(self._crops(patches, self._crop_to_patch[views] @ jitter))
+        return match_margin(embeddings @ embeddings.new_tensor(self._owner), self._threshold)
 
     def similarity(self, patch: Tensor, view: int) -> float:  # (1, 3, side, side)
         """To the nearest reference, without any jitter, as a verdict measures it."""
@@ -108,14 +106,11 @@ class IdentityLoss:
         self._inputs, self._random = inputs, RandomStream.OPTIMISER.random(inputs.seed)
         self._renderer, self._threads, self._margins = renderer, threads, Margins(inputs.recognizers)
         self._pool: list[tuple[View, Face]] = []
-        # A small network on two crops cannot keep several cores busy, so on a CPU they all run at once.
-        self._map: Callable[..., Iterator[Any]] = threads.map if inputs.device.recognizer_device == CPU else map
         portraits, count = self._added(first), len(inputs.recognizers)
         self._at_once = min(VIEWS_PER_STEP, len(portraits))
         self._losses: list[RecognizerLoss] = []
         inputs.progress("Preparing recognizers", 0, count)
-        new_loss = partial(RecognizerLoss, inputs, self._at_once)
-        for loss in self._map(new_loss, inputs.recognizers, self._random.spawn(count)):
+        for loss in threads.map(partial(RecognizerLoss, inputs), inputs.recognizers, self._random.spawn(count)):
             self._losses.append(loss)
             inputs.progress("Preparing recognizers", len(self._losses), count)
         self._latest = np.empty(0)  # (views,) the worst recognizer's match margin when each was last seen
@@ -168,7 +163,7 @@ class IdentityLoss:
             return margins.detach(), torch.autograd.grad(weight * margins.mean(), copy)[0]
 
         weights = softmax(-_RECOGNIZER_PREFERENCE * self._margins.of_each(np.mean(self._similarities, axis=0)))
-        seen, gradients = map(torch.stack, zip(*self._map(descend, self._losses, weights.tolist())))
+        seen, gradients = map(torch.stack, zip(*self._threads.map(descend, self._losses, weights.tolist())))
         self._latest[views] = seen.amax(dim=0).cpu().numpy()
         # This also reaches the shape's field, if there is one. Given a gradient, `backward` would import SymPy.
         (patches * gradients.sum(dim=0)).sum().backward()

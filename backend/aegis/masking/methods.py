@@ -5,18 +5,22 @@ from dataclasses import replace
 
 from aegis.avatar.mask import Mask
 from aegis.common import Array
+from aegis.masking.gpu_fallback import run_with_fallback
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.perceptual import perceptual
 from aegis.masking.pgd import momentum, pgd
-from aegis.render.devices import reporting_gpu_faults
 
 _PAPERS_METHODS: dict[str, Callable[[MaskInputs], Array]] = {"pgd": pgd, "momentum": momentum}
 
 
 def find_mask(inputs: MaskInputs) -> Mask:
-    with reporting_gpu_faults():
-        method = _PAPERS_METHODS.get(inputs.settings.method)
-        change, reshaping = (method(inputs), None) if method else perceptual(inputs)
+    mask, _ = run_with_fallback(_optimise, inputs)
+    return mask
+
+
+def _optimise(inputs: MaskInputs) -> Mask:
+    method = _PAPERS_METHODS.get(inputs.settings.method)
+    change, reshaping = (method(inputs), None) if method else perceptual(inputs)
     # Epsilon in float32 may be slightly above the one asked for.
     change = change.astype(float).clip(-inputs.epsilon, inputs.epsilon)
     return replace(inputs.mask_of(change), reshaping=reshaping)

@@ -102,8 +102,7 @@ def ascend(
     ensemble = inputs.recognizers
     count = len(add_views(renderer, pool, lambda each: {crop: face_warp(each.face, *crop) for crop in ensemble.crops}))
     batch = min(VIEWS_PER_STEP, count)
-    examples = renderer.crops(original, list(range(batch)))
-    networks = DifferentiableEnsemble(ensemble, inputs.device.recognizer_device, examples, inputs.allow_bf16)
+    networks = DifferentiableEnsemble(ensemble, inputs.device.recognizer_device, inputs.allow_bf16)
     references = {name: inputs.tensor(each) for name, each in ensemble.embed(inputs.references).items()}  # (R, D) each
 
     low, high = bounds

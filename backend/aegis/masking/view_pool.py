@@ -52,6 +52,7 @@ def reshaped_pool(inputs: MaskInputs, pool: Sequence[tuple[View, Face]], reshapi
         images = parallel.each(View.render, views)
         for view, image, face, (_, before) in zip(views, images, inputs.detector.detect_batch(images), batch):
             yield view, Portrait(image, face or before)
+        inputs.progress("Drawing the new shape", start + len(batch), len(pool))
 
 
 def add_views(

@@ -9,7 +9,6 @@ from torch import Tensor
 from aegis.errors import InputError
 from aegis.files.access import parsing
 from aegis.recognition.adaface import IResNet, load_adaface
-from aegis.recognition.cuda_graphs import as_cuda_graph
 from aegis.recognition.ensemble import Ensemble
 from aegis.recognition.feature_momentum import FeatureMomentum
 from aegis.recognition.onnx_torch import OnnxModule
@@ -35,11 +34,9 @@ class DifferentiableRecognizer:
         if allow_bf16 and _has_fast_bf16(device):
             self._try_bf16(_probes(recognizer, device))
 
-    def add_feature_momentum(self) -> FeatureMomentum:
+    def add_feature_momentum(self) -> None:
         """Adds momentum to the gradient at the network's middle layer, so input gradients are no longer exact."""
-        momentum = FeatureMomentum()
-        self._network.middle.register_forward_hook(momentum)
-        return momentum
+        self._network.middle.register_forward_hook(FeatureMomentum())
 
     def _try_bf16(self, crops: Tensor) -> None:
         exact = self(crops)
@@ -59,12 +56,13 @@ class DifferentiableRecognizer:
         # Some graphs have a batch of one built into their reshapes.
         for self._one_at_a_time in (False, True):
             try:
-                with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                    if (self(crops) * expected).sum(dim=1).min() >= MIN_AGREEMENT:
-                        return
+                if (self(crops) * expected).sum(dim=1).min() >= MIN_AGREEMENT:
+                    return
             except RuntimeError:
                 if self._one_at_a_time:
                     raise
+        if device.type != "cpu":  # the translation has been checked on the CPU before
+            raise RuntimeError(f"its embeddings for {self.name} are not the CPU's")
         raise InputError(
             f"In torch, {self.name} does not give the embeddings that it gives in onnxruntime, so it cannot be "
             "optimised on.",
@@ -80,19 +78,14 @@ class DifferentiableRecognizer:
 
 
 class DifferentiableEnsemble:
-    """An Ensemble on a torch device. On CUDA, it takes only batches of the examples' shapes."""
+    """An Ensemble on a torch device."""
 
-    def __init__(
-        self, ensemble: Ensemble, device: torch.device, examples: Mapping[Hashable, Tensor], allow_bf16: bool = False
-    ) -> None:
-        self._networks = {
-            each: as_cuda_graph(DifferentiableRecognizer(each, device, allow_bf16), examples[each.crop])
-            for each in ensemble
-        }
+    def __init__(self, ensemble: Ensemble, device: torch.device, allow_bf16: bool = False) -> None:
+        self._networks = [DifferentiableRecognizer(recognizer, device, allow_bf16) for recognizer in ensemble]
 
     def embed(self, crops: Mapping[Hashable, Tensor]) -> dict[str, Tensor]:
         """From each kind of crop (B, 3, size, size) in 0..1, each recognizer's unit embeddings (B, D)."""
-        return {each.name: network(crops[each.crop]) for each, network in self._networks.items()}
+        return {network.name: network(crops[network.crop]) for network in self._networks}
 
 
 def _probes(recognizer: Recognizer, device: torch.device) -> Tensor:  # (2, 3, size, size)

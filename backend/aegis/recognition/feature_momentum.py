@@ -17,11 +17,7 @@ class FeatureMomentum:
     """A forward hook for the middle layer."""
 
     def __init__(self) -> None:
-        self._history: Tensor | None = None  # changed in place, so that a CUDA graph carries it on
-
-    def reset(self) -> None:
-        if self._history is not None:
-            self._history.zero_()
+        self._history: Tensor | None = None
 
     def __call__(self, module: torch.nn.Module, inputs: object, features: Tensor) -> None:
         if features.requires_grad:

@@ -82,7 +82,7 @@ class OnnxModule(torch.nn.Module):
         for step in self._steps:
             for position, name in enumerate(step.inputs[1:], 1):
                 if name in self._constants and step.operator in READS_NUMBERS:
-                    # Reading them from a GPU would stall it, and rule out a CUDA graph.
+                    # Reading them from a GPU would make every pass wait for it.
                     step.inputs[position] = f"{name}/on the host"
                     self._constants[step.inputs[position]] = self._constants[name].cpu()
                 elif name in self._constants and step.operator == "Conv" and self._constants[name].ndim == 4:

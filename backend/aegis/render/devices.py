@@ -1,26 +1,20 @@
-"""Chooses where masking runs, and with which renderer."""
+"""The devices that masking can run on, each with its renderer."""
 
-import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import platform
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import zip_longest
 
 import numpy as np
 import torch
 
 from aegis.avatar.gaussians import SH_C0, Gaussians
-from aegis.errors import AegisError, InputError, Message, Option
+from aegis.errors import InputError, Option
 from aegis.render.camera import facing_camera
 from aegis.render.crops import CropRenderer
-from aegis.render.gsplat_build import load_gsplat
+from aegis.render.gsplat_build import is_gsplat_built
 from aegis.render.sparse_crops import CPU, SparseCrops, TorchSparseCrops
 from aegis.render.warp import Warp
-
-log = logging.getLogger(__name__)
-
-_USE_CPU = Option("device", "cpu")
 
 
 @dataclass(frozen=True)
@@ -30,6 +24,12 @@ class Device:
     new_renderer: Callable[[], CropRenderer]
     description: str
     gsplat: bool = False
+    # Names the GPU and its driver, or gives None if they are not known.
+    identify: Callable[[], str | None] = lambda: None
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.recognizer_device != CPU
 
 
 def _gsplat_crops(device: torch.device) -> CropRenderer:
@@ -38,67 +38,57 @@ def _gsplat_crops(device: torch.device) -> CropRenderer:
     return GsplatCrops(device)
 
 
+def _identify_nvidia() -> str | None:
+    import pynvml
+
+    try:
+        pynvml.nvmlInit()
+        return f"{torch.cuda.get_device_name()}, driver {pynvml.nvmlSystemGetDriverVersion()}"
+    except pynvml.NVMLError:  # a container may lack the driver's management library
+        return None
+
+
+def _identify_apple() -> str:
+    return platform.platform()  # the driver is part of macOS
+
+
 _CUDA = torch.device("cuda")
 ON_CPU = Device(CPU, CPU, SparseCrops, "CPU, sparse matrices")
-ON_GSPLAT = Device(_CUDA, _CUDA, partial(_gsplat_crops, _CUDA), "CUDA, gsplat", gsplat=True)
-ON_CUDA_SPARSE = Device(_CUDA, _CUDA, partial(TorchSparseCrops, _CUDA), "CUDA, sparse matrices")
-ON_MPS = Device(CPU, torch.device("mps"), SparseCrops, "MPS recognizers, sparse matrices on the CPU")
-
-
-def choose_device(name: str, prove: Callable[[Device], None] = lambda device: None) -> Device:
-    """The first device that the `device` option allows and that passes a trial render. `prove` may refuse a GPU too.
-
-    Only `auto` ends on the CPU. Whoever names a GPU would not expect a mask to take many times as long.
-    """
-    devices = candidates(name)
-    for device, following in zip_longest(devices, devices[1:]):
-        if device is ON_CPU:
-            break
-        try:
-            with reporting_gpu_faults():
-                trial_render(device)
-                prove(device)
-            break
-        except Exception as error:  # a missing compiler or an old driver fails in arbitrary ways
-            log.debug("The trial failed.", exc_info=True)
-            failure = _failure_of(device, error)
-            if following is None:
-                fix = failure.message.fix or ("Use ", _USE_CPU, ".")
-                raise AegisError(failure.cause, *fix) from error
-            if following is ON_CPU:
-                log.warning(Message(failure.cause, "The CPU takes over, which is slower."))
-            else:
-                log.warning(failure.message.followed_by(f"Trying: {following.description}."))
-    return device
-
-
-def _failure_of(device: Device, error: Exception) -> AegisError:
-    # An InputError blames a recognizer, though it has run on the CPU.
-    if isinstance(error, InputError):
-        error = error.__cause__ if isinstance(error.__cause__, Exception) else RuntimeError("its results are wrong")
-    if isinstance(error, AegisError):
-        return error
-    return AegisError(f"{device.description} does not run here ({_first_line(error)}).")
+ON_GSPLAT = Device(_CUDA, _CUDA, partial(_gsplat_crops, _CUDA), "CUDA, gsplat", gsplat=True, identify=_identify_nvidia)
+ON_CUDA_SPARSE = Device(
+    _CUDA, _CUDA, partial(TorchSparseCrops, _CUDA), "CUDA, sparse matrices", identify=_identify_nvidia
+)
+ON_MPS = Device(
+    CPU, torch.device("mps"), SparseCrops, "MPS recognizers, sparse matrices on the CPU", identify=_identify_apple
+)
 
 
 def candidates(name: str) -> list[Device]:
     """The devices that the `device` option allows here, best first.
 
-    `auto` leaves out gsplat, which compiles for minutes and then is no faster, and Apple's GPU, which has never run.
+    Only `auto` ends on the CPU: whoever names a GPU wants to know if it fails. `auto` never compiles gsplat, which
+    takes minutes, and never takes Apple's GPU, which has not been tested.
     """
-    cuda = [ON_GSPLAT, ON_CUDA_SPARSE] if name != "cpu" and torch.cuda.is_available() else []
-    mps = [ON_MPS] if torch.backends.mps.is_available() else []
-    devices = {"auto": [*cuda[1:], ON_CPU], "cpu": [ON_CPU], "cuda": cuda, "cuda-sparse": cuda[1:], "mps": mps}[name]
-    if not devices:
-        fix = "" if name == "mps" else ", or install a CUDA build of torch"
-        raise InputError(f"This PyTorch finds no {name.partition('-')[0].upper()} device.", "Use ", _USE_CPU, f"{fix}.")
-    return devices
+    if name == "cpu":
+        return [ON_CPU]
+    if name == "mps":
+        if not torch.backends.mps.is_available():
+            raise InputError("This PyTorch finds no MPS device.", "Use ", Option("device", "cpu"), ".")
+        return [ON_MPS]
+    if not torch.cuda.is_available():
+        if name == "auto":
+            return [ON_CPU]
+        fix = "Use ", Option("device", "cpu"), ", or install a CUDA build of torch."
+        raise InputError("This PyTorch finds no CUDA device.", *fix)
+    if name == "cuda":
+        return [ON_GSPLAT, ON_CUDA_SPARSE]
+    if name == "cuda-sparse":
+        return [ON_CUDA_SPARSE]
+    return [ON_GSPLAT, ON_CUDA_SPARSE, ON_CPU] if is_gsplat_built() else [ON_CUDA_SPARSE, ON_CPU]
 
 
 def trial_render(device: Device) -> None:
     """Renders one Gaussian into a convolution, and raises unless the picture and its gradient are right."""
-    if device.gsplat:
-        load_gsplat()
     zeros = np.zeros((1, 3), np.float32)
     grey = Gaussians(
         zeros, np.eye(1, 4, dtype=np.float32), zeros + 10, zeros[:, 0], zeros, np.zeros((1, 0, 3), np.float32)
@@ -112,23 +102,3 @@ def trial_render(device: Device) -> None:
     # Half of a middle grey over white.
     if not (abs(brightness.item() - 0.75) < 0.01 and abs(gradient.sum().item() - SH_C0 / 2) < 0.01):
         raise RuntimeError("the trial render is wrong")
-
-
-@contextmanager
-def reporting_gpu_faults() -> Iterator[None]:
-    """Reports a GPU failure as one, even if it was first reported as a damaged model file."""
-    try:
-        yield
-    except (RuntimeError, AegisError) as error:
-        # Only CUDA's allocator has an error type for it. The driver, cuDNN, cuBLAS and MPS say it in words.
-        cause = error.__cause__ if isinstance(error, AegisError) else error
-        if isinstance(cause, RuntimeError) and any(sign in str(cause) for sign in ("out of memory", "ALLOC")):
-            fix = "Close other programs that use it, such as a rendered viewport, or use "
-            raise AegisError("The GPU has run out of memory.", fix, _USE_CPU, ".") from error
-        if isinstance(cause, RuntimeError) and any(sign in str(cause) for sign in ("CUDA", "cuDNN", "MPS")):
-            raise AegisError(f"The GPU has failed ({_first_line(cause)}).", "Use ", _USE_CPU, ".") from error
-        raise
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).partition("\n")[0]

@@ -1,4 +1,4 @@
-"""Compiles gsplat's kernels on first use. It does not try where that cannot work, or where it has failed already."""
+"""Loads gsplat's kernels, and compiles them if need be, unless that cannot work or has failed already."""
 
 import hashlib
 import logging
@@ -10,8 +10,9 @@ import sys
 import sysconfig
 from contextlib import redirect_stdout, suppress
 from importlib import import_module
+from importlib.machinery import PathFinder
 from importlib.metadata import version
-from importlib.util import find_spec
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 
 from filelock import FileLock
@@ -22,18 +23,74 @@ from aegis.files.user_folders import cache_folder
 
 log = logging.getLogger(__name__)
 
+_KERNELS = "gsplat.csrc"  # the module of a precompiled wheel, which gsplat looks for first
+_LIBRARY = "gsplat_cuda"  # what it compiles otherwise
 _HEADER_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH")
 _BUILD_VARIABLES = (*_HEADER_VARIABLES, "CC", "CXX", "MAX_JOBS", "NVCC_APPEND_FLAGS", "TORCH_CUDA_ARCH_LIST")
 _INSTEAD = "To do without, use ", Option("device", "cuda-sparse"), "."
 
 
-def load_gsplat() -> None:
-    """Raises an AegisError that names the cause, unless gsplat's kernels are ready."""
+def is_gsplat_built() -> bool:
+    """Whether `load_gsplat` can do without compiling."""
+    return _is_precompiled() or _earlier_build() is not None
+
+
+def load_gsplat(may_compile: bool = True) -> None:
+    """Raises an AegisError that names the cause, unless gsplat's kernels are ready.
+
+    With `may_compile`, an earlier build is brought up to date, as it must be for another card.
+    """
+    try:
+        if _is_precompiled():
+            import_module(_KERNELS)
+        elif may_compile:
+            _compile()
+        elif library := _earlier_build():
+            _load_as_precompiled(library)
+        else:
+            raise AegisError("gsplat has not been compiled.")
+    except (ImportError, OSError) as error:  # such as kernels for another version of torch
+        raise AegisError(f"gsplat's kernels do not load ({error}).") from error
+
+
+def _is_precompiled() -> bool:
+    return _KERNELS in sys.modules or PathFinder.find_spec(_KERNELS, [str(_folder_of("gsplat"))]) is not None
+
+
+def _earlier_build() -> Path | None:
+    """The library that this environment's gsplat has compiled for its torch. All environments share one folder."""
+    from torch.utils.cpp_extension import _get_build_directory
+
+    with suppress(OSError):
+        folder = Path(_get_build_directory(_LIBRARY, verbose=False))
+        library, commands = folder / f"{_LIBRARY}.so", (folder / "build.ninja").read_bytes()
+        packages = [_folder_of("gsplat"), _folder_of("torch")]
+        is_ours = all(os.fsencode(package) in commands for package in packages)
+        installed = max((package / "__init__.py").stat().st_mtime for package in packages)
+        if is_ours and library.stat().st_mtime >= installed:
+            return library
+    return None
+
+
+def _folder_of(package: str) -> Path:
+    """Found without importing the package."""
+    spec = find_spec(package)
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+def _load_as_precompiled(library: Path) -> None:
+    """gsplat's own way of loading it needs the CUDA toolkit, and compiles again if a flag has changed."""
+    spec = spec_from_file_location(_LIBRARY, library)
+    assert spec and spec.loader
+    kernels = module_from_spec(spec)
+    spec.loader.exec_module(kernels)
+    sys.modules[_KERNELS] = kernels
+
+
+def _compile() -> None:
     from torch.utils.cpp_extension import get_default_build_root
 
-    if find_spec("gsplat.csrc"):  # a precompiled wheel
-        import_module("gsplat.csrc")
-        return
     failure = _failure_log(_build_tools())
     # torch looks for ninja on the PATH, which lacks this environment's programs unless a shell has activated it.
     os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])

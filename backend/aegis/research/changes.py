@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ import torch
 from aegis.avatar.gaussians import SH_C0
 from aegis.common import Array
 from aegis.errors import InputError
+from aegis.masking.gpu_fallback import run_with_fallback
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.pgd import Rule, ascend, pgd, pool_size, rest_pose_pool, sign_rule
 from aegis.masking.selection import select_regions
@@ -37,22 +38,29 @@ _LANDMARK_NOISE = 1.5  # px
 class ChangeFinder:
     def __init__(self, session: AvatarSession, settings: MaskSettings) -> None:
         self._inputs = session.mask_inputs(settings)
-        self.device = self._inputs.device.description
 
     @cached_property
     def _pool(self) -> list[tuple[View, Portrait]]:
         """Every trial of an avatar uses the same views, so they are prepared once."""
         return list(rest_pose_pool(self._inputs))
 
-    def find(self, trial: Trial) -> Array:
+    def find(self, trial: Trial) -> tuple[Array, str]:
+        """The trial's change, and the device that found it."""
+        pool = [] if trial.method == "cloak" else self._pool
+        change, device = run_with_fallback(partial(self._change, trial, pool), self._inputs)
+        self._inputs = replace(self._inputs, device=device)  # a GPU that has failed gets no further trial
+        return change, device.description
+
+    @staticmethod
+    def _change(trial: Trial, pool: list[tuple[View, Portrait]], inputs: MaskInputs) -> Array:
         """The change of the DC coefficients (N, 3), of a component (N, ...), or of the frontal render (H, W, 3)."""
         epsilon = trial.epsilon or math.inf
-        recognizer = Ensemble(each for each in self._inputs.recognizers if each.name == trial.recognizer)
-        inputs = replace(self._inputs, recognizers=recognizer)
+        recognizer = Ensemble(each for each in inputs.recognizers if each.name == trial.recognizer)
+        inputs = replace(inputs, recognizers=recognizer)
         if trial.method == "cloak":
             return _cloak(inputs, SH_C0 * epsilon)
         if trial.method in FIELDS:
-            return _component_change(inputs, self._pool, trial.method, epsilon)
+            return _component_change(inputs, pool, trial.method, epsilon)
         regions = [REGIONS[initial] for initial in trial.regions]
         allowed = select_regions(inputs.subject, regions, inputs.settings.flame_masks)
         if not allowed.any():
@@ -63,7 +71,7 @@ class ChangeFinder:
             epsilon=math.inf if trial.method.startswith("l2") else epsilon,
             steps=1 if trial.method.endswith("fgsm") else inputs.steps,
         )
-        return pgd(inputs, _RULES[trial.method](epsilon), self._pool[: pool_size(inputs)])
+        return pgd(inputs, _RULES[trial.method](epsilon), pool[: pool_size(inputs)])
 
 
 def _component_change(inputs: MaskInputs, pool: Pool, component: str, epsilon: float) -> Array:

@@ -96,9 +96,7 @@ class TrialRunner:
             return Result(scores=views.score_references()), views.unmasked_images(grid=False)[0]
         device = norm = None
         if trial.recognizer:
-            change, device = self._config.folder.change(
-                self._name, trial, lambda: (self._changes.find(trial), self._changes.device)
-            )
+            change, device = self._config.folder.change(self._name, trial, lambda: self._changes.find(trial))
             images, norm = self._changed_images(trial, change), float(np.linalg.norm(change))
         else:
             images = views.unmasked_images(trial.grid)
