@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,8 @@ import pytest
 from tools.model_copies import fetch_model_copies
 
 BACKEND_PYTHON = os.environ.setdefault("AEGIS_PYTHON", sys.executable)
+
+collect_ignore = [] if find_spec("bpy") else ["addon"]  # build.py runs those in an environment of their own
 
 
 def pytest_configure(config):

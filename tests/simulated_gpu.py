@@ -33,13 +33,22 @@ class Card:
     gradients: int = 0  # of convolutions
     threads: set = field(default_factory=set)  # the names of those that have used it
     met_cudnn: bool = False
+    late_error: Exception | None = None
 
     def compute(self, operator, arguments, keywords):
         self.threads.add(threading.current_thread().name)
         self.met_cudnn |= torch.backends.cudnn.enabled
         self.gradients += operator is CONVOLUTION_GRADIENT
         result = operator(*arguments, **keywords)
-        return self.fault(operator, result) if self.fault else result
+        try:
+            result = self.fault(operator, result) if self.fault else result
+        except Exception as error:
+            self.late_error = error
+        # torch aborts if a device written in Python raises in a backward pass. CUDA's errors come late as well.
+        if self.late_error and torch._C._current_graph_task_id() == -1:
+            error, self.late_error = self.late_error, None
+            raise error
+        return result
 
 
 class CardTensor(torch.Tensor):

@@ -77,13 +77,12 @@ def test_every_public_name_is_documented():
     assert [name for name in api.__all__ if getattr(api, name) is None or f"aegis.{name}" not in PAGE] == []
 
 
-def test_the_documented_example_runs(sample_ply, monkeypatch, capsys):
+@pytest.mark.slow
+def test_the_documented_example_runs_as_written(sample_ply):
     Path("head.ply").write_bytes(sample_ply.read_bytes())
-    mask = api.mask
-    monkeypatch.setattr(api, "mask", lambda *paths, preset, **more: mask(*paths, method="pgd", steps=1, **more), False)
-    exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
-    assert "20000 Gaussians" in capsys.readouterr().out
-    assert len(api.load("masked.spz")) == 20_000
+    Path("example.py").write_text(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
+    lines = subprocess.check_output([sys.executable, "example.py"], text=True).splitlines()
+    assert lines[0].startswith("20000 Gaussians") and lines[-1].startswith("protected Protected against sface")
 
 
 def test_a_loaded_avatar_is_plain_arrays_and_a_frame_converts(synthetic_files):

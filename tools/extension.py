@@ -1,4 +1,4 @@
-"""Packs the add-on as a Blender extension, with the backend's wheel inside, and lists it for a repository."""
+"""Packs the add-on as a Blender extension, with the backend's wheel and constraints, and lists it for a repository."""
 
 import hashlib
 import importlib.util
@@ -13,6 +13,7 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 ADDON = ROOT / "blender_addon"
+CONSTRAINTS = ROOT / "constraints.txt"
 
 
 def build_wheel(folder: Path) -> Path:
@@ -52,6 +53,7 @@ def build_extension(folder: Path) -> Path:
             archive.write(ROOT / "LICENSE", "LICENSE")
             # Not among the manifest's `wheels`, which Blender would unpack into its own Python.
             archive.write(wheel, f"backend/{wheel.name}")
+            archive.write(CONSTRAINTS, f"backend/{CONSTRAINTS.name}")
             for path in sorted(ADDON.rglob("*")):
                 if path.is_file() and "__pycache__" not in path.parts:
                     archive.write(path, path.relative_to(ADDON))

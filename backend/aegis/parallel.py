@@ -21,6 +21,8 @@ Result = TypeVar("Result")
 # Each thread may hold a posed avatar and its projection, so more of them would need too much memory.
 WORKERS = min(os.cpu_count() or 1, 8)
 
+GPU_THREAD = "aegis-gpu"  # names the thread of masking/gpu_watch.py, which is not of the pool
+
 _NAME = "aegis-worker"
 _POOL = ThreadPoolExecutor(WORKERS, thread_name_prefix=_NAME)
 

@@ -1,7 +1,7 @@
 """Load, mask, write, read back, verify: the one path of the API, the command, Blender's worker and batches.
 
 `mask_file` and `verify_file` start from paths. The worker and batches have their avatar open, and start from `mask`,
-`write_and_verify` or `verify`.
+`write_and_verify`, `verify_written` or `verify`.
 """
 
 import logging
@@ -148,6 +148,11 @@ def write_and_verify(
 ) -> Verdict:
     """Writes the masked avatar, and gives the verdict on what is read back from the disk."""
     file.write(mask, output)
+    return verify_written(session, file, output, report)
+
+
+def verify_written(session: AvatarSession, file: AvatarFile, output: Path, report: Report | None = None) -> Verdict:
+    """The verdict on a mask of `file` that was written to `output`."""
     # By its own file, since an output folder may also hold an avatar of another format.
     written_file = open_avatar(file.targets(output)[0])
     written = avatar_io.read(written_file, session.settings)

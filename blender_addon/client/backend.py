@@ -48,11 +48,13 @@ def addon_version() -> str:
 @dataclass(frozen=True)
 class Wheel:
     path: Path
-    sha256: str  # tells builds apart that share a version
+    constraints: Path  # the versions of its dependencies that it was tested with
+    sha256: str  # of both; tells builds apart that share a version
 
     @classmethod
     def at(cls, path: Path) -> "Wheel":
-        return cls(path, hashlib.sha256(path.read_bytes()).hexdigest())
+        constraints = path.with_name("constraints.txt")
+        return cls(path, constraints, hashlib.sha256(path.read_bytes() + constraints.read_bytes()).hexdigest())
 
 
 @cache

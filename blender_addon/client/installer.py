@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
@@ -16,17 +17,17 @@ from . import computer
 from .backend import HOW_TO_INSTALL, PrivateBackend, Record, Wheel, addon_version
 from .commands import Ended, Runner, Stage, Update
 from .environment import CLONE_SCRIPT, exchange, python_in
-from .torch_build import AUTOMATIC, TORCH_VERSION, TorchBuild, choose_torch, named_torch
+from .torch_build import AUTOMATIC, TorchBuild, choose_torch, named_torch
 
 Steps: TypeAlias = Generator[Update, None, str]
 
-# The pip in Blender's Python can neither report a download's progress nor resume it.
-_NEWER_PIP, _REPORT_PROGRESS = "pip>=25.2", ("--progress-bar", "raw")
+_REPORT_PROGRESS = ("--progress-bar", "raw")
 _GIGABYTES_FOR_CPU, _GIGABYTES_FOR_CUDA = 4, 14  # the downloads count twice while they are unpacked
 # Windows allows 259 characters, and the deepest file of PyTorch adds 192 to an environment's folder.
 _LONGEST_WINDOWS_FOLDER = 259 - 192
 _PATH_TOO_LONG = "PyTorch's paths would be too long for Windows. Choose a short Install Folder, such as C:\\aegis."
 _IN_USE = "A file is in use or protected. Stop other AEGIS jobs and try again."
+_NO_CARD = "PyTorch finds no NVIDIA card. If there is one, try updating its driver, or another PyTorch Build."
 _SECONDS_FOR_FILES_IN_USE = 20  # a virus scanner holds new files open for a while
 _AFTER_FAILURE = {
     "ready": "Your backend is unchanged.",
@@ -41,6 +42,14 @@ _CAUSES = {
     "WinError (5|32)\\b": _IN_USE,
     "DLL load failed|WinError (126|1114)\\b": f"A library does not load. {computer.GET_VISUAL_CPP}",
 }
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """What a backend that works says of itself."""
+
+    summary: str
+    finds_gpu: bool  # whether or not that works
 
 
 def install(backend: PrivateBackend, base_python: Path, variant: str = AUTOMATIC) -> Steps:
@@ -74,7 +83,8 @@ def install(backend: PrivateBackend, base_python: Path, variant: str = AUTOMATIC
 
 def check(python: Path) -> Steps:
     with tempfile.TemporaryDirectory(prefix="aegis-check-", ignore_cleanup_errors=True) as folder:
-        return (yield from _trial(Runner(Path(folder) / "log", {}), python, Stage("Trial render", 0.5, 1.0)))
+        trial = yield from _trial(Runner(Path(folder) / "log", {}), python, Stage("Trial render", 0.5, 1.0))
+    return trial.summary
 
 
 def remove(backend: PrivateBackend, base_python: Path) -> Steps:
@@ -123,15 +133,14 @@ def _build(
         folders = (backend.environment, backend.new_environment)
         yield from _python(runner, Stage("Keeping PyTorch", 0.02, 0.45), base_python, "-c", CLONE_SCRIPT, *folders)
     else:
-        yield from _new_environment(backend, runner, base_python, torch)
-    # The pin keeps pip from exchanging the chosen build for a newer, default one.
-    yield from _pip(runner, Stage("Libraries", 0.45, 0.88), python, f"torch=={TORCH_VERSION}", wheel.path)
+        yield from _new_environment(backend, runner, base_python, torch, wheel)
+    # The constraints also keep pip from exchanging the chosen build of torch for a newer, default one.
+    yield from _pip(runner, Stage("Libraries", 0.45, 0.88), python, "--constraint", wheel.constraints, wheel.path)
     # pip leaves another build of the same version in place.
     yield from _pip(runner, Stage("AEGIS", 0.88, 0.9), python, "--no-deps", "--force-reinstall", wheel.path)
-    summary = yield from _trial(runner, python, Stage("Trial render", 0.9, 0.99))
-    if torch.has_cuda and "CUDA" not in summary:
-        summary += " PyTorch cannot use the NVIDIA card. Try updating its driver, or another PyTorch Build."
-    return Record(str(base_python), torch.name, wheel.sha256, f"{summary} {torch.advice}".strip())
+    trial = yield from _trial(runner, python, Stage("Trial render", 0.9, 0.99))
+    advice = _NO_CARD if torch.has_cuda and not trial.finds_gpu else torch.advice
+    return Record(str(base_python), torch.name, wheel.sha256, f"{trial.summary} {advice}".strip())
 
 
 def _put_in_place(backend: PrivateBackend, record: Record) -> Iterator[Update]:
@@ -147,7 +156,9 @@ def _put_in_place(backend: PrivateBackend, record: Record) -> Iterator[Update]:
     backend.remember(record)
 
 
-def _new_environment(backend: PrivateBackend, runner: Runner, base_python: Path, torch: TorchBuild) -> Iterator[Update]:
+def _new_environment(
+    backend: PrivateBackend, runner: Runner, base_python: Path, torch: TorchBuild, wheel: Wheel
+) -> Iterator[Update]:
     needed = _GIGABYTES_FOR_CUDA if torch.has_cuda else _GIGABYTES_FOR_CPU
     if (free := shutil.disk_usage(backend.folder).free / 1e9) < needed:
         raise AddonError(
@@ -156,7 +167,9 @@ def _new_environment(backend: PrivateBackend, runner: Runner, base_python: Path,
         )
     folder, python = backend.new_environment, python_in(backend.new_environment)
     yield from _python(runner, Stage("Making an environment", 0.02, 0.04), base_python, "-m", "venv", folder)
-    yield from _python(runner, Stage("Updating pip", 0.04, 0.06), python, "-m", "pip", "install", _NEWER_PIP)
+    # The pip in Blender's Python can neither report a download's progress nor resume it.
+    tested_pip = "install", "--constraint", wheel.constraints, "pip"
+    yield from _python(runner, Stage("Updating pip", 0.04, 0.06), python, "-m", "pip", *tested_pip)
     # Without its dependencies, so that nothing but torch comes from PyTorch's index.
     yield from _pip(runner, Stage("PyTorch", 0.06, 0.45), python, "--no-deps", *torch.pip_arguments())
 
@@ -187,7 +200,7 @@ def explain(ended: Ended) -> str:
     return known or next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1]).rstrip(".") + "."
 
 
-def _trial(runner: Runner, python: Path, stage: Stage) -> Steps:
+def _trial(runner: Runner, python: Path, stage: Stage) -> Generator[Update, None, _Trial]:
     """Starts the backend as a job does, and has it render forward and backward."""
     # The user's models and FLAME files are no part of the installation.
     unset = dict.fromkeys(("AEGIS_MODELS", "AEGIS_FLAME", "AEGIS_FLAME_MASKS"), "")
@@ -205,4 +218,8 @@ def _trial(runner: Runner, python: Path, stage: Stage) -> Steps:
     for name in ("Libraries", "Rendering"):
         if not checks[name]["ok"]:
             raise AddonError(f"The backend failed its trial. {name}: {checks[name]['detail']}")
-    return f"Backend {report['aegis']} passed its trial render ({checks['Rendering']['detail']})."
+    summary = f"Backend {report['aegis']} passed its trial render ({checks['Rendering']['detail']})."
+    gpu = report["gpu"]
+    if gpu["fault"]:
+        summary += f" {gpu['fault']} Masks are made on the processor while that lasts."
+    return _Trial(summary, finds_gpu=gpu["used"] or bool(gpu["fault"]))

@@ -15,6 +15,7 @@ from typing import Any
 
 import bpy
 import numpy as np
+from numpy.typing import NDArray
 
 from . import attributes, modifiers
 from .nodes import ROLE
@@ -308,7 +309,7 @@ def _fields(items: bpy.types.bpy_prop_collection, names: Iterable[str] = ("value
         kind = items[0].bl_rna.properties.get(name)
         if kind and kind.type != "STRING":
             number = {"FLOAT": np.float32, "BOOLEAN": np.bool_}.get(kind.type, np.int32)
-            values = np.empty(len(items) * max(getattr(kind, "array_length", 1), 1), number)
+            values: NDArray[Any] = np.empty(len(items) * max(getattr(kind, "array_length", 1), 1), number)
             items.foreach_get(name, values)
             result = zlib.crc32(values.data, result)
     return result

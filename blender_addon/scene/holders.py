@@ -24,7 +24,7 @@ def of_bytes(name: str, contents: bytes) -> bpy.types.Text:
 
 
 def of_arrays(name: str, arrays: dict[str, Array]) -> bpy.types.Text:
-    np.savez(buffer := io.BytesIO(), **arrays)
+    np.savez(buffer := io.BytesIO(), **arrays)  # type: ignore[arg-type]
     return of_bytes(name, buffer.getvalue())
 
 

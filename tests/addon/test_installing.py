@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from addon.blender_helpers import addon, bpy, headless
-from tools.extension import ROOT
+from tools.extension import CONSTRAINTS, ROOT
 
 
 @pytest.fixture
@@ -25,6 +25,7 @@ def test_the_extension_carries_the_whole_backend(backend):
     files = [path for path in source.glob("aegis/**/*.*") if "__pycache__" not in path.parts]
     with zipfile.ZipFile(backend.wheel.path) as wheel:
         assert {path.relative_to(source).as_posix() for path in files} <= set(wheel.namelist())
+    assert backend.wheel.constraints.read_bytes() == CONSTRAINTS.read_bytes()
 
 
 def test_the_index_is_the_one_that_blender_would_write(extension, tmp_path):

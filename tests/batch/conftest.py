@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from aegis import __version__
 from aegis.avatar.sample import sample_head
 from aegis.batch import isolation, running
 from aegis.cli.main import main
@@ -25,6 +26,7 @@ class Studio:
         self.avatars.mkdir()
         self.control.mkdir()
         (self.control / "started").touch()
+        (self.control / "version").write_text(__version__)
         script = Path(__file__).with_name("stand_in_job.py")
         self.job_command = (sys.executable, "-I", "-S", str(script), str(self.control))
         self.stand_in_source = f"from aegis.batch import isolation; isolation.COMMAND = {self.job_command!r}"

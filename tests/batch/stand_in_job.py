@@ -27,8 +27,6 @@ if (control / f"crash {avatar.name}").exists():
 status = "not_protected" if "leak" in avatar.name else "protected"
 tally = {"name": "sface", "threshold": 0.363, "judged": 20, "matched": 0, "matched_unjudged": 0, "highest_after": -0.25}
 found = {"checked": "20 views", "reference": "its render", "ssim": 0.9, "psnr": 30, "recognizers": [tally]}
-found["criteria"] = {}
 files = dict.fromkeys(names, hashlib.sha256(contents).hexdigest())
-(attempt / "result.json").write_text(
-    json.dumps({"status": status, "message": status, "verification": found, "files": files})
-)
+outcome = {"status": status, "message": status, "verification": found, "files": files}
+(attempt / "result.json").write_text(json.dumps(outcome | {"aegis": (control / "version").read_text()}))

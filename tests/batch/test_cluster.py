@@ -67,6 +67,24 @@ def test_a_batch_survives_a_worker_and_reports_a_lost_scheduler(studio, start, c
     assert studio.statuses() == dict.fromkeys(names, "protected") | {"e.ply": "waiting"}
 
 
+def test_only_jobs_that_can_use_a_gpu_wait_for_a_worker_with_one(studio, start):
+    contact = studio.root / "scheduler.json"
+    start("scheduler", "--port", "0", "--scheduler-file", contact)
+    options = ["--no-nanny", "--nthreads", "1", "--local-directory", studio.root]
+    options += ["--scheduler-file", contact, "--preload", studio.stand_in_source]
+    with_gpu, without = start("worker", *options, "--resources", "GPU=1"), start("worker", *options)
+    with distributed.Client(scheduler_file=str(contact), timeout=120) as client:
+        client.wait_for_workers(2, timeout=120)
+    address = json.loads(contact.read_text())["address"]
+
+    studio.add("a.ply", "b.ply")
+    assert studio.run("--scheduler", address)[0] == 0
+    studio.add("c.ply", "d.ply")
+    assert studio.run("--scheduler", address, "--device", "cpu")[0] == 0
+    workers = [job["parent"] for job in studio.started()]
+    assert (set(workers[:2]), set(workers[2:])) == ({with_gpu.pid}, {with_gpu.pid, without.pid})
+
+
 def test_a_cluster_needs_an_address_and_the_extra(studio, monkeypatch, capsys):
     assert studio.run("--scheduler", "127.0.0.1") == (2, [])
     assert "missing port" in capsys.readouterr().err

@@ -29,6 +29,15 @@ def test_a_batch_masks_with_the_default_method_verifies_and_reports(sample_ply, 
     record = json.loads(next(tmp_path.glob("out/.aegis-batch/results/*")).read_bytes())
     assert record["outcome"]["files"][masked.name] == hashlib.sha256(masked.read_bytes()).hexdigest()
 
+    # As if an earlier version, with a looser threshold, had passed it.
+    delivered = masked.read_bytes()
+    del record["outcome"]["aegis"]
+    record["outcome"]["status"] = "protected"
+    next(tmp_path.glob("out/.aegis-batch/results/*")).write_text(json.dumps(record))
+    assert main(["batch", str(tmp_path / "in"), "-o", str(tmp_path / "out"), *options]) == 3
+    assert json.loads(capsys.readouterr().out)["avatars"][0]["reused"]
+    assert masked.read_bytes() == delivered and b"aegis-mask" in delivered
+
 
 def test_a_job_refuses_an_avatar_that_changed_after_the_batch_began(studio, sample_ply, tmp_path):
     studio.add("a.ply")

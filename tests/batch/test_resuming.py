@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from aegis import __version__
 from aegis.avatar.sample import sample_head
 from aegis.formats.ply import encode_ply
 
@@ -37,6 +38,18 @@ def test_whatever_else_is_in_the_output_is_listed_and_counts(studio):
     assert "no longer among the avatars" in studio.rows()["leak.ply"]["warnings"]
     (studio.out / "leak.ply").rename(studio.out / "renamed.ply")
     assert (studio.run(), studio.statuses()["renamed.ply"]) == ((3, []), "no_verdict")
+
+
+def test_another_versions_pass_is_verified_again_or_else_does_not_count(studio):
+    studio.add("a.ply", "gone.ply", "leak.ply")
+    (studio.control / "version").write_text("0.3.9")
+    studio.run()
+    (studio.avatars / "gone.ply").unlink()
+    (studio.control / "version").write_text(__version__)
+    assert studio.run() == (3, ["a.ply"])
+    assert studio.started()[-1]["job"]["options"]["earlier_mask"] == str(studio.out / "a.ply")
+    assert studio.statuses() == {"a.ply": "protected", "gone.ply": "no_verdict", "leak.ply": "not_protected"}
+    assert studio.run() == (3, [])
 
 
 def test_the_summary_names_no_folder_of_this_computer(studio, capsys):

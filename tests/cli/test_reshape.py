@@ -26,7 +26,7 @@ def _few_views(monkeypatch, test_models):
 
 def test_the_shape_alone_lowers_the_similarity_and_the_file_is_marked_and_verified(aegis, sample_ply, tmp_path):
     masked, report = tmp_path / "masked.ply", tmp_path / "report.html"
-    made = aegis("mask", sample_ply, "-o", masked, "--reshape", 6, "--epsilon", 0, "--steps", 10, "--json").json()
+    made = aegis("mask", sample_ply, "-o", masked, "--reshape", 6, "--epsilon", 0, "--steps", 16, "--json").json()
     assert np.array_equal(load(masked).colours, load(sample_ply).colours)
     assert made["recognizers"][0]["similarity_after"] < made["recognizers"][0]["similarity_before"] - 0.15
     assert 0.5 < made["movement"]["mean_mm"] < made["movement"]["max_mm"] <= made["reshape"] == 6

@@ -35,16 +35,31 @@ def make_wheel(folder, name, version, files=None, requires="", commands=""):
     return path
 
 
-def doctor_report(detail, ok=True, version=None):
+def doctor_report(detail, ok=True, version=None, used=False, fault=None):
     checks = [("Libraries", True, ""), ("Rendering", ok, detail), ("Model sface", False, "not downloaded yet")]
     checks = [dict(zip(("name", "ok", "detail"), check)) for check in checks]
-    return json.dumps({"aegis": version or addon_version(), "checks": checks}, indent=2)
+    gpu = {"used": used, "fault": fault}
+    return json.dumps({"aegis": version or addon_version(), "checks": checks, "gpu": gpu}, indent=2)
 
 
-def backend_wheel(folder, detail, ok=True):
-    main = f"print('noise'); print({doctor_report(detail, ok)!r}); raise SystemExit(1)"
+def backend_wheel(folder, detail, library="1", **report):
+    """It needs torch and a library, and was tested with that version of the library."""
+    main = f"print('noise'); print({doctor_report(detail, **report)!r}); raise SystemExit(1)"
     files, commands = {"aegis/__main__.py": main}, "aegis = aegis.__main__:main"
-    return Wheel.at(make_wheel(folder, "aegis_avatar", addon_version(), files, "Requires-Dist: torch>=2\n", commands))
+    requires = "Requires-Dist: torch>=2\nRequires-Dist: library\n"
+    wheel = make_wheel(folder, "aegis_avatar", addon_version(), files, requires, commands)
+    (folder / "constraints.txt").write_text(f"library=={library}\ntorch=={torch_build.TORCH_VERSION}\n")
+    return Wheel.at(wheel)
+
+
+def publish(index, name, *versions):
+    wheels = [make_wheel(index / name, name, version) for version in versions]
+    (index / name / "index.html").write_text("".join(f'<a href="{each.as_uri()}">{each.name}</a>' for each in wheels))
+
+
+def installed(backend, name):
+    (folder,) = backend.environment.glob(f"lib/*/site-packages/{name}-*")
+    return folder
 
 
 def output_of(*command):
@@ -86,15 +101,14 @@ def backend(driver, tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "default").as_uri())
     monkeypatch.setenv("AEGIS_TORCH_INDEX", (tmp_path / "pytorch").as_uri())
-    for index, version in (("default", "99"), ("pytorch/cu126", f"{torch_build.TORCH_VERSION}+cu126")):
-        wheel = make_wheel(tmp_path / index / "torch", "torch", version)
-        wheel.with_name("index.html").write_text(f'<a href="{wheel.as_uri()}">{wheel.name}</a>')
+    publish(tmp_path / "default", "torch", "99")
+    publish(tmp_path / "default", "library", "1", "2", "3")
+    publish(tmp_path / "pytorch/cu126", "torch", f"{torch_build.TORCH_VERSION}+cu126")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(driver.parent), prepend=os.pathsep)
     # There is no newer pip to be had here.
-    monkeypatch.setattr(installer, "_NEWER_PIP", "pip")
     monkeypatch.setattr(installer, "_REPORT_PROGRESS", ())
     monkeypatch.setattr(installer, "_GIGABYTES_FOR_CUDA", 0)
-    return PrivateBackend(tmp_path / "Zoë's data", backend_wheel(tmp_path / "first", "CUDA, first"))
+    return PrivateBackend(tmp_path / "Zoë's data", backend_wheel(tmp_path / "Zoë's first", "A card, first", used=True))
 
 
 @pytest.fixture
@@ -111,11 +125,12 @@ def test_install_after_an_interruption_then_update_in_a_moved_blender_and_remove
     assert backend.state() == "unfinished"
     series = finish(installer.install(backend, blender_python(tmp_path / "snap/1")))
     assert not series.error, backend.log.read_text()
-    assert series.summary == f"Backend {addon_version()} passed its trial render (CUDA, first)."
+    assert series.summary == f"Backend {addon_version()} passed its trial render (A card, first)."
     assert "\n560.35.03, 6.1\n560.35.03, 8.6\n" in backend.log.read_text()
     assert backend.ready_python() == backend.python
     assert not (backend.environment / "half").exists()
-    (torch,) = backend.environment.glob("lib/*/site-packages/torch-*")
+    assert installed(backend, "library").name == "library-1.dist-info"  # the tested one, and not the newest
+    torch = installed(backend, "torch")
     assert "+cu126" in torch.name
     (torch / "kept").touch()
 
@@ -124,20 +139,33 @@ def test_install_after_an_interruption_then_update_in_a_moved_blender_and_remove
     error = finish(installer.install(broken, moved)).error
     assert error.startswith("The backend was not updated.") and error.endswith("Rendering: it is empty")
     assert (backend.state(), backend.new_environment.exists()) == ("ready", False)
-    assert "CUDA, first" in output_of(backend.environment / "bin/aegis")
+    assert "A card, first" in output_of(backend.environment / "bin/aegis")
 
-    newer = PrivateBackend(backend.folder.parent, backend_wheel(tmp_path / "second", "CPU, second"))
+    newer = PrivateBackend(backend.folder.parent, backend_wheel(tmp_path / "second", "CPU, second", library="2"))
     with pytest.raises(AddonError, match="another version"):
         newer.ready_python()
-    assert "(CPU, second). PyTorch cannot use the NVIDIA card" in finish(installer.install(newer, moved)).summary
+    assert "(CPU, second). PyTorch finds no NVIDIA card" in finish(installer.install(newer, moved)).summary
     assert (newer.state(), newer.record().base_python) == ("ready", str(moved))
     assert (torch / "kept").exists()
+    assert installed(backend, "library").name == "library-2.dist-info"
     assert "CPU, second" in output_of(backend.environment / "bin/aegis")
     assert [path.name for path in backend.folder.iterdir() if path.is_dir()] == ["env"]
 
     monkeypatch.delenv("PYTHONHOME")
     assert not finish(installer.remove(newer, PYTHON)).error
     assert not list(backend.folder.parent.iterdir())
+
+
+def test_new_constraints_alone_outdate_a_backend(working):
+    working.wheel.constraints.write_text("library==2\n")
+    assert PrivateBackend(working.folder.parent, Wheel.at(working.wheel.path)).state() == "outdated"
+
+
+def test_a_card_that_fails_its_trial_is_reported_with_the_cause(tmp_path):
+    report = doctor_report("CPU", fault="The GPU has run out of memory.")
+    program(tmp_path / "own/bin/python", f"cat <<'END'\n{report}\nEND")
+    summary = finish(installer.check(tmp_path / "own/bin/python")).summary
+    assert "(CPU). The GPU has run out of memory. Masks are made on the processor" in summary
 
 
 def test_a_cancelled_or_failed_reinstall_ends_every_process_and_keeps_the_backend(working, tmp_path):

@@ -27,9 +27,12 @@ def detector(store_with):
     return load_detector(store_with("yunet"), "yunet")
 
 
-def test_sface_agrees_with_opencv(store_with, detector, sample_image):
+def test_sface_agrees_with_opencv(store_with, detector, sample_image, tmp_path):
     recognizer, (face,) = load_recognizer(store_with("sface"), "sface"), detector.detect(sample_image)
-    opencv = cv2.FaceRecognizerSF.create(str(recognizer.path), "")
+    model = onnx.load(recognizer.path)
+    del model.graph.input[1:]  # it lists its weights as inputs, which OpenCV 5 refuses
+    onnx.save(model, tmp_path / "sface.onnx")
+    opencv = cv2.FaceRecognizerSF.create(str(tmp_path / "sface.onnx"), "")
     row = np.float32([*face.box[:2], *face.box[2:] - face.box[:2], *face.landmarks.ravel(), face.score])
     expected = opencv.feature(opencv.alignCrop(cv2.cvtColor(sample_image, cv2.COLOR_RGB2BGR), row))[0]
     expected /= np.linalg.norm(expected)

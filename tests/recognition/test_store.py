@@ -21,6 +21,11 @@ def test_the_defaults_allow_commercial_use_and_every_threshold_is_cited():
     assert all(spec.threshold_source for spec in store.models.recognizers.values() if spec.threshold)
 
 
+def test_aurafaces_threshold_is_its_point_of_one_percent_false_accepts():
+    spec = ModelStore().recognizer_spec("auraface")
+    assert (spec.threshold, spec.threshold_source.startswith("1% false accepts on LFW")) == (0.219, True)
+
+
 @pytest.mark.parametrize(
     ("text", "optimize", "held_out"),
     [

@@ -99,7 +99,10 @@ def test_a_batchs_state_and_summary(released, aegis):
     summary = aegis(*BATCH.split(), "--json").json()
     assert (summary["version"], summary["counts"], summary["avatars"][0]["reused"]) == (1, {"protected": 1}, True)
     assert Path("batch/head.spz").read_bytes() == masked
-    assert before.items() - {("warnings", "")} <= table()[0].items()
+    (after,) = table()
+    # Versions of OpenCV resample crops a little differently.
+    assert float(after["sface_highest"]) == pytest.approx(float(before.pop("sface_highest")), abs=0.01)
+    assert before.items() - {("warnings", "")} <= after.items()
     assert all(summary["avatars"][0]["verification"]["criteria"].values())  # its pass was checked anew
 
 

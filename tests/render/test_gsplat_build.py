@@ -1,22 +1,21 @@
 """When gsplat is compiled, and what is said when it is not. A stand-in takes the place of the build itself."""
 
+import importlib
 import logging
 import os
 import subprocess
 import sys
 import sysconfig
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-import torch
 from torch.utils import cpp_extension
 
+import simulated_gpu
 from aegis.errors import AegisError
 from aegis.masking.device_proof import choose_device
 from aegis.render import devices, gsplat_build
-from aegis.render.devices import ON_CPU
-from aegis.render.gsplat_build import load_gsplat
+from aegis.render.gsplat_build import is_gsplat_built, load_gsplat
 
 CAUSES = {"include/Python.h": "Python.h", "bin/nvcc": "CUDA toolkit", "bin/c++": "C++ compiler"}
 OUTPUT = "Error building extension: [1/30] nvcc -c a.cu\nFAILED: a.o\nhost_config.h:9:2: error: gcc 16 is too new\n"
@@ -42,7 +41,12 @@ def build(tmp_path, monkeypatch):
     monkeypatch.setattr(sysconfig, "get_path", lambda name, scheme=None: str(tmp_path / name))
     monkeypatch.setattr(cpp_extension, "CUDA_HOME", str(tmp_path))
     monkeypatch.setattr(cpp_extension, "get_default_build_root", lambda: tmp_path)
-    monkeypatch.setattr(gsplat_build, "find_spec", lambda name: None)
+    for package in ("gsplat", "torch"):
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "__init__.py").touch()
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path / "extensions"))
+    monkeypatch.setattr(gsplat_build, "_folder_of", lambda package: tmp_path / package)
+    monkeypatch.setattr(gsplat_build, "_KERNELS", "gsplat.stand_in")
     monkeypatch.setattr(gsplat_build, "import_module", compile_kernels)
     return state
 
@@ -63,13 +67,29 @@ def test_headers_that_the_user_points_to_serve(build, tmp_path, monkeypatch):
     assert build.tries == 1
 
 
-def test_windows_takes_only_a_precompiled_wheel(build, monkeypatch):
+def test_windows_takes_only_a_precompiled_wheel(build, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "platform", "win32")
     with pytest.raises(AegisError, match="precompiled wheel"):
         load_gsplat()
-    monkeypatch.setattr(gsplat_build, "find_spec", lambda name: True)
+    assert not is_gsplat_built()
+    (tmp_path / "gsplat/stand_in.py").touch()
+    importlib.invalidate_caches()
     load_gsplat()
-    assert build.tries == 1
+    assert (build.tries, is_gsplat_built()) == (1, True)
+
+
+def test_an_earlier_build_counts_if_it_is_this_environments_and_is_never_compiled_again_unasked(build, tmp_path):
+    assert not is_gsplat_built()
+    folder = tmp_path / "extensions/gsplat_cuda"
+    (folder / "gsplat_cuda.so").write_text("damaged")
+    (folder / "build.ninja").write_text(f"cflags = -I{tmp_path / 'gsplat'} -I/elsewhere/torch")
+    assert not is_gsplat_built()
+    (folder / "build.ninja").write_text(f"cflags = -I{tmp_path / 'gsplat'} -I{tmp_path / 'torch'}")
+    assert is_gsplat_built()
+    with pytest.raises(AegisError, match="kernels do not load"):
+        load_gsplat(may_compile=False)
+    os.utime(folder / "gsplat_cuda.so", (1, 1))  # torch has been updated since
+    assert (build.tries, is_gsplat_built()) == (0, False)
 
 
 def test_a_failed_build_gives_the_compilers_cause_and_waits_for_a_change(build, tmp_path):
@@ -96,8 +116,7 @@ def test_a_cancelled_build_is_tried_again(build):
 
 def test_with_blenders_python_the_gpu_masks_without_gsplat(build, tmp_path, monkeypatch, caplog):
     (tmp_path / "include/Python.h").unlink()
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(devices, "ON_CUDA_SPARSE", replace(ON_CPU, description="Sparse"))
+    simulated_gpu.install(monkeypatch.setattr)
     with caplog.at_level(logging.INFO, "aegis"):
-        assert choose_device("cuda").description == "Sparse"
+        assert choose_device("cuda") is devices.ON_CUDA_SPARSE
     assert [(each.levelname, "Python.h" in each.message) for each in caplog.records] == [("WARNING", True)]

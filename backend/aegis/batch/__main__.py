@@ -3,12 +3,11 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from aegis import avatar_io
+from aegis import __version__, avatar_io
 from aegis.batch.job import OUTPUT, Outcome, report_path
 from aegis.common import Progress
 from aegis.errors import AegisError
-from aegis.files.access import file_hash
-from aegis.formats.registry import open_avatar
+from aegis.files.access import file_hash, read_whole, write_atomically
 from aegis.job_process import Request, Result, serve
 from aegis.settings import MaskSettings
 
@@ -18,7 +17,6 @@ def run(request: Request, progress: Progress) -> Result:
     from aegis import pipeline
     from aegis.batch.fingerprints import job_fingerprint, models_fingerprint
     from aegis.verification.report import Report
-    from aegis.verification.same_avatar import separate_mask
 
     settings, path, folder = request.settings_as(MaskSettings), Path(request.options["avatar"]), request.folder / OUTPUT
     file = avatar_io.open_and_warn(path)
@@ -33,14 +31,17 @@ def run(request: Request, progress: Progress) -> Result:
         settings = replace(settings, report=folder / report_path(path.name), no_unmasked_pictures=True)
     report = Report.requested(settings, path.name, file.inputs, settings.describe_mask())
     if earlier := request.options.get("earlier_mask"):
-        _, mask = separate_mask(session.subject.avatar, avatar_io.read(open_avatar(Path(earlier)), settings))
-        verdict = pipeline.write_and_verify(session, mask, file, folder / path.name, report)
+        # A copy, so that what has been delivered stays the same to the byte.
+        copies = zip(file.targets(Path(earlier)), file.targets(folder / path.name))
+        write_atomically({copy: read_whole(source) for source, copy in copies})
+        verdict = pipeline.verify_written(session, file, folder / path.name, report)
     else:
         _, verdict = pipeline.mask(session, settings, file, folder / path.name, report)
     summary = {key: value for key, value in verdict.to_json().items() if key != "view_results"}
     written = sorted(each for each in folder.rglob("*") if each.is_file())
     hashes = {each.relative_to(folder).as_posix(): file_hash(each) for each in written}
-    return Result(asdict(Outcome(verdict.status, verdict.sentence, summary, hashes, verdict.warnings)))
+    outcome = Outcome(verdict.status, verdict.sentence, summary, hashes, verdict.warnings, aegis=__version__)
+    return Result(asdict(outcome))
 
 
 if __name__ == "__main__":

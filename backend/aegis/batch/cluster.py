@@ -30,7 +30,8 @@ def run_on_worker(job_file: str) -> bytes:
 
 
 @contextmanager
-def on_cluster(address: str) -> Iterator[Executor]:
+def on_cluster(address: str, wants_gpu: bool) -> Iterator[Executor]:
+    """With `wants_gpu`, jobs go only to the workers that declare a GPU, if any does."""
     try:
         from distributed import Client
         from distributed.comm.addressing import get_address_host_port
@@ -45,26 +46,24 @@ def on_cluster(address: str) -> Iterator[Executor]:
     except (OSError, RuntimeError, OverflowError) as error:
         raise AegisError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
-        yield partial(_execute, client)
+        yield partial(_execute, client, wants_gpu)
 
 
-def _execute(client: Any, job_files: Sequence[Path]) -> Iterator[tuple[Path, Attempt]]:
+def _execute(client: Any, wants_gpu: bool, job_files: Sequence[Path]) -> Iterator[tuple[Path, Attempt]]:
     try:
-        yield from _submit_and_gather(client, job_files)
+        yield from _submit_and_gather(client, wants_gpu, job_files)
     except OSError as error:
         raise _lost_scheduler() from error
 
 
-def _submit_and_gather(client: Any, job_files: Sequence[Path]) -> Iterator[tuple[Path, Attempt]]:
+def _submit_and_gather(client: Any, wants_gpu: bool, job_files: Sequence[Path]) -> Iterator[tuple[Path, Attempt]]:
     from distributed import KilledWorker
 
     if not _workers(client):
         client.wait_for_workers(1)
     has_gpus = any(worker["resources"].get(_GPU) for worker in _workers(client))
-    futures = {
-        client.submit(run_on_worker, str(path), pure=False, resources={_GPU: 1} if has_gpus else None): path
-        for path in job_files
-    }
+    resources = {_GPU: 1} if wants_gpu and has_gpus else None
+    futures = {client.submit(run_on_worker, str(path), pure=False, resources=resources): path for path in job_files}
     ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for future in futures:
         future.add_done_callback(ended.put)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from aegis import __version__
 from aegis.errors import AegisError, InputError
 from aegis.settings import MaskSettings, as_flag
 
@@ -36,11 +37,12 @@ class Outcome:
     files: dict[str, str] = field(default_factory=dict)  # the SHA-256 of each file written, by its relative path
     warnings: tuple[str, ...] = ()
     seconds: float | None = None
+    aegis: str | None = None  # the version that gave the verdict; those before 0.4.0 did not record it
 
     @property
     def is_outdated_pass(self) -> bool:
-        """0.2.0 passed on fewer criteria."""
-        return self.status == "protected" and "criteria" not in (self.verification or {"criteria": ()})
+        """Another version may have passed it on other criteria or thresholds."""
+        return self.status == "protected" and self.aegis != __version__
 
     @classmethod
     def of_error(cls, error: AegisError) -> "Outcome":

@@ -21,10 +21,8 @@ def batch(options: Namespace) -> int:
     settings, output = read_settings(MaskSettings, options), options.output
     if options.photos and not options.photos.is_dir():
         raise InputError(f"--photos names a folder, and {options.photos} is none.")
-    with (
-        progress_bars() as progress,
-        on_cluster(options.scheduler) if options.scheduler else nullcontext(partial(run_here, progress)) as execute,
-    ):
+    cluster = on_cluster(options.scheduler, wants_gpu=settings.device != "cpu") if options.scheduler else None
+    with progress_bars() as progress, cluster or nullcontext(partial(run_here, progress)) as execute:
         folder, photos = options.folder.resolve(), options.photos and options.photos.resolve()
         summary = run_batch(
             folder, OutputFolder(output.resolve()), settings, options.reports, photos, execute, progress

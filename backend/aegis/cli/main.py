@@ -5,12 +5,15 @@ import gc
 import importlib
 import io
 import logging
+import os
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 
 from aegis.cli.parser import build_parser
 from aegis.errors import AegisError, Message, explaining_system_errors
 from aegis.options import DIRECTION
+from aegis.parallel import GPU_THREAD
 from aegis.settings import MaskSettings, as_flag
 
 _INTERRUPTED = 130
@@ -25,7 +28,13 @@ def run() -> int:
     """As `main`, for a process of its own. The collector would spend a second on the libraries' objects."""
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
-    return main()
+    status = main()
+    if any(thread.name == GPU_THREAD for thread in threading.enumerate()):
+        # The GPU has stalled. An orderly exit could wait for it, or abort if it wakes.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -15,6 +15,7 @@ from typing import ParamSpec, TypeVar
 import torch
 
 from aegis.errors import AegisError, InputError, Message, Option
+from aegis.parallel import GPU_THREAD
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +59,7 @@ class GpuWatch:
     def run(self, work: Callable[[], Result]) -> Result:
         """The work's result. An error from a callback cancels the work, and is raised as it is."""
         outcome: Future[Result] = Future()
-        thread = threading.Thread(target=self._work_on, args=(work, outcome), name="aegis-gpu", daemon=True)
+        thread = threading.Thread(target=self._work_on, args=(work, outcome), name=GPU_THREAD, daemon=True)
         # cuDNN compiles a plan for each shape of convolution, which takes longer than it saves in one mask.
         used_cudnn, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
         try:
@@ -110,8 +111,6 @@ def _is_not_the_gpus(error: Exception) -> bool:
 
 def _as_fault(error: Exception) -> GpuFault:
     cause = error.__cause__ if isinstance(error, InputError) else error
-    if isinstance(cause, AegisError):
-        return GpuFault(cause.cause, *cause.message.fix)
     # Only CUDA's allocator has an error type for it. The driver, cuBLAS and MPS say it in words.
     if any(sign in str(cause) for sign in ("out of memory", "ALLOC_FAILED")):
         fix = "Close other programs that use the GPU, such as a rendered viewport."

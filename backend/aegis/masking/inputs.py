@@ -9,7 +9,6 @@ from torch import Tensor
 
 from aegis.avatar.mask import Mask
 from aegis.common import Array, Progress
-from aegis.errors import AegisError
 from aegis.recognition.detectors import Detector
 from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.recognition.recognizers import Recognizer
@@ -77,7 +76,7 @@ class MaskInputs:
 
     def report_step(self, taken: int, planned: int, change: Tensor, shifts: Callable[[], Array] | None = None) -> None:
         if not change.isfinite().all():  # this waits for a GPU, so a step counts only once it is done
-            raise AegisError("A step of masking gave values that are not numbers.")
+            raise FloatingPointError("a step of masking gave values that are not numbers")
         self.progress("Masking", taken, planned)
         if self.preview and (taken % STEPS_PER_PREVIEW == 0 or taken == planned):
             self.preview(self.mask_of(change.cpu().numpy()), shifts() if shifts else None)

@@ -27,7 +27,7 @@ def _blend(lanes: Array, splats: Array, i: int, hidden: np.float32) -> np.bool_:
     """Blends one splat and stores its weights in the lanes. Returns whether any transmittance is above `hidden`."""
     x, y, skew, opacity = splats[i, X], splats[i, Y], splats[i, SKEW], splats[i, OPACITY]
     across, down = splats[i, ACROSS] * _F(1 / 16), splats[i, DOWN] * _F(1 / 16)
-    still_open = np.bool_(False)
+    still_open: np.bool_ = np.bool_(False)
     for lane in range(_LANES):
         dy = lanes[_Y + lane] - y
         dx = lanes[_X + lane] - x + skew * dy
@@ -134,7 +134,8 @@ def tile_weights(
             lanes, crop_to_frame, tile // tiles_across * CROP_TILE, tile % tiles_across * CROP_TILE, width, height
         )
         for entry in range(starts[tile], starts[tile + 1]):
-            still_open, shows = _blend(lanes, splats, members[entry], _F(hidden)), np.bool_(False)
+            still_open = _blend(lanes, splats, members[entry], _F(hidden))
+            shows: np.bool_ = np.bool_(False)
             for pixel in range(_BLOCK):
                 weight = _F(unit) * _interpolated(lanes, _WEIGHT, pixel)
                 lanes[_SUM + pixel] = weight + _F(rounding)

@@ -45,7 +45,7 @@ def search_views(
         return next((count for gap, count in _TRIALS_BY_GAP if best[name][0].gap <= gap), 0)
 
     def varied(names: Sequence[str], trial: int) -> View:
-        parents = best[names[neighbours.random.integers(len(names))]]
+        parents = best[names[int(neighbours.random.integers(len(names)))]]
         parent = parents[min(neighbours.random.integers(len(parents), size=2))]
         return neighbours.near(parent.view, _STEPS[trial % len(_STEPS)])
 

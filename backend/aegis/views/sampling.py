@@ -122,7 +122,8 @@ class Subject:
     def _pose(self, random: np.random.Generator, number: int) -> tuple[Gaussians, Pose | None]:
         # Five shares no factor with the Halton bases, so the user's poses are seen from every side.
         if self.extra_poses and number % 5 in (0, 2):
-            return self.extra_poses[random.integers(len(self.extra_poses))].with_dc(self.avatar.gaussians.dc), None
+            posed = self.extra_poses[int(random.integers(len(self.extra_poses)))]
+            return posed.with_dc(self.avatar.gaussians.dc), None
         if self.avatar.rigging is None:
             return self.avatar.gaussians, None
         pose = _random_pose(self.avatar.rigging, random)

@@ -1,0 +1,175 @@
+"""Masking on a simulated card, and each way in which `auto` gives it up."""
+
+import json
+import subprocess
+import sys
+import threading
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import simulated_gpu
+from aegis.errors import AegisError, InputError
+from aegis.masking import fidelity_limit, gpu_watch, identity_loss, pgd
+from aegis.masking.methods import find_mask
+from aegis.research.changes import ChangeFinder
+from aegis.research.trials import Trial
+from aegis.settings import MaskSettings
+from simulated_gpu import CONVOLUTION_GRADIENT
+
+pytestmark = pytest.mark.slow
+
+TAKES_OVER = "The CPU takes over, which is slower."
+
+
+def out_of_memory(result):
+    raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 MiB.")
+
+
+def error(result):
+    raise RuntimeError("CUDA error: an illegal memory access was encountered\nCompile with TORCH_USE_CUDA_DSA.")
+
+
+def not_numbers(result):
+    return result[0] * torch.nan, *result[1:]
+
+
+def warnings_of(caplog):
+    return [str(record.msg) for record in caplog.records if TAKES_OVER in str(record.msg)]
+
+
+@pytest.fixture
+def card(monkeypatch):
+    return simulated_gpu.install(monkeypatch.setattr)
+
+
+@pytest.fixture
+def few_views(monkeypatch):
+    monkeypatch.setattr(identity_loss, "POOL_SIZE", 2)
+    monkeypatch.setattr(pgd, "POOL_SIZE", 2)
+    monkeypatch.setattr(fidelity_limit, "_VIEWS", 1)
+
+
+@pytest.fixture
+def failing(card, session, few_views):
+    """The inputs of a short mask, on a card whose gradients go through `fault` once a step has been taken."""
+
+    def inputs_with(fault, **settings):
+        def progress(stage, done, total):
+            if stage == "Masking":
+                card.fault = lambda operator, result: fault(result) if operator is CONVOLUTION_GRADIENT else result
+
+        return replace(session.mask_inputs(MaskSettings(steps=3, **settings)), progress=progress)
+
+    return inputs_with
+
+
+def test_the_default_mask_is_made_on_the_card_and_passes(card, aegis, shared, tmp_path):
+    avatar, models = shared / "avatars/nyx.zip", shared / "recognizers"
+    result = aegis("mask", avatar, "-o", tmp_path / "masked.zip", "--models", models, "--json")
+    assert "Gaussians on: CUDA, sparse matrices." in result.err and TAKES_OVER not in result.err
+    assert (result.status, len(result.json()["recognizers"])) == (0, 6)
+    assert card.gradients > 1000
+    assert (card.threads, card.met_cudnn, torch.backends.cudnn.enabled) == ({"aegis-gpu"}, False, True)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"reshape": 8}, {"method": "pgd"}, {"method": "momentum"}], ids=["reshaped", "pgd", "momentum"]
+)
+def test_the_card_finds_what_the_cpu_finds(card, session, few_views, settings, caplog):
+    on_card, on_cpu = (
+        find_mask(replace(session.mask_inputs(MaskSettings(steps=5, device=name, **settings)), allow_bf16=False))
+        for name in ("auto", "cpu")
+    )
+    assert card.gradients > 100 and card.threads == {"aegis-gpu"} and not warnings_of(caplog)
+    original = session.subject.avatar.gaussians
+    assert np.corrcoef((on_card.dc - original.dc).ravel(), (on_cpu.dc - original.dc).ravel())[0, 1] > 0.9
+    if "reshape" in settings:
+        shifts = [(mask.reshaping.after.means - original.means).ravel() for mask in (on_card, on_cpu)]
+        assert np.corrcoef(*shifts)[0, 1] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("fault", "method", "cause"),
+    [
+        (out_of_memory, "perceptual", "The GPU has run out of memory."),
+        (error, "perceptual", "The GPU has failed (CUDA error: an illegal memory access was encountered)."),
+        (error, "pgd", "The GPU has failed (CUDA error"),
+        (not_numbers, "perceptual", "The GPU has failed (a step of masking gave values that are not numbers)."),
+        (not_numbers, "momentum", "The GPU has failed (a step of masking"),
+    ],
+)
+def test_after_a_fault_the_cpu_makes_the_mask_that_it_would_have_made(failing, masked, caplog, fault, method, cause):
+    mask = find_mask(failing(fault, method=method))
+    (warning,) = warnings_of(caplog)
+    assert warning.startswith(cause)
+    np.testing.assert_array_equal(mask.dc, masked(steps=3, method=method, device="cpu").dc)
+
+
+def test_a_stalled_card_is_left_behind_and_shows_nothing_if_it_wakes(failing, monkeypatch, caplog):
+    woken, previews = threading.Event(), []
+
+    def stall(result):
+        woken.wait()
+        return result
+
+    inputs = replace(failing(stall), preview=lambda mask, shifts: previews.append(mask))
+
+    def progress(stage, done, total):
+        inputs.progress(stage, done, total)
+        if stage == "Masking":
+            monkeypatch.setattr(gpu_watch, "STALL_SECONDS", 1)
+
+    try:
+        mask = find_mask(replace(inputs, progress=progress))
+        (left_behind,) = (thread for thread in threading.enumerate() if thread.name == "aegis-gpu")
+    finally:
+        woken.set()
+    left_behind.join()
+    assert warnings_of(caplog) == [f"The GPU has made no progress for 1 seconds. {TAKES_OVER}"]
+    assert len(previews) == 1 and np.abs(previews[0].dc - mask.dc).max() < 0.5
+
+
+def test_the_command_ends_with_a_verdict_though_the_card_never_wakes(sample_ply, test_models, tmp_path):
+    arguments = ["mask", sample_ply, "-o", tmp_path / "masked.ply", "--models", test_models, "--steps", "1", "--json"]
+    command = [sys.executable, simulated_gpu.__file__, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert f"no progress for 5 seconds. {TAKES_OVER}" in done.stderr
+    assert (done.returncode, json.loads(done.stdout)["status"]) == (3, "not_protected")
+
+
+def test_a_card_that_was_named_fails_with_an_error(failing):
+    with pytest.raises(AegisError, match=r'run out of memory. Close other programs.* Or use `device="cpu"`.'):
+        find_mask(failing(out_of_memory, device="cuda-sparse"))
+
+
+def test_callbacks_run_on_the_callers_thread_and_their_errors_cancel(card, session, few_views, caplog):
+    threads = set()
+
+    def progress(stage, done, total):
+        threads.add(threading.current_thread())
+        if stage == "Masking":
+            raise RuntimeError("CUDA is not to blame")
+
+    with pytest.raises(RuntimeError, match="not to blame"):
+        find_mask(replace(session.mask_inputs(MaskSettings(steps=3)), progress=progress))
+    assert threads == {threading.current_thread()} and not warnings_of(caplog)
+    assert "aegis-gpu" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_a_fault_of_the_avatar_is_not_blamed_on_the_card(card, session, few_views, monkeypatch, caplog):
+    monkeypatch.setattr(session.models.detector, "detect_batch", lambda images: [None] * len(images))
+    with pytest.raises(InputError, match="only from straight ahead"):
+        find_mask(session.mask_inputs(MaskSettings(steps=3)))
+    assert not warnings_of(caplog)
+
+
+def test_a_study_records_the_device_of_each_trial_and_gives_up_a_failed_card(card, session, few_views, caplog):
+    finder, trial = ChangeFinder(session, MaskSettings(method="pgd", steps=1)), Trial("pgd", 0.1, "sface")
+    devices = [finder.find(trial)[1]]
+    card.fault = lambda operator, result: error(result)
+    devices += [finder.find(trial)[1] for _ in range(2)]
+    assert [device.partition(",")[0] for device in devices] == ["CUDA", "CPU", "CPU"]
+    assert len(warnings_of(caplog)) == 1
