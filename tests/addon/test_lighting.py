@@ -6,6 +6,8 @@ import pytest
 from addon.blender_helpers import addon, bpy, headless, import_avatar, psnr
 from addon.marks import once_is_enough
 
+pytestmark = pytest.mark.slow
+
 SIZE = 48
 LEFT, RIGHT, MIDDLE = np.s_[20:28, 15:20], np.s_[20:28, 28:33], np.s_[16:32, 18:30]
 ENGINES = pytest.mark.parametrize("engine", ["CYCLES", pytest.param("BLENDER_EEVEE", marks=once_is_enough)])

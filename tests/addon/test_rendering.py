@@ -17,6 +17,8 @@ from addon.blender_helpers import (
 )
 from addon.marks import once_is_enough
 
+pytestmark = pytest.mark.slow
+
 ENGINES = ["CYCLES", pytest.param("BLENDER_EEVEE", marks=once_is_enough)]
 TARGET_DB = 35
 

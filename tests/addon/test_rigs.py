@@ -15,6 +15,8 @@ from addon.blender_helpers import (
     reference,
 )
 
+pytestmark = pytest.mark.slow
+
 HALF_A_MILLIMETRE = 0.0005
 
 

@@ -23,6 +23,8 @@ from addon.blender_helpers import (
 )
 from addon.marks import once_is_enough
 
+pytestmark = pytest.mark.slow
+
 
 @once_is_enough
 def test_the_default_method_protects_the_sample_head_in_a_process_of_its_own(sample_ply, test_models, monkeypatch):

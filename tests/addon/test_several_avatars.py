@@ -6,6 +6,8 @@ import pytest
 from addon.blender_helpers import active_avatar, addon, bpy, headless, import_avatar, recolour
 from addon.marks import once_is_enough
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def james(shared, warm_backend, monkeypatch):

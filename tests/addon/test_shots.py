@@ -21,6 +21,8 @@ from addon.blender_helpers import (
 )
 from addon.marks import once_is_enough
 
+pytestmark = pytest.mark.slow
+
 LENSES = [
     ({"lens": 50, "shift_x": 0.1, "shift_y": -0.05}, (320, 200, 1)),
     ({"sensor_fit": "VERTICAL", "sensor_height": 30, "shift_y": 0.1}, (320, 200, 1)),

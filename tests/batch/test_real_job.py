@@ -10,6 +10,8 @@ from aegis.cli.main import main
 from aegis.common import no_progress
 from aegis.job_process import Request
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_batch_masks_with_the_default_method_verifies_and_reports(sample_ply, test_models, tmp_path, capsys):
     (tmp_path / "in").mkdir()

@@ -22,6 +22,8 @@ from aegis.settings import CheckSettings
 from aegis.verification import view_search, view_sets
 from synthetic import random_gaussians
 
+pytestmark = pytest.mark.slow
+
 QUICK = ("--method", "momentum", "--epsilon", "0.3")
 
 

@@ -13,6 +13,8 @@ from aegis.settings import CheckSettings, CommonSettings
 from aegis.verification import view_search, view_sets
 from synthetic import waves
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _few_views(monkeypatch, test_models):

@@ -12,6 +12,8 @@ from aegis.settings import MaskSettings
 from aegis.verification import criteria, view_sets
 from aegis.verification.view_sets import ORBIT, ViewSet, rendered_pairs
 
+pytestmark = pytest.mark.slow
+
 METHODS = pytest.mark.parametrize("method", ["pgd", "perceptual"])
 
 

@@ -13,6 +13,8 @@ from aegis.recognition.onnx_torch import OnnxModule
 from aegis.recognition.recognizers import load_recognizer
 from aegis.recognition.store import ModelStore
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 BLOCKS, WIDTH = 10, 8
 

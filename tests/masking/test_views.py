@@ -23,6 +23,8 @@ from aegis.views.other_heads import rows_of_another_head, rows_of_one_head
 from aegis.views.sampling import RandomStream, Subject
 from synthetic import random_gaussians
 
+pytestmark = pytest.mark.slow
+
 
 def moved(gaussians, turn, scale=1.0, shift=0.0):
     quats = (turn * Rotation.from_quat(gaussians.quats, scalar_first=True)).as_quat(scalar_first=True)

@@ -16,6 +16,8 @@ from aegis.recognition.adaface import load_adaface
 from aegis.recognition.differentiable import DifferentiableRecognizer
 from aegis.recognition.recognizers import load_recognizer, probe_crops
 
+pytestmark = pytest.mark.slow
+
 STAGES = {50: (3, 4, 14, 3), 101: (3, 13, 30, 3)}
 CROP = probe_crops(112)[0]
 

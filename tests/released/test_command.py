@@ -9,6 +9,8 @@ from aegis.cli.main import build_parser
 from released import surface
 from released.commands import COMMANDS, VERIFY
 
+pytestmark = pytest.mark.slow
+
 
 def stored(name):
     return json.loads(Path(name).read_text(encoding="utf-8"))

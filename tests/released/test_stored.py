@@ -11,6 +11,8 @@ import aegis as aegis_api
 from aegis import known_masks
 from released.commands import BATCH, STUDY
 
+pytestmark = pytest.mark.slow
+
 FRAMES = ("verify", "people/anna", "--reference", "people/anna/1.jpg", "--json")
 
 EVERY_KEY = """

@@ -13,6 +13,8 @@ from aegis.research import publishing
 from aegis.research.folder import StudyFolder
 from aegis.research.trials import STUDIES, UNMASKED, Trial, trials_of
 
+pytestmark = pytest.mark.slow
+
 PGD, EFN = Trial("pgd", 0.1, "sface"), Trial("pgd", 0.2, "sface", "EFN")
 FGSM, PIXEL_DP = Trial("l2-fgsm", 10, "sface"), Trial("pixel-dp", 5)
 OPACITY, CLOAK = Trial("opacity", 0.1, "sface"), Trial("cloak", 0.3, "sface", tracked=True, grid=True)

@@ -23,6 +23,8 @@ from aegis.verification.verifier import Verifier
 from aegis.verification.view_sets import FRAMES, ORBIT, Neighbours, PicturePair, ViewLabel, ViewSet, footage_views
 from aegis.views.sampling import View
 
+pytestmark = pytest.mark.slow
+
 FACE_HEIGHT = 210  # in a head shot
 
 
