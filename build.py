@@ -11,6 +11,7 @@ from tools.environments import backend_python, blender_python, resolver_python, 
 from tools.extension import ROOT, build_extension
 
 USUAL_BENCHMARKS = ("speed", "blender", "protection", "frames")
+FURTHER_BENCHMARKS = ("file_attacks", "lighting", "view_transforms")
 BENCHMARKS_IN_BLENDER = ("blender", "lighting", "view_transforms")
 
 
@@ -74,7 +75,7 @@ def main() -> None:
     parsers[demo].add_argument("avatar", nargs="?", type=Path, help="default: the built-in sample head")
     parsers[demo].add_argument("--test-models", action="store_true", help="a smoke test that needs no model hub")
     parsers[test].add_argument("--python313", metavar="PYTHON", help="with it, also test the add-on on bpy 5.3")
-    names = sorted({*USUAL_BENCHMARKS, *BENCHMARKS_IN_BLENDER})
+    names = (*USUAL_BENCHMARKS, *FURTHER_BENCHMARKS)
     parsers[bench].add_argument("name", nargs="?", choices=names, help=f"default: {', '.join(USUAL_BENCHMARKS)}")
     parsers[bench].add_argument("arguments", nargs=argparse.REMAINDER, help="passed on to that benchmark")
     options, unknown = parser.parse_known_args()
