@@ -96,7 +96,9 @@ def _masking(path: Path) -> str:
         start = time.perf_counter()
         bpy.ops.aegis.mask()
         first, heights = time.perf_counter() - start, np.array([each.co.y for each in avatar.mesh.vertices])
-        package.scene.retouching.set_weights(avatar, erased=np.float32(heights > np.quantile(heights, 2 / 3)) / 2)
+        package.scene.retouch.retouching.set_weights(
+            avatar, erased=np.float32(heights > np.quantile(heights, 2 / 3)) / 2
+        )
         again = time.perf_counter()
         bpy.ops.aegis.mask(keep_rest=True)
         second = time.perf_counter() - again

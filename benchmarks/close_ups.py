@@ -6,7 +6,7 @@ import numpy as np
 
 from aegis.avatar.mask import Mask
 from aegis.avatar.rig import Pose, Rig
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.render.camera import FRAME_SIZE
 from aegis.views.sampling import Subject, View
 

@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial import KDTree
 
-from aegis import avatar_io
 from aegis.avatar.gaussians import SH_C0, SH_CODING, Gaussians
 from aegis.avatar.mask import Mask
-from aegis.common import Array
-from aegis.masking.palette import RGB_TO_LUMINANCE_AND_CHROMA
-from aegis.session import AvatarSession
-from aegis.settings import CheckSettings
-from aegis.verification.same_avatar import separate_mask
-from aegis.verification.scoring import RESEARCH_PROTOCOL, ViewScorer
+from aegis.core.settings import CheckSettings
+from aegis.core.types import Array
+from aegis.masking.perceptual.palette import RGB_TO_LUMINANCE_AND_CHROMA
+from aegis.pipeline import avatar_io
+from aegis.pipeline.session import AvatarSession
+from aegis.verification.matching.same_avatar import separate_mask
+from aegis.verification.scoring.picture_scoring import RESEARCH_PROTOCOL, ViewScorer
 from aegis.views.references import frontal_render
 from aegis.views.sampling import RandomStream
 from benchmarks.protection import VIEW_SEED

@@ -9,12 +9,12 @@ import cv2
 import numpy as np
 from skimage import data
 
-from aegis import avatar_io
 from aegis.avatar.mask import Mask
+from aegis.core.settings import CheckSettings
 from aegis.files.access import write_atomically
 from aegis.files.images import encode_png
-from aegis.session import AvatarSession
-from aegis.settings import CheckSettings
+from aegis.pipeline import avatar_io
+from aegis.pipeline.session import AvatarSession
 from aegis.views.sampling import View
 from benchmarks.release import LAST_RELEASE, ROOT, Cost, backend_of, run_aegis
 

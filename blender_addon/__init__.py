@@ -18,7 +18,8 @@ from .operators import (
     reviewing,
     sharing,
 )
-from .scene import render_settings, scene_fingerprint, viewport
+from .scene.drawing import render_settings, viewport
+from .scene.verdicts import scene_fingerprint
 from .ui import avatar_panels, mask_panels, menus, panels, render_warning, verdict
 
 _CLASSES = (

@@ -6,8 +6,11 @@ import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, PointerProperty, StringProperty
 
 from .preferences import RELATIVE_PATHS
-from .scene import lighting, markers, modifiers, native, retouching, verdict_data
-from .scene.avatar import Avatar, is_avatar
+from .scene.avatar.avatar import Avatar, is_avatar
+from .scene.drawing import native
+from .scene.nodes import lighting, modifiers
+from .scene.retouch import retouching
+from .scene.verdicts import markers, verdict_data
 
 # Saved files hold each region as the bit of its position, so add new ones at the end.
 _REGIONS = (

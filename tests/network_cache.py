@@ -6,7 +6,7 @@ import pickle
 import tempfile
 from pathlib import Path
 
-from aegis.recognition.detectors import Scrfd, YuNet
+from aegis.recognition.detection.detectors import Scrfd, YuNet
 from aegis.recognition.recognizers import OnnxRecognizer
 
 NETWORKS = {

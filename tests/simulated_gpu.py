@@ -14,7 +14,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import return_and_correct_aliasing
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
-from aegis.masking import gpu_watch
+from aegis.masking.gpu import gpu_watch
 from aegis.render import devices
 from aegis.render.sparse_crops import TorchSparseCrops
 

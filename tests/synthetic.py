@@ -28,8 +28,8 @@ from aegis.avatar.gaussians import SH_C0, SH_CODING, Gaussians
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
 from aegis.avatar.sample import sample_head
-from aegis.formats.ply import encode_ply
-from aegis.formats.support.flame_pickle import read_flame_model
+from aegis.formats.flame.pickles import read_flame_model
+from aegis.formats.ply.ply_file import encode_ply
 
 GAUSSIAN_COUNT = 8000
 HEAD_CENTRE = np.array([0.0, 1.6, 0.0])  # of the sample head; the FLAME-shaped one is at the origin

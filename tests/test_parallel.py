@@ -3,7 +3,7 @@ from itertools import count
 
 import pytest
 
-from aegis import parallel
+from aegis.core import parallel
 
 
 def test_results_come_in_order_and_tasks_may_wait_for_tasks():

@@ -10,11 +10,11 @@ from pathlib import Path
 import aegis
 from aegis.batch.fingerprints import job_fingerprint
 from aegis.cli.options import add_options, read_settings
-from aegis.errors import Option
+from aegis.core.errors import Option
+from aegis.core.options import NUMBER, option
+from aegis.core.settings import MaskSettings, ModelSettings, as_flag
 from aegis.formats.registry import open_avatar
-from aegis.job_process import Request
-from aegis.options import NUMBER, option
-from aegis.settings import MaskSettings, ModelSettings, as_flag
+from aegis.jobs.protocol import Request
 
 SOURCES = sorted(Path(aegis.__file__).parent.rglob("*.py"))
 ONLY_FOR_THE_COMMAND = {"cli", "batch", "research", "settings.py", "options.py"}

@@ -40,7 +40,7 @@ def main() -> int:
     bpy.context.scene.aegis.steps = options.steps
     try:
         bpy.ops.aegis.import_avatar(filepath=str(path.absolute()))
-        avatar = addon.scene.avatar.Avatar.active(bpy.context)
+        avatar = addon.scene.avatar.avatar.Avatar.active(bpy.context)
         bpy.ops.aegis.mask()
         bpy.ops.aegis.verify()
         output = folder / f"{bpy.path.clean_name(avatar.root.name)}_masked{avatar.file['suffix']}"

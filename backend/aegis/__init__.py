@@ -7,7 +7,7 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from aegis.errors import AegisError, InputError
+from aegis.core.errors import AegisError, InputError
 
 if TYPE_CHECKING:
     from aegis.api import Avatar, convert, load, mask, verify

@@ -10,12 +10,12 @@ from typing import ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from aegis import avatar_io
 from aegis.avatar.mask import Mask
-from aegis.common import Progress, no_progress
-from aegis.errors import explaining_system_errors
-from aegis.options import Options, StrPath
-from aegis.settings import CommonSettings, ConvertSettings, MaskSettings, VerifySettings
+from aegis.core.errors import explaining_system_errors
+from aegis.core.options import Options, StrPath
+from aegis.core.settings import CommonSettings, ConvertSettings, MaskSettings, VerifySettings
+from aegis.core.types import Progress, no_progress
+from aegis.pipeline import avatar_io
 from aegis.verification.verdict import Verdict
 
 _Signature = ParamSpec("_Signature")
@@ -75,10 +75,10 @@ def mask(arguments: _MaskArguments) -> Verdict:
     The file is written whatever the verdict, so test `protected`. The keywords are the options of `aegis mask`.
     `progress` is called with a stage's name, the units done and the units in all.
     """
-    from aegis import pipeline  # takes seconds to import, which loading and converting do without
+    from aegis.pipeline import runs  # takes seconds to import, which loading and converting do without
 
     progress = arguments.progress or no_progress
-    return pipeline.mask_file(Path(arguments.avatar), Path(arguments.output), arguments, progress)
+    return runs.mask_file(Path(arguments.avatar), Path(arguments.output), arguments, progress)
 
 
 @dataclass(frozen=True)
@@ -94,9 +94,9 @@ def verify(arguments: _VerifyArguments) -> Verdict:
 
     An avatar needs its `original`. The keywords are the options of `aegis verify`.
     """
-    from aegis import pipeline
+    from aegis.pipeline import runs
 
-    return pipeline.verify_file(Path(arguments.masked), arguments, arguments.progress or no_progress)
+    return runs.verify_file(Path(arguments.masked), arguments, arguments.progress or no_progress)
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import aegis  # noqa: F401 (sets torch's thread policy before it loads)
 # isort: split
 import torch
 
-from aegis.masking.device_proof import choose_device
-from aegis.settings import DEVICES
+from aegis.core.settings import DEVICES
+from aegis.masking.gpu.device_proof import choose_device
 from benchmarks.protection import SHARED
 from benchmarks.speed.commands import again, against_cpu, against_release, scaling
 from benchmarks.speed.masks import default_mask, reshaping, time_to_protection

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 import aegis
-from aegis.masking.identity_loss import VIEWS_PER_STEP
+from aegis.core.settings import CheckSettings, MaskSettings
 from aegis.masking.methods import find_mask
+from aegis.masking.perceptual.identity_loss import VIEWS_PER_STEP
+from aegis.pipeline.session import AvatarSession
 from aegis.recognition.differentiable import DifferentiableRecognizer
-from aegis.session import AvatarSession
-from aegis.settings import CheckSettings, MaskSettings
 from benchmarks.protection import judge_conditions
 from benchmarks.speed.clock import StepClock, forward_and_backward, now, seconds
 from benchmarks.speed.workload import Workload, read

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from aegis.core.settings import MaskSettings
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.pgd import LOGIT_SCALE, VIEWS_PER_STEP, pgd
-from aegis.recognition.adaface import load_adaface
-from aegis.recognition.alignment import landmark_warp
-from aegis.recognition.detectors import load_detector
-from aegis.recognition.store import ModelStore
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.alignment import landmark_warp
+from aegis.recognition.detection.detectors import load_detector
+from aegis.recognition.networks.adaface import load_adaface
 from aegis.render.raster import to_8_bit
 from aegis.render.warp import Warp
-from aegis.settings import MaskSettings
 from benchmarks.speed.clock import StepClock, forward_and_backward, seconds
 from benchmarks.speed.workload import IR50, Workload
 

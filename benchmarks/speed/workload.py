@@ -12,12 +12,12 @@ from scipy.spatial.transform import Rotation
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import Gaussians
+from aegis.core.settings import CheckSettings
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.ply import encode_ply
+from aegis.formats.ply.ply_file import encode_ply
 from aegis.formats.registry import open_avatar
-from aegis.recognition.adaface import IResNet
-from aegis.session import AvatarSession
-from aegis.settings import CheckSettings
+from aegis.pipeline.session import AvatarSession
+from aegis.recognition.networks.adaface import IResNet
 
 IR50, R100 = "timing_ir50", "timing_r100"
 

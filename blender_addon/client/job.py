@@ -101,7 +101,7 @@ class Job:
         with (folder / "events.jsonl").open("wb") as events, (folder / "log.txt").open("wb") as log:
             # -E and -P keep Blender's Python paths and the working folder out of the backend's imports.
             self._process = subprocess.Popen(
-                [self._python, "-E", "-P", "-X", "utf8", "-m", "aegis.worker", folder],
+                [self._python, "-E", "-P", "-X", "utf8", "-m", "aegis.jobs.worker", folder],
                 stdin=subprocess.DEVNULL,
                 stdout=events,
                 stderr=log,

@@ -7,8 +7,8 @@ from typing import Any
 import bpy
 
 from ..errors import AddonError
-from ..scene.avatar import ORIGINAL_SOURCE, Avatar, is_avatar
-from ..scene.rendered_avatars import Rendered, rendered
+from ..scene.avatar.avatar import ORIGINAL_SOURCE, Avatar, is_avatar
+from ..scene.shots.rendered_avatars import Rendered, rendered
 
 
 def avatar_inputs(

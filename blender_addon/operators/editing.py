@@ -4,9 +4,11 @@ import bpy
 from bpy.props import EnumProperty
 
 from ..errors import AddonError
-from ..scene import lighting, objects, render_settings
-from ..scene.avatar import Avatar
-from ..ui.text import report_error
+from ..scene.avatar import objects
+from ..scene.avatar.avatar import Avatar
+from ..scene.drawing import render_settings
+from ..scene.nodes import lighting
+from ..text import report_error
 
 
 class AvatarOperator(bpy.types.Operator):

@@ -10,9 +10,9 @@ from bpy.props import BoolProperty, EnumProperty, StringProperty
 
 from ..client.job import Request, Result
 from ..errors import AddonError
-from ..scene import cameras
-from ..scene.avatar import Avatar
-from ..scene.cameras import Plan
+from ..scene.avatar.avatar import Avatar
+from ..scene.shots import cameras
+from ..scene.shots.cameras import Plan
 from .files import AVATAR_SUFFIXES
 from .protecting import VerdictJob
 from .sharing import SaveJob

@@ -9,7 +9,7 @@ from ..client.job import Request, Result
 from ..client.steps import Steps
 from ..errors import AddonError
 from ..preferences import RELATIVE_PATHS
-from ..scene import building
+from ..scene.avatar import building
 from .jobs import JobOperator
 
 AVATAR_SUFFIXES = (".ply", ".zip", ".splat", ".spz", ".sog", ".glb", ".gltf", ".npz")

@@ -9,7 +9,7 @@ from .. import preferences
 from ..client.job import Job, Request, Result
 from ..errors import AddonError
 from ..settings import name_option
-from ..ui.text import redraw_sidebars
+from ..text import redraw_sidebars
 from .jobs import JobOperator
 
 _POLL_SECONDS = 0.2

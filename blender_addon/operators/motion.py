@@ -8,8 +8,8 @@ from bpy.props import BoolProperty, FloatProperty, IntProperty, StringProperty
 from ..client.job import Request, Result
 from ..client.steps import Steps
 from ..errors import AddonError
-from ..scene import building, clips
-from ..scene.avatar import Avatar
+from ..scene.avatar import building, clips
+from ..scene.avatar.avatar import Avatar
 from .editing import AvatarOperator
 from .files import FileJob
 from .jobs import AvatarJobOperator

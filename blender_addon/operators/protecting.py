@@ -11,11 +11,15 @@ from bpy.props import BoolProperty, IntProperty
 from ..client.job import Array, Request, Result
 from ..client.steps import Steps
 from ..errors import AddonError
-from ..scene import cameras, holders, markers, painting, render_problems, reshaping, retouching, versions, viewport
-from ..scene.avatar import Avatar, fingerprint
-from ..scene.cameras import Plan
-from ..scene.shots import Shots
-from ..scene.verdicts import Verdict
+from ..scene.avatar import blob_store, reshaping
+from ..scene.avatar.avatar import Avatar, fingerprint
+from ..scene.drawing import render_problems, viewport
+from ..scene.retouch import painting, retouching, versions
+from ..scene.shots import cameras
+from ..scene.shots.cameras import Plan
+from ..scene.shots.shots import Shots
+from ..scene.verdicts import markers
+from ..scene.verdicts.verdicts import Verdict
 from .avatar_inputs import avatar_inputs, other_avatars
 from .jobs import AvatarJobOperator
 
@@ -156,7 +160,7 @@ class Mask(VerdictJob):
             retouching.add_to_mask(avatar, colours, result.arrays["area"], result.info["recipe"])
         else:
             avatar.set_masked_colours(colours, result.info["recipe"])
-        holders.remove_unused()
+        blob_store.remove_unused()
         if self._drops_rest:
             self.announce(
                 "WARNING", "Outside the chosen area, the earlier mask is gone. It is kept as a version, under Retouch."

@@ -4,8 +4,9 @@ import bpy
 from bpy.props import EnumProperty, StringProperty
 
 from ..errors import AddonError
-from ..scene import markers, painting, retouching, versions
-from ..scene.avatar import Avatar
+from ..scene.avatar.avatar import Avatar
+from ..scene.retouch import painting, retouching, versions
+from ..scene.verdicts import markers
 from .editing import LocalOperator
 
 

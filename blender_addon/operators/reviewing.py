@@ -4,10 +4,12 @@ import bpy
 from bpy.props import BoolProperty, IntProperty
 
 from ..errors import AddonError
-from ..scene import holders, markers, original_colours, painting, reshaping
-from ..scene.avatar import Avatar
-from ..scene.verdict_data import headline
-from ..ui.text import report_error
+from ..scene.avatar import blob_store, original_colours, reshaping
+from ..scene.avatar.avatar import Avatar
+from ..scene.retouch import painting
+from ..scene.verdicts import markers
+from ..scene.verdicts.verdict_data import headline
+from ..text import report_error
 from . import jobs
 from .editing import AvatarOperator
 
@@ -102,7 +104,7 @@ class DiscardOriginal(bpy.types.Operator):
             avatar.discard_original()
             if not ((verdict := avatar.verdict) and verdict.status == "protected"):
                 self.report({"WARNING"}, f"The masked colours of {avatar.root.name} are not shown to be protected.")
-        holders.remove_unused()
+        blob_store.remove_unused()
         self.report({"WARNING"}, "Discarded. Save under a new name: earlier saves and .blend1 files still hold them.")
         return {"FINISHED"}
 

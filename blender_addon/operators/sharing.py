@@ -7,10 +7,10 @@ from bpy.props import BoolProperty, StringProperty
 
 from ..client.job import Request, Result
 from ..errors import AddonError
-from ..scene import cameras
-from ..scene.avatar import Avatar
-from ..scene.cameras import Plan
-from ..scene.playblast import Playblast
+from ..scene.avatar.avatar import Avatar
+from ..scene.drawing.playblast import Playblast
+from ..scene.shots import cameras
+from ..scene.shots.cameras import Plan
 from .files import FileJob
 from .protecting import Check, VerdictJob
 

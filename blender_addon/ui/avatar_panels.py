@@ -4,11 +4,12 @@ from typing import Any
 
 import bpy
 
-from ..scene import lighting, native
-from ..scene.avatar import Avatar
-from ..scene.rig import CORRECTIVE_PREFIX
+from ..scene.avatar.avatar import Avatar
+from ..scene.avatar.rig import CORRECTIVE_PREFIX
+from ..scene.drawing import native
+from ..scene.nodes import lighting
+from ..text import paragraph
 from .panels import AvatarPanel, MainPanel, is_read_only
-from .text import paragraph
 
 
 class ShapeList(bpy.types.UIList):

@@ -2,10 +2,11 @@
 
 import bpy
 
-from ..scene import attributes, painting, retouching, versions
-from ..scene.avatar import RETOUCHING, Avatar
+from ..scene.avatar import attributes
+from ..scene.avatar.avatar import RETOUCHING, Avatar
+from ..scene.retouch import painting, retouching, versions
+from ..text import paragraph
 from .panels import AvatarPanel, MaskPanel
-from .text import paragraph
 
 _LAST_CHECK = {"protected": "passed", "not_protected": "leaked", "no_verdict": "no verdict"}
 

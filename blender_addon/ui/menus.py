@@ -3,8 +3,8 @@
 import bpy
 
 from ..operators.files import AVATAR_SUFFIXES
-from ..scene import clips
-from ..scene.avatar import Avatar
+from ..scene.avatar import clips
+from ..scene.avatar.avatar import Avatar
 
 _FILE_TYPES = "Gaussian Avatar (.ply, .zip, .splat, .spz, .sog, .glb)"
 

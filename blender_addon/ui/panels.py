@@ -3,10 +3,11 @@
 import bpy
 
 from ..operators import jobs
-from ..scene import render_problems, retouching
-from ..scene.avatar import Avatar
+from ..scene.avatar.avatar import Avatar
+from ..scene.drawing import render_problems
+from ..scene.retouch import retouching
+from ..text import paragraph
 from . import readiness
-from .text import paragraph
 from .verdict import can_keep_rest, draw_verdict, keeps_rest
 
 

@@ -4,8 +4,8 @@ import bpy
 
 from .. import preferences
 from ..operators import jobs, models
-from ..scene.avatar import Avatar
-from .text import paragraph
+from ..scene.avatar.avatar import Avatar
+from ..text import paragraph
 
 
 def has_backend() -> bool:

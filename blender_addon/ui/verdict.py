@@ -4,12 +4,13 @@ import time
 
 import bpy
 
-from ..scene import attributes, painting, retouching
-from ..scene.avatar import Avatar, is_current
-from ..scene.digests import OutOfTimeError
-from ..scene.verdict_data import Changes, headline
-from ..scene.verdicts import Verdict
-from .text import paragraph, redraw_sidebars
+from ..scene.avatar import attributes
+from ..scene.avatar.avatar import Avatar, is_current
+from ..scene.retouch import painting, retouching
+from ..scene.verdicts.digests import OutOfTimeError
+from ..scene.verdicts.verdict_data import Changes, headline
+from ..scene.verdicts.verdicts import Verdict
+from ..text import paragraph, redraw_sidebars
 
 _COMPARING_SECONDS = 0.015  # at a time; a large scene takes several turns
 _WATCH_SECONDS = 0.25

@@ -29,7 +29,7 @@ def addon() -> ModuleType:
 
 
 def active_avatar() -> Any:
-    return addon().scene.avatar.Avatar.active(bpy.context)
+    return addon().scene.avatar.avatar.Avatar.active(bpy.context)
 
 
 def import_avatar(path: Path) -> Any:
@@ -45,7 +45,7 @@ def posed(avatar: Any, frame: float | None = None) -> Any:
 
 def shown_colours(avatar: Any) -> Any:
     mesh = avatar.root.evaluated_get(bpy.context.evaluated_depsgraph_get()).data
-    return addon().scene.attributes.read(mesh, "aegis_rgb")
+    return addon().scene.avatar.attributes.read(mesh, "aegis_rgb")
 
 
 def recolour(avatar: Any, change: float = 0.3) -> None:
@@ -84,7 +84,7 @@ def reference(path: Path, **request: object) -> dict[str, Any]:
 def write_cloud(path: Path, count: int, sh_degree: int) -> None:
     """A PLY of random Gaussians, each a few pixels large where there are many."""
     script = (
-        "import sys, dataclasses, synthetic; from aegis.formats.ply import encode_ply;"
+        "import sys, dataclasses, synthetic; from aegis.formats.ply.ply_file import encode_ply;"
         f"cloud = synthetic.random_gaussians({count}, {sh_degree});"
         f"cloud = dataclasses.replace(cloud, scales=cloud.scales * {min(1, (50 / count) ** 0.5)});"
         "sys.stdout.buffer.write(encode_ply(cloud))"
@@ -117,7 +117,7 @@ def add_file_output(scene: bpy.types.Scene, folder: Path) -> bpy.types.Node:
 
 
 def backend_camera(root: bpy.types.Object) -> dict[str, Any]:
-    return addon().scene.cameras.described(bpy.context, bpy.context.scene.camera, root)
+    return addon().scene.shots.cameras.described(bpy.context, bpy.context.scene.camera, root)
 
 
 def psnr(first: Any, second: Any) -> float:

@@ -58,7 +58,7 @@ def test_the_extension_can_be_disabled_and_enabled():
 
 def test_the_panels_controls_are_the_backends_options_choices_and_formats():
     script = (
-        "import json; from aegis.settings import MaskSettings; from aegis.formats.registry import suffixes;"
+        "import json; from aegis.core.settings import MaskSettings; from aegis.formats.registry import suffixes;"
         "print(json.dumps([{spec.name: spec.choices for spec in MaskSettings.specs()}, suffixes()]))"
     )
     options, suffixes = json.loads(subprocess.check_output([os.environ["AEGIS_PYTHON"], "-c", script]))
@@ -140,7 +140,14 @@ def test_a_worker_of_another_version_says_so(monkeypatch):
 def test_importing_a_ply_loads_no_heavy_library(sample_ply, job_folders):
     job = start_job(path=str(sample_ply))
     wait(job)
-    command = [os.environ["AEGIS_PYTHON"], "-X", "importtime", "-m", "aegis.worker", *job_folders.glob("aegis-job-*")]
+    command = [
+        os.environ["AEGIS_PYTHON"],
+        "-X",
+        "importtime",
+        "-m",
+        "aegis.jobs.worker",
+        *job_folders.glob("aegis-job-*"),
+    ]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     job.close()
     assert "plyfile" in imports
@@ -176,7 +183,9 @@ def test_the_worker_and_its_folder_go_when_blender_dies(tmp_path):
         "options": {"path": str(tmp_path / "never.pkl")},
     }
     (folder / "job.json").write_text(json.dumps(job))
-    with subprocess.Popen([os.environ["AEGIS_PYTHON"], "-m", "aegis.worker", folder], stdout=subprocess.PIPE) as worker:
+    with subprocess.Popen(
+        [os.environ["AEGIS_PYTHON"], "-m", "aegis.jobs.worker", folder], stdout=subprocess.PIPE
+    ) as worker:
         assert json.loads(worker.stdout.readline())["event"] == "progress"
         blender.communicate(b"\n")
     assert worker.returncode == 1
@@ -210,7 +219,7 @@ def test_cancelling_ends_the_worker_and_changes_nothing(masked_head, monkeypatch
 def test_an_import_that_is_interrupted_between_its_steps_leaves_no_half(interruption, synthetic):
     job = start_job(path=str(synthetic / "lam.zip"))
     wait(job)
-    steps = addon().scene.building.add_avatar(job.result())
+    steps = addon().scene.avatar.building.add_avatar(job.result())
     job.close()
     bpy.ops.ed.undo_push(message="Empty")
     while not bpy.data.shape_keys:

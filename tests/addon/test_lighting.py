@@ -63,7 +63,7 @@ def test_eevee_keeps_a_face_sharp_that_is_in_focus(head):
 
 
 def test_cycles_defaults_are_warned_of_until_the_render_is_set_up(head, capfd):
-    scene, problems = bpy.context.scene, addon().scene.render_problems
+    scene, problems = bpy.context.scene, addon().scene.drawing.render_problems
     assert problems.of_scene(scene) == []
     scene.render.engine, scene.render.resolution_percentage, scene.cycles.samples = "CYCLES", 1, 1
     scene.cycles.use_denoising = False
@@ -78,10 +78,10 @@ def test_only_checks_of_renders_go_stale_with_the_amount(head, scripted_backend)
     scripted_backend()
     settings.views = "CAMERA"
     bpy.ops.aegis.verify()
-    plan = addon().scene.cameras.Plan("frames", [1], [None])
-    before = addon().scene.scene_fingerprint.describe(head, (), plan)
+    plan = addon().scene.shots.cameras.Plan("frames", [1], [None])
+    before = addon().scene.verdicts.scene_fingerprint.describe(head, (), plan)
     head.aegis_scene_lights, head.aegis_as_rendered = 0.5, True
-    after = addon().scene.scene_fingerprint.describe(head, (), plan)
+    after = addon().scene.verdicts.scene_fingerprint.describe(head, (), plan)
     assert [name for name in after if after[name] != before[name]] == ["the lighting"]
     assert head.aegis_verdict["protected"]
     bpy.ops.aegis.verify()  # which still finds the Gaussians beside the quads

@@ -59,7 +59,7 @@ def test_takes_play_with_body_clips_and_in_the_nla(synthetic, take):
     options = {"start_frame": 101, "frame_rate": 15, "mirror": True, "strength": 0.5, "head_strength": 0}
     ops.import_motion(filepath=take, **options)
     assert actions(avatar) == ["take.csv 2 Shapes", "nod Bones"]
-    assert addon().scene.clips.playing(avatar.armature, avatar.skin) == {2, 4}
+    assert addon().scene.avatar.clips.playing(avatar.armature, avatar.skin) == {2, 4}
     ops.fit_frame_range()
     assert frame_range() == (1, 149)
     ops.play_clip(clip=4)
@@ -96,7 +96,7 @@ def test_a_flame_motion_takes_the_options_and_keys_only_what_it_moves(synthetic,
 
 
 def test_cancelling_while_keys_are_made_leaves_the_scene_alone(synthetic, take, monkeypatch):
-    avatar, clips = import_avatar(synthetic / "lam.zip"), addon().scene.clips
+    avatar, clips = import_avatar(synthetic / "lam.zip"), addon().scene.avatar.clips
     make = clips.make
 
     def cancelled(*arguments, **options):

@@ -84,7 +84,7 @@ def test_the_shot_file_keeps_the_verdict(warm_backend, synthetic, scripted_backe
     assert bpy.context.object.aegis_verdict["leaking_frames"] == [2]
     bpy.context.object.instance_collection.override_hierarchy_create(bpy.context.scene, bpy.context.view_layer)
     bpy.data.objects.remove(bpy.data.objects["Renamed"])
-    (avatar,) = addon().scene.avatar.Avatar.among(bpy.context.scene.objects)
+    (avatar,) = addon().scene.avatar.avatar.Avatar.among(bpy.context.scene.objects)
     assert (avatar.instancers, avatar.root.aegis_verdict["status"]) == ((), "not_protected")
 
 
@@ -127,7 +127,7 @@ def test_an_instance_of_two_avatars_is_as_protected_as_the_worse(
 
 def test_a_turned_instance_is_warned_of(warm_backend, masked_head, tmp_path):
     open_shot(tmp_path / "asset.blend", "instanced", save_asset(masked_head, tmp_path / "asset.blend"))
-    scene, problems = bpy.context.scene, addon().scene.render_problems.of_scene
+    scene, problems = bpy.context.scene, addon().scene.drawing.render_problems.of_scene
     bpy.context.object.location = 0, 0, 0
     bpy.context.view_layer.update()
     assert problems(scene) == []

@@ -20,7 +20,7 @@ def head(warm_backend, sample_ply):
     else:
         headless.render()  # which starts the GPU
     yield root
-    addon().scene.viewport.release()
+    addon().scene.drawing.viewport.release()
 
 
 @pytest.mark.skipif(not bpy.app.build_options.audaspace, reason="this build of Blender has no sound")

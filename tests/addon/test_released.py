@@ -38,7 +38,7 @@ def test_a_blend_keeps_its_avatar_settings_verdicts_and_node_groups(warm_backend
     avatar.root.aegis_show = "MASKED"
     assert avatar.root.aegis_scene_lights == 0
     avatar.root.aegis_scene_lights = 0  # which gives it today's nodes
-    assert addon().scene.lighting.has_controls(avatar.root)
+    assert addon().scene.nodes.lighting.has_controls(avatar.root)
     np.testing.assert_array_equal(headless.render(), masked)
 
     bpy.ops.aegis.discard_original()

@@ -64,7 +64,7 @@ def drawn_by_the_viewport_shader(avatar, size):
     else:
         headless.render()  # which starts the GPU
     depsgraph = bpy.context.evaluated_depsgraph_get()
-    shader = addon().scene.splat_shader
+    shader = addon().scene.drawing.splat_shader
     to_view = scene.camera.matrix_world.inverted() @ avatar.root.matrix_world
     projection = scene.camera.calc_matrix_camera(depsgraph, x=size[0], y=size[1])
     layer = shader.Splats(avatar.root.evaluated_get(depsgraph).data).render(to_view, projection, size)

@@ -37,7 +37,11 @@ def blocks_of(values):
 def test_it_follows_the_rig_and_the_switch_and_discarding_leaves_no_trace(synthetic, reshaping, tmp_path, name):
     copy = import_avatar(synthetic / name)
     recolour(copy)
-    avatar, read, output = import_avatar(synthetic / name), addon().scene.attributes.read, tmp_path / f"out-{name}"
+    avatar, read, output = (
+        import_avatar(synthetic / name),
+        addon().scene.avatar.attributes.read,
+        tmp_path / f"out-{name}",
+    )
     root, before, source = avatar.root, posed(avatar, 1)["means"], avatar.source().tobytes()
     old = [read(avatar.mesh, "position"), read(avatar.mesh, "aegis_offset"), read(avatar.skin.data, "position")]
     avatar.armature.hide_set(True)
@@ -52,7 +56,9 @@ def test_it_follows_the_rig_and_the_switch_and_discarding_leaves_no_trace(synthe
     red, _, blue = shown_colours(avatar).T
     assert (blue - red)[moved > 0.0003].mean() > 0.02
     root.aegis_show = "MASKED"
-    addon().scene.objects.select(bpy.context, root)  # Blender's exporter crashes on meshes with unlike attributes
+    addon().scene.avatar.objects.select(
+        bpy.context, root
+    )  # Blender's exporter crashes on meshes with unlike attributes
     bpy.ops.wm.ply_export(filepath=str(tmp_path / "points.ply"), export_selected_objects=True)
     header = (tmp_path / "points.ply").read_bytes().partition(b"end_header")[0]
     assert b"aegis_opacity" in header and b"aegis_original" not in header and b"aegis_movement" not in header

@@ -14,7 +14,10 @@ def change_of(avatar):
 
 
 def versions(avatar):
-    return [(name, used, verdict and verdict.status) for name, used, verdict in addon().scene.versions.listed(avatar)]
+    return [
+        (name, used, verdict and verdict.status)
+        for name, used, verdict in addon().scene.retouch.versions.listed(avatar)
+    ]
 
 
 def stroke(brush, weight_at):
@@ -46,7 +49,7 @@ def test_every_edit_makes_the_verdict_stale_and_taking_it_back_restores_it(speck
 
     bpy.ops.aegis.retouch(brush="ERASE")
     paint(lambda place: 0.75 if place.x > 0 else None)
-    while_painting = addon().scene.painting.preview(speckled)
+    while_painting = addon().scene.retouch.painting.preview(speckled)
     bpy.ops.aegis.retouch()
     assert_allclose(while_painting, shown_colours(speckled), atol=1e-6)
     assert_allclose(change_of(speckled)[x > 0.02], full[x > 0.02] / 4, atol=1e-6)
@@ -91,7 +94,7 @@ def test_versions_keep_their_verdicts_and_discarding_removes_them(speckled, scri
     assert_array_equal(avatar.colours()[1], half)
     evaluated = avatar.root.evaluated_get(bpy.context.evaluated_depsgraph_get()).data  # as exporters get it
     vectors = (each.name for each in evaluated.attributes if each.data_type == "FLOAT_VECTOR")
-    assert not any(np.array_equal(addon().scene.attributes.read(evaluated, name), full) for name in vectors)
+    assert not any(np.array_equal(addon().scene.avatar.attributes.read(evaluated, name), full) for name in vectors)
 
     twin = avatar.root.copy()
     twin.data = avatar.mesh.copy()
@@ -99,7 +102,7 @@ def test_versions_keep_their_verdicts_and_discarding_removes_them(speckled, scri
     twin.aegis_amount = 0.8
     with pytest.raises(RuntimeError, match="one mask at two strengths"):
         bpy.ops.aegis.discard_original()
-    addon().scene.avatar.Avatar(twin).discard_original()
+    addon().scene.avatar.avatar.Avatar(twin).discard_original()
     with pytest.raises(RuntimeError, match="one mask at two strengths"):
         bpy.ops.aegis.discard_original()
     bpy.data.objects.remove(twin)

@@ -37,7 +37,7 @@ def test_flame_follows_the_backend_with_its_correctives(synthetic):
 def test_lam_clips_follow_the_backend_at_the_scenes_frame_rate(synthetic):
     bpy.context.scene.render.fps = 60
     avatar = import_avatar(synthetic / "lam.zip")
-    assert addon().scene.clips.names(avatar.armature) == ["face", "turn", "nod"]
+    assert addon().scene.avatar.clips.names(avatar.armature) == ["face", "turn", "nod"]
     assert pose_error(avatar, synthetic / "lam.zip", [0, 4, 9]) < 1e-5
     bpy.ops.aegis.play_clip(clip=-1)
     bpy.ops.aegis.play_clip(clip=2, fit_range=True)
@@ -85,7 +85,9 @@ def test_a_flame_model_alone_is_a_rig(synthetic):
     (skin,) = armature.children
 
     def vertices():
-        return addon().scene.attributes.read(skin.evaluated_get(bpy.context.evaluated_depsgraph_get()).data, "position")
+        return addon().scene.avatar.attributes.read(
+            skin.evaluated_get(bpy.context.evaluated_depsgraph_get()).data, "position"
+        )
 
     rest = vertices()
     assert (len(rest), len(skin.data.shape_keys.key_blocks)) == (5023, 1 + 100 + 36)
@@ -135,7 +137,7 @@ def test_a_duplicate_has_its_own_pose_and_colours(synthetic):
     bpy.ops.aegis.play_clip(clip=-1)
     recolour(second)
     second.check_intact()
-    rest = addon().scene.attributes.read(second.mesh, "position")
+    rest = addon().scene.avatar.attributes.read(second.mesh, "position")
     np.testing.assert_allclose(posed(second, 4)["means"], rest, atol=1e-6)
     np.testing.assert_array_equal(posed(first)["means"], before)
     assert (first.is_masked(), second.is_masked()) == (False, True)
@@ -143,7 +145,7 @@ def test_a_duplicate_has_its_own_pose_and_colours(synthetic):
 
 def test_a_duplicate_of_the_root_alone_shares_the_rig(synthetic):
     first = import_avatar(synthetic / "lam.zip")
-    addon().scene.objects.select(bpy.context, first.root)
+    addon().scene.avatar.objects.select(bpy.context, first.root)
     bpy.ops.object.duplicate()
     second = active_avatar()
     assert second.root != first.root
@@ -182,7 +184,7 @@ def test_a_saved_file_plays_and_renders_without_the_addon(synthetic, tmp_path):
 
 
 def test_a_painted_area_can_be_edited_and_cleared(sample_ply):
-    avatar, painted = import_avatar(sample_ply), addon().scene.painting.painted
+    avatar, painted = import_avatar(sample_ply), addon().scene.retouch.painting.painted
     bpy.ops.aegis.paint_area()
     shell = bpy.context.active_object
     shell.vertex_groups[0].add([vertex.index for vertex in shell.data.vertices if vertex.co.y > 1.6], 1, "REPLACE")

@@ -97,7 +97,7 @@ def test_a_lam_mask_starts_from_the_original_and_keeps_to_the_painted_area(synth
     assert changed[means[:, 0] > 0.01].mean() > 0.1
     assert not changed[means[:, 0] < -0.01].any()
     assert "the earlier mask is gone" in addon().operators.jobs.notices[0][1]
-    assert [name for name, *_ in addon().scene.versions.listed(avatar)] == ["Previous"]
+    assert [name for name, *_ in addon().scene.retouch.versions.listed(avatar)] == ["Previous"]
 
     bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.zip"))
     np.testing.assert_array_equal(reference(tmp_path / "out.zip")["colours"], masked)

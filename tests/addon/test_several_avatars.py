@@ -79,7 +79,7 @@ def test_hidden_avatars_do_not_count_and_instanced_ones_do(masked_head, sample_p
 
 
 def test_an_animated_switch_is_refused(masked_head, scripted_backend):
-    modifiers = addon().scene.modifiers
+    modifiers = addon().scene.nodes.modifiers
     pose, (key, _) = modifiers.find(masked_head.root, modifiers.POSE), modifiers.switch_keys(masked_head.root)
     if hasattr(pose, "properties"):
         getattr(pose.properties.inputs, key).keyframe_insert("value")
@@ -113,7 +113,7 @@ def test_discarding_finds_original_colours_in_libraries(masked_head, sample_ply,
         wanted.objects = ["sample" if how == "linked" else "Cube"]
     bpy.context.scene.collection.objects.link(wanted.objects[0])
     if how != "linked":
-        assert addon().scene.original_colours.libraries() == ([], ["library.blend"])
+        assert addon().scene.avatar.original_colours.libraries() == ([], ["library.blend"])
         bpy.ops.file.pack_libraries()
         (tmp_path / "library.blend").unlink()
     with pytest.raises(RuntimeError, match=r"linked or packed from library\.blend"):

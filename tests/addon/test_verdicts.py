@@ -179,7 +179,7 @@ def test_the_add_on_looks_for_saved_thresholds_where_the_backend_keeps_them(monk
     monkeypatch.delenv("AEGIS_CACHE")
     script = "from aegis.files.user_folders import data_folder; print(data_folder())"
     backend = subprocess.check_output([BACKEND_PYTHON, "-c", script], text=True).strip()
-    assert addon().scene.judging_fingerprint.saved_thresholds() == Path(backend, "thresholds")
+    assert addon().scene.verdicts.judging_fingerprint.saved_thresholds() == Path(backend, "thresholds")
 
 
 def test_shots_are_offered_a_fix_only_where_it_can_help(shot, scripted_backend, monkeypatch):
@@ -217,7 +217,7 @@ def test_a_report_of_other_views_recalls_a_leak(shot, masked_head, scripted_back
 def test_a_range_is_read_as_it_plays_and_from_one_state_of_the_scene(shot, scripted_backend, monkeypatch):
     shot.data.keyframe_insert("lens", frame=1)
     shot.data.lens = 5  # not keyed, so no frame of the animation has it
-    cameras, lenses = addon().scene.cameras, []
+    cameras, lenses = addon().scene.shots.cameras, []
     described = cameras.described
 
     def noting(context, camera, *avatar):
@@ -264,11 +264,11 @@ def test_a_pass_goes_stale_with_whatever_changes_the_picture(synthetic, scripted
     scene.frame_end, scene.aegis.use_renders = 3, True
     scene.frame_set(1)
     scripted_backend()
-    monkeypatch.setattr(addon().scene.stills, "render", lambda *_: (done for done in ()))
+    monkeypatch.setattr(addon().scene.shots.stills, "render", lambda *_: (done for done in ()))
     bpy.ops.aegis.verify()
     check("RANGE")
 
-    curves = addon().scene.digests._action_curves
+    curves = addon().scene.verdicts.digests._action_curves
     edits = [
         (camera.data, "shift_x", 0.1, "the camera"),
         (camera, "location", (0.01, -5, 0), "the camera"),

@@ -18,13 +18,13 @@ def serve(listener):
     sys.path.append(str(Path(__file__).parents[1]))
     import_module("network_cache").install()
 
-    from aegis import job_process
-    from aegis.masking import fidelity_limit
+    from aegis.jobs import protocol
+    from aegis.jobs.worker import export_job
+    from aegis.jobs.worker.__main__ import run
+    from aegis.masking.perceptual import fidelity_limit
     from aegis.verification import view_search, view_sets
-    from aegis.worker import export_job
-    from aegis.worker.__main__ import run
 
-    for name in ("aegis.worker.avatar_jobs", "aegis.masking.methods", "aegis.formats.support.lam_rig", "scipy.stats"):
+    for name in ("aegis.jobs.worker.avatar_jobs", "aegis.masking.methods", "aegis.formats.lam.lam_rig", "scipy.stats"):
         import_module(name)
     import_module("torch.fx.experimental.symbolic_shapes")  # which the first backward pass would
     while True:
@@ -39,7 +39,7 @@ def serve(listener):
                 if views := int(os.environ.get("STANDARD_VIEWS", 0)):
                     view_sets.MAX_VIEWS, view_search._TRIALS_BY_GAP = views, ((view_search.NEAR, views),)
                     fidelity_limit._VIEWS = export_job._LEAST_VIEWS = views
-                job_process.serve(run)
+                protocol.serve(run)
             os.close(output)
             os.close(log)
             with suppress(BrokenPipeError):  # the job was cancelled

@@ -21,7 +21,7 @@ bpy.context.preferences.view.show_splash = False
 bpy.context.preferences.extensions.repos.new(name="t", module="t", custom_directory=str(FOLDER / "extensions"))
 bpy.ops.preferences.addon_enable(module="bl_ext.t.aegis")
 addon = importlib.import_module("bl_ext.t.aegis")
-jobs, previews = addon.operators.jobs, addon.scene.viewport._previews
+jobs, previews = addon.operators.jobs, addon.scene.drawing.viewport._previews
 longest_calls = {}
 
 
@@ -57,7 +57,7 @@ def region(kind):
 
 
 def avatar():
-    return addon.scene.avatar.Avatar.active(bpy.context)
+    return addon.scene.avatar.avatar.Avatar.active(bpy.context)
 
 
 def until(condition):

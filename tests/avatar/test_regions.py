@@ -6,14 +6,14 @@ from scipy.spatial import KDTree
 from aegis.avatar.flame import VERTEX_COUNT
 from aegis.avatar.regions import flame_region, landmark_regions
 from aegis.avatar.sample import sample_head
-from aegis.errors import InputError
+from aegis.core.errors import InputError
+from aegis.core.settings import REGION_NAMES
 from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.flame.pickles import read_flame_masks
 from aegis.formats.registry import open_avatar
-from aegis.formats.support.flame_pickle import read_flame_masks
-from aegis.recognition.detectors import load_detector
-from aegis.recognition.store import ModelStore
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.detectors import load_detector
 from aegis.render.raster import Raster
-from aegis.settings import REGION_NAMES
 from aegis.views.head_search import find_head
 from synthetic import CHIN, HEAD_CENTRE, LEFT_EYE, MOUTH, NOSE, RIGHT_EYE
 

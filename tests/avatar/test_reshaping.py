@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from aegis import avatar_io
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.reshaping import Reshaping
-from aegis.settings import CommonSettings
+from aegis.core.settings import CommonSettings
+from aegis.pipeline import avatar_io
 from synthetic import covariances, random_gaussians, waves
 
 

@@ -9,7 +9,7 @@ import synthetic
 from aegis.avatar.binding import Binding, triangle_frames
 from aegis.avatar.flame import TRIANGLE_COUNT, VERTEX_COUNT
 from aegis.avatar.rig import Pose
-from aegis.formats.support.flame_pickle import read_flame_model
+from aegis.formats.flame.pickles import read_flame_model
 
 
 @pytest.fixture(scope="module")

@@ -11,8 +11,8 @@ from aegis import __version__
 from aegis.avatar.sample import sample_head
 from aegis.batch import isolation, running
 from aegis.cli.main import main
-from aegis.formats.ply import encode_ply
-from aegis.settings import ModelSettings
+from aegis.core.settings import ModelSettings
+from aegis.formats.ply.ply_file import encode_ply
 
 _load_models = cache(lambda folder, load=running.load_models: load(ModelSettings(models=folder)))
 

@@ -7,8 +7,8 @@ import pytest
 import aegis
 from aegis.batch.__main__ import run
 from aegis.cli.main import main
-from aegis.common import no_progress
-from aegis.job_process import Request
+from aegis.core.types import no_progress
+from aegis.jobs.protocol import Request
 
 pytestmark = pytest.mark.slow
 

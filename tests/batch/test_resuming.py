@@ -7,7 +7,7 @@ import pytest
 
 from aegis import __version__
 from aegis.avatar.sample import sample_head
-from aegis.formats.ply import encode_ply
+from aegis.formats.ply.ply_file import encode_ply
 
 
 def test_failures_do_not_stop_the_rest_and_are_tried_again(studio):

@@ -9,13 +9,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from aegis import avatar_io
 from aegis.cli.main import main
-from aegis.masking import fidelity_limit, identity_loss
-from aegis.presets import PRESETS
-from aegis.recognition.detectors import load_detector
-from aegis.recognition.store import ModelStore
-from aegis.settings import CommonSettings
+from aegis.core.presets import PRESETS
+from aegis.core.settings import CommonSettings
+from aegis.masking.perceptual import fidelity_limit, identity_loss
+from aegis.pipeline import avatar_io
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.detectors import load_detector
 from aegis.verification import view_sets
 from aegis.views.head_search import find_head
 

@@ -18,7 +18,7 @@ from aegis.cli.main import main
     ],
 )
 def test_a_name_is_escaped_only_where_it_does_not_fit_and_json_stays_exact(monkeypatch, encoding, name, shown):
-    monkeypatch.setattr("aegis.avatar_io.convert", lambda *arguments: None)  # not every disk takes these names
+    monkeypatch.setattr("aegis.pipeline.avatar_io.convert", lambda *arguments: None)  # not every disk takes these names
 
     def printed(*flags):
         monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding, write_through=True))

@@ -12,13 +12,13 @@ from PIL import Image
 from plyfile import PlyData
 from skimage import data
 
-from aegis import pipeline
 from aegis.avatar.mask import Mask
+from aegis.core.settings import CheckSettings
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, open_avatar
-from aegis.known_masks import is_known_mask
 from aegis.masking import pgd
-from aegis.settings import CheckSettings
+from aegis.pipeline import runs
+from aegis.pipeline.known_masks import is_known_mask
 from aegis.verification import view_search, view_sets
 from synthetic import random_gaussians
 
@@ -90,7 +90,7 @@ def test_the_verdict_is_on_the_files_written_and_not_on_an_older_avatar_beside_t
     session.views_of_mask.side_effect = KeyboardInterrupt
     white = Mask.from_colours(file.read(FlameFiles()), np.ones((20, 3), np.float32))
     with pytest.raises(KeyboardInterrupt):
-        pipeline.write_and_verify(session, white, file, tmp_path / "out")
+        runs.write_and_verify(session, white, file, tmp_path / "out")
     assert np.array_equal(session.views_of_mask.call_args.args[1].colours, white.colours)
 
 

@@ -3,13 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from aegis import avatar_io, delivery, load
+from aegis import load
 from aegis.avatar.mask import Mask
-from aegis.common import no_progress
-from aegis.known_masks import is_mask
-from aegis.masking import fidelity_limit, identity_loss, visibility_loss
+from aegis.core.settings import CheckSettings, CommonSettings
+from aegis.core.types import no_progress
+from aegis.masking.perceptual import fidelity_limit, identity_loss, visibility_loss
+from aegis.pipeline import avatar_io, delivery
+from aegis.pipeline.known_masks import is_mask
 from aegis.recognition.models import load_models
-from aegis.settings import CheckSettings, CommonSettings
 from aegis.verification import view_search, view_sets
 from synthetic import waves
 

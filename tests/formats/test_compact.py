@@ -19,13 +19,13 @@ from scipy.spatial.transform import Rotation
 from aegis.avatar.extras import ColourCopies
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mask import Mask
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.files.limits import MAX_GAUSSIANS
-from aegis.formats import sog
 from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.compact import sog
+from aegis.formats.compact.splat import SplatFile
+from aegis.formats.ply.elements import ply_bytes
 from aegis.formats.registry import encode_as, is_footage, open_avatar, open_contents
-from aegis.formats.splat import SplatFile
-from aegis.formats.support.ply_elements import ply_bytes
 from aegis.render.sh import sh_basis
 from synthetic import covariances, mask_of, random_gaussians, spz_version_4, waves
 

@@ -13,10 +13,10 @@ import numpy as np
 import pytest
 
 import synthetic
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.flame.motion import read_motion
 from aegis.formats.registry import encode_as, open_contents
-from aegis.formats.support.flame_motion import read_motion
 
 NAMES = ["a.ply", "a.splat", "a.compressed.ply", "a.spz", "v4.spz", "a.sog", "a.zip", "a.glb", "a.gltf"]
 TRIALS = 40

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from skimage import data
 
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.files.footage import Footage
 from aegis.files.images import read_image
 

@@ -19,7 +19,7 @@ from aegis.avatar.extras import ColourCopies
 from aegis.avatar.mark import Mark
 from aegis.avatar.mask import Mask
 from aegis.avatar.sample import sample_head
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, open_avatar, open_contents
 from synthetic import lam_members, random_gaussians, spz_version_4, write_lam

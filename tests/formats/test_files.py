@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from aegis.errors import AegisError, InputError
+from aegis.core.errors import AegisError, InputError
 from aegis.files.access import write_atomically
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.ply import encode_ply
+from aegis.formats.ply.ply_file import encode_ply
 from aegis.formats.registry import list_avatars, open_avatar
 from synthetic import mask_of, random_gaussians
 
@@ -102,7 +102,7 @@ def test_a_ply_needs_only_light_imports_and_rendering_no_torch(source):
     script = (
         "import sys, pathlib; from aegis.formats.registry import open_avatar;"
         "file = open_avatar(pathlib.Path(sys.argv[1])); file.recoloured(file.read(None).colours); print(*sys.modules);"
-        "import aegis.render.raster, aegis.recognition.recognizers, aegis.pipeline; print(*sys.modules)"
+        "import aegis.render.raster, aegis.recognition.recognizers, aegis.pipeline.runs; print(*sys.modules)"
     )
     reading, rendering = subprocess.check_output([sys.executable, "-c", script, source], text=True).splitlines()
     assert not {"scipy", "PIL", "pydantic", "pygltflib"} & set(reading.split())

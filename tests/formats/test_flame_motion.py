@@ -4,8 +4,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
 import synthetic
-from aegis.errors import InputError
-from aegis.formats.support.flame_motion import read_motion
+from aegis.core.errors import InputError
+from aegis.formats.flame.motion import read_motion
 
 OWN = synthetic.flame_parameters()
 EXPR, HEAD, NECK, JAW, EYES = (OWN[key] for key in ("expr", "rotation", "neck_pose", "jaw_pose", "eyes_pose"))

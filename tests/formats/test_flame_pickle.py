@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import synthetic
-from aegis.errors import InputError
-from aegis.formats.support.flame_pickle import read_flame_masks, read_flame_model
+from aegis.core.errors import InputError
+from aegis.formats.flame.pickles import read_flame_masks, read_flame_model
 
 
 @pytest.fixture(scope="module")

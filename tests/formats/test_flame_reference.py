@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from aegis.avatar.regions import flame_region
 from aegis.avatar.rig import Rig
 from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.flame.pickles import read_flame_masks
 from aegis.formats.registry import open_avatar
-from aegis.formats.support.flame_pickle import read_flame_masks
 
 
 @pytest.fixture(scope="module")

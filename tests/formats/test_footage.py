@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.files.footage import Footage
 from aegis.files.video import encode_mp4
 

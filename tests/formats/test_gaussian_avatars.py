@@ -7,7 +7,7 @@ from plyfile import PlyData
 
 import synthetic
 from aegis.avatar.sample import sample_head
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
 from synthetic import mask_of

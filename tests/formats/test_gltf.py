@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
-from aegis.formats.support.gltf import Glb, node_matrices
+from aegis.formats.gltf.accessors import Glb, node_matrices
 from synthetic import GlbWriter
 
 

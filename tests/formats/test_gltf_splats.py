@@ -15,13 +15,13 @@ from aegis.avatar.extras import ColourCopies
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mark import Mark
 from aegis.avatar.mask import Mask
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.gltf.accessors import Glb
+from aegis.formats.gltf.mesh_extras import join_glb, split_glb
 from aegis.formats.registry import encode_as, list_avatars, open_avatar, open_contents
-from aegis.formats.support.glb_extras import join_glb, split_glb
-from aegis.formats.support.gltf import Glb
+from aegis.jobs.worker import stored_source
 from aegis.render.sh import sh_basis
-from aegis.worker import stored_source
 from synthetic import GlbWriter, covariances, lam_members, mask_of, random_gaussians, waves
 
 KHR = "KHR_gaussian_splatting"

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import ExifTags, Image
 
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.files.images import encode_png, read_image
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)

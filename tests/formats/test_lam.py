@@ -11,7 +11,7 @@ import synthetic
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mask import Mask
 from aegis.avatar.sample import sample_head
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
 from synthetic import mask_of

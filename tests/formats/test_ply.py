@@ -7,9 +7,9 @@ from numpy.lib.recfunctions import append_fields, drop_fields, repack_fields
 from numpy.testing import assert_allclose, assert_array_equal
 from plyfile import PlyData, PlyElement
 
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.ply import encode_ply
+from aegis.formats.ply.ply_file import encode_ply
 from aegis.formats.registry import open_avatar
 from synthetic import mask_of, random_gaussians
 

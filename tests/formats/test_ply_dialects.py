@@ -12,18 +12,18 @@ from numpy.testing import assert_allclose, assert_array_equal
 from plyfile import PlyData, PlyElement
 
 import aegis
-from aegis import avatar_io
 from aegis.avatar.extras import ColourCopies
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mask import Mask
 from aegis.avatar.sample import sample_head
-from aegis.errors import InputError
+from aegis.core.errors import InputError
+from aegis.core.settings import CommonSettings
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.ply import encode_ply
+from aegis.formats.ply.ply_file import encode_ply
 from aegis.formats.registry import open_avatar, open_contents
-from aegis.settings import CommonSettings
-from aegis.verification.same_avatar import separate_mask
-from aegis.worker import stored_source
+from aegis.jobs.worker import stored_source
+from aegis.pipeline import avatar_io
+from aegis.verification.matching.same_avatar import separate_mask
 from synthetic import covariances, lam_members, random_gaussians, waves, write_lam
 
 COUNT, BAD_ROWS = 400, [0, 17, 399]

@@ -9,8 +9,8 @@ import aegis
 from aegis import formats
 from aegis.formats import registry
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.ply import encode_ply
-from aegis.worker import stored_source
+from aegis.formats.ply.ply_file import encode_ply
+from aegis.jobs.worker import stored_source
 from synthetic import mask_of, random_gaussians
 
 MODULE = """

@@ -12,16 +12,16 @@ from numpy.lib.recfunctions import append_fields
 from numpy.testing import assert_allclose, assert_array_equal
 from plyfile import PlyData, PlyElement
 
-from aegis import avatar_io
 from aegis.avatar.extras import ColourCopies
 from aegis.avatar.mask import Mask
 from aegis.avatar.sample import sample_head
-from aegis.formats.ply import encode_ply
+from aegis.core.settings import CommonSettings
+from aegis.formats.bundle import Bundle, zipped
+from aegis.formats.gltf.accessors import Glb
+from aegis.formats.gltf.mesh_extras import join_glb, split_glb
+from aegis.formats.ply.ply_file import encode_ply
 from aegis.formats.registry import encode_as
-from aegis.formats.support.bundle import Bundle, zipped
-from aegis.formats.support.glb_extras import join_glb, split_glb
-from aegis.formats.support.gltf import Glb
-from aegis.settings import CommonSettings
+from aegis.pipeline import avatar_io
 from synthetic import covariances, lam_members, spz_version_4, waves, write_lam
 
 

@@ -8,14 +8,14 @@ import pytest
 from numpy.testing import assert_allclose
 
 import synthetic
-from aegis import avatar_io
 from aegis.batch.fingerprints import job_fingerprint
-from aegis.errors import InputError
+from aegis.core.errors import InputError
+from aegis.core.settings import CommonSettings, MaskSettings
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
-from aegis.formats.support.take_clips import take_clip
-from aegis.formats.support.take_files import read_take
-from aegis.settings import CommonSettings, MaskSettings
+from aegis.formats.takes.clips import take_clip
+from aegis.formats.takes.reading import read_take
+from aegis.pipeline import avatar_io
 
 GAZE = [f"eyeLook{way}{side}" for side in ("Left", "Right") for way in ("In", "Out", "Up", "Down")]
 CLEAN = "Timecode,BlendShapeCount,JawOpen,EyeBlinkLeft\n10:00:00:58.5,2,0.25,1.1\n10:00:01:00.5,2,0.5,0\n"

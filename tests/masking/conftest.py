@@ -2,12 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from aegis import avatar_io
+from aegis.core.settings import CheckSettings, MaskSettings
 from aegis.masking.methods import find_mask
-from aegis.recognition.detectors import load_detector
-from aegis.recognition.store import ModelStore
-from aegis.session import AvatarSession
-from aegis.settings import CheckSettings, MaskSettings
+from aegis.pipeline import avatar_io
+from aegis.pipeline.session import AvatarSession
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.detectors import load_detector
 
 
 @pytest.fixture(scope="session")

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from aegis.masking.face_parts import FaceParts
-from aegis.masking.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
-from aegis.masking.visibility_loss import _SIZE, _ViewLoss
+from aegis.masking.perceptual.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
+from aegis.masking.perceptual.visibility_loss import _SIZE, _ViewLoss
 
 SKIN, BROW = np.array([0.85, 0.62, 0.5]), np.array([0.2, 0.19, 0.2])
 # The eyes are one unit apart, which is 45 px.

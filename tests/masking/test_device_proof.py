@@ -10,15 +10,15 @@ import pytest
 import torch
 
 import simulated_gpu
-from aegis.errors import AegisError, InputError
-from aegis.masking import device_proof, gpu_watch
-from aegis.masking.device_proof import choose_device
-from aegis.recognition.onnx_ops import OPERATORS
+from aegis.core.errors import AegisError, InputError
+from aegis.core.settings import MaskSettings
+from aegis.masking.gpu import device_proof, gpu_watch
+from aegis.masking.gpu.device_proof import choose_device
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.networks.onnx_ops import OPERATORS
 from aegis.recognition.recognizers import load_recognizer
-from aegis.recognition.store import ModelStore
 from aegis.render import devices
 from aegis.render.devices import ON_CPU
-from aegis.settings import MaskSettings
 
 WRONG = "The GPU's results for one are not the CPU's"
 TAKES_OVER = "The CPU takes over, which is slower."

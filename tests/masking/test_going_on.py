@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from aegis.settings import MaskSettings
-from aegis.worker.avatar_jobs import _can_go_on
-from aegis.worker.blender_avatar import Recipe
+from aegis.core.settings import MaskSettings
+from aegis.jobs.worker.avatar_jobs import _can_go_on
+from aegis.jobs.worker.blender_avatar import Recipe
 
 EARLIER = Recipe({"method": "perceptual", "preset": "subtle"}, ["sface"], seed=0)
 

@@ -5,10 +5,11 @@ import pytest
 
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mask import Mask
-from aegis.errors import InputError
-from aegis.masking import fidelity_limit, pgd
+from aegis.core.errors import InputError
+from aegis.core.settings import MaskSettings
+from aegis.masking import pgd
 from aegis.masking.methods import find_mask
-from aegis.settings import MaskSettings
+from aegis.masking.perceptual import fidelity_limit
 from aegis.verification import criteria, view_sets
 from aegis.verification.view_sets import ORBIT, ViewSet, rendered_pairs
 

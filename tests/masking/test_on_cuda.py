@@ -9,12 +9,12 @@ import pytest
 import torch
 
 import aegis
-from aegis.errors import AegisError
-from aegis.masking.device_proof import choose_device
+from aegis.core.errors import AegisError
+from aegis.core.settings import MaskSettings
+from aegis.masking.gpu.device_proof import choose_device
 from aegis.masking.methods import find_mask
 from aegis.render.devices import ON_CPU, ON_CUDA_SPARSE, ON_GSPLAT
 from aegis.render.gsplat_build import is_gsplat_built
-from aegis.settings import MaskSettings
 from aegis.verification import criteria
 
 pytestmark = pytest.mark.cuda
@@ -53,7 +53,7 @@ def test_a_sound_card_passes_its_proof_and_names_its_driver(session):
 def test_auto_takes_gsplat_once_it_is_built(tmp_path):
     assert choose_device("cuda") is ON_GSPLAT
     assert is_gsplat_built()
-    script = "from aegis.masking.device_proof import choose_device; print(choose_device('auto').description)"
+    script = "from aegis.masking.gpu.device_proof import choose_device; print(choose_device('auto').description)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == ON_GSPLAT.description
 
 

@@ -6,15 +6,16 @@ import numpy as np
 import pytest
 import torch
 
-from aegis import presets
-from aegis.masking import fidelity_limit, margin, pgd
-from aegis.masking.identity_loss import varied_pool
-from aegis.masking.loss_weights import LossWeights
-from aegis.masking.margin import Margins
-from aegis.masking.schedule import Schedule
-from aegis.masking.step_threads import step_threads
-from aegis.masking.visibility_loss import VisibilityLoss
-from aegis.settings import MaskSettings
+from aegis.core import presets
+from aegis.core.settings import MaskSettings
+from aegis.masking import pgd
+from aegis.masking.perceptual import fidelity_limit, margin
+from aegis.masking.perceptual.identity_loss import varied_pool
+from aegis.masking.perceptual.loss_weights import LossWeights
+from aegis.masking.perceptual.margin import Margins
+from aegis.masking.perceptual.schedule import Schedule
+from aegis.masking.perceptual.step_threads import step_threads
+from aegis.masking.perceptual.visibility_loss import VisibilityLoss
 from aegis.verification import view_sets
 from aegis.views.sampling import RandomStream
 

@@ -9,15 +9,15 @@ import pytest
 import torch
 from gsplat.cuda._torch_impl import _fully_fused_projection
 
-from aegis.masking.device_proof import choose_device
-from aegis.masking.gsplat_patches import GsplatPatches
-from aegis.masking.identity_loss import PATCH_SIZE
-from aegis.masking.reshaped_patches import PatchFlows, WarpedPatches, patch_to_frame
-from aegis.masking.shape_field import ShapeField
-from aegis.recognition.alignment import landmark_warp
+from aegis.core.settings import MaskSettings
+from aegis.masking.gpu.device_proof import choose_device
+from aegis.masking.perceptual.identity_loss import PATCH_SIZE
+from aegis.masking.shape.gsplat_patches import GsplatPatches
+from aegis.masking.shape.reshaped_patches import PatchFlows, WarpedPatches, patch_to_frame
+from aegis.masking.shape.shape_field import ShapeField
+from aegis.recognition.detection.alignment import landmark_warp
 from aegis.render.raster import Raster
 from aegis.render.warp import Warp
-from aegis.settings import MaskSettings
 from aegis.views.sampling import RandomStream
 
 

@@ -10,12 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from aegis import avatar_io
 from aegis.avatar import flame
-from aegis.masking.perceptual import _shape_steps
-from aegis.masking.shape_field import ShapeField
-from aegis.session import AvatarSession
-from aegis.settings import CheckSettings, MaskSettings
+from aegis.core.settings import CheckSettings, MaskSettings
+from aegis.masking.perceptual.loop import _shape_steps
+from aegis.masking.shape.shape_field import ShapeField
+from aegis.pipeline import avatar_io
+from aegis.pipeline.session import AvatarSession
 from aegis.views.sampling import Subject
 from synthetic import covariances
 

@@ -11,12 +11,14 @@ import pytest
 import torch
 
 import simulated_gpu
-from aegis.errors import AegisError, InputError
-from aegis.masking import fidelity_limit, gpu_watch, identity_loss, pgd
+from aegis.core.errors import AegisError, InputError
+from aegis.core.settings import MaskSettings
+from aegis.masking import pgd
+from aegis.masking.gpu import gpu_watch
 from aegis.masking.methods import find_mask
+from aegis.masking.perceptual import fidelity_limit, identity_loss
 from aegis.research.changes import ChangeFinder
 from aegis.research.trials import Trial
-from aegis.settings import MaskSettings
 from simulated_gpu import CONVOLUTION_GRADIENT
 
 pytestmark = pytest.mark.slow

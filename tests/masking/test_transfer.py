@@ -6,12 +6,12 @@ import pytest
 import torch
 from skimage import data
 
-from aegis.masking.gain_jitter import AGREEMENT, GainJitter
-from aegis.recognition.adaface import IResNet
+from aegis.masking.perceptual.gain_jitter import AGREEMENT, GainJitter
+from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.differentiable import DifferentiableRecognizer
-from aegis.recognition.onnx_torch import OnnxModule
+from aegis.recognition.networks.adaface import IResNet
+from aegis.recognition.networks.onnx_torch import OnnxModule
 from aegis.recognition.recognizers import load_recognizer
-from aegis.recognition.store import ModelStore
 
 pytestmark = pytest.mark.slow
 

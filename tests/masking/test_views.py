@@ -9,11 +9,11 @@ from scipy.spatial.transform import Rotation
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING, Gaussians
 from aegis.avatar.sample import sample_head
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
-from aegis.recognition.detectors import load_detector
-from aegis.recognition.store import ModelStore
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.detectors import load_detector
 from aegis.render.camera import orbit_axes, overview_camera
 from aegis.render.raster import render_image
 from aegis.views import head_candidates, head_search

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from aegis.avatar.sample import sample_head
-from aegis.recognition.store import ModelStore
+from aegis.recognition.catalogue.store import ModelStore
 from aegis.render.camera import facing_camera
 from aegis.render.raster import render_image
 

@@ -11,9 +11,9 @@ import safetensors.torch
 import torch
 from torch.nn import functional
 
-from aegis.errors import InputError
-from aegis.recognition.adaface import load_adaface
+from aegis.core.errors import InputError
 from aegis.recognition.differentiable import DifferentiableRecognizer
+from aegis.recognition.networks.adaface import load_adaface
 from aegis.recognition.recognizers import load_recognizer, probe_crops
 
 pytestmark = pytest.mark.slow

@@ -5,11 +5,11 @@ import numpy as np
 from PIL import Image
 from skimage import data
 
-from aegis.recognition.detectors import load_detector
-from aegis.recognition.gallery import Gallery
+from aegis.core.settings import ModelSettings
+from aegis.recognition.detection.detectors import load_detector
+from aegis.recognition.gallery.embeddings import Gallery
+from aegis.recognition.gallery.photos import Photo
 from aegis.recognition.models import load_models
-from aegis.recognition.photos import Photo
-from aegis.settings import ModelSettings
 from aegis.views.references import read_photo
 
 

@@ -5,10 +5,10 @@ from insightface.utils.face_align import estimate_norm
 from numpy.testing import assert_allclose
 
 import synthetic
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.files.images import read_image
-from aegis.recognition.alignment import TEMPLATE, box_warp, landmark_warp
-from aegis.recognition.detectors import Face, load_detector
+from aegis.recognition.detection.alignment import TEMPLATE, box_warp, landmark_warp
+from aegis.recognition.detection.detectors import Face, load_detector
 
 
 @pytest.fixture(params=["yunet", "scrfd"])

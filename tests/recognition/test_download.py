@@ -14,14 +14,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from aegis.common import no_progress
-from aegis.errors import AegisError
-from aegis.recognition import transfer
-from aegis.recognition.download import download
+from aegis.core.errors import AegisError
+from aegis.core.settings import ModelSettings
+from aegis.core.types import no_progress
+from aegis.recognition.catalogue import transfer
+from aegis.recognition.catalogue.download import download
+from aegis.recognition.catalogue.specs import ModelFile
+from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.models import load_models
-from aegis.recognition.specs import ModelFile
-from aegis.recognition.store import ModelStore
-from aegis.settings import ModelSettings
 
 WEIGHTS = random.Random(0).randbytes(1_024_000)
 PIECE = 1 << 18

@@ -2,8 +2,8 @@ import numpy as np
 import onnx
 import pytest
 
-from aegis.recognition.onnx_files import open_session
-from aegis.recognition.onnx_rewrites import use_depthwise_prelu, use_leaky_relu
+from aegis.recognition.networks.onnx_files import open_session
+from aegis.recognition.networks.onnx_rewrites import use_depthwise_prelu, use_leaky_relu
 
 
 @pytest.mark.parametrize(

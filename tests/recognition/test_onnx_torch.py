@@ -8,9 +8,9 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from aegis.recognition.onnx_files import load_model, open_session
-from aegis.recognition.onnx_ops import OPERATORS
-from aegis.recognition.onnx_torch import OnnxModule
+from aegis.recognition.networks.onnx_files import load_model, open_session
+from aegis.recognition.networks.onnx_ops import OPERATORS
+from aegis.recognition.networks.onnx_torch import OnnxModule
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(2, 4, 7, 6)).astype(np.float32)

@@ -3,12 +3,12 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from aegis.errors import InputError
-from aegis.recognition.detectors import load_detector
+from aegis.core.errors import InputError
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.detectors import load_detector
 from aegis.recognition.differentiable import DifferentiableRecognizer
 from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.recognition.recognizers import load_recognizer, probe_crops
-from aegis.recognition.store import ModelStore
 from aegis.recognition.thresholds import cited_threshold, strangers_scores
 
 # What OpenVINO's runtime 2026.5.1 gives for the probes: the start of each unit embedding.

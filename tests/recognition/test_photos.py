@@ -1,8 +1,8 @@
 import pytest
 
-from aegis.errors import InputError
-from aegis.recognition.photo_lists import read_identities, read_pairs
-from aegis.recognition.photos import read_people
+from aegis.core.errors import InputError
+from aegis.recognition.gallery.photo_lists import read_identities, read_pairs
+from aegis.recognition.gallery.photos import read_people
 
 
 def written(folder, text):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from aegis.recognition.prelu import frozen_prelu
+from aegis.recognition.networks.prelu import frozen_prelu
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float64])

@@ -5,13 +5,13 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from aegis.errors import InputError
+from aegis.core.errors import InputError
 from aegis.files.images import read_image
-from aegis.recognition.alignment import face_warp
-from aegis.recognition.detectors import load_detector
+from aegis.recognition.detection.alignment import face_warp
+from aegis.recognition.detection.detectors import load_detector
 from aegis.recognition.differentiable import DifferentiableEnsemble, DifferentiableRecognizer
 from aegis.recognition.ensemble import Ensemble, Portrait
-from aegis.recognition.onnx_ops import OPERATORS
+from aegis.recognition.networks.onnx_ops import OPERATORS
 from aegis.recognition.recognizers import load_recognizer
 
 CPU = torch.device("cpu")

@@ -2,8 +2,8 @@ import hashlib
 
 import pytest
 
-from aegis.errors import InputError
-from aegis.recognition.store import ModelStore
+from aegis.core.errors import InputError
+from aegis.recognition.catalogue.store import ModelStore
 
 
 def recognizer(name="own", **changes):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import aegis as aegis_api
-from aegis import known_masks
+from aegis.pipeline import known_masks
 from released.commands import BATCH, STUDY
 
 pytestmark = pytest.mark.slow

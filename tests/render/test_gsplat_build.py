@@ -12,8 +12,8 @@ import pytest
 from torch.utils import cpp_extension
 
 import simulated_gpu
-from aegis.errors import AegisError
-from aegis.masking.device_proof import choose_device
+from aegis.core.errors import AegisError
+from aegis.masking.gpu.device_proof import choose_device
 from aegis.render import devices, gsplat_build
 from aegis.render.gsplat_build import is_gsplat_built, load_gsplat
 

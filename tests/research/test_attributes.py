@@ -5,8 +5,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from aegis.files.images import read_image
 from aegis.recognition.attributes import load_attribute_models
-from aegis.recognition.detectors import Face, load_detector
-from aegis.recognition.store import ModelStore
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.detectors import Face, load_detector
 
 FEEDING = 'file = "heads.onnx"\ncrop = "box"\nsize = 16\nchannels = "bgr"\nmean = 0.0\nstd = 10.0\n'
 

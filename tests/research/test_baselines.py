@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from aegis.recognition.alignment import TEMPLATE
-from aegis.recognition.detectors import Face
+from aegis.recognition.detection.alignment import TEMPLATE
+from aegis.recognition.detection.detectors import Face
 from aegis.research.baselines import metric_svd, pixel_dp, track_cloak
 
 GREY = np.full((120, 120, 3), 128, np.uint8)

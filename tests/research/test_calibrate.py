@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from aegis.common import no_progress
-from aegis.errors import InputError
+from aegis.core.errors import InputError
+from aegis.core.settings import CheckSettings
+from aegis.core.types import no_progress
 from aegis.recognition.models import load_models
 from aegis.research import calibration
 from aegis.research.calibration import Scores, choose
-from aegis.settings import CheckSettings
 
 
 def normal_scores(genuine, impostor=0.0, counts=(2000, 20000)):

@@ -79,7 +79,7 @@ def test_gradients_agree_with_finite_differences(component):
 @pytest.mark.parametrize("gsplat", [True, False], ids=["gsplat", "torch"])
 @pytest.mark.parametrize("component", FIELDS)
 def test_gradients_on_cuda_agree_with_the_cpu(component, gsplat):
-    from aegis.masking.device_proof import choose_device
+    from aegis.masking.gpu.device_proof import choose_device
 
     if gsplat and not choose_device("cuda").gsplat:
         pytest.skip("gsplat does not compile here")

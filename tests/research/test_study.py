@@ -7,8 +7,9 @@ import pytest
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.sample import sample_head
 from aegis.cli.research import study as research_study
-from aegis.errors import InputError
-from aegis.formats.ply import encode_ply
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.formats.ply.ply_file import encode_ply
 from aegis.research import publishing
 from aegis.research.folder import StudyFolder
 from aegis.research.trials import STUDIES, UNMASKED, Trial, trials_of
@@ -101,9 +102,9 @@ def test_a_folder_never_mixes_settings_avatars_or_other_files(study, people, tmp
 
 def test_the_named_front_reaches_the_search_for_the_face(study, aegis, people, tmp_path, monkeypatch):
     def find_head(gaussians, detector, **directions):
-        raise InputError(json.dumps(directions))
+        raise InputError(Code.NO_FACE, json.dumps(directions))
 
-    monkeypatch.setattr("aegis.session.find_head", find_head)
+    monkeypatch.setattr("aegis.pipeline.session.find_head", find_head)
     head, named = study.root / "head.ply", ("--front", "-z", "--up", "y")
     for run in (
         study("sweep", *named, output=tmp_path / "out"),

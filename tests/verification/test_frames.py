@@ -8,17 +8,17 @@ import pytest
 from PIL import Image
 
 import aegis
-from aegis import avatar_io, pipeline
 from aegis.avatar.mask import Mask
-from aegis.common import no_progress
+from aegis.core.settings import CheckSettings
+from aegis.core.types import no_progress
 from aegis.files.footage import Footage
 from aegis.files.images import read_image
 from aegis.files.video import encode_mp4
+from aegis.pipeline import avatar_io, runs
+from aegis.pipeline.session import AvatarSession
 from aegis.recognition.models import load_models
-from aegis.session import AvatarSession
-from aegis.settings import CheckSettings
-from aegis.verification import shot_scoring
 from aegis.verification.owner import Owner
+from aegis.verification.scoring import shot_scoring
 from aegis.verification.verifier import Verifier
 from aegis.verification.view_sets import FRAMES, ORBIT, Neighbours, PicturePair, ViewLabel, ViewSet, footage_views
 from aegis.views.sampling import View
@@ -51,7 +51,7 @@ class Studio:
             PicturePair(ViewLabel(f"frame {number}", number), *pair, from_user=True, **(more if number else {}))
             for number, pair in enumerate([(self.unmasked, self.masked), *pairs])
         ]
-        return pipeline.verify(verifier or self.session.verifier, ViewSet(FRAMES, pairs, len(pairs))).to_json()
+        return runs.verify(verifier or self.session.verifier, ViewSet(FRAMES, pairs, len(pairs))).to_json()
 
 
 @pytest.fixture(scope="module", params=[pytest.param("scrfd", marks=pytest.mark.repeat), "yunet"])
@@ -102,7 +102,7 @@ CASES = {"two_shot": 1, "wide_4k": 1, "close_up": 1, "animated": 2}
 def test_the_known_false_passes(either, case, leaks):
     suffix = ".webp" if case == "animated" else ""
     footage = (Footage(either.shared / f"cases/verdict/{case}/{each}{suffix}") for each in ("masked", "unmasked"))
-    found = pipeline.verify(either.session.verifier, footage_views(*footage)).to_json()
+    found = runs.verify(either.session.verifier, footage_views(*footage)).to_json()
     assert [view["leaks"] for view in found["view_results"]] == [False] + [True] * leaks
 
 
@@ -150,7 +150,7 @@ def test_a_crowd_with_a_lone_match_passes_also_through_a_codec(studio, strict_ve
     for name, frames in zip(("unmasked", "masked"), shots):
         (tmp_path / f"{name}.mp4").write_bytes(encode_mp4(frames, 24))
     views = footage_views(*(Footage(tmp_path / f"{name}.mp4") for name in ("masked", "unmasked")))
-    found = pipeline.verify(strict_verifier, views).to_json()
+    found = runs.verify(strict_verifier, views).to_json()
     assert (found["status"], found["view_results"][0]["possible_stranger"]) == ("protected", ["mobilefacenet"])
     assert "A possible stranger" in found["warnings"][0]
 

@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from aegis import avatar_io
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.mask import Mask
 from aegis.avatar.sample import sample_head
-from aegis.errors import InputError
+from aegis.core.errors import InputError
+from aegis.core.settings import CommonSettings
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, open_contents
-from aegis.settings import CommonSettings
-from aegis.verification.same_avatar import separate_mask
+from aegis.pipeline import avatar_io
+from aegis.verification.matching.same_avatar import separate_mask
 from synthetic import waves
 
 FORMATS = ["a.ply", "a.splat", "a.spz", "a.compressed.ply", "a.sog"]

@@ -6,12 +6,12 @@ from skimage import data
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING
-from aegis.errors import InputError
+from aegis.core.errors import InputError
+from aegis.core.settings import ModelSettings
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.models import load_models
-from aegis.settings import ModelSettings
-from aegis.verification.same_avatar import check_same_avatar
-from aegis.verification.scoring import RESEARCH_PROTOCOL, VERDICT_PROTOCOL, ViewScorer
+from aegis.verification.matching.same_avatar import check_same_avatar
+from aegis.verification.scoring.picture_scoring import RESEARCH_PROTOCOL, VERDICT_PROTOCOL, ViewScorer
 from aegis.views.fidelity import foreign_colours, measure_fidelity
 from synthetic import random_gaussians
 

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from aegis.avatar.extras import Extra
-from aegis.verification import criteria, wording
+from aegis.verification import criteria
 from aegis.verification.check import Check, OtherAvatar, RecognizerInfo
-from aegis.verification.document import make_verdict
-from aegis.verification.scoring import ViewScores
+from aegis.verification.reporting import wording
+from aegis.verification.reporting.document import make_verdict
+from aegis.verification.scoring.picture_scoring import ViewScores
 from aegis.verification.view_sets import CAMERAS, STANDARD, ViewLabel
 from aegis.views.fidelity import Fidelity
 

@@ -6,8 +6,9 @@ from aegis.avatar.binding import Binding
 from aegis.avatar.gaussians import ColourCoding, Gaussians
 from aegis.avatar.mark import Mark
 from aegis.avatar.rig import Clip, Pose, Rig
-from aegis.common import Array
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
 
 
 @dataclass(frozen=True)
@@ -31,17 +32,23 @@ class Avatar:
 
     def posed(self, pose: Pose) -> Gaussians:
         if self.rigging is None:
-            raise InputError("This avatar has no rig, so it cannot be posed.")
+            raise InputError(Code.NO_SUCH_POSE, "This avatar has no rig, so it cannot be posed.")
         return self.rigging.binding.apply(self.rigging.rig, pose).with_dc(self.gaussians.dc)
 
     def clip(self, name: str | None = None) -> Clip:
         clips = self.rigging.clips if self.rigging else ()
         if not clips:
-            raise InputError("This avatar has no animation, so it has no frames or clips to choose from.")
+            raise InputError(
+                Code.NO_SUCH_POSE, "This avatar has no animation, so it has no frames or clips to choose from."
+            )
         for clip in clips:
             if name in (None, clip.name):
                 return clip
-        raise InputError(f"There is no clip {name!r}.", f"This avatar has: {', '.join(clip.name for clip in clips)}.")
+        raise InputError(
+            Code.UNKNOWN_NAME,
+            f"There is no clip {name!r}.",
+            f"This avatar has: {', '.join(clip.name for clip in clips)}.",
+        )
 
     def at_frame(self, frame: int | None, clip_name: str | None = None) -> Gaussians:
         """The Gaussians at a frame (from 0) of a clip, or at rest when neither is named."""
@@ -49,5 +56,7 @@ class Avatar:
             return self.gaussians
         clip, frame = self.clip(clip_name), frame or 0
         if not 0 <= frame < len(clip):
-            raise InputError(f"There is no frame {frame}: {clip.name!r} has frames 0 to {len(clip) - 1}.")
+            raise InputError(
+                Code.NO_SUCH_POSE, f"There is no frame {frame}: {clip.name!r} has frames 0 to {len(clip) - 1}."
+            )
         return self.posed(clip.pose(frame))

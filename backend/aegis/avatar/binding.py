@@ -10,7 +10,7 @@ from aegis.avatar import quaternions
 from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.quaternions import cross, lengths
 from aegis.avatar.rig import Pose, Rig
-from aegis.common import Array
+from aegis.core.types import Array
 
 
 @dataclass(frozen=True)

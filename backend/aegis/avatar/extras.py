@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from aegis.common import Array
+from aegis.core.types import Array
 
 _SAMPLED_ROWS = 20_000
 _FEWEST_ROWS = 32

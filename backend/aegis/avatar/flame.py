@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from aegis.avatar.rig import Rig
-from aegis.common import Array
+from aegis.core.types import Array
 
 VERTEX_COUNT = 5023
 TRIANGLE_COUNT = 9976

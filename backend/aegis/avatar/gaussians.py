@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from aegis.common import Array
+from aegis.core.types import Array
 
 SH_C0 = 0.28209479177387814
 MOST_SH_DEGREE = 4

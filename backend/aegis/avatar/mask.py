@@ -6,7 +6,7 @@ from functools import cached_property
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import ColourCoding
 from aegis.avatar.reshaping import Reshaping
-from aegis.common import Array
+from aegis.core.types import Array
 
 
 @dataclass(frozen=True)

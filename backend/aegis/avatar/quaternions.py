@@ -6,7 +6,7 @@ SciPy's Rotation, which also takes longer to import than an avatar takes to read
 
 import numpy as np
 
-from aegis.common import Array
+from aegis.core.types import Array
 
 
 def cross(first: Array, second: Array) -> Array:  # (3, N) each

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from aegis.common import Array
-from aegis.errors import InputError
-from aegis.settings import REGION_NAMES
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.settings import REGION_NAMES
+from aegis.core.types import Array
 
 # A triangle must lie wholly within one of a region's groups of vertex masks.
 _GROUPS = {"eyes": (("left_eye_region", "left_eyeball"), ("right_eye_region", "right_eyeball"))}
@@ -18,7 +19,11 @@ def flame_region(name: str, masks: Mapping[str, Array], corners: Array) -> Array
     for group in _GROUPS.get(name, ((name,),)):
         missing = [part for part in group if part not in masks]
         if missing:
-            raise InputError(f"The FLAME masks file has no {missing[0]!r}.", "Use FLAME_masks.pkl from FLAME's site.")
+            raise InputError(
+                Code.MISSING_PART,
+                f"The FLAME masks file has no {missing[0]!r}.",
+                "Use FLAME_masks.pkl from FLAME's site.",
+            )
         selected |= np.isin(corners, np.concatenate([masks[part] for part in group])).all(axis=1)
     return selected
 
@@ -35,7 +40,9 @@ def landmark_regions(names: Sequence[str], points: Array, landmarks: Array) -> A
     `points` (N, 3) and the five `landmarks` (5, 3) are in head axes: x to the viewer's right, y up, z to the viewer.
     """
     if unknown := [name for name in names if name not in REGION_NAMES]:
-        raise InputError(f"There is no region {unknown[0]!r}.", f"Choose from: {', '.join(REGION_NAMES)}.")
+        raise InputError(
+            Code.UNKNOWN_NAME, f"There is no region {unknown[0]!r}.", f"Choose from: {', '.join(REGION_NAMES)}."
+        )
     # The lengths follow FLAME's masks on LAM avatars. Only the eyes' depth is used: a landmark that falls between
     # the lips lands deep inside the head.
     points, landmarks = face_coordinates(points, landmarks)

@@ -12,7 +12,7 @@ from aegis.avatar import quaternions
 from aegis.avatar.avatar import Avatar, Rigging
 from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.rig import Pose
-from aegis.common import Array
+from aegis.core.types import Array
 
 _AXIS_ORDERS = np.array(list(permutations(range(3))))  # (6, 3)
 

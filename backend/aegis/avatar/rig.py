@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aegis.avatar import quaternions
-from aegis.common import Array
+from aegis.core.types import Array
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 from skimage import data
 
 from aegis.avatar.gaussians import SH_C0, Gaussians
-from aegis.common import Array
+from aegis.core.types import Array
 
 _BETWEEN_EYES_PX = np.array([225.2, 102.3])  # in the portrait
 _PORTRAIT_ROLL = 0.06  # radians

@@ -3,26 +3,29 @@
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from aegis import __version__, avatar_io
+from aegis import __version__
 from aegis.batch.job import OUTPUT, Outcome, report_path
-from aegis.common import Progress
-from aegis.errors import AegisError
+from aegis.core.error_codes import Code
+from aegis.core.errors import AegisError
+from aegis.core.settings import MaskSettings
+from aegis.core.types import Progress
 from aegis.files.access import file_hash, read_whole, write_atomically
-from aegis.job_process import Request, Result, serve
-from aegis.settings import MaskSettings
+from aegis.jobs.protocol import Request, Result, serve
+from aegis.pipeline import avatar_io
 
 
 def run(request: Request, progress: Progress) -> Result:
     # These take seconds to import.
-    from aegis import pipeline
     from aegis.batch.fingerprints import job_fingerprint, models_fingerprint
-    from aegis.verification.report import Report
+    from aegis.pipeline import runs
+    from aegis.verification.reporting.report import Report
 
     settings, path, folder = request.settings_as(MaskSettings), Path(request.options["avatar"]), request.folder / OUTPUT
     file = avatar_io.open_and_warn(path)
-    file, session = pipeline.open_session(file, avatar_io.read(file, settings), settings, progress)
+    file, session = runs.open_session(file, avatar_io.read(file, settings), settings, progress)
     if job_fingerprint(file, settings, models_fingerprint(session.models)) != request.options["fingerprint"]:
         raise AegisError(
+            Code.BATCH_CHANGED,
             "The avatar, photos, models or version of AEGIS are not those that the batch started with.",
             "Give every worker the same ones, and run the batch again.",
         )
@@ -34,9 +37,9 @@ def run(request: Request, progress: Progress) -> Result:
         # A copy, so that what has been delivered stays the same to the byte.
         copies = zip(file.targets(Path(earlier)), file.targets(folder / path.name))
         write_atomically({copy: read_whole(source) for source, copy in copies})
-        verdict = pipeline.verify_written(session, file, folder / path.name, report)
+        verdict = runs.verify_written(session, file, folder / path.name, report)
     else:
-        _, verdict = pipeline.mask(session, settings, file, folder / path.name, report)
+        _, verdict = runs.mask(session, settings, file, folder / path.name, report)
     summary = {key: value for key, value in verdict.to_json().items() if key != "view_results"}
     written = sorted(each for each in folder.rglob("*") if each.is_file())
     hashes = {each.relative_to(folder).as_posix(): file_hash(each) for each in written}

@@ -14,7 +14,8 @@ from pydantic import TypeAdapter
 
 from aegis.batch.isolation import Attempt, Executor, run_isolated
 from aegis.batch.job import Outcome
-from aegis.errors import AegisError, InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import AegisError, InputError
 
 log = logging.getLogger(__name__)
 
@@ -36,15 +37,19 @@ def on_cluster(address: str, wants_gpu: bool) -> Iterator[Executor]:
         from distributed import Client
         from distributed.comm.addressing import get_address_host_port
     except ImportError as error:
-        raise InputError("--scheduler needs Dask.", 'In the source folder, run: pip install ".[cluster]"') from error
+        raise InputError(
+            Code.NO_CLUSTER, "--scheduler needs Dask.", 'In the source folder, run: pip install ".[cluster]"'
+        ) from error
     try:
         get_address_host_port(address)  # a Client that fails on this hangs at exit
     except ValueError as error:
-        raise InputError(f"{address} is not a scheduler's address, such as tcp://farm:8786: {error}.") from error
+        raise InputError(
+            Code.INVALID_VALUE, f"{address} is not a scheduler's address, such as tcp://farm:8786: {error}."
+        ) from error
     try:
         client = Client(address, set_as_default=False)
     except (OSError, RuntimeError, OverflowError) as error:
-        raise AegisError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+        raise AegisError(Code.NO_CLUSTER, f"Cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
         yield partial(_execute, client, wants_gpu)
 
@@ -96,5 +101,7 @@ def _workers(client: Any) -> list[dict[str, Any]]:
 
 def _lost_scheduler() -> AegisError:
     return AegisError(
-        "The scheduler is gone, or cancelled the jobs.", "Finished avatars are kept: run the batch again."
+        Code.NO_CLUSTER,
+        "The scheduler is gone, or cancelled the jobs.",
+        "Finished avatars are kept: run the batch again.",
     )

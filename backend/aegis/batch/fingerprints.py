@@ -4,13 +4,13 @@ import hashlib
 import json
 from pathlib import Path
 
-from aegis.avatar_io import motion_for
+from aegis.core.options import StrPath
+from aegis.core.settings import MaskSettings
 from aegis.files.access import file_hash, parsing
 from aegis.formats.avatar_file import AvatarFile
-from aegis.formats.gaussian_avatars import GaussianAvatarsFile
-from aegis.options import StrPath
+from aegis.formats.flame.gaussian_avatars import GaussianAvatarsFile
+from aegis.pipeline.avatar_io import motion_for
 from aegis.recognition.models import Models
-from aegis.settings import MaskSettings
 
 # These are hashed in the layout of batch state 1. Any other option joins the hash where it is not at its default.
 _FIRST_OPTIONS = {

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from aegis.batch.job import Outcome
-from aegis.common import Progress, no_progress
-from aegis.errors import AegisError, Message
-from aegis.job_process import Request, run_process
-from aegis.settings import as_flag
+from aegis.core.errors import AegisError, Message
+from aegis.core.settings import as_flag
+from aegis.core.types import Progress, no_progress
+from aegis.jobs.protocol import Request, run_process
 
 COMMAND = (sys.executable, "-P", "-X", "utf8", "-m", "aegis.batch")
 

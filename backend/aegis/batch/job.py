@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from aegis import __version__
-from aegis.errors import AegisError, InputError
-from aegis.settings import MaskSettings, as_flag
+from aegis.core.errors import AegisError, InputError
+from aegis.core.settings import MaskSettings, as_flag
 
 Status = Literal["protected", "not_protected", "no_verdict", "bad_input", "failed", "waiting"]
 

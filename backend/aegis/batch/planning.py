@@ -7,32 +7,40 @@ from aegis.batch.fingerprints import job_fingerprint
 from aegis.batch.job import REPORTS, Job
 from aegis.batch.state import STATE_FOLDER, OutputFolder
 from aegis.batch.summary import CSV_NAME, HTML_NAME
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.settings import MaskSettings
 from aegis.files.access import entries
 from aegis.files.images import PICTURE_SUFFIXES
 from aegis.formats.registry import is_avatar, list_avatars, open_avatar
-from aegis.settings import MaskSettings
 
 
 def find_avatars(folder: Path, output: OutputFolder) -> list[Path]:
     if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder.", "For one avatar, use `aegis mask`.")
+        raise InputError(Code.NOT_FOUND, f"{folder} is not a folder.", "For one avatar, use `aegis mask`.")
     if (folder / STATE_FOLDER).exists():
-        raise InputError(f"{folder} is a batch's output, and a mask must start from the original avatars.")
+        raise InputError(
+            Code.NOT_A_BATCH, f"{folder} is a batch's output, and a mask must start from the original avatars."
+        )
     avatars = [path for path in list_avatars(folder) if not (path / STATE_FOLDER).exists()]
     # A folder that holds nothing but an unzipped avatar passes for that avatar, and is a batch of one as well.
     if is_avatar(folder) and not any(path.is_dir() for path in avatars):
-        raise InputError(f"{folder} is itself one avatar.", "Use `aegis mask`, or name the folder that holds it.")
+        raise InputError(
+            Code.NOT_A_BATCH, f"{folder} is itself one avatar.", "Use `aegis mask`, or name the folder that holds it."
+        )
     if not avatars:
-        raise InputError(f"{folder} holds no avatars.", "Its subfolders are not searched.")
+        raise InputError(Code.EMPTY, f"{folder} holds no avatars.", "Its subfolders are not searched.")
     target = output.path.resolve()
     if target == folder.resolve() or any(target.is_relative_to(path.resolve()) for path in avatars):
         raise InputError(
-            f"The output {output.path} holds inputs, which are never overwritten.", "Choose another folder."
+            Code.WOULD_OVERWRITE,
+            f"The output {output.path} holds inputs, which are never overwritten.",
+            "Choose another folder.",
         )
     for path in avatars:
         if path.resolve() == (target / path.name).resolve() or output.holds_foreign(path.name):
             raise InputError(
+                Code.WOULD_OVERWRITE,
                 f"{output.path / path.name} was not written by a batch, and would be replaced.",
                 "Move it, or choose another output folder.",
             )
@@ -47,9 +55,13 @@ def left_out(folder: Path, avatars: list[Path], output: OutputFolder) -> list[st
 def check_name(name: str, taken: set[str]) -> None:
     """Refuses a name that is taken in the output folder, in upper or lower case, and otherwise adds it to `taken`."""
     if name.encode(errors="replace").decode() != name:
-        raise InputError("Its name is not valid Unicode.", "Rename it.")
+        raise InputError(Code.CANNOT_WRITE, "Its name is not valid Unicode.", "Rename it.")
     if name.casefold() in taken | {REPORTS, CSV_NAME, HTML_NAME}:
-        raise InputError("Its name is taken in the output folder, by another avatar or by the batch.", "Rename it.")
+        raise InputError(
+            Code.WOULD_OVERWRITE,
+            "Its name is taken in the output folder, by another avatar or by the batch.",
+            "Rename it.",
+        )
     taken.add(name.casefold())
 
 
@@ -69,7 +81,9 @@ def plan_job(avatar: Path, settings: MaskSettings, report: bool, photos: Path | 
         # Going on without them would judge by something other than what was asked for.
         if not (own := photos_of(avatar, photos)):
             raise InputError(
-                f"{photos} has no photo for it.", f"Add {avatar.stem}.jpg, or a folder {avatar.stem} of them."
+                Code.MISSING_PHOTOS,
+                f"{photos} has no photo for it.",
+                f"Add {avatar.stem}.jpg, or a folder {avatar.stem} of them.",
             )
         settings = replace(settings, references=[*settings.references, *own])
     return Job(avatar, settings, report, job_fingerprint(open_avatar(avatar), settings, models))

@@ -13,12 +13,12 @@ from aegis.batch.job import OUTPUT, REPORTS, Job, Outcome
 from aegis.batch.planning import check_name, find_avatars, left_out, plan_job
 from aegis.batch.state import OutputFolder
 from aegis.batch.summary import Row, Summary
-from aegis.common import Progress
-from aegis.errors import AegisError, explaining_system_errors
+from aegis.core.errors import AegisError, explaining_system_errors
+from aegis.core.settings import MaskSettings
+from aegis.core.types import Progress
 from aegis.files.user_folders import cache_folder, data_folder
 from aegis.formats.registry import list_avatars
 from aegis.recognition.models import load_models
-from aegis.settings import MaskSettings
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
 from aegis.batch.job import Job, Outcome, report_path
-from aegis.errors import AegisError, InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import AegisError, InputError
 from aegis.files.access import file_hash, write_atomically
 
 STATE_FOLDER = ".aegis-batch"
@@ -49,9 +50,11 @@ class OutputFolder:
             self._state.mkdir(parents=True, exist_ok=True)
             lock.acquire(blocking=False)
         except Timeout:
-            raise AegisError(f"Another batch is writing to {self.path}.", "Wait for it, or stop it.") from None
+            raise AegisError(
+                Code.BATCH_RUNNING, f"Another batch is writing to {self.path}.", "Wait for it, or stop it."
+            ) from None
         except OSError as error:
-            raise InputError(f"Cannot write in {self.path}: {error.strerror}.") from error
+            raise InputError(Code.CANNOT_WRITE, f"Cannot write in {self.path}: {error.strerror}.") from error
         try:
             shutil.rmtree(self._work, ignore_errors=True)
             yield
@@ -95,4 +98,6 @@ class OutputFolder:
                 (self.path / path).parent.mkdir(parents=True, exist_ok=True)
                 (source / path).replace(self.path / path)
         except OSError as error:
-            raise AegisError(f"Cannot move the masked {name} into {self.path}: {error.strerror}.") from error
+            raise AegisError(
+                Code.CANNOT_WRITE, f"Cannot move the masked {name} into {self.path}: {error.strerror}."
+            ) from error

@@ -6,19 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from aegis import avatar_io
 from aegis.cli.console import show
 from aegis.cli.options import read_settings
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.settings import CommonSettings, ConvertSettings, PoseSettings
 from aegis.files.access import check_output, write_atomically
-from aegis.formats.ply import encode_ply
-from aegis.known_masks import describe_mask, is_mask
-from aegis.settings import CommonSettings, ConvertSettings, PoseSettings
+from aegis.formats.ply.ply_file import encode_ply
+from aegis.pipeline import avatar_io
+from aegis.pipeline.known_masks import describe_mask, is_mask
 
 
 def _check_output(options: Namespace, suffix: str, inputs: tuple[Path, ...] = ()) -> None:
     if options.output.suffix.lower() != suffix:
-        raise InputError(f"This command writes a {suffix} file, so the output's name must end in {suffix}.")
+        raise InputError(
+            Code.WRONG_SUFFIX, f"This command writes a {suffix} file, so the output's name must end in {suffix}."
+        )
     check_output(options.output, inputs)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from aegis.common import Progress
+from aegis.core.types import Progress
 
 NOT_SHOWN_PROTECTED = 3  # an exit status
 

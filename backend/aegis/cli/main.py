@@ -11,10 +11,10 @@ import threading
 from collections.abc import Iterator, Sequence
 
 from aegis.cli.parser import build_parser
-from aegis.errors import AegisError, Message, explaining_system_errors
-from aegis.options import DIRECTION
-from aegis.parallel import GPU_THREAD
-from aegis.settings import MaskSettings, as_flag
+from aegis.core.errors import AegisError, Message, explaining_system_errors
+from aegis.core.options import DIRECTION
+from aegis.core.parallel import GPU_THREAD
+from aegis.core.settings import MaskSettings, as_flag
 
 _INTERRUPTED = 130
 

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
-from aegis.options import SWITCH, Options, OptionSpec
-from aegis.settings import CommonSettings
+from aegis.core.options import SWITCH, Options, OptionSpec
+from aegis.core.settings import CommonSettings
 
 # Adds a command from its name, the module of aegis.cli whose function of that name runs it, and its summary.
 AddCommand = Callable[[str, str, str], argparse.ArgumentParser]

@@ -7,7 +7,7 @@ from pathlib import Path
 from aegis import __version__
 from aegis.cli.options import AVATAR_HELP, AddCommand, add_common, add_options
 from aegis.cli.research.options import add_research_commands
-from aegis.settings import ConvertSettings, MaskSettings, PoseSettings, VerifySettings
+from aegis.core.settings import ConvertSettings, MaskSettings, PoseSettings, VerifySettings
 
 _MAX_PICTURE_SIZE = 8192
 

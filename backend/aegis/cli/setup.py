@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any
 from aegis import __version__
 from aegis.cli.console import progress_bars, show
 from aegis.cli.options import read_settings
-from aegis.errors import AegisError, InputError, Message
-from aegis.recognition.store import ModelStore
-from aegis.settings import CommonSettings, MaskSettings, as_flag
+from aegis.core.error_codes import Code
+from aegis.core.errors import AegisError, InputError, Message
+from aegis.core.settings import CommonSettings, MaskSettings, as_flag
+from aegis.recognition.catalogue.store import ModelStore
 
 if TYPE_CHECKING:
     from aegis.recognition.recognizers import Recognizer
@@ -34,7 +35,9 @@ def models(options: Namespace) -> int:
         store = ModelStore(read_settings(CommonSettings, options).models, progress=progress)
         defaults, specs = _roles_by_default(store), {name: spec for _, name, spec in store.models.files()}
         if unknown := [name for name in options.names if name not in specs]:
-            raise InputError(f"There is no model {unknown[0]!r}.", f"Choose from: {', '.join(specs)}.")
+            raise InputError(
+                Code.UNKNOWN_NAME, f"There is no model {unknown[0]!r}.", f"Choose from: {', '.join(specs)}."
+            )
         names = options.names or (defaults if options.action == "fetch" else specs)
         if options.action == "fetch":
             store.fetch_all([(name, specs[name]) for name in names])
@@ -102,7 +105,7 @@ def _libraries() -> str:
 
 def _try_device(settings: MaskSettings, recognizers: Sequence["Recognizer"], gpu: dict[str, Any]) -> str:
     """Names the device that a mask would take. Notes in `gpu` whether that is one, and else why a GPU was refused."""
-    from aegis.masking.device_proof import choose_device
+    from aegis.masking.gpu.device_proof import choose_device
     from aegis.render.devices import ON_CPU, trial_render
 
     trial_render(ON_CPU)
@@ -119,13 +122,15 @@ def _try_device(settings: MaskSettings, recognizers: Sequence["Recognizer"], gpu
 def _try_model(store: ModelStore, name: str, role: str, keep_optimised: Callable[["Recognizer"], None]) -> str:
     import torch
 
-    from aegis.recognition.detectors import load_detector
+    from aegis.recognition.detection.detectors import load_detector
     from aegis.recognition.differentiable import DifferentiableRecognizer
     from aegis.recognition.recognizers import load_recognizer
 
     spec = store.detector_spec(name) if role == "detects" else store.recognizer_spec(name)
     if not store.is_own(spec) and not store.is_present(spec):
-        raise InputError("not downloaded yet.", "Run `aegis models fetch`, or name a model folder with --models.")
+        raise InputError(
+            Code.MODEL_MISSING, "not downloaded yet.", "Run `aegis models fetch`, or name a model folder with --models."
+        )
     if role == "detects":
         load_detector(store, name)
     else:
@@ -137,6 +142,6 @@ def _try_model(store: ModelStore, name: str, role: str, keep_optimised: Callable
 
 
 def _try_flame(path: Path) -> str:
-    from aegis.formats.support.flame_pickle import read_flame_model
+    from aegis.formats.flame.pickles import read_flame_model
 
     return f"{len(read_flame_model(path).template):,} vertices"

@@ -10,7 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from aegis.errors import AegisError, InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import AegisError, InputError
 from aegis.files.limits import check_unpacked
 
 
@@ -23,10 +24,12 @@ def parsing(name: object, expected: str, fix: str = "Choose the right file, or c
         raise
     except OSError as error:
         fix = "Check its name and permissions." if error.errno else fix
-        raise InputError(f"Cannot read {name} as {expected}: {error.strerror or error}.", fix) from error
+        raise InputError(
+            Code.UNREADABLE, f"Cannot read {name} as {expected}: {error.strerror or error}.", fix
+        ) from error
     except Exception as error:
         detail = f"it has no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-        raise InputError(f"{name} is damaged or is not {expected} ({detail}).", fix) from error
+        raise InputError(Code.DAMAGED, f"{name} is damaged or is not {expected} ({detail}).", fix) from error
 
 
 def read_whole(path: Path) -> bytes:
@@ -74,16 +77,22 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
     """Refuses an output file that would replace an input, or that cannot be written."""
     target = output.resolve()  # "new/../input.ply" does not exist until its folder is made
     if target.is_dir():
-        raise InputError(f"The output {output} is a folder.", "Name a file.")
+        raise InputError(Code.CANNOT_WRITE, f"The output {output} is a folder.", "Name a file.")
     if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
-        raise InputError(f"The output {output} is an input, and inputs are never overwritten.", "Choose another name.")
+        raise InputError(
+            Code.WOULD_OVERWRITE,
+            f"The output {output} is an input, and inputs are never overwritten.",
+            "Choose another name.",
+        )
     existing = next(parent for parent in target.parents if parent.exists())
     if not existing.is_dir():
-        raise InputError(f"Cannot write {output}: {existing} is not a folder.")
+        raise InputError(Code.CANNOT_WRITE, f"Cannot write {output}: {existing} is not a folder.")
     try:
         tempfile.TemporaryFile(dir=existing).close()  # permissions alone do not tell of read-only disks or shares
     except OSError as error:
-        raise InputError(f"Cannot write {output}: {error.strerror or error}.", "Choose another place.") from error
+        raise InputError(
+            Code.CANNOT_WRITE, f"Cannot write {output}: {error.strerror or error}.", "Choose another place."
+        ) from error
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:
@@ -98,7 +107,7 @@ def write_atomically(contents: Mapping[Path, bytes]) -> None:
             draft.replace(path)
     except OSError as error:
         fix = "Free some space, or choose another disk." if error.errno == errno.ENOSPC else "Choose another place."
-        raise AegisError(f"Cannot write {path}: {error.strerror or error}.", fix) from error
+        raise AegisError(Code.CANNOT_WRITE, f"Cannot write {path}: {error.strerror or error}.", fix) from error
     finally:
         for draft in drafts.values():
             if draft.exists():

@@ -9,8 +9,9 @@ import cv2
 import numpy as np
 import OpenEXR
 
-from aegis.common import Array
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
 from aegis.files.limits import check_unpacked
 
 _DIM = 0.1  # a picture whose brightest value is lower is exposed up
@@ -55,7 +56,7 @@ def _headers(path: Path) -> list[dict[str, Any]]:
         except RuntimeError as error:
             raise ValueError("it has no OpenEXR header") from error
     if any("deep" in str(header.get("type")) for header in headers):
-        raise InputError(f"{path} is a deep EXR, which is not read.", "Flatten it.")
+        raise InputError(Code.UNSUPPORTED, f"{path} is a deep EXR, which is not read.", "Flatten it.")
     sizes = [
         np.prod(np.diff(np.array(each["dataWindow"], float), axis=0) + 1) * len(each["channels"]) for each in headers
     ]

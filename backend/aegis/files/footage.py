@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from aegis.common import Array
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
 from aegis.files.access import files_under
 from aegis.files.contents import is_litter, shows_nothing, start_of
 from aegis.files.images import (
@@ -56,7 +57,7 @@ class Footage:
 
     def __init__(self, path: Path) -> None:
         if not path.exists():
-            raise InputError(f"{path} does not exist.")
+            raise InputError(Code.NOT_FOUND, f"{path} does not exist.")
         self.path = path
         self.unread: list[str] = []
         self.without_pictures: list[str] = []  # text and sound
@@ -68,7 +69,7 @@ class Footage:
         self.count = sum(source.count for source in self._sources)
         check_frames(path, self.count)
         if not self.count:
-            raise InputError(f"{path} holds no frames.", "Name a picture, a video or a folder of them.")
+            raise InputError(Code.EMPTY, f"{path} holds no frames.", "Name a picture, a video or a folder of them.")
 
     def __iter__(self) -> Iterator[Frame]:
         numbers = count()
@@ -79,7 +80,9 @@ class Footage:
         if file.name.startswith(".") and is_litter(file, start_of(file)):
             return
         if suffix in UNREADABLE_PICTURE_SUFFIXES:
-            raise InputError(f"Cannot check {file} as a frame.", "Use PNG, JPEG or EXR frames, or a video.")
+            raise InputError(
+                Code.UNSUPPORTED, f"Cannot check {file} as a frame.", "Use PNG, JPEG or EXR frames, or a video."
+            )
         if suffix in VIDEO_SUFFIXES:
             for stream, frames in enumerate(streams := count_video_frames(file)):
                 label = f"{name}, stream {stream}".removeprefix(", ") if len(streams) > 1 else name

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.files.access import parsing
 from aegis.files.contents import JPEG_START
 

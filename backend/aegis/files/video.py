@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.files.access import parsing
 from aegis.files.limits import MAX_FRAMES
 

@@ -16,8 +16,9 @@ from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.mark import Mark
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
-from aegis.common import Array
-from aegis.errors import InputError, ShellHint
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError, ShellHint
+from aegis.core.types import Array
 from aegis.files.access import check_output, write_atomically
 from aegis.formats.registry import Format, open_avatar, open_contents, suffixes
 
@@ -61,7 +62,7 @@ class AvatarFile(ABC):
 
     def _set_shape(self, reshaping: Reshaping) -> None:
         """Replaces the geometry, and whatever else tells of it."""
-        raise InputError(f"A {self.kind} cannot be reshaped.", "Convert it to a .ply first.")
+        raise InputError(Code.UNSUPPORTED, f"A {self.kind} cannot be reshaped.", "Convert it to a .ply first.")
 
     def reshaped(self, reshaping: Reshaping | None) -> Self:
         """A copy in the new shape, which holds nothing of the old one."""
@@ -82,7 +83,7 @@ class AvatarFile(ABC):
         """The file with only these Gaussians. This one is not to be used afterwards."""
         if not (self.format and self.format.encode):
             cause = f"Gaussians cannot be removed from a {self.kind}."
-            raise InputError(cause, "Convert it to a .ply first, or export each head by itself.")
+            raise InputError(Code.UNSUPPORTED, cause, "Convert it to a .ply first, or export each head by itself.")
         contents = self.format.encode(self.read(FlameFiles()).gaussians.subset(rows))
         smaller = open_contents(self.inputs[0].with_suffix(self.suffix), contents)
         smaller.inputs, smaller.mark = self.inputs, self.mark
@@ -100,6 +101,7 @@ class AvatarFile(ABC):
         """The files that writing to `output` makes, the main one first."""
         if output.suffix.lower() != self.suffix:
             raise InputError(
+                Code.WRONG_SUFFIX,
                 f"The output keeps the input's format ({self.kind}), so its name must end in {self.suffix}.",
                 ShellHint("For another format, use `aegis convert` first."),
             )
@@ -107,7 +109,11 @@ class AvatarFile(ABC):
 
     def _as_folder(self, output: Path) -> Path:
         if output.suffix.lower() in suffixes():
-            raise InputError(f"This avatar is written as a folder, not as a {output.suffix} file.", "Name a folder.")
+            raise InputError(
+                Code.WRONG_SUFFIX,
+                f"This avatar is written as a folder, not as a {output.suffix} file.",
+                "Name a folder.",
+            )
         return output
 
     def check_output(self, output: Path) -> None:
@@ -122,7 +128,11 @@ class AvatarFile(ABC):
             if target.exists() and not (source and source.is_file() and filecmp.cmp(source, target, shallow=False)):
                 foreign.append(target)
         if foreign and not self._is_copy(main):
-            raise InputError(f"{foreign[0]} belongs to another avatar and would be replaced.", "Choose another folder.")
+            raise InputError(
+                Code.WOULD_OVERWRITE,
+                f"{foreign[0]} belongs to another avatar and would be replaced.",
+                "Choose another folder.",
+            )
 
     def _is_copy(self, path: Path) -> bool:
         """Whether the avatar there is this one in other colours or reshaped, such as an earlier mask."""

@@ -6,7 +6,6 @@ its slow libraries only where it uses them.
 
 import io
 import logging
-import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +15,8 @@ from typing import IO, TYPE_CHECKING
 
 from aegis import formats as package
 from aegis.avatar.gaussians import USUAL_SH_DEGREE, Gaussians
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
 from aegis.files.access import entries, files_under, parsing
 from aegis.files.footage import FOOTAGE_SUFFIXES, is_footage_file
 
@@ -53,7 +53,9 @@ class Format:
 
 @cache
 def formats() -> list[Format]:
-    modules = (import_module(f"{package.__name__}.{each.name}") for each in pkgutil.iter_modules(package.__path__))
+    names: tuple[str, ...] = ("compact.compressed_ply", "flame.gaussian_avatars", "gltf.glb", "gltf.json_gltf")
+    names += ("lam.lam_file", "ply.ply_file", "compact.sog", "compact.splat", "compact.spz", "zipped")
+    modules = (import_module(f"{package.__name__}.{name}") for name in names)
     return sorted((each.FORMAT for each in modules if hasattr(each, "FORMAT")), key=lambda each: -each.precedence)
 
 
@@ -64,12 +66,12 @@ def suffixes() -> tuple[str, ...]:
 def open_avatar(path: Path) -> "AvatarFile":
     """Opens an avatar by its file, its folder, or any file that it consists of."""
     if not path.exists():
-        raise InputError(f"{path} does not exist.")
+        raise InputError(Code.NOT_FOUND, f"{path} does not exist.")
     is_side_file = any(path.name.lower() in each.file_names[1:] for each in formats())
     folder = path if path.is_dir() else path.parent
     main = _main_file(folder) if path.is_dir() or is_side_file else path
     if main is None:
-        raise InputError(f"{folder} holds no avatar or training run.", _list_formats())
+        raise InputError(Code.NOT_AN_AVATAR, f"{folder} holds no avatar or training run.", _list_formats())
     for each in formats():
         if each.open_unpacked and (file := each.open_unpacked(main)):
             return file
@@ -93,7 +95,7 @@ def _open_stream(path: Path, stream: IO[bytes]) -> "AvatarFile":
                 file = each.open(path, stream)
                 file.format = each
                 return file
-    raise InputError(f"{path} is not an avatar file that AEGIS reads.", _list_formats())
+    raise InputError(Code.NOT_AN_AVATAR, f"{path} is not an avatar file that AEGIS reads.", _list_formats())
 
 
 def _list_formats() -> str:
@@ -137,7 +139,7 @@ def encode_as(gaussians: Gaussians, output: Path) -> bytes:
     """The Gaussians in the format that the output's name asks for."""
     if not ((chosen := _output_format(output)) and chosen.encode):
         endings = ", ".join(each.ending for each in formats() if each.encode)
-        raise InputError(f"The output's name chooses its format, so it must end in {endings}.")
+        raise InputError(Code.WRONG_SUFFIX, f"The output's name chooses its format, so it must end in {endings}.")
     if gaussians.sh_degree > chosen.most_sh_degree:
         log.warning(f"A {chosen.ending} file takes SH up to degree {chosen.most_sh_degree}, so the rest is left out.")
         gaussians = gaussians.up_to_degree(chosen.most_sh_degree)

@@ -9,13 +9,15 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.reshaping import Reshaping
-from aegis.common import Array
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
 from aegis.files.access import parsing
-from aegis.formats import gaussian_avatars, lam
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.bundle import Bundle, BundleFile
+from aegis.formats.flame import gaussian_avatars
+from aegis.formats.lam import lam_file
 from aegis.formats.registry import Format, open_contents, suffixes
-from aegis.formats.support.bundle import Bundle, BundleFile
 
 _UNZIP = "Unzip it, and choose the avatar."
 
@@ -36,11 +38,13 @@ class ZippedFile(BundleFile):
             if name.suffix.lower() in set(suffixes()) - {self.suffix} and not name.name.startswith("._")
         ]
         if any(name.name.lower() == gaussian_avatars.PARAMETERS_NAME for name in names.values()):
-            raise InputError(f"{bundle.path} holds a GaussianAvatars folder, which is not read from a zip.", _UNZIP)
+            raise InputError(
+                Code.UNSUPPORTED, f"{bundle.path} holds a GaussianAvatars folder, which is not read from a zip.", _UNZIP
+            )
         if len(found) != 1:
             listed = shorten(", ".join(member.filename for member in found), 120)
             cause = f"{len(found)} avatar files: {listed}" if found else "no avatar file, nor a LAM avatar's offset.ply"
-            raise InputError(f"{bundle.path} holds {cause}.", _UNZIP)
+            raise InputError(Code.SEVERAL_AVATARS, f"{bundle.path} holds {cause}.", _UNZIP)
         super().__init__(bundle, found[0])
         self._inner = inner = open_contents(bundle.path / names[self._main].name, bundle.members[self._main])
         self.kind, self.mark, self.warnings = f"zipped {inner.kind}", inner.mark, inner.warnings
@@ -79,6 +83,6 @@ FORMAT = Format(
     "a .zip of one avatar file",
     ZippedFile.suffix,
     lambda path, stream: ZippedFile(Bundle.unzip(path, stream)),
-    matches=lambda path, stream: _names(path, stream).isdisjoint(lam.MAIN_FILES),
+    matches=lambda path, stream: _names(path, stream).isdisjoint(lam_file.MAIN_FILES),
     precedence=1,
 )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aegis.common import Array
+from aegis.core.types import Array
 
 _DEPTH = 0.7  # behind the eyes, in eye distances; beyond it lies the back of the head
 _INNER, _OUTER = 0.85, 1.35  # an outline fades between these multiples of its size

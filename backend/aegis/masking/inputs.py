@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from aegis.avatar.mask import Mask
-from aegis.common import Array, Progress
-from aegis.recognition.detectors import Detector
+from aegis.core.settings import MaskSettings
+from aegis.core.types import Array, Progress
+from aegis.recognition.detection.detectors import Detector
 from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.recognition.recognizers import Recognizer
 from aegis.render.devices import Device
-from aegis.settings import MaskSettings
 from aegis.views.sampling import Subject, View
 
 MAX_SHOTS = 32

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from aegis.avatar.mask import Mask
-from aegis.common import Array
-from aegis.masking.gpu_fallback import run_with_fallback
+from aegis.core.types import Array
+from aegis.masking.gpu.gpu_fallback import run_with_fallback
 from aegis.masking.inputs import MaskInputs
-from aegis.masking.perceptual import perceptual
+from aegis.masking.perceptual.loop import perceptual
 from aegis.masking.pgd import momentum, pgd
 
 _PAPERS_METHODS: dict[str, Callable[[MaskInputs], Array]] = {"pgd": pgd, "momentum": momentum}

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.view_pool import Pool, add_views, training_pool, with_progress
-from aegis.recognition.alignment import face_warp
+from aegis.recognition.detection.alignment import face_warp
 from aegis.recognition.differentiable import DifferentiableEnsemble
 from aegis.render.crops import CropRenderer
 from aegis.views.sampling import RandomStream

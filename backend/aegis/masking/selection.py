@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from aegis.avatar.regions import flame_region, landmark_regions
-from aegis.common import Array
-from aegis.errors import Message, Option
-from aegis.formats.support.flame_pickle import read_flame_masks
-from aegis.options import StrPath
+from aegis.core.errors import Message, Option
+from aegis.core.options import StrPath
+from aegis.core.types import Array
+from aegis.formats.flame.pickles import read_flame_masks
 from aegis.views.sampling import Subject
 
 log = logging.getLogger(__name__)

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
-from aegis import parallel
 from aegis.avatar.reshaping import Reshaping
-from aegis.common import Array
-from aegis.errors import InputError
+from aegis.core import parallel
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
 from aegis.masking.inputs import MaskInputs
-from aegis.recognition.detectors import DETECTION_BATCH, Face
+from aegis.recognition.detection.detectors import DETECTION_BATCH, Face
 from aegis.recognition.ensemble import Portrait
 from aegis.render.crops import CropRenderer
 from aegis.render.warp import Warp
@@ -29,7 +30,9 @@ def training_pool(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool
                 yield view, Portrait(image, face)
                 found += 1
     if not found:
-        raise InputError("The detector finds this avatar's face only from straight ahead, so it cannot be masked.")
+        raise InputError(
+            Code.NO_FACE, "The detector finds this avatar's face only from straight ahead, so it cannot be masked."
+        )
 
 
 def _rendered(view: View) -> tuple[View, Array]:

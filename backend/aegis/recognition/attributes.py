@@ -9,14 +9,14 @@ import cv2
 import numpy as np
 from scipy.special import softmax
 
-from aegis.common import Array
-from aegis.errors import AegisError, InputError
+from aegis.core.errors import AegisError, InputError
+from aegis.core.types import Array
 from aegis.files.access import parsing
-from aegis.recognition.alignment import face_warp
-from aegis.recognition.detectors import Face
-from aegis.recognition.onnx_files import load_model, open_session
-from aegis.recognition.specs import AttributeSpec, Trait
-from aegis.recognition.store import ModelStore
+from aegis.recognition.catalogue.specs import AttributeSpec, Trait
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.alignment import face_warp
+from aegis.recognition.detection.detectors import Face
+from aegis.recognition.networks.onnx_files import load_model, open_session
 
 log = logging.getLogger(__name__)
 

@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
 from aegis.files.access import parsing
-from aegis.recognition.adaface import IResNet, load_adaface
 from aegis.recognition.ensemble import Ensemble
-from aegis.recognition.feature_momentum import FeatureMomentum
-from aegis.recognition.onnx_torch import OnnxModule
+from aegis.recognition.networks.adaface import IResNet, load_adaface
+from aegis.recognition.networks.feature_momentum import FeatureMomentum
+from aegis.recognition.networks.onnx_torch import OnnxModule
 from aegis.recognition.recognizers import OnnxRecognizer, Recognizer, probe_crops
 
 MIN_AGREEMENT = 0.9999
@@ -64,6 +65,7 @@ class DifferentiableRecognizer:
         if device.type != "cpu":  # the translation has been checked on the CPU before
             raise RuntimeError(f"its embeddings for {self.name} are not the CPU's")
         raise InputError(
+            Code.UNUSABLE_MODEL,
             f"In torch, {self.name} does not give the embeddings that it gives in onnxruntime, so it cannot be "
             "optimised on.",
             "It can still verify, as a held-out recognizer.",

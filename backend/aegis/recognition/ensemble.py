@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from aegis import parallel
-from aegis.common import Array
-from aegis.recognition.alignment import face_warp
-from aegis.recognition.detectors import Face
+from aegis.core import parallel
+from aegis.core.types import Array
+from aegis.recognition.detection.alignment import face_warp
+from aegis.recognition.detection.detectors import Face
 from aegis.recognition.recognizers import Recognizer
 
 Embeddings = dict[str, Array]  # by recognizer: (faces, D), of unit length

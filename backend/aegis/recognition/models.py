@@ -6,17 +6,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from aegis import parallel
 from aegis.avatar.mark import Mark
-from aegis.common import Progress, no_progress
-from aegis.errors import InputError
+from aegis.core import parallel
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.settings import ModelSettings
+from aegis.core.types import Progress, no_progress
 from aegis.files.access import file_hash
-from aegis.recognition.detectors import Detector, load_detector
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.detectors import Detector, load_detector
 from aegis.recognition.ensemble import Ensemble
 from aegis.recognition.recognizers import load_recognizer
-from aegis.recognition.store import ModelStore
 from aegis.recognition.thresholds import apply_saved_threshold
-from aegis.settings import ModelSettings
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,9 @@ def load_models(
     )
     for judge in models.held_out:
         if same := next((each for each in models.optimised if each.sha256 == judge.sha256), None):
-            raise InputError(f"{judge.name} cannot be held out: it is the same file as {same.name}.")
+            raise InputError(
+                Code.RECOGNIZER_ROLES, f"{judge.name} cannot be held out: it is the same file as {same.name}."
+            )
     for recognizer in models.recognizers if saved_thresholds else ():
         apply_saved_threshold(recognizer)
     progress("Loading models", 1, 1)

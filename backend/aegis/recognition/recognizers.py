@@ -8,15 +8,16 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from aegis import parallel
-from aegis.common import Array
-from aegis.errors import InputError
+from aegis.core import parallel
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
 from aegis.files.access import file_hash, parsing
-from aegis.recognition.onnx_files import load_model, open_session
-from aegis.recognition.onnx_rewrites import use_depthwise_prelu, use_leaky_relu
-from aegis.recognition.openvino_ir import load_ir
-from aegis.recognition.specs import RecognizerSpec
-from aegis.recognition.store import ModelStore
+from aegis.recognition.catalogue.specs import RecognizerSpec
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.networks.onnx_files import load_model, open_session
+from aegis.recognition.networks.onnx_rewrites import use_depthwise_prelu, use_leaky_relu
+from aegis.recognition.networks.openvino_ir import load_ir
 
 _LARGE_FILE = 60e6  # bytes
 _CHANNEL_MIXES = {"rgb": np.eye(3), "bgr": np.eye(3)[::-1], "gray": np.array([[0.299, 0.587, 0.114]])}
@@ -54,7 +55,9 @@ class Recognizer(ABC):
         embedding = self._run(pixels.reshape(1, -1, *crop.shape[:2])).ravel().astype(np.float32)
         # A NaN compares as "no match", which would read as protection.
         if not 0 < (length := np.linalg.norm(embedding)) < np.inf:
-            raise InputError(f"The recognizer {self.name} returns no usable embedding.", f"Check {self.path}.")
+            raise InputError(
+                Code.UNUSABLE_MODEL, f"The recognizer {self.name} returns no usable embedding.", f"Check {self.path}."
+            )
         return embedding / length
 
     @abstractmethod
@@ -81,7 +84,7 @@ class OnnxRecognizer(Recognizer):
 
 class AdaFaceRecognizer(Recognizer):
     def __init__(self, name: str, spec: RecognizerSpec, path: Path) -> None:
-        from aegis.recognition.adaface import load_adaface
+        from aegis.recognition.networks.adaface import load_adaface
 
         super().__init__(name, spec, path)
         self._network = load_adaface(path)

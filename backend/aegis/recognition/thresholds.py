@@ -8,11 +8,12 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from aegis.errors import InputError, ShellHint
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError, ShellHint
 from aegis.files.access import write_atomically
 from aegis.files.user_folders import data_folder
+from aegis.recognition.catalogue.specs import RecognizerSpec, read_catalogue
 from aegis.recognition.recognizers import Recognizer
-from aegis.recognition.specs import RecognizerSpec, read_catalogue
 
 log = logging.getLogger(__name__)
 
@@ -106,6 +107,7 @@ def apply_saved_threshold(recognizer: Recognizer) -> None:
         saved = SavedThreshold.model_validate_json(path.read_bytes())
     except ValidationError as error:
         raise InputError(
+            Code.DAMAGED,
             f"The calibrated threshold in {path} is damaged or from a newer AEGIS.",
             "Calibrate again, or delete that file.",
             ShellHint(f" `aegis calibrate --forget --recognizer {recognizer.name}` does that."),

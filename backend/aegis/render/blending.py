@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import njit
 
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.render.projection import ACROSS, DOWN, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE, OPACITY, SKEW, X, Y
 
 FRAME_TILE = 8  # pixels a side

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from aegis.avatar.gaussians import Gaussians
-from aegis.common import Array
+from aegis.core.types import Array
 
 FIELD_OF_VIEW = np.radians(20)
 FRAME_SIZE = 448

@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from aegis.avatar.gaussians import SH_C0, Gaussians
-from aegis.errors import InputError, Option
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError, Option
 from aegis.render.camera import facing_camera
 from aegis.render.crops import CropRenderer
 from aegis.render.gsplat_build import is_gsplat_built
@@ -73,13 +74,13 @@ def candidates(name: str) -> list[Device]:
         return [ON_CPU]
     if name == "mps":
         if not torch.backends.mps.is_available():
-            raise InputError("This PyTorch finds no MPS device.", "Use ", Option("device", "cpu"), ".")
+            raise InputError(Code.NO_DEVICE, "This PyTorch finds no MPS device.", "Use ", Option("device", "cpu"), ".")
         return [ON_MPS]
     if not torch.cuda.is_available():
         if name == "auto":
             return [ON_CPU]
         fix = "Use ", Option("device", "cpu"), ", or install a CUDA build of torch."
-        raise InputError("This PyTorch finds no CUDA device.", *fix)
+        raise InputError(Code.NO_DEVICE, "This PyTorch finds no CUDA device.", *fix)
     if name == "cuda":
         return [ON_GSPLAT, ON_CUDA_SPARSE]
     if name == "cuda-sparse":

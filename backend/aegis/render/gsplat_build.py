@@ -17,7 +17,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from aegis.errors import AegisError, Message, Option
+from aegis.core.error_codes import Code
+from aegis.core.errors import AegisError, Message, Option
 from aegis.files.access import write_atomically
 from aegis.files.user_folders import cache_folder
 
@@ -48,9 +49,9 @@ def load_gsplat(may_compile: bool = True) -> None:
         elif library := _earlier_build():
             _load_as_precompiled(library)
         else:
-            raise AegisError("gsplat has not been compiled.")
+            raise AegisError(Code.NO_GSPLAT, "gsplat has not been compiled.")
     except (ImportError, OSError) as error:  # such as kernels for another version of torch
-        raise AegisError(f"gsplat's kernels do not load ({error}).") from error
+        raise AegisError(Code.NO_GSPLAT, f"gsplat's kernels do not load ({error}).") from error
 
 
 def _is_precompiled() -> bool:
@@ -107,7 +108,7 @@ def _compile() -> None:
                     write_atomically({failure: str(error).encode(errors="replace")})
             raise _failed("does not compile here", str(error), failure) from error
     if kernels is None:
-        raise AegisError("gsplat finds no CUDA toolkit.")
+        raise AegisError(Code.NO_GSPLAT, "gsplat finds no CUDA toolkit.")
 
 
 def _build_tools() -> list[Path]:
@@ -116,7 +117,7 @@ def _build_tools() -> list[Path]:
 
     # Its build passes a flag that Microsoft's compiler refuses.
     if sys.platform == "win32":
-        raise AegisError("On Windows, gsplat runs only from a precompiled wheel.")
+        raise AegisError(Code.NO_GSPLAT, "On Windows, gsplat runs only from a precompiled wheel.")
     # Where torch tells the compiler to look, and where the user does.
     folders = [sysconfig.get_path("include", "posix_prefix")]
     folders += [folder for name in _HEADER_VARIABLES for folder in os.environ.get(name, "").split(os.pathsep) if folder]
@@ -127,7 +128,7 @@ def _build_tools() -> list[Path]:
         "a C++ compiler": shutil.which(cpp_extension.get_cxx_compiler().partition(" ")[0]),
     }
     if missing := [name for name, path in tools.items() if not path]:
-        raise AegisError(f"gsplat cannot be compiled without {', or without '.join(missing)}.")
+        raise AegisError(Code.NO_GSPLAT, f"gsplat cannot be compiled without {', or without '.join(missing)}.")
     return [Path(str(path)).resolve() for path in tools.values()]
 
 
@@ -151,4 +152,4 @@ def _failed(what: str, output: str, failure: Path) -> AegisError:
     first_error = re.search(r"\b(?:error|fatal) *: +(.+)", output)
     cause = first_error[1] if first_error else output.strip().partition("\n")[0]
     fix = f"The compiler's output is in {failure}. Delete that file to try again." if failure.is_file() else ""
-    return AegisError(f"gsplat {what} ({cause.strip()[:200]}).", fix)
+    return AegisError(Code.NO_GSPLAT, f"gsplat {what} ({cause.strip()[:200]}).", fix)

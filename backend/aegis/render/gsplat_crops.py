@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from aegis.avatar.gaussians import SH_C0, Gaussians
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.render.camera import Camera
 from aegis.render.crops import BLACK
 from aegis.render.raster import WHITE

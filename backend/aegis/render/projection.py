@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import njit
 
-from aegis.common import Array
+from aegis.core.types import Array
 
 DILATION = 0.3  # px², added to the 2D covariance
 MIN_ALPHA = 1 / 255

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from scipy.sparse import csr_array
 
-from aegis import parallel
 from aegis.avatar.gaussians import Gaussians
-from aegis.common import Array
+from aegis.core import parallel
+from aegis.core.types import Array
 from aegis.render import blending, projection
 from aegis.render.camera import Camera
 from aegis.render.sh import view_colours

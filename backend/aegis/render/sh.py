@@ -8,7 +8,7 @@ from numba import njit
 from numba.extending import register_jitable
 
 from aegis.avatar.gaussians import SH_C0, Gaussians
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.render.camera import Camera
 
 

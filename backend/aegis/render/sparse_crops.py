@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 
 from aegis.avatar.gaussians import SH_C0, Gaussians
-from aegis.common import Array
-from aegis.parallel import WORKERS, Task
+from aegis.core.parallel import WORKERS, Task
+from aegis.core.types import Array
 from aegis.render.blending import CROP_TILE
 from aegis.render.camera import Camera
 from aegis.render.crops import BLACK

@@ -6,7 +6,7 @@ The inner loops read their length from the weights: with a constant one, the com
 import numpy as np
 from numba import njit
 
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.render.blending import CROP_TILE
 
 _BLOCK = CROP_TILE * CROP_TILE

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from aegis.avatar.gaussians import Gaussians
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.render.camera import Camera
 from aegis.render.projection import DILATION, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 from aegis.render.raster import Raster

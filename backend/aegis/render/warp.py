@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from aegis.common import Array
+from aegis.core.types import Array
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from aegis.common import Array
-from aegis.recognition.alignment import landmark_warp
-from aegis.recognition.detectors import Face
+from aegis.core.types import Array
+from aegis.recognition.detection.alignment import landmark_warp
+from aegis.recognition.detection.detectors import Face
 from aegis.render.raster import to_8_bit
 
 SINGULAR_VALUES = 32

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aegis.common import Array
-from aegis.errors import InputError
-from aegis.recognition.gallery import Gallery
-from aegis.recognition.photos import Photo
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
+from aegis.recognition.gallery.embeddings import Gallery
+from aegis.recognition.gallery.photos import Photo
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +117,9 @@ def score_pairs(gallery: Gallery, recognizer: str, pairs: Array) -> Scores:
     same = codes[pairs[:, 0]] == codes[pairs[:, 1]]
     if same.all() or not same.any():
         lack = "two photos of one person" if not same.any() else "photos of two different people"
-        raise InputError(f"Calibrating needs pairs of both kinds, and there are no {lack} with a face in each.")
+        raise InputError(
+            Code.MISSING_PHOTOS, f"Calibrating needs pairs of both kinds, and there are no {lack} with a face in each."
+        )
     embeddings = np.concatenate([block for _, block in gallery.blocks(recognizer)])  # (G, D)
     blocks = np.split(pairs, range(_BLOCK, len(pairs), _BLOCK))
     similarities = np.concatenate([np.einsum("pd,pd->p", *embeddings[block.T]) for block in blocks]).astype(float)

@@ -9,20 +9,21 @@ import numpy as np
 import torch
 
 from aegis.avatar.gaussians import SH_C0
-from aegis.common import Array
-from aegis.errors import InputError
-from aegis.masking.gpu_fallback import run_with_fallback
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.settings import MaskSettings
+from aegis.core.types import Array
+from aegis.masking.gpu.gpu_fallback import run_with_fallback
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.pgd import Rule, ascend, pgd, pool_size, rest_pose_pool, sign_rule
 from aegis.masking.selection import select_regions
 from aegis.masking.view_pool import Pool
+from aegis.pipeline.session import AvatarSession
 from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.research import rules
 from aegis.research.components import FIELDS
 from aegis.research.full_crops import ComponentCrops, FrameCrops
 from aegis.research.trials import REGIONS, Trial
-from aegis.session import AvatarSession
-from aegis.settings import MaskSettings
 from aegis.views.sampling import RandomStream, View
 
 _RULES: dict[str, Callable[[float], Rule]] = {
@@ -64,7 +65,7 @@ class ChangeFinder:
         regions = [REGIONS[initial] for initial in trial.regions]
         allowed = select_regions(inputs.subject, regions, inputs.settings.flame_masks)
         if not allowed.any():
-            raise InputError(f"The regions {trial.regions} hold none of this avatar's Gaussians.")
+            raise InputError(Code.NOTHING_TO_MASK, f"The regions {trial.regions} hold none of this avatar's Gaussians.")
         inputs = replace(
             inputs,
             allowed=allowed,

@@ -12,7 +12,7 @@ from torch import Tensor
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.binding import triangle_frames
 from aegis.avatar.gaussians import Gaussians
-from aegis.common import Array
+from aegis.core.types import Array
 
 # A scale changes by its logarithm, and a rotation by the four numbers of its quaternion.
 FIELDS = {"sh": "sh_rest", "position": "means", "scale": "scales", "rotation": "quats", "opacity": "opacity_logits"}

@@ -6,11 +6,12 @@ from functools import cache
 from pathlib import Path
 
 from aegis.avatar.mask import Mask
-from aegis.common import Array, Progress
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array, Progress
 from aegis.files.images import read_image
-from aegis.recognition.gallery import Gallery
-from aegis.recognition.photos import Photo, check_same_size
+from aegis.recognition.gallery.embeddings import Gallery
+from aegis.recognition.gallery.photos import Photo, check_same_size
 from aegis.research import figures, tables
 from aegis.research.measures import Evaluator, Original, Query, Score
 from aegis.research.publishing import Publication, measures_tables, publication
@@ -36,7 +37,9 @@ def pair_up(pictures: Sequence[Photo], originals: Sequence[Photo]) -> dict[Photo
         found = by_name.get((picture.person, picture.path.stem), [])
         if len(found) != 1:
             problem = f"several originals: {', '.join(map(str, found))}" if found else "no original of the same name"
-            raise InputError(f"{picture.path} has {problem}.", "Give --original the same folders and names.")
+            raise InputError(
+                Code.FRAMES_DO_NOT_FIT, f"{picture.path} has {problem}.", "Give --original the same folders and names."
+            )
         pairs[picture] = found[0]
     return pairs
 
@@ -50,7 +53,9 @@ def score_pictures(
 ) -> dict[str, list[Score]]:
     known, people = cache(references.of_person), {photo.person for photos in methods.values() for photo in photos}
     if unknown := sorted(people - set(references.people)):
-        raise InputError(f"No reference photo of {unknown[0]!r} shows a face.", "Name others with --references.")
+        raise InputError(
+            Code.NO_FACE, f"No reference photo of {unknown[0]!r} shows a face.", "Name others with --references."
+        )
     analysed: dict[Path, Original] = {}
 
     def original_at(path: Path) -> Original:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.research.calibration import Scores
 from aegis.research.summary import Row
 from aegis.views.sampling import ORBIT_ANGLES

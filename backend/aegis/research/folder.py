@@ -11,8 +11,9 @@ from filelock import BaseFileLock, FileLock
 from PIL import Image
 from pydantic import BaseModel
 
-from aegis.common import Array
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
 from aegis.files.access import check_output, parsing, write_atomically
 from aegis.research.measures import Score
 from aegis.research.trials import Trial
@@ -35,7 +36,9 @@ class StudyFolder:
     def check_usable(self) -> None:
         """Refuses a folder that is neither new nor a study's, since tables are overwritten without asking."""
         if any(not path.name.startswith(".") for path in self.path.glob("*")) and not self._protocol.exists():
-            raise InputError(f"{self.path} holds other files and no study.", "Choose a new folder.")
+            raise InputError(
+                Code.WOULD_OVERWRITE, f"{self.path} holds other files and no study.", "Choose a new folder."
+            )
 
     def lock(self, *names: str) -> BaseFileLock:
         """A lock between processes, which the system releases when its holder dies."""
@@ -46,13 +49,14 @@ class StudyFolder:
 
     def protocol(self) -> dict[str, Any]:
         if not self._thresholds.exists():
-            raise InputError(f"{self.path} holds no study yet.", "Name the avatars to run it on.")
+            raise InputError(Code.EMPTY, f"{self.path} holds no study yet.", "Name the avatars to run it on.")
         return _read(self._protocol) | _read(self._thresholds)
 
     def begin(self, protocol: Mapping[str, object], thresholds: Mapping[str, float | None]) -> None:
         """Stores the study's settings, or refuses other ones. Thresholds may change, as results hold similarities."""
         if differing := self._store_or_compare(self._protocol, protocol):
             raise InputError(
+                Code.WOULD_OVERWRITE,
                 f"{self.path} holds a study with other settings ({differing}), and one table cannot mix them.",
                 "Use the settings in its study.json, or a new folder.",
             )
@@ -61,7 +65,11 @@ class StudyFolder:
     def add_avatar(self, avatar: str, identity: Mapping[str, object], studies: list[str]) -> None:
         folder = self.path / "results" / avatar
         if differing := self._store_or_compare(folder / "avatar.json", identity):
-            raise InputError(f"{self.path} holds an avatar {avatar!r} with other {differing}.", "Rename this one.")
+            raise InputError(
+                Code.WOULD_OVERWRITE,
+                f"{self.path} holds an avatar {avatar!r} with other {differing}.",
+                "Rename this one.",
+            )
         write_atomically({folder / f"{study}.asked": b"" for study in studies})
 
     def _store_or_compare(self, path: Path, entries: Mapping[str, object]) -> str:
@@ -115,5 +123,7 @@ def _read(path: Path) -> dict[str, Any]:
     with parsing(path, "a study's record"):
         document = json.loads(path.read_bytes())
         if document["version"] != _VERSION:
-            raise InputError(f"{path} is from another version of AEGIS.", "Use that version, or a new folder.")
+            raise InputError(
+                Code.UNSUPPORTED, f"{path} is from another version of AEGIS.", "Use that version, or a new folder."
+            )
     return document

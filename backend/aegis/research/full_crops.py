@@ -9,7 +9,7 @@ from torch import Tensor
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_C0, Gaussians
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.render.camera import Camera
 from aegis.render.raster import WHITE
 from aegis.render.sh import sh_basis

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from pydantic import BaseModel
 
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.files.access import file_hash
 from aegis.recognition.attributes import AttributeModel
+from aegis.recognition.catalogue.specs import Trait
 from aegis.recognition.ensemble import Embeddings
-from aegis.recognition.gallery import Gallery
+from aegis.recognition.gallery.embeddings import Gallery
 from aegis.recognition.models import Models
-from aegis.recognition.specs import Trait
 from aegis.research.retrieval import ranks
-from aegis.verification.scoring import RESEARCH_PROTOCOL, EmbeddedPicture, ViewScorer
+from aegis.verification.scoring.picture_scoring import RESEARCH_PROTOCOL, EmbeddedPicture, ViewScorer
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from aegis.research import figures, tables
 from aegis.research.folder import Result, StudyFolder
 from aegis.research.summary import Row, mean, summarise
 from aegis.research.trials import STUDIES, Trial, sweep, trials_of
-from aegis.verification.scoring import RESEARCH_PROTOCOL
+from aegis.verification.scoring.picture_scoring import RESEARCH_PROTOCOL
 
 
 @dataclass(frozen=True)

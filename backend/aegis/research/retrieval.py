@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from aegis.common import Array
+from aegis.core.types import Array
 
 MAX_RANK = 50
 

@@ -14,16 +14,16 @@ from filelock import Timeout
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.mask import Mask
-from aegis.common import Array, Progress
+from aegis.core.settings import MaskSettings
+from aegis.core.types import Array, Progress
 from aegis.files.access import write_atomically
 from aegis.files.images import encode_png
+from aegis.pipeline.session import AvatarSession
 from aegis.research.baselines import add_cloak, metric_svd, pixel_dp, track_cloak
 from aegis.research.folder import Result, StudyFolder
 from aegis.research.measures import Evaluator
 from aegis.research.study_views import StudyViews
 from aegis.research.trials import COMPONENTS, Trial
-from aegis.session import AvatarSession
-from aegis.settings import MaskSettings
 from aegis.views.sampling import ORBIT_ANGLES
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 
 from aegis.avatar.avatar import Avatar
-from aegis.common import Array
+from aegis.core.types import Array
+from aegis.pipeline.session import AvatarSession
 from aegis.recognition.ensemble import Embeddings, Portrait
 from aegis.render.raster import render_image
 from aegis.research.measures import Evaluator, Original, Query, Score
-from aegis.session import AvatarSession
 from aegis.verification.view_sets import ViewLabel
 from aegis.views.references import read_photo
 from aegis.views.sampling import RandomStream, View

@@ -12,8 +12,8 @@ from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.thresholds import Thresholds, cited_threshold, is_majority, match_margin, matches, matching
 from aegis.verification.movement import Movement
 from aegis.verification.owner import Reference
-from aegis.verification.ranking import Ranks
-from aegis.verification.scoring import ViewScores
+from aegis.verification.scoring.picture_scoring import ViewScores
+from aegis.verification.scoring.ranking import Ranks
 from aegis.verification.view_sets import PicturePair, Scope, ViewLabel
 
 # Only "not_matched" counts towards a pass. A view as a whole takes the first that any recognizer gives.

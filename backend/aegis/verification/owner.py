@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from aegis.errors import InputError, Option
-from aegis.options import StrPath
-from aegis.recognition.alignment import face_warp
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError, Option
+from aegis.core.options import StrPath
+from aegis.recognition.detection.alignment import face_warp
 from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.recognition.thresholds import is_majority, matching
 
@@ -36,7 +37,13 @@ class Owner:
                     f"The photo {Path(path).name} is not of this avatar: {len(matches)} of {judges} recognizers match "
                     "it to the unmasked face from the front."
                 )
-                raise InputError(cause, "Name a clear photo of the owner with ", Option("references"), ", or none.")
+                raise InputError(
+                    Code.PHOTO_OF_ANOTHER_PERSON,
+                    cause,
+                    "Name a clear photo of the owner with ",
+                    Option("references"),
+                    ", or none.",
+                )
         return cls("render_and_photos" if photos else "render", [frontal, *photos])
 
     def baselines(self, recognizers: Ensemble) -> dict[str, float]:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from aegis.errors import Message
+from aegis.core.errors import Message
 
 Status = Literal["protected", "not_protected", "no_verdict"]
 

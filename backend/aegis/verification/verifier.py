@@ -8,20 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from aegis import parallel
 from aegis.avatar.extras import Extra
-from aegis.common import Array, Progress
-from aegis.options import StrPath
+from aegis.core import parallel
+from aegis.core.options import StrPath
+from aegis.core.types import Array, Progress
 from aegis.recognition.ensemble import Embeddings, Ensemble, Portrait
-from aegis.recognition.gallery import Gallery
+from aegis.recognition.gallery.embeddings import Gallery
+from aegis.recognition.gallery.photos import read_gallery
 from aegis.recognition.models import Models
-from aegis.recognition.photos import read_gallery
 from aegis.verification.check import Check, RecognizerInfo, worst_margin
 from aegis.verification.owner import Owner
-from aegis.verification.ranking import Ranks, rank_owner
-from aegis.verification.robustness import Degrader, degraded_portrait
-from aegis.verification.scoring import ViewScorer, ViewScores
-from aegis.verification.shot_scoring import ShotScorer
+from aegis.verification.scoring.picture_scoring import ViewScorer, ViewScores
+from aegis.verification.scoring.ranking import Ranks, rank_owner
+from aegis.verification.scoring.robustness import Degrader, degraded_portrait
+from aegis.verification.scoring.shot_scoring import ShotScorer
 from aegis.verification.view_search import NEAR, Candidate, search_views
 from aegis.verification.view_sets import CAMERAS, FRAMES, Neighbours, PicturePair, ViewLabel, ViewSet
 from aegis.views.fidelity import foreign_colours, measure_fidelity

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from aegis import parallel
-from aegis.common import Progress
+from aegis.core import parallel
+from aegis.core.types import Progress
 from aegis.verification.view_sets import Neighbours
 from aegis.views.sampling import View
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from aegis.avatar.extras import Extra
 from aegis.avatar.mask import Mask
-from aegis.common import Array
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
 from aegis.files.footage import Footage
 from aegis.files.images import decode_jpeg
-from aegis.recognition.detectors import Face
+from aegis.recognition.detection.detectors import Face
 from aegis.render.raster import WHITE, render_image
 from aegis.verification.movement import Movement
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream, Subject, View
@@ -135,10 +136,14 @@ def rendered_pairs(views: Iterable[View], mask: Mask, has_unmasked: bool = True)
 
 def footage_views(masked: Footage, unmasked: Footage | None) -> ViewSet:
     if unmasked and masked.path.resolve() in unmasked.path.resolve().parents:
-        raise InputError(f"The unmasked frames lie in {masked.path}, which is what gets delivered.", "Move them out.")
+        raise InputError(
+            Code.UNMASKED_IN_DELIVERY,
+            f"The unmasked frames lie in {masked.path}, which is what gets delivered.",
+            "Move them out.",
+        )
     if unmasked and unmasked.count != masked.count:
         cause = f"There are {masked.count} masked frames and {unmasked.count} unmasked ones."
-        raise InputError(cause, "Render the same frames twice.")
+        raise InputError(Code.FRAMES_DO_NOT_FIT, cause, "Render the same frames twice.")
     return with_rest_of(masked, ViewSet(FRAMES, _footage_pairs(masked, unmasked), masked.count))
 
 
@@ -158,7 +163,9 @@ def _footage_pairs(masked: Footage, unmasked: Footage | None) -> Iterator[Pictur
         original = next(originals, None)
         if original and original.image.shape != frame.image.shape:
             raise InputError(
-                f"The masked {frame.name} and its unmasked counterpart differ in size.", "Render both alike."
+                Code.FRAMES_DO_NOT_FIT,
+                f"The masked {frame.name} and its unmasked counterpart differ in size.",
+                "Render both alike.",
             )
         label = ViewLabel(frame.name, frame.number)
         yield PicturePair(label, original.image if original else None, frame.image, from_user=True)

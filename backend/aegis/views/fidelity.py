@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 from skimage.color import rgb2lab
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from aegis.common import Array
+from aegis.core.types import Array
 
 SSIM_WINDOW = 7  # px; a smaller box cannot be measured
 

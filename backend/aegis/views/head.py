@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from aegis.avatar.gaussians import Gaussians
-from aegis.common import Array
-from aegis.recognition.alignment import face_around
-from aegis.recognition.detectors import Face
+from aegis.core.types import Array
+from aegis.recognition.detection.alignment import face_around
+from aegis.recognition.detection.detectors import Face
 from aegis.render.camera import FIELD_OF_VIEW, FRAME_SIZE, Camera, facing_camera, orbit_axes
 
 # In head sizes. Together with the field of view, they give a head shot with some room around it.

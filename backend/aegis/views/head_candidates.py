@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from aegis.avatar.gaussians import Gaussians
-from aegis.common import Array
+from aegis.core.types import Array
 
 _THINNED_COUNT = 100_000
 _SAMPLES = 4000

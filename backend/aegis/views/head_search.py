@@ -9,13 +9,14 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from aegis import parallel
 from aegis.avatar.gaussians import Gaussians
-from aegis.common import Array
-from aegis.errors import InputError, Option
-from aegis.recognition.alignment import TEMPLATE, TEMPLATE_SIZE
-from aegis.recognition.detectors import Detector, Face
-from aegis.recognition.face_search import Reach, find_faces
+from aegis.core import parallel
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError, Option
+from aegis.core.types import Array
+from aegis.recognition.detection.alignment import TEMPLATE, TEMPLATE_SIZE
+from aegis.recognition.detection.detectors import Detector, Face
+from aegis.recognition.detection.face_search import Reach, find_faces
 from aegis.render.camera import FRAME_SIZE, Camera, overview_camera
 from aegis.render.raster import WHITE, Raster, to_8_bit
 from aegis.render.sh import view_colours
@@ -77,16 +78,20 @@ def find_head(
         log.warning(DOUBTFUL_HEAD)
         return replace(found.head, is_doubtful=True)
     if front is not None or up is not None:
-        raise InputError("No face was found from the front that was named.", "Name another, or let AEGIS find it.")
+        raise InputError(
+            Code.NO_FACE, "No face was found from the front that was named.", "Name another, or let AEGIS find it."
+        )
     raise _no_face(gaussians)
 
 
 def _no_face(gaussians: Gaussians) -> InputError:
     cause, visible = "No face was found on this avatar from any side.", int((gaussians.opacities > _FAINT).sum())
     if visible < _FEWEST_TO_DETECT:
-        return InputError(f"{cause} Only {visible:,} of its Gaussians are visible.", "Use the whole, trained avatar.")
+        return InputError(
+            Code.NO_FACE, f"{cause} Only {visible:,} of its Gaussians are visible.", "Use the whole, trained avatar."
+        )
     crop = "crop away its surroundings in a splat editor, or " * (visible >= _FEWEST_WITH_SURROUNDINGS)
-    return InputError(cause, f"If it has a human head, {crop}name its front with ", Option("front"), ".")
+    return InputError(Code.NO_FACE, cause, f"If it has a human head, {crop}name its front with ", Option("front"), ".")
 
 
 def find_any_head(

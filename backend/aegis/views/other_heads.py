@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from aegis.avatar.gaussians import FEWEST_FOR_A_FACE, Gaussians
-from aegis.common import Array
-from aegis.recognition.detectors import Detector
+from aegis.core.types import Array
+from aegis.recognition.detection.detectors import Detector
 from aegis.views.head import Head
 from aegis.views.head_candidates import head_candidates, thinned, within
 from aegis.views.head_search import find_any_head, render_with_depth

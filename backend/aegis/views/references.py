@@ -3,12 +3,13 @@
 from itertools import islice
 from pathlib import Path
 
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.options import StrPath
 from aegis.files.images import read_image
-from aegis.options import StrPath
-from aegis.recognition.detectors import Detector
+from aegis.recognition.detection.detectors import Detector
+from aegis.recognition.detection.face_search import find_in_photo
 from aegis.recognition.ensemble import Portrait
-from aegis.recognition.face_search import find_in_photo
 from aegis.views.sampling import RandomStream, Subject, View
 
 _NEAR_FRONTAL_ANGLE = 0.15  # radians
@@ -20,14 +21,16 @@ def read_photo(path: StrPath, detector: Detector) -> Portrait:
     if len(faces) != 1:
         found = f"{len(faces)} faces were" if faces else "No face was"
         fix = "A reference photo shows the owner's whole face, and nobody else."
-        raise InputError(f"{found} found in {path}.", fix)
+        raise InputError(Code.SEVERAL_FACES if faces else Code.NO_FACE, f"{found} found in {path}.", fix)
     return Portrait(image, faces[0])
 
 
 def frontal_render(subject: Subject, detector: Detector) -> Portrait:
     portrait = _portrait(subject.frontal(), detector)
     if portrait is None:
-        raise InputError("The detector does not find this avatar's face from the front, so it cannot be judged.")
+        raise InputError(
+            Code.NO_FACE, "The detector does not find this avatar's face from the front, so it cannot be judged."
+        )
     return portrait
 
 
@@ -36,7 +39,9 @@ def near_frontal_renders(subject: Subject, detector: Detector, count: int, seed:
     views = islice(subject.views(RandomStream.REFERENCES.random(seed), _NEAR_FRONTAL_ANGLE), 3 * count)
     if found := list(islice(filter(None, (_portrait(view, detector) for view in views)), count)):
         return found
-    raise InputError("The detector loses this avatar's face in near-frontal views.", "Name reference photos.")
+    raise InputError(
+        Code.NO_FACE, "The detector loses this avatar's face in near-frontal views.", "Name reference photos."
+    )
 
 
 def _portrait(view: View, detector: Detector) -> Portrait | None:

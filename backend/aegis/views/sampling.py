@@ -12,7 +12,7 @@ from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
 from aegis.avatar.rig import Pose
-from aegis.common import Array
+from aegis.core.types import Array
 from aegis.render.camera import Camera
 from aegis.render.raster import WHITE, render_image, render_variants
 from aegis.views.head import Head

@@ -6,18 +6,19 @@ from typing import Any
 
 from aegis.cli.console import progress_bars, show
 from aegis.cli.options import read_settings
-from aegis.common import Progress
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.settings import ModelSettings
+from aegis.core.types import Progress
 from aegis.files.access import check_output, write_atomically
-from aegis.recognition.gallery import Gallery
+from aegis.recognition.gallery.embeddings import Gallery
+from aegis.recognition.gallery.photo_lists import read_identities, read_pairs
+from aegis.recognition.gallery.photos import read_people
 from aegis.recognition.models import Models, load_models
-from aegis.recognition.photo_lists import read_identities, read_pairs
-from aegis.recognition.photos import read_people
 from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.thresholds import SavedThreshold, save_threshold, threshold_path, with_threshold
 from aegis.research.calibration import Scores, all_pairs, choose, listed_pairs, score_pairs
 from aegis.research.tables import markdown
-from aegis.settings import ModelSettings
 
 _DEFAULT_FAR = 0.01
 
@@ -26,14 +27,16 @@ def calibrate(options: Namespace) -> int:
     if options.forget:
         return _forget(options)
     if options.photos is None:
-        raise InputError("Name the photos to calibrate on: a folder with a folder for each person.")
+        raise InputError(
+            Code.MISSING_OPTION, "Name the photos to calibrate on: a folder with a folder for each person."
+        )
     pairs = read_pairs(options.pairs, options.photos) if options.pairs else []
     photos = list(dict.fromkeys(photo for pair in pairs for photo in pair)) or (
         read_identities(options.identities, options.photos) if options.identities else read_people(options.photos)
     )
     if options.plot:
         if options.plot.suffix.lower() != ".png":
-            raise InputError("The plot's name must end in .png.")
+            raise InputError(Code.WRONG_SUFFIX, "The plot's name must end in .png.")
         check_output(options.plot, (photo.path for photo in photos))
     with progress_bars() as progress:
         models = _load_models(options, progress)
@@ -50,7 +53,9 @@ def calibrate(options: Namespace) -> int:
     lines = [line for _, each in results.values() for line in (*each, "")][:-1]
     show(options, data | {"recognizers": {name: result for name, (result, _) in results.items()}}, lines)
     if not options.no_save and (unsaved := [name for name, (result, _) in results.items() if not result["saved"]]):
-        raise InputError(f"No threshold was saved for {unsaved[0]}: {results[unsaved[0]][0]['doubt']}.")
+        raise InputError(
+            Code.DOUBTFUL_THRESHOLD, f"No threshold was saved for {unsaved[0]}: {results[unsaved[0]][0]['doubt']}."
+        )
     return 0
 
 
@@ -108,7 +113,7 @@ def _calibrate_one(options: Namespace, recognizer: Recognizer, scores: Scores) -
 
 def _forget(options: Namespace) -> int:
     if options.photos:
-        raise InputError("--forget removes saved thresholds, and takes no photos.")
+        raise InputError(Code.CONFLICTING_OPTIONS, "--forget removes saved thresholds, and takes no photos.")
     with progress_bars() as progress:
         recognizers = _load_models(options, progress).recognizers
     forgotten = [each.name for each in recognizers if threshold_path(each).exists()]

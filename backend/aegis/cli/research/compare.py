@@ -7,13 +7,14 @@ import numpy as np
 
 from aegis.cli.console import progress_bars, show
 from aegis.cli.options import read_settings
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.settings import CommonSettings
 from aegis.files.images import read_image
-from aegis.recognition.detectors import load_detector
-from aegis.recognition.face_search import find_in_photo
-from aegis.recognition.photos import check_same_size
-from aegis.recognition.store import ModelStore
-from aegis.settings import CommonSettings
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.detectors import load_detector
+from aegis.recognition.detection.face_search import find_in_photo
+from aegis.recognition.gallery.photos import check_same_size
 from aegis.views.fidelity import SSIM_WINDOW, measure_fidelity
 
 
@@ -26,11 +27,16 @@ def compare(options: Namespace) -> int:
             store = ModelStore(read_settings(CommonSettings, options).models, progress=progress)
             faces = find_in_photo(load_detector(store, str(store.models.detector)), original)
         if not faces:
-            raise InputError(f"No face was found in {options.original}.", "To compare the whole pictures, add --whole.")
+            raise InputError(
+                Code.NO_FACE, f"No face was found in {options.original}.", "To compare the whole pictures, add --whole."
+            )
         box = np.rint(faces[0].box).astype(int).clip(0, np.tile(frame[2:], 2))
     width, height = box[2:] - box[:2]
     if min(width, height) < SSIM_WINDOW:
-        raise InputError(f"SSIM needs at least {SSIM_WINDOW} pixels each way, and there are {width} x {height}.")
+        raise InputError(
+            Code.FRAMES_DO_NOT_FIT,
+            f"SSIM needs at least {SSIM_WINDOW} pixels each way, and there are {width} x {height}.",
+        )
     fidelity = measure_fidelity(original, masked, box)
     result = {
         "ssim": fidelity.ssim,

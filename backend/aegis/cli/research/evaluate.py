@@ -4,27 +4,30 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from aegis import avatar_io
 from aegis.cli.console import progress_bars, show
 from aegis.cli.options import read_settings
 from aegis.cli.research.inputs import avatar_names, gallery_photos, load_evaluator, reference_photos
-from aegis.common import Progress
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.settings import CheckSettings
+from aegis.core.types import Progress
 from aegis.files.access import check_output, write_atomically
-from aegis.recognition.gallery import Gallery
-from aegis.recognition.photos import Photo, read_people
+from aegis.pipeline import avatar_io
+from aegis.pipeline.session import AvatarSession
+from aegis.recognition.gallery.embeddings import Gallery
+from aegis.recognition.gallery.photos import Photo, read_people
 from aegis.research.evaluating import pair_up, publish_evaluation, score_avatar, score_pictures
 from aegis.research.measures import Evaluator, Score
 from aegis.research.study_views import StudyViews
 from aegis.research.trials import UNMASKED
-from aegis.session import AvatarSession
-from aegis.settings import CheckSettings
-from aegis.verification.same_avatar import separate_mask
+from aegis.verification.matching.same_avatar import separate_mask
 
 
 def evaluate(options: Namespace) -> int:
     if bool(options.masked) == bool(options.pictures):
-        raise InputError("Name either masked avatars, or folders of pictures with --pictures.")
+        raise InputError(
+            Code.CONFLICTING_OPTIONS, "Name either masked avatars, or folders of pictures with --pictures."
+        )
     if options.output:
         check_output(options.output / "evaluation.json", ())
     with progress_bars() as progress:
@@ -42,7 +45,9 @@ def _avatars(
 ) -> tuple[dict[str, list[Score]], Evaluator]:
     if len(options.original) != len(options.masked):
         raise InputError(
-            "Give one --original for each masked avatar, in the same order.", "For pictures, use --pictures."
+            Code.CONFLICTING_OPTIONS,
+            "Give one --original for each masked avatar, in the same order.",
+            "For pictures, use --pictures.",
         )
     names = avatar_names(options.original)
     photos = reference_photos(options, names)
@@ -64,7 +69,9 @@ def _pictures(
     options: Namespace, gallery: Sequence[Photo], progress: Progress
 ) -> tuple[dict[str, list[Score]], Evaluator]:
     if len(options.original) > 1:
-        raise InputError("Pictures take one --original: the folder that every method started from.")
+        raise InputError(
+            Code.CONFLICTING_OPTIONS, "Pictures take one --original: the folder that every method started from."
+        )
     methods = {_method_name(folder, options.pictures): read_people(folder) for folder in options.pictures}
     pictures = [photo for photos in methods.values() for photo in photos]
     originals = pair_up(pictures, read_people(options.original[0])) if options.original else {}
@@ -73,7 +80,11 @@ def _pictures(
     known = [photo for photo in listed if photo.person in people]
     if unknown := sorted(people - {photo.person for photo in known}):
         place = options.reference_folder or "the gallery"
-        raise InputError(f"There is no photo of {unknown[0]!r} in {place}.", "Name a folder with some in --references.")
+        raise InputError(
+            Code.UNKNOWN_NAME,
+            f"There is no photo of {unknown[0]!r} in {place}.",
+            "Name a folder with some in --references.",
+        )
     evaluator = load_evaluator(read_settings(CheckSettings, options), gallery, progress, searches=True)
     return score_pictures(
         methods, originals, Gallery(known, evaluator.models, progress), evaluator, progress

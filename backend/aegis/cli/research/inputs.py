@@ -4,21 +4,22 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from aegis.common import Progress
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.settings import ModelSettings
+from aegis.core.types import Progress
 from aegis.recognition.attributes import load_attribute_models
-from aegis.recognition.gallery import Gallery
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.gallery.embeddings import Gallery
+from aegis.recognition.gallery.photo_lists import read_identities
+from aegis.recognition.gallery.photos import Photo, read_people
 from aegis.recognition.models import load_models
-from aegis.recognition.photo_lists import read_identities
-from aegis.recognition.photos import Photo, read_people
-from aegis.recognition.store import ModelStore
 from aegis.research.measures import Evaluator
-from aegis.settings import ModelSettings
 
 
 def gallery_photos(options: Namespace) -> list[Photo]:
     if options.gallery is None:
-        raise InputError("There are no photos to rank against.", "Name them with --gallery.")
+        raise InputError(Code.MISSING_OPTION, "There are no photos to rank against.", "Name them with --gallery.")
     return read_identities(options.identities, options.gallery) if options.identities else read_people(options.gallery)
 
 
@@ -35,7 +36,7 @@ def avatar_names(paths: Sequence[Path]) -> list[str]:
     folded = [name.casefold() for name in names]
     if twice := [name for name in names if folded.count(name.casefold()) > 1]:
         cause = f"Two avatars are called {twice[0]!r}, and results go by name."
-        raise InputError(cause, "Rename one, or name its folder.")
+        raise InputError(Code.CONFLICTING_OPTIONS, cause, "Rename one, or name its folder.")
     return names
 
 
@@ -44,5 +45,7 @@ def reference_photos(options: Namespace, names: Sequence[str]) -> dict[str, list
     photos = read_people(options.reference_folder) if options.reference_folder else []
     by_name = {name: [photo.path for photo in photos if photo.person == name] for name in names}
     if photos and (lacking := [name for name in names if not by_name[name]]):
-        raise InputError(f"There are no reference photos in {options.reference_folder / lacking[0]}.")
+        raise InputError(
+            Code.MISSING_PHOTOS, f"There are no reference photos in {options.reference_folder / lacking[0]}."
+        )
     return by_name

@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from aegis.cli.options import AVATAR_HELP, AddCommand, add_options
-from aegis.presets import PGD_STEPS
+from aegis.core.presets import PGD_STEPS
+from aegis.core.settings import MaskSettings, ModelSettings, ViewSettings
 from aegis.research.trials import STUDIES, VIEWS
-from aegis.settings import MaskSettings, ModelSettings, ViewSettings
 
 _IDENTITIES_HELP = "for photos in one flat folder, who is in each, as CelebA lists it"
 

@@ -4,16 +4,17 @@ import hashlib
 from argparse import Namespace
 from pathlib import Path
 
-from aegis import avatar_io
 from aegis.cli.console import progress_bars, show
 from aegis.cli.options import read_settings
 from aegis.cli.research.inputs import avatar_names, gallery_photos, load_evaluator, reference_photos
-from aegis.errors import InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.settings import MaskSettings
 from aegis.files.access import file_hash, write_atomically
+from aegis.pipeline import avatar_io
 from aegis.research.folder import StudyFolder
 from aegis.research.running import StudyConfig, TrialRunner
 from aegis.research.trials import trials_of
-from aegis.settings import MaskSettings
 
 
 def study(options: Namespace) -> int:
@@ -32,7 +33,7 @@ def study(options: Namespace) -> int:
         write_atomically({folder.path / name: data for it in published.values() for name, data in it.files.items()})
     if not published:
         raise InputError(
-            f"{folder.path} holds no results of {', '.join(studies)} yet.", "Name the avatars to run it on."
+            Code.EMPTY, f"{folder.path} holds no results of {', '.join(studies)} yet.", "Name the avatars to run it on."
         )
     lines = [line for each in published.values() for line in (*each.lines, "")]
     result = {"output": str(options.output), "studies": {name: each.data for name, each in published.items()}}
@@ -50,7 +51,9 @@ def _run(options: Namespace, folder: StudyFolder) -> None:
         masked_on = evaluator.models.optimised.names
         if not masked_on:
             raise InputError(
-                "Every recognizer is held out, so there is none to mask on.", "Name one with --recognizer."
+                Code.RECOGNIZER_ROLES,
+                "Every recognizer is held out, so there is none to mask on.",
+                "Name one with --recognizer.",
             )
         protocol = {"masked_on": masked_on, "steps": options.steps, "views": options.views, "seed": settings.seed}
         folder.begin(protocol | evaluator.to_json(), evaluator.models.recognizers.thresholds)

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, settings, types and the pool of threads."""

@@ -1,0 +1,221 @@
+"""Every option, declared once.
+
+A field here is a keyword of the Python API, a flag of the command, and a key in the jobs of Blender and of batches.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError, Option
+from aegis.core.options import DIRECTION, INTEGER, NAME, NUMBER, PATH, SWITCH, Options, StrPath, option
+from aegis.core.presets import DEFAULT_METHOD, DEFAULT_PRESET, METHODS, PGD_EPSILON, PGD_STEPS, PRESETS, Preset
+
+MOST_RESHAPING = 20.0  # mm
+DEVICES = ("auto", "cpu", "cuda", "cuda-sparse", "mps")
+REGION_NAMES = (
+    *("eyes", "forehead", "nose", "lips", "face", "neck", "scalp", "boundary"),
+    *("eye_region", "left_eye_region", "right_eye_region", "left_eyeball", "right_eyeball", "left_ear", "right_ear"),
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CommonSettings(Options):
+    """The options of every command."""
+
+    models: StrPath | None = option(PATH, "a folder with a models.toml", metavar="DIR", variable="AEGIS_MODELS")
+    flame: StrPath | None = option(PATH, "the FLAME model, for GaussianAvatars", variable="AEGIS_FLAME")
+    flame_masks: StrPath | None = option(PATH, "FLAME_masks.pkl, for exact regions", variable="AEGIS_FLAME_MASKS")
+    motion: StrPath | None = option(PATH, "a take (.csv, .json) for LAM, or a FLAME motion (.npz)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PoseSettings(CommonSettings):
+    """The pose in which an avatar is converted or drawn."""
+
+    frame: int | None = option(INTEGER, "a frame of the animation, from 0 (default: at rest)")
+    clip: str | None = option(NAME, "which animation; `aegis info` lists them (default: the first)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MarkSettings(Options):
+    """For whatever writes a masked file."""
+
+    no_mark: bool = option(SWITCH, "leave out the mark that tells a masked file from an original", False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConvertSettings(MarkSettings, PoseSettings):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelSettings(CommonSettings):
+    """Which recognizers take part, and in which role."""
+
+    recognizers: Sequence[str] = option(
+        NAME, "a recognizer that masks are made against, in place of the model list's", (), singular="recognizer"
+    )
+    held_out: Sequence[str] = option(NAME, "a recognizer that only judges, besides the model list's", ())
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if both := set(self.recognizers) & set(self.held_out):
+            raise InputError(Code.CONFLICTING_OPTIONS, f"{min(both)} cannot be both optimised on and held out.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewSettings(ModelSettings):
+    """How the head is found and its views are drawn. Directions are in the file's axes, and of any length."""
+
+    seed: int = option(INTEGER, "chooses the views", 0)
+    front: str | Sequence[float] | None = option(
+        DIRECTION, "the way that the face looks: -z, or X,Y,Z (default: found)"
+    )
+    up: str | Sequence[float] | None = option(DIRECTION, "the way to the top of the head, likewise")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.seed < 0:
+            raise InputError(Code.INVALID_VALUE, f"The seed must be 0 or more, not {self.seed}.")
+        directions = self.directions()
+        for name, direction in directions.items():
+            if not 0 < math.hypot(*direction) < math.inf:
+                raise InputError(
+                    Code.INVALID_VALUE, f"The {name} direction must be three numbers, not all 0, and is {direction}."
+                )
+        if self.front and self.up:
+            front, up = directions.values()
+            if abs(sum(a * b for a, b in zip(front, up))) > 0.99 * math.hypot(*front) * math.hypot(*up):
+                raise InputError(
+                    Code.INVALID_VALUE,
+                    "The front and up directions lie on one line.",
+                    "Up is towards the top of the head.",
+                )
+
+    def directions(self) -> dict[str, list[float]]:
+        """Those of `front` and `up` that are set."""
+        return {name: list(vector) for name in ("front", "up") if (vector := getattr(self, name))}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckSettings(ViewSettings):
+    """What masking and verifying share: who the owner is, and the report."""
+
+    references: Sequence[StrPath] = option(
+        PATH,
+        "a photo of the owner, to compare with besides the frontal render",
+        (),
+        metavar="PHOTO",
+        singular="reference",
+    )
+    gallery: StrPath | None = option(PATH, "photos of other people, among whom to rank the owner", metavar="DIR")
+    report: StrPath | None = option(PATH, "write a report, and its data as FILE.json", metavar="FILE.html")
+    no_unmasked_pictures: bool = option(SWITCH, "leave them out of the report", False)
+
+    def describe_check(self) -> dict[str, object]:
+        """The settings as a report lists them, so without paths."""
+        axes = {name: ", ".join(f"{part:.3g}" for part in vector) for name, vector in self.directions().items()}
+        return {"seed": self.seed, "reference_photos": len(self.references), **axes}
+
+
+@dataclass(frozen=True, kw_only=True)
+class VerifySettings(CheckSettings):
+    original: StrPath | None = option(PATH, "what it was masked from; for frames, a photo will do", metavar="AVATAR")
+    unmasked: StrPath | None = option(PATH, "the same frames without the mask, which a pass needs", metavar="FRAMES")
+    orbit: bool = option(SWITCH, "check an avatar on a grid of views out to 0.8 rad instead", False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskSettings(MarkSettings, CheckSettings):
+    preset: str | None = option(
+        NAME, f"how much change the default method may make (default: {DEFAULT_PRESET})", choices=tuple(PRESETS)
+    )
+    method: str = option(NAME, "pgd is the paper's, and momentum a quicker form of it", DEFAULT_METHOD, choices=METHODS)
+    epsilon: float | None = option(
+        NUMBER, f"the most that an SH DC coefficient may change; 0.1 is 7.2 of 255 levels (pgd: {PGD_EPSILON})"
+    )
+    steps: int | None = option(
+        INTEGER,
+        "optimiser steps (default: as many as the face needs; pgd: {pgd}; momentum: {momentum})".format_map(PGD_STEPS),
+    )
+    start_from: StrPath | None = option(
+        PATH, "an earlier mask of this avatar to go on from, which takes fewer steps", metavar="MASKED"
+    )
+    reshape: float = option(
+        NUMBER, "also change the face's shape, by at most this many millimetres; try 8", 0.0, metavar="MM"
+    )
+    regions: Sequence[str] = option(NAME, "change only this part", (), singular="region", choices=REGION_NAMES)
+    device: str = option(NAME, "where to mask; auto takes an NVIDIA GPU if one works", "auto", choices=DEVICES)
+    strip_extras: bool = option(
+        SWITCH, "leave out other heads, copies of the colours, unknown files in an archive, and comments", False
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.preset and not self.has_presets:
+            fix = f"With {self.method}, choose ", Option("epsilon"), " and ", Option("steps"), "."
+            raise InputError(Code.CONFLICTING_OPTIONS, "Presets belong to the default method.", *fix)
+        if self.epsilon is not None and not 0 <= self.epsilon < math.inf:
+            raise InputError(
+                Code.INVALID_VALUE,
+                f"Epsilon must be 0 or more, not {self.epsilon}.",
+                "0.1 allows 7 of 255 colour levels.",
+            )
+        if not 0 <= self.reshape <= MOST_RESHAPING:
+            raise InputError(
+                Code.INVALID_VALUE,
+                f"A face can be reshaped by 0 to {MOST_RESHAPING:g} mm, not {self.reshape:g}.",
+                "Try 8.",
+            )
+        if self.reshape and not self.has_presets:
+            fix = "Leave out ", Option("reshape"), ", or use ", Option("method", DEFAULT_METHOD), "."
+            raise InputError(
+                Code.CONFLICTING_OPTIONS,
+                f"Only the default method reshapes a face, and {self.method} changes colours alone.",
+                *fix,
+            )
+        if self.start_from and (self.reshape or not self.has_presets):
+            cause = "Only the default method, without reshaping, goes on from an earlier mask."
+            raise InputError(Code.CONFLICTING_OPTIONS, cause, "Leave out ", Option("start_from"), ".")
+        if self.steps is not None and self.steps < 1:
+            raise InputError(Code.INVALID_VALUE, f"Masking needs at least 1 step, not {self.steps}.")
+
+    @property
+    def has_presets(self) -> bool:
+        return self.method not in PGD_STEPS
+
+    @property
+    def chosen_preset(self) -> Preset:
+        return PRESETS[self.preset or DEFAULT_PRESET]
+
+    @property
+    def chosen_epsilon(self) -> float:
+        if self.epsilon is not None:
+            return self.epsilon
+        return self.chosen_preset.epsilon if self.has_presets else PGD_EPSILON
+
+    @property
+    def chosen_steps(self) -> int:
+        return self.steps or PGD_STEPS.get(self.method, self.chosen_preset.steps)
+
+    def describe_mask(self) -> dict[str, object]:
+        """The method and its limits as a report lists them."""
+        preset = {"preset": self.chosen_preset.name} if self.has_presets else {}
+        limits = {"epsilon": self.chosen_epsilon, "steps": self.chosen_steps}
+        limits |= {"reshape": self.reshape} if self.reshape else {}
+        return {"method": self.method, **preset, **limits, "regions": ", ".join(self.regions) or "all"}
+
+
+def as_flag(named: Option) -> str:
+    """An option as the command's messages name it."""
+    spec = next(
+        spec
+        for kind in (MaskSettings, VerifySettings, PoseSettings)
+        for spec in kind.specs()
+        if spec.name == named.name
+    )
+    if named.value:
+        return f"{spec.flag} {named.value}"
+    return f"{spec.flag} or {spec.variable}" if spec.variable else spec.flag

@@ -1,0 +1,152 @@
+"""Avatars that are several files, zipped or side by side in a folder. A zip's members are never unpacked to disk."""
+
+import copy
+import io
+import json
+import zipfile
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath  # for members' names, which some tools write with backslashes
+from typing import IO
+from zipfile import ZipInfo
+
+from aegis.avatar.extras import ColourCopies, Extra
+from aegis.avatar.mask import Mask
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
+from aegis.files.access import parsing, read_stream, read_whole, write_atomically
+from aegis.files.contents import holds_encoded_data, is_litter, is_plain_text
+from aegis.files.limits import check_unpacked
+from aegis.formats.avatar_file import AvatarFile
+from aegis.formats.json_extras import may_show_a_face
+
+_LICENCES = ("LICENSE", "LICENCE", "COPYING", "NOTICE")  # stripping one could break its terms
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path  # the zip, or the folder
+    members: dict[ZipInfo, bytes]
+    loose_files: tuple[Path, ...] = ()  # of a folder
+    comment: bytes = b""
+
+    @classmethod
+    def unzip(cls, path: Path, stream: IO[bytes]) -> "Bundle":
+        contents = read_stream(path, stream)
+        with parsing(path, "a zip archive"), zipfile.ZipFile(io.BytesIO(contents)) as archive:
+            check_unpacked(path, sum(member.file_size for member in archive.infolist()))
+            # Asking for the declared size keeps a member that lies about it from being unpacked whole.
+            members = {member: archive.open(member).read(member.file_size) for member in archive.infolist()}
+            return cls(path, members, comment=archive.comment)
+
+    @classmethod
+    def gather(cls, files: Sequence[Path], zip_folder: str = "") -> "Bundle":
+        """Reads files of one folder. If they are zipped later, they go into `zip_folder`."""
+        check_unpacked(files[0].parent, sum(path.stat().st_size for path in files))
+        members = {ZipInfo(zip_folder): b""} if zip_folder else {}
+        members |= {ZipInfo(zip_folder + path.name): read_whole(path) for path in files}
+        for member in members:
+            member.compress_type = zipfile.ZIP_DEFLATED if member.filename != zip_folder else zipfile.ZIP_STORED
+            member.external_attr = (0o40755 if member.is_dir() else 0o100644) << 16
+        return cls(files[0].parent, members, tuple(files))
+
+    def only(self, name: str, kind: str) -> ZipInfo:
+        """The one member of this name, at any depth."""
+        found = [member for member in self.members if PureWindowsPath(member.filename).name.lower() == name]
+        if not found:
+            raise InputError(
+                Code.NOT_AN_AVATAR,
+                f"{self.path} is not {kind}: it holds no {name}.",
+                "Unzip other kinds of avatar first.",
+            )
+        if len(found) > 1:
+            raise InputError(
+                Code.SEVERAL_AVATARS, f"{self.path} holds {len(found)} avatars ({name}).", "Zip each one on its own."
+            )
+        return found[0]
+
+    def beside(self, member: ZipInfo, name: str) -> ZipInfo | None:
+        wanted = PureWindowsPath(member.filename).parent / name
+        return next((other for other in self.members if PureWindowsPath(other.filename) == wanted), None)
+
+
+def zipped(members: Mapping[ZipInfo, bytes], comment: bytes = b"") -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.comment = comment
+        for member, contents in members.items():
+            archive.writestr(copy.copy(member), contents)
+    return buffer.getvalue()
+
+
+class BundleFile(AvatarFile):
+    """An avatar of several files. One from a folder is written as a folder, unless the output has the zip's suffix."""
+
+    def __init__(self, bundle: Bundle, main: ZipInfo) -> None:
+        self._bundle, self._main = bundle, main
+        self._own = {main}  # the members that make up the avatar
+        self.inputs = bundle.loose_files or (bundle.path,)
+
+    @abstractmethod
+    def _changed_members(self, colours: Array) -> dict[ZipInfo, bytes]: ...
+
+    @property
+    def name(self) -> str:
+        return self._bundle.path.resolve().name if self._bundle.loose_files else super().name
+
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        comments = filter(None, [self._bundle.comment, *(member.comment for member in self._bundle.members)])
+        extras = [
+            Extra("encoded data in a comment", "unchecked")
+            if holds_encoded_data(comment) or b"\0" in comment
+            else Extra(f'the comment "{comment.decode(errors="replace")}"', "listed")
+            for comment in comments
+        ]
+        return extras + [Extra(f"the member {member.filename}", "unchecked") for member in self._unknown(copies)]
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        bundle, unknown = self._bundle, self._unknown(copies)
+        members = {member: contents for member, contents in bundle.members.items() if member not in unknown}
+        for member in members:
+            member.comment = b""
+        names = {PureWindowsPath(member.filename).name for member in members}
+        loose_files = tuple(path for path in bundle.loose_files if path.name in names)
+        self._bundle = replace(bundle, members=members, loose_files=loose_files, comment=b"")
+
+    def _unknown(self, copies: ColourCopies) -> list[ZipInfo]:
+        """The members that are neither the avatar's, nor litter or a licence, nor JSON without colours and pictures."""
+
+        def is_harmless(name: PureWindowsPath, contents: bytes) -> bool:
+            if name.name.upper().startswith(_LICENCES):
+                return is_plain_text(contents)
+            try:
+                return not contents or is_litter(name, contents) or not may_show_a_face(json.loads(contents), copies)
+            except (ValueError, RecursionError):
+                return False
+
+        others = {member: contents for member, contents in self._bundle.members.items() if member not in self._own}
+        return [member for member, each in others.items() if not is_harmless(PureWindowsPath(member.filename), each)]
+
+    def recoloured(self, colours: Array) -> list[bytes]:
+        return [zipped(self._bundle.members | self._changed_members(colours), self._bundle.comment)]
+
+    def _is_folder(self, output: Path) -> bool:
+        return bool(self._bundle.loose_files) and output.suffix.lower() != self.suffix
+
+    def targets(self, output: Path) -> list[Path]:
+        if not self._is_folder(output):
+            return super().targets(output)
+        names_main = output.name.lower() == PureWindowsPath(self._main.filename).name.lower()
+        folder = output.parent if names_main else self._as_folder(output)
+        return [folder / path.name for path in self._bundle.loose_files]
+
+    def write(self, mask: Mask, output: Path) -> None:
+        if not self._is_folder(output):
+            return super().write(mask, output)
+        self.check_output(output)
+        file = self.reshaped(mask.reshaping)
+        members = file._bundle.members | file._changed_members(mask.colours)
+        files = [contents for member, contents in members.items() if not member.is_dir()]
+        return write_atomically(dict(zip(self.targets(output), files)))

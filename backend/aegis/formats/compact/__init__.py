@@ -1,0 +1,1 @@
+"""The formats that round their values to save space."""

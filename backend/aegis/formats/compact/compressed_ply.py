@@ -1,0 +1,197 @@
+"""PlayCanvas' compressed PLY: four words a Gaussian, as fractions of the ranges of its chunk of 256."""
+
+import logging
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
+from plyfile import PlyData, PlyElement
+
+from aegis.avatar.avatar import Avatar
+from aegis.avatar.extras import ColourCopies, Extra
+from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
+from aegis.avatar.reshaping import Reshaping
+from aegis.core.types import Array
+from aegis.files.access import parsing
+from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.ply import ply_extras
+from aegis.formats.ply.dialect import REST_COLUMN_COUNTS, rest_columns, rest_from_columns, rest_to_columns
+from aegis.formats.ply.elements import has_vertex_property, ply_bytes, read_ply
+from aegis.formats.registry import Format
+from aegis.formats.values import quantising
+from aegis.formats.values.numbers import check_colours, finite, unit_quats
+
+log = logging.getLogger(__name__)
+
+_CHUNK = 256
+_WORDS = ["packed_position", "packed_rotation", "packed_scale", "packed_color"]
+_POSITION_RANGE, _SCALE_RANGE, _COLOUR_RANGE = (
+    [f"{end}_{prefix}{axis}" for end in ("min", "max") for axis in axes]
+    for prefix, axes in (("", "xyz"), ("scale_", "xyz"), ("", "rgb"))
+)
+
+
+class _Fields:
+    """Packs three values in 0..1 into bit fields of a 32-bit word."""
+
+    def __init__(self, shifts: tuple[int, int, int], bits: tuple[int, int, int]) -> None:
+        self._shifts, self._tops = np.array(shifts, np.uint32), (2 ** np.array(bits) - 1).astype(np.uint32)
+
+    def unpack(self, words: Array) -> Array:  # (N,) -> (N, 3)
+        return (words[:, None] >> self._shifts & self._tops) / self._tops
+
+    def pack(self, fractions: Array) -> Array:  # (N, 3) -> (N,)
+        return (quantising.to_steps(fractions, self._tops) << self._shifts).sum(axis=1, dtype=np.uint32)
+
+    def decode(self, words: Array, ranges: Array) -> Array:  # (N,), (chunks, 6) -> (N, 3)
+        return quantising.lerp(*_of_each_row(ranges, len(words)), self.unpack(words))
+
+    def encode(self, values: Array) -> tuple[Array, Array]:  # (N, 3) -> words (N,), ranges (chunks, 6)
+        starts = np.arange(0, len(values), _CHUNK)
+        ranges = np.hstack([end.reduceat(values, starts) for end in (np.minimum, np.maximum)]).astype(np.float32)
+        return self.pack(quantising.fractions_of(values, *_of_each_row(ranges, len(values)))), ranges
+
+
+def _of_each_row(ranges: Array, count: int) -> tuple[Array, Array]:  # (chunks, 6) -> lows and highs (N, 3)
+    rows = np.repeat(ranges, _CHUNK, axis=0)[:count]
+    return rows[:, :3], rows[:, 3:]
+
+
+_VECTOR = _Fields((21, 11, 0), (11, 10, 11))
+_QUAT = _Fields((20, 10, 0), (10, 10, 10))
+_RGB = _Fields((24, 16, 8), (8, 8, 8))
+
+
+def _pack_quats(quats: Array) -> Array:  # (N, 4) -> (N,)
+    largest, others = quantising.drop_largest(quats)
+    return largest << 30 | _QUAT.pack((others + 1) / 2)
+
+
+def _nearest_in_chunks(colours: Array) -> Array:
+    return _RGB.decode(*_RGB.encode(colours.astype(np.float32))).astype(np.float32)
+
+
+# The ranges are fitted to the colours on every write: the old ones would limit a mask, and reveal the old colours.
+_CODING = ColourCoding(gain=1.0, bias=0.0, rounding=_nearest_in_chunks)
+
+
+class CompressedPlyFile(AvatarFile):
+    kind = "compressed PLY"
+    suffix = ".ply"
+    colour_step = "1/255 of the range among each 256 Gaussians"
+
+    def __init__(self, path: Path, stream: IO[bytes]) -> None:
+        ply, self._surplus = read_ply(stream, str(path))
+        self.inputs, self._path, self._ply, self.mark = (path,), path, ply, ply_extras.read_mark(ply)
+        with parsing(path, "a compressed PLY"):
+            self._rows, self._chunks = ply["vertex"].data, ply["chunk"].data
+            if any(self._rows[word].dtype.str[1:] != "u4" for word in _WORDS):
+                raise ValueError("its packed properties are not 32-bit words")
+            if len(self._chunks) != -(-len(self._rows) // _CHUNK):
+                raise ValueError(f"it has {len(self._chunks)} chunks for {len(self._rows)} Gaussians")
+        self._has_colour_ranges = _COLOUR_RANGE[0] in ply["chunk"]  # early files have none
+
+    def read(self, flame: FlameFiles) -> Avatar:
+        position, rotation, scale, colour = (self._rows[word] for word in _WORDS)
+        with parsing(self._path, "a compressed PLY"):
+            means = _VECTOR.decode(position, self._ranges(_POSITION_RANGE))
+            scales = quantising.from_log_scales(_VECTOR.decode(scale, self._ranges(_SCALE_RANGE)))
+            rgb = _RGB.decode(colour, self._ranges(_COLOUR_RANGE)) if self._has_colour_ranges else _RGB.unpack(colour)
+            rest = self._rest()
+        colours = finite(self._path, "the colour", rgb)
+        coding = _CODING if self._has_colour_ranges else quantising.BYTE_CODING
+        gaussians = Gaussians(
+            means=finite(self._path, "the position", means),
+            quats=unit_quats(quantising.restore_largest(rotation >> 30, 2 * _QUAT.unpack(rotation) - 1)),
+            scales=finite(self._path, "the scale", scales),
+            opacity_logits=quantising.logits((colour & 255) / 255),
+            dc=coding.to_dc(colours),
+            sh_rest=rest,
+        )
+        return Avatar(gaussians, colours, coding)
+
+    def _ranges(self, columns: list[str]) -> Array:  # (chunks, 6)
+        return structured_to_unstructured(self._chunks[columns], dtype=np.float32)
+
+    def _rest(self) -> Array:  # (N, K, 3)
+        if "sh" not in self._ply or not self._ply["sh"].properties:
+            return np.zeros((len(self._rows), 0, 3), np.float32)
+        table, width = self._ply["sh"].data, len(self._ply["sh"].properties)
+        if width not in REST_COLUMN_COUNTS or len(table) != len(self._rows):
+            raise ValueError(f"its higher SH are {len(table)} rows of {width} values")
+        levels = np.concatenate([[0], np.arange(1.5, 255) / 256, [1]]) * 8 - 4
+        return rest_from_columns(levels.astype(np.float32)[structured_to_unstructured(table[rest_columns(width)])])
+
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        return ply_extras.find_extras(self._ply, _WORDS, slice(None), copies, self._surplus)
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        self._ply = ply_extras.without_extras(self._ply, _WORDS, slice(None), copies)
+        self._rows = self._ply["vertex"].data
+
+    def _set_shape(self, reshaping: Reshaping) -> None:
+        new, turned = reshaping.after, reshaping.changed("quats")
+        self._rows["packed_rotation"][turned] = _pack_quats(new.quats[turned])
+        parts = (
+            ("packed_position", _POSITION_RANGE, new.means, reshaping.changed("means")),
+            ("packed_scale", _SCALE_RANGE, quantising.log_scales(new.scales), reshaping.changed("scales")),
+        )
+        for word, columns, values, changed in parts:
+            words, ranges = _VECTOR.encode(values)
+            chunks = np.logical_or.reduceat(changed, np.arange(0, len(changed), _CHUNK))  # whose ranges are fitted anew
+            rows = np.repeat(chunks, _CHUNK)[: len(changed)]
+            self._rows[word][rows] = words[rows]
+            for column, ends in zip(columns, ranges.T):
+                self._chunks[column][chunks] = ends[chunks]
+
+    def recoloured(self, colours: Array) -> list[bytes]:
+        check_colours(self._path, colours, len(self._rows))
+        rows, chunks = self._rows.copy(), self._chunks.copy()
+        if self._has_colour_ranges:
+            words, ranges = _RGB.encode(colours.astype(np.float32))
+            for column, values in zip(_COLOUR_RANGE, ranges.T):
+                chunks[column] = values
+        else:
+            words = _RGB.pack(colours)
+        rows["packed_color"] = words | rows["packed_color"] & 255
+        self._ply["vertex"].data, self._ply["chunk"].data = rows, chunks
+        ply_extras.set_mark(self._ply, self.mark)
+        return [ply_bytes(self._ply)]
+
+
+def encode_compressed_ply(gaussians: Gaussians) -> bytes:
+    position, position_ranges = _VECTOR.encode(gaussians.means)
+    errors = np.abs(_VECTOR.decode(position, position_ranges) - gaussians.means).max(axis=1)
+    if np.percentile(errors, 99) > np.median(gaussians.scales.max(axis=1)) / 4:
+        log.warning("The Gaussians are sorted by place, since in their own order this format would blur them.")
+        gaussians = gaussians.subset(quantising.spatial_order(gaussians.means))
+        position, position_ranges = _VECTOR.encode(gaussians.means)
+    scale, scale_ranges = _VECTOR.encode(quantising.log_scales(gaussians.scales))
+    rgb, colour_ranges = _RGB.encode(SH_C0 * gaussians.dc + 0.5)
+    rotation, colour = _pack_quats(gaussians.quats), rgb | quantising.to_steps(gaussians.opacities)
+    ranges = np.hstack([position_ranges, scale_ranges, colour_ranges])
+    tables = {
+        "chunk": (ranges, _POSITION_RANGE + _SCALE_RANGE + _COLOUR_RANGE),
+        "vertex": (np.column_stack([position, rotation, scale, colour]), _WORDS),
+    }
+    if gaussians.sh_degree:
+        rest = np.clip((rest_to_columns(gaussians.sh_rest) / 8 + 0.5) * 256, 0, 255).astype(np.uint8)
+        tables["sh"] = rest, rest_columns(rest.shape[1])
+    elements = [
+        PlyElement.describe(unstructured_to_structured(values, names=columns), name)
+        for name, (values, columns) in tables.items()
+    ]
+    return ply_bytes(PlyData(elements, byte_order="<"))
+
+
+FORMAT = Format(
+    "a compressed .ply",
+    CompressedPlyFile.suffix,
+    CompressedPlyFile,
+    encode_compressed_ply,
+    matches=partial(has_vertex_property, _WORDS[0]),
+    infix=".compressed",
+    precedence=2,
+)

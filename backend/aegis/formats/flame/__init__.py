@@ -1,0 +1,1 @@
+"""FLAME's model and motion files, and the GaussianAvatars avatars that are bound to it."""

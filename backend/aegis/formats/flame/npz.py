@@ -1,0 +1,45 @@
+"""An .npz, of which only the arrays that are asked for are unpacked: unused ones can take gigabytes."""
+
+import io
+import math
+import zipfile
+from pathlib import Path
+
+import numpy as np
+from numpy.lib import format as npy
+
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
+from aegis.files.limits import check_frames, check_unpacked
+
+
+class Npz:
+    def __init__(self, path: Path, contents: bytes) -> None:
+        self.path, self._archive = path, zipfile.ZipFile(io.BytesIO(contents))
+        self.members = self._archive.infolist()
+        self.names = [member.filename.removesuffix(".npy") for member in self.members]
+
+    def __contains__(self, key: str) -> bool:
+        return f"{key}.npy" in self._archive.namelist()
+
+    def finite(self, key: str) -> Array:
+        if key not in self:
+            raise ValueError(f"it has no {key}")
+        with self._archive.open(f"{key}.npy") as stream:
+            is_old = npy.read_magic(stream) == (1, 0)
+            shape, _, dtype = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(stream)
+            if dtype.hasobject:
+                cause = f"{self.path} stores {key} as Python objects, which can hold code and are never loaded."
+                raise InputError(Code.INVALID_MOTION, cause, "Save it as one array of numbers.")
+            check_frames(self.path, max(shape[:1], default=0))
+            check_unpacked(self.path, math.prod(shape) * max(dtype.itemsize, 8))
+            stream.seek(0)
+            values = npy.read_array(stream, allow_pickle=False).astype(np.float64)
+        if not np.isfinite(values).all():
+            row = np.argwhere(~np.isfinite(np.atleast_1d(values)))[0, 0]
+            cause = f"{self.path}: row {row} of {key} is not finite."
+            raise InputError(
+                Code.INVALID_MOTION, cause, "If the tracker lost the face there, fill those frames or cut them out."
+            )
+        return values

@@ -1,0 +1,1 @@
+"""glTF: the container, and Gaussians in KHR_gaussian_splatting."""

@@ -1,0 +1,1 @@
+"""LAM avatars and their rigs."""

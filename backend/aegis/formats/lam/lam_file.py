@@ -1,0 +1,156 @@
+"""LAM avatars: offset.ply, whose rows follow the vertices of skin.glb, in a zip or a folder."""
+
+import io
+import json
+import logging
+from pathlib import Path, PureWindowsPath
+from textwrap import shorten
+from typing import TYPE_CHECKING
+from zipfile import ZipInfo
+
+import numpy as np
+
+from aegis.avatar.avatar import Avatar, Rigging
+from aegis.avatar.binding import Binding
+from aegis.avatar.extras import ColourCopies, Extra
+from aegis.avatar.gaussians import RGB_CODING, Gaussians
+from aegis.avatar.reshaping import Reshaping
+from aegis.avatar.rig import Clip
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
+from aegis.files.access import entries, find_file, parsing
+from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.bundle import Bundle, BundleFile
+from aegis.formats.gltf.mesh_extras import holds_colours, without_colours
+from aegis.formats.ply.dialect import Dialect
+from aegis.formats.ply.splat_table import SplatTable
+from aegis.formats.registry import Format
+
+if TYPE_CHECKING:
+    from aegis.formats.lam.lam_rig import LamSkin
+
+log = logging.getLogger(__name__)
+
+MAIN_FILES = ("offset.ply", "skin.glb")
+# Whatever else a folder holds may be anything, such as the rest of Downloads.
+_FILES = (*MAIN_FILES, "animation.glb", "bsData.json", "vertex_order.json", "iris_occlusion.json")
+
+
+def _find_offsets(folder: Path) -> Path | None:
+    offsets, skin = (find_file(folder, name) for name in MAIN_FILES)
+    return offsets if skin else None
+
+
+def _open_unpacked(main: Path) -> "LamFile | None":
+    folder = main.parent
+    if main.name.lower() not in MAIN_FILES or not _find_offsets(folder):
+        return None
+    files = [path for name in _FILES if (path := find_file(folder, name))]
+    if others := [path.name for path in entries(folder) if path not in files]:
+        log.info(f"Not part of the LAM avatar, so never copied with it: {shorten(', '.join(others), 200)}")
+    return LamFile(Bundle.gather(files, "avatar/"))  # LAM's own zips hold a folder
+
+
+def _sorted_again(order: list[int], vertices: Array) -> list[int]:  # (V, 3)
+    """LAM sorts the owner's own mesh along an axis, also where the skin is a stock one. That tells the heights."""
+    trends = np.linspace(-1, 1, len(order)) @ vertices[order]  # (3,)
+    axis = np.abs(trends).argmax()
+    return np.argsort(np.sign(trends[axis]) * vertices[:, axis], kind="stable").tolist()
+
+
+class LamFile(BundleFile):
+    kind = "LAM zip"
+    suffix = ".zip"
+
+    def __init__(self, bundle: Bundle) -> None:
+        super().__init__(bundle, bundle.only("offset.ply", "a LAM avatar"))
+        self.kind, self._path = "LAM folder" if bundle.loose_files else self.kind, bundle.path
+        self._table = SplatTable(io.BytesIO(bundle.members[self._main]), f"offset.ply in {self._path}", Dialect("rgb"))
+        self.mark, self.warnings = self._table.mark, self._table.warnings
+        self._rigs = [member for name in ("skin.glb", "animation.glb") if (member := bundle.beside(self._main, name))]
+        self._own.update(self._rigs)
+
+    def stored_gaussians(self) -> Gaussians:
+        return self._table.gaussians()
+
+    def _set_shape(self, reshaping: Reshaping) -> None:
+        from aegis.formats.lam.skin_vertices import with_vertices  # loads SciPy and pygltflib
+
+        assert reshaping.rigging
+        self._table.set_geometry(reshaping)
+        rig, members = reshaping.rigging.rig, self._bundle.members
+        with parsing(f"skin.glb in {self._path}", "a skinned glTF mesh"):
+            members[self._rigs[0]] = with_vertices(members[self._rigs[0]], rig.vertices, rig.triangles)
+        if order := self._bundle.beside(self._main, "vertex_order.json"):
+            with parsing(f"vertex_order.json in {self._path}", "a list of the Gaussians' numbers"):
+                members[order] = json.dumps(_sorted_again(json.loads(members[order]), rig.vertices)).encode()
+
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        rigs = [Extra(f"textures or vertex colours in {member.filename}", "unchecked") for member in self._coloured()]
+        extras = self._table.extras(copies) + rigs + super().extras(copies)
+        # Other tools add such files, as for the outline in the owner's photo.
+        names = (PureWindowsPath(member.filename).name for member in self._bundle.members if copies.counts_shape)
+        others = [name for name in names if name.endswith(".json") and name not in _FILES and name[0] != "."]
+        return extras + [Extra(f"{name}, which is not reshaped", "listed") for name in others]
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        self._table.strip_extras(copies)
+        self._table.blank_unusable()  # each vertex needs its row
+        for member in self._coloured():
+            with parsing(f"{member.filename} in {self._path}", "a binary glTF"):
+                self._bundle.members[member] = without_colours(self._bundle.members[member])
+        super().strip_extras(copies)
+
+    def _coloured(self) -> list[ZipInfo]:
+        with parsing(f"The rig in {self._path}", "a binary glTF"):
+            return [member for member in self._rigs if holds_colours(self._bundle.members[member])]
+
+    def _sibling(self, name: str) -> bytes | None:
+        member = self._bundle.beside(self._main, name)
+        return self._bundle.members[member] if member else None
+
+    def read(self, flame: FlameFiles) -> Avatar:
+        from aegis.formats.lam.lam_rig import LamSkin  # loads SciPy and pygltflib
+
+        skin_glb = self._sibling("skin.glb")
+        if skin_glb is None:
+            raise InputError(
+                Code.MISSING_PART,
+                f"{self._path} has no skin.glb beside offset.ply, so its Gaussians cannot be placed.",
+                "Use the whole zip that LAM exported.",
+            )
+        with parsing(f"skin.glb in {self._path}", "a skinned glTF mesh"):
+            skin = LamSkin(skin_glb)
+        rig, count = skin.rig, self._table.row_count
+        if len(rig.vertices) != count:
+            raise InputError(
+                Code.PARTS_DO_NOT_FIT,
+                f"{self._path}: offset.ply has {count} Gaussians and skin.glb {len(rig.vertices)} vertices.",
+                "They must come from the same avatar.",
+            )
+        binding = Binding("vertex", np.arange(count)[self._table.usable.index], self._table.gaussians())
+        rigging = Rigging(rig, binding, self._clips(skin))
+        return Avatar(binding.apply(rig, rig.rest_pose()), self._table.colours(), RGB_CODING, rigging)
+
+    def _clips(self, skin: "LamSkin") -> tuple[Clip, ...]:
+        clips = []
+        if (face := self._sibling("bsData.json")) is not None:
+            with parsing(f"bsData.json in {self._path}", "a recording of ARKit weights"):
+                clips.append(skin.face_clip(face))
+        if (body := self._sibling("animation.glb")) is not None:
+            with parsing(f"animation.glb in {self._path}", "a glTF animation"):
+                clips += skin.skeletal_clips(body)
+        return tuple(clips)
+
+    def _changed_members(self, colours: Array) -> dict[ZipInfo, bytes]:
+        return {self._main: self._table.recoloured(colours, self.mark)}
+
+
+FORMAT = Format(
+    "a LAM .zip or folder",
+    LamFile.suffix,
+    lambda path, stream: LamFile(Bundle.unzip(path, stream)),
+    find_in_folder=_find_offsets,
+    open_unpacked=_open_unpacked,
+)

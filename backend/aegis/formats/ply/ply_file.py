@@ -1,0 +1,116 @@
+"""3D Gaussian Splatting PLY, in the dialects of support/ply_dialect.py."""
+
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.lib.recfunctions import unstructured_to_structured
+from plyfile import PlyData, PlyElement
+
+from aegis.avatar.avatar import Avatar
+from aegis.avatar.extras import ColourCopies, Extra
+from aegis.avatar.gaussians import MOST_SH_DEGREE, Gaussians
+from aegis.avatar.reshaping import Reshaping
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.types import Array
+from aegis.files.access import find_file
+from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.ply.dialect import COLOUR, POSITION, ROTATION, SCALE, Columns, Dialect, rest_columns, rest_to_columns
+from aegis.formats.ply.elements import ply_bytes
+from aegis.formats.ply.splat_table import SplatTable
+from aegis.formats.registry import Format
+
+SPLATS_NAME = "point_cloud.ply"  # in a training run
+
+# In metres, as LAM has them: half of its offsets are shorter than this, where a head reaches 0.1 from its middle.
+_LARGEST_TYPICAL_OFFSET = 0.03
+
+
+class TableFile(AvatarFile):
+    """An avatar whose main file is a SplatTable."""
+
+    def __init__(self, path: Path, stream: IO[bytes], dialect: Dialect | None = None) -> None:
+        self.inputs, self._table = (path,), SplatTable(stream, str(path), dialect)
+        table = self._table
+        self.mark, self.warnings = table.mark, table.warnings
+        self.was_misread = bool(table.columns.filter) or "plain" in (table.dialect.sizes, table.dialect.opacities)
+
+    def stored_gaussians(self) -> Gaussians:
+        return self._table.gaussians()
+
+    def _set_shape(self, reshaping: Reshaping) -> None:
+        self._table.set_geometry(reshaping)
+
+    def extras(self, copies: ColourCopies) -> list[Extra]:
+        return self._table.extras(copies)
+
+    def strip_extras(self, copies: ColourCopies) -> None:
+        self._table.strip_extras(copies)
+        self._table.keep_rows()
+
+    def with_rows(self, rows: Array) -> AvatarFile:
+        self._table.keep_rows(rows)
+        return self
+
+
+class PlyFile(TableFile):
+    kind = "3DGS PLY"
+    suffix = ".ply"
+
+    def __init__(self, path: Path, stream: IO[bytes]) -> None:
+        super().__init__(path, stream)
+        table, columns = self._table, self._table.columns
+        self.colour_step = f"1/{columns.colour_levels}" if columns.colour_levels else None
+        is_from_lam = table.dialect == Dialect("rgb") and not columns.has_point_colours
+        if is_from_lam and np.median(np.linalg.norm(table.numbers(columns.position), axis=1)) < _LARGEST_TYPICAL_OFFSET:
+            raise InputError(
+                Code.MISSING_PART,
+                f"{path} holds a LAM avatar's offsets, and the skin.glb that they start from is missing.",
+                "Use the whole zip that LAM exported, or put both files in one folder as offset.ply and skin.glb.",
+            )
+
+    def targets(self, output: Path) -> list[Path]:
+        if self.named_by_folder and output.suffix.lower() != self.suffix:
+            return [self._as_folder(output) / self.inputs[0].name]
+        return super().targets(output)
+
+    def read(self, flame: FlameFiles) -> Avatar:
+        return Avatar(self._table.gaussians(), self._table.colours(), self._table.coding)
+
+    def recoloured(self, colours: Array) -> list[bytes]:
+        return [self._table.recoloured(colours, self.mark)]
+
+
+def encode_ply(gaussians: Gaussians) -> bytes:
+    """A standard binary PLY, with the columns that the original 3DGS code writes."""
+    rest = rest_to_columns(gaussians.sh_rest)
+    columns = [*POSITION, "nx", "ny", "nz", *COLOUR, *rest_columns(rest.shape[1]), "opacity", *SCALE, *ROTATION]
+    log_scales = np.log(np.maximum(gaussians.scales, np.finfo(np.float32).tiny))
+    normals = np.zeros_like(gaussians.means)
+    values = [gaussians.means, normals, gaussians.dc, rest, gaussians.opacity_logits, log_scales, gaussians.quats]
+    rows = unstructured_to_structured(np.column_stack(values).astype("<f4"), names=columns)
+    comments = Dialect().comments_for(rows, Columns("", rows.dtype))
+    return ply_bytes(PlyData([PlyElement.describe(rows, "vertex")], byte_order="<", comments=comments))
+
+
+def _find_in_training_run(folder: Path) -> Path | None:
+    """The folder's own point_cloud.ply, or else that of its last iteration."""
+    iterations = {
+        int(number): path
+        for parent in (folder, folder / "point_cloud")
+        for path in parent.glob(f"iteration_*/{SPLATS_NAME}")
+        if (number := path.parent.name.removeprefix("iteration_")).isdecimal()
+    }
+    return find_file(folder, SPLATS_NAME) or (iterations[max(iterations)] if iterations else None)
+
+
+FORMAT = Format(
+    "a 3DGS .ply",
+    PlyFile.suffix,
+    PlyFile,
+    encode_ply,
+    MOST_SH_DEGREE,
+    precedence=1,
+    find_in_folder=_find_in_training_run,
+)

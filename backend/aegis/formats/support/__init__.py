@@ -1,1 +1,0 @@
-"""Containers, codings and checks that the format modules build on."""

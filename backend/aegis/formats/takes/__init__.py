@@ -1,0 +1,1 @@
+"""Facial performances in ARKit's shapes."""

@@ -1,0 +1,1 @@
+"""Checks, roundings and transforms of the numbers that several formats store."""

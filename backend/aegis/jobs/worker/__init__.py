@@ -1,0 +1,1 @@
+"""The process that runs the Blender add-on's jobs."""

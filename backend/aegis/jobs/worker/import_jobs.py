@@ -1,0 +1,156 @@
+"""The jobs that turn files into arrays for Blender. They load no torch, and a PLY loads no SciPy either."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from aegis.avatar.avatar import Avatar
+from aegis.avatar.extras import ColourCopies
+from aegis.avatar.mask import Mask
+from aegis.avatar.rig import Clip, Rig
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.settings import CommonSettings, ViewSettings
+from aegis.core.types import Array
+from aegis.formats.avatar_file import AvatarFile
+from aegis.formats.flame.motion import read_motion
+from aegis.formats.takes.clips import take_clip
+from aegis.formats.takes.reading import is_take, read_take
+from aegis.jobs.protocol import Request, Result
+from aegis.jobs.worker import stored_source
+from aegis.pipeline import avatar_io
+from aegis.pipeline.known_masks import describe_mask
+
+log = logging.getLogger(__name__)
+
+_FACE_JOINTS = ("jaw", "eye.L", "eye.R")  # FLAME's
+
+
+def import_avatar(request: Request) -> Result:
+    file, avatar = avatar_io.load(request.options["path"], request.settings_as(CommonSettings))
+    file = file.unzipped()
+    if request.options.get("strip_extras"):
+        file, avatar = _stripped(file, avatar, request)
+    rgb = Mask.of(avatar).rgb
+    extras = [each for each in file.extras(ColourCopies(rgb, rgb)) if each.blocks]
+    # The stored source then tells every later job, also on a computer whose list of masks lacks it.
+    file.mark = avatar_io.with_mark_of(avatar, avatar).mark
+    file.was_misread = False
+    local = avatar.rigging.binding.local if avatar.rigging else avatar.gaussians
+    result = Result(
+        {
+            "name": file.name,
+            "kind": file.kind,
+            "suffix": file.suffix,
+            "inputs": [str(path.absolute()) for path in file.inputs],
+            "already_masked": describe_mask(avatar) if file.mark else "",
+            "extras": [each.name for each in extras],
+            "gain": avatar.coding.gain,
+            "bias": avatar.coding.bias,
+            "binding": avatar.rigging.binding.kind if avatar.rigging else "none",
+        },
+        {
+            "source": stored_source.pack(file, len(local)),
+            **geometry_arrays(avatar),
+            "opacities": local.opacities,
+            "colours": avatar.colours,
+            "harmonics": np.ascontiguousarray(local.sh_rest.transpose(1, 0, 2), np.float32),  # (K, N, 3)
+        },
+    )
+    if file.colour_step:
+        log.info(f"This format rounds colours to {file.colour_step}. Masks and verdicts allow for that.")
+    if avatar.rigging:
+        result.arrays["index"] = avatar.rigging.binding.index
+        _add_rig(result, avatar.rigging.rig)
+        _add_clips(result, avatar.rigging.rig, avatar.rigging.clips)
+    return result
+
+
+def geometry_arrays(avatar: Avatar) -> dict[str, Array]:
+    local = avatar.rigging.binding.local if avatar.rigging else avatar.gaussians
+    return {"means": avatar.gaussians.means, "offsets": local.means, "quats": local.quats, "scales": local.scales}
+
+
+def _stripped(file: AvatarFile, avatar: Avatar, request: Request) -> tuple[AvatarFile, Avatar]:
+    from aegis.pipeline import delivery  # these take seconds to import
+    from aegis.recognition.catalogue.store import ModelStore
+    from aegis.recognition.detection.detectors import load_detector
+
+    settings = request.settings_as(ViewSettings)
+    store = ModelStore(settings.models, request.options["offline"])
+    return delivery.strip_extras(file, avatar, settings, load_detector(store, str(store.models.detector)))
+
+
+def import_flame(request: Request) -> Result:
+    from aegis.formats.flame.pickles import read_flame_model
+
+    path = Path(request.options["path"])
+    result = Result({"name": path.stem})
+    _add_rig(result, read_flame_model(path).rig())
+    return result
+
+
+def import_motion(request: Request) -> Result:
+    options, path = request.options, Path(request.options["path"])
+    file = stored_source.unpack(request.arrays["source"], request.folder / "source")
+    avatar_io.check_motion(file, path)
+    rigging = avatar_io.read(file, request.settings_as(CommonSettings)).rigging
+    assert rigging
+    if is_take(path):
+        clip, warnings = take_clip(read_take(path), rigging.rig, options.get("mirror", False))
+        for warning in warnings:
+            log.warning(warning)
+    elif options.get("mirror"):
+        raise InputError(
+            Code.CONFLICTING_OPTIONS,
+            "A FLAME motion cannot be mirrored: its expressions have no sides.",
+            "Turn Mirror off.",
+        )
+    else:
+        clip = read_motion(path)
+    clip = _scaled(clip, rigging.rig, options.get("strength", 1), options.get("head_strength", 1))
+    result = Result()
+    _add_clips(result, rigging.rig, [replace(clip, fps=options.get("frame_rate") or clip.fps)])
+    return result
+
+
+def _scaled(clip: Clip, rig: Rig, face: float, head: float) -> Clip:
+    joints = np.array([face if name in _FACE_JOINTS else head for name in rig.joint_names])[:, None]
+    return Clip(clip.name, clip.fps, face * clip.shape_weights, joints * clip.rotations, joints * clip.translations)
+
+
+def _add_rig(result: Result, rig: Rig) -> None:
+    result.info.update(shape_names=rig.shape_names, joint_names=rig.joint_names)
+    for name in ("vertices", "triangles", "shapes", "parents", "joints", "weights", "correctives"):
+        result.arrays[name] = getattr(rig, name)
+
+
+def _add_clips(result: Result, rig: Rig, clips: Sequence[Clip]) -> None:
+    result.info["clips"] = [{"name": clip.name, "fps": clip.fps} for clip in clips]
+    for number, clip in enumerate(clips):
+        locations = clip.translations  # (T, J, 3)
+        if rig.joint_shapes.any():  # Blender's bones turn about fixed pivots, where FLAME's expressions move the joints
+            locations = np.array([rig.pivot_translations(clip.pose(frame)) for frame in range(len(clip))])
+        result.arrays[f"clip{number}_locations"] = locations
+        result.arrays[f"clip{number}_quats"] = _continuous_quats(clip.rotations)
+        result.arrays[f"clip{number}_shape_weights"] = clip.shape_weights
+
+
+def _continuous_quats(rotations: Array) -> Array:  # (T, J, 3) axis-angle -> (T, J, 4) wxyz
+    """Each quaternion takes the sign nearer to the one before, so that interpolation takes the shorter arc."""
+    from scipy.spatial.transform import Rotation
+
+    quats = Rotation.from_rotvec(rotations.reshape(-1, 3)).as_quat(scalar_first=True).reshape(len(rotations), -1, 4)
+    flips = np.where((quats[1:] * quats[:-1]).sum(axis=2, keepdims=True) < 0, -1, 1)  # (T - 1, J, 1)
+    quats[1:] *= np.cumprod(flips, axis=0)
+    return quats
+
+
+JOBS: dict[str, Callable[[Request], Result]] = {
+    "import_avatar": import_avatar,
+    "import_flame": import_flame,
+    "import_motion": import_motion,
+}

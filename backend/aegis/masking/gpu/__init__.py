@@ -1,0 +1,1 @@
+"""Choosing a GPU, watching it, and going on without it."""

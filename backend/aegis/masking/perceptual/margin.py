@@ -1,0 +1,25 @@
+"""How far a mask has moved the face from its owner, in terms of strangers' scores."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from aegis.core.types import Array
+from aegis.recognition.recognizers import Recognizer
+from aegis.recognition.thresholds import strangers_scores
+
+_MOST_LEAD = 0.5  # standard deviations by which other recognizers can make up for the one that lags most
+
+
+class Margins:
+    """A recognizer's margin is the number of standard deviations by which the owner scores below a mean stranger."""
+
+    def __init__(self, recognizers: Sequence[Recognizer]) -> None:
+        self._means, self._deviations = np.transpose([strangers_scores(each) for each in recognizers])
+
+    def of_each(self, similarities: Array) -> Array:  # (recognizers,) twice
+        return (self._means - similarities) / self._deviations
+
+    def joint(self, similarities: Array) -> float:  # (recognizers,)
+        margins = self.of_each(similarities)
+        return float(min(margins.mean(), margins.min() + _MOST_LEAD))

@@ -1,0 +1,163 @@
+"""The losses for how large a change of colours is, and for how much it looks like damage."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import count
+
+import numpy as np
+import torch
+from scipy.ndimage import gaussian_filter1d
+from torch import Tensor
+
+from aegis.avatar.regions import face_coordinates
+from aegis.core.types import Array
+from aegis.masking.face_parts import FaceParts
+from aegis.masking.inputs import MaskInputs
+from aegis.masking.perceptual.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
+from aegis.recognition.ensemble import Portrait
+from aegis.render.camera import FRAME_SIZE
+from aegis.render.raster import WHITE, Raster
+from aegis.render.view_transforms import RAW, STANDARD, ViewTransform
+from aegis.render.warp import Warp
+from aegis.views.sampling import View
+
+POOL_SIZE = 14
+
+_BLENDINGS = RAW, STANDARD
+_SIZE, _SCALE = 208, 0.565  # the window holds the face's box at any standard angle; the eyes are 45 px apart
+_WINDOW = Warp(np.column_stack([_SCALE * np.eye(2), np.full(2, (_SIZE - 1 - _SCALE * (FRAME_SIZE - 1)) / 2)]), _SIZE)
+
+# Weights of the tints and the kinds of damage, where the squared error has 1.
+_CHROMA = 32.0
+_EYES, _NOSTRILS, _LIPS = 3.0, 8.0, 3.0
+_NEW_DETAIL, _NEW_DETAIL_IN_OPENINGS, _NEW_DETAIL_ON_SMOOTH_SKIN = 4.0, 20.0, 20.0
+_ASYMMETRY = 2.5
+# Weights of the fainter flaws. That of ripples multiplies those of new detail.
+_RIPPLES, _FADED_EYES = 15.0, 12.0
+# The weights suit a nose of this contrast, relative to its brightness so that dark skin counts like light skin.
+_USUAL_CONTRAST, _MOST_FAINTNESS = 0.14, 7.0
+# For each unit of faintness, these shares of the squared error and of the flaws count as damage.
+_ERROR_IF_FAINT, _FLAWS_IF_FAINT = 0.6, 0.2
+
+_DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH = 4.0, 2.5, 1.5  # pixels
+_CONTRAST_CHANGE = (-0.5, 1.0)  # detail may fade to half, or double
+_STARK_DETAIL = 0.03  # new detail of this contrast counts double
+_SMOOTH_SKIN = 0.012  # the contrast below which nothing hides new detail
+
+
+@dataclass(frozen=True)
+class Visibility:
+    """Sums over the window, divided by the face box's area."""
+
+    squared_error: Tensor
+    tints: Tensor
+    damage: Tensor
+    flaws: Tensor  # too faint to give up protection for
+    error_in_box: float | None  # as the fidelity limit measures it: in sRGB values, and not from the front
+
+
+class VisibilityLoss:
+    """Each call looks at the next of its views. Every third is the frontal one, at rest.
+
+    They are blended in sRGB values and in linear light by turns, since tints that cancel in one show in the other.
+    """
+
+    def __init__(self, inputs: MaskInputs, threads: Executor) -> None:
+        self._inputs, self._threads, self._renderer = inputs, threads, inputs.device.new_renderer()
+        rest, head = inputs.subject.avatar.gaussians, inputs.subject.head
+        self._points, self._landmarks = face_coordinates(rest.means @ head.axes, head.landmarks @ head.axes)
+        self._dc = inputs.tensor(rest.dc)
+        self._views: list[dict[ViewTransform, _ViewLoss]] = []
+        self.add_views([(inputs.subject.frontal(), inputs.frontal)])
+        self._faintness, self._calls = self._views[0][RAW].faintness(), count()
+
+    def add_views(self, views: Sequence[tuple[View, Portrait]]) -> None:
+        """Takes those of the identity loss's views that it has room for."""
+        chosen = views[: max(1 + POOL_SIZE - len(self._views), 0)]
+        numbers = range(len(self._views), len(self._views) + len(chosen))
+        for view, _ in chosen:
+            self._renderer.add_view(view.gaussians, view.camera, {"window": _WINDOW})
+        self._views += self._threads.map(self._losses_of, numbers, chosen)
+
+    def _losses_of(self, number: int, shown: tuple[View, Portrait]) -> dict[ViewTransform, "_ViewLoss"]:
+        view, portrait = shown
+        # Blended as if they were colours, the resting positions tell each pixel's part of the face in any pose.
+        positions, transmittance = Raster(view.gaussians, view.camera).blend(self._points)
+        coverage = _WINDOW.apply(1 - transmittance)
+        parts = FaceParts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None], self._landmarks)
+        shared = parts, coverage, portrait.face.box, number == 0
+        return {each: _ViewLoss(self._inputs, self._picture(self._dc, number, each), *shared) for each in _BLENDINGS}
+
+    def __call__(self, dc: Tensor) -> Visibility:  # (N, 3)
+        (turn, kind), posed = divmod(next(self._calls), 3), range(1, len(self._views)) or [0]
+        order = (posed[turn % len(posed)], RAW), (posed[~turn % len(posed)], STANDARD), (0, _BLENDINGS[turn % 2])
+        view, transform = order[kind]
+        seen = self._views[view][transform](self._picture(dc, view, transform), self._faintness)
+        return seen if transform is RAW else replace(seen, error_in_box=None)
+
+    def _picture(self, dc: Tensor, view: int, transform: ViewTransform) -> Tensor:  # (N, 3) -> (3, size, size)
+        return self._renderer.crops(dc, [view], WHITE, transform)["window"][0]
+
+
+@cache
+def _blur(width: float, device: torch.device) -> Tensor:  # (size, size)
+    return torch.tensor(
+        gaussian_filter1d(np.eye(_SIZE, dtype=np.float32), width, axis=0, mode="nearest"), device=device
+    )
+
+
+class _ViewLoss:
+    def __init__(
+        self,
+        inputs: MaskInputs,
+        clean: Tensor,  # (3, size, size)
+        parts: FaceParts,  # (size, size) each
+        coverage: Array,  # (size, size)
+        box: Array,  # (4,) in the frame
+        is_frontal: bool,
+    ) -> None:
+        self._clean, self._is_frontal, self._axes = clean, is_frontal, inputs.tensor(RGB_TO_LUMINANCE_AND_CHROMA)
+        left, top, right, bottom = np.rint(_SCALE * box + _WINDOW.frame_to_crop[0, 2]).astype(int).clip(0, _SIZE)
+        self._box, self._area = np.s_[top:bottom, left:right], max(int((right - left) * (bottom - top)), 1)
+        colours = torch.tensordot(self._axes, clean, dims=1)
+        self._luminance, self._palette = colours[0], Palette(colours, parts.skin, coverage, inputs.tensor)
+        self._detail = self._luminance - self._blurred(self._luminance, _DETAIL_WIDTH)
+        contrast = self._blurred(self._detail.square(), _CONTRAST_WIDTH)
+        self._contrast = contrast + 1e-4
+        self._eyes, self._nostrils = inputs.tensor(parts.eyes), inputs.tensor(parts.nostrils)
+        self._error_weights = inputs.tensor(_EYES * parts.eyes + _NOSTRILS * parts.nostrils + _LIPS * parts.lips)
+        self._detail_weights = inputs.tensor(_NEW_DETAIL + _NEW_DETAIL_IN_OPENINGS * parts.openings)
+        self._detail_weights += _NEW_DETAIL_ON_SMOOTH_SKIN / (1 + contrast / _SMOOTH_SKIN**2)
+
+    def faintness(self) -> float:
+        """0 for a clearly drawn face, and more for a blurred or flatly lit one, in which a change shows sooner."""
+        detail, brightness = (float((self._nostrils * each.square()).sum()) for each in (self._detail, self._luminance))
+        contrast = max(detail / max(brightness, 1e-6), 1e-6) ** 0.5
+        return float(np.clip((_USUAL_CONTRAST / contrast) ** 3 - 1, 0, _MOST_FAINTNESS))
+
+    def __call__(self, masked: Tensor, faintness: float) -> Visibility:  # (3, size, size)
+        difference = masked - self._clean
+        error, change = difference.square().mean(dim=0), torch.tensordot(self._axes, difference, dims=1)
+        tint = change[1:] - self._palette.chroma_change(self._luminance + change[0])
+        shading = self._blurred(change[0], _DETAIL_WIDTH)
+        new = self._new_detail(change[0] - shading)
+        stark = new.square() * (1 + new.square() / _STARK_DETAIL**2)
+        damage = self._error_weights * error + self._detail_weights * stark
+        ripples = (new - self._blurred(new, _RIPPLE_WIDTH)).square()
+        flaws = _RIPPLES * self._detail_weights * ripples + _FADED_EYES * self._eyes * error
+        damage = damage + faintness * ((_ERROR_IF_FAINT + _NOSTRILS * self._nostrils) * error + _FLAWS_IF_FAINT * flaws)
+        if self._is_frontal:
+            damage = damage + _ASYMMETRY * (shading - shading.flip(1)).square()
+        in_box = None if self._is_frontal else float(error.detach()[self._box].sum()) / self._area
+        error, tints, damage, flaws = (each.sum() / self._area for each in (error, tint.square(), damage, flaws))
+        return Visibility(error, _CHROMA * tints, damage, flaws, in_box)
+
+    def _new_detail(self, added: Tensor) -> Tensor:  # (size, size) twice
+        """The fine change that is not just more or less contrast, such as a second nostril or a line across a lip."""
+        gain = self._blurred(added.detach() * self._detail, _CONTRAST_WIDTH) / self._contrast
+        return added - gain.clamp(*_CONTRAST_CHANGE) * self._detail
+
+    def _blurred(self, image: Tensor, width: float) -> Tensor:
+        return _blur(width, image.device) @ image @ _blur(width, image.device).T

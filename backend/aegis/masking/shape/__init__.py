@@ -1,0 +1,1 @@
+"""Reshaping: the part of the default method that moves the Gaussians."""

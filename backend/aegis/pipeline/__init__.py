@@ -1,0 +1,1 @@
+"""Load, mask, write, read back, verify, deliver: the one path of the API, the command, Blender and batches."""

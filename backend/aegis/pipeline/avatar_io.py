@@ -1,0 +1,122 @@
+"""Loading and converting avatars, which need no face model and no torch."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+from aegis.avatar.avatar import Avatar
+from aegis.avatar.gaussians import Gaussians
+from aegis.avatar.mark import Mark
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
+from aegis.core.options import StrPath
+from aegis.core.settings import CommonSettings, ConvertSettings, MarkSettings
+from aegis.files.access import check_output, write_atomically
+from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.flame.gaussian_avatars import GaussianAvatarsFile
+from aegis.formats.lam.lam_file import LamFile
+from aegis.formats.registry import encode_as, open_avatar, open_contents
+from aegis.formats.takes.clips import take_clip
+from aegis.formats.takes.reading import is_take, read_take
+from aegis.pipeline.known_masks import is_known_mask, is_mask, remember_mask
+
+log = logging.getLogger(__name__)
+
+
+def motion_for(file: AvatarFile, motion: StrPath | None) -> Path | None:
+    """The motion, if it is of the kind that drives this avatar."""
+    if motion and isinstance(file, LamFile if is_take(Path(motion)) else GaussianAvatarsFile):
+        return Path(motion)
+    return None
+
+
+def check_motion(file: AvatarFile, motion: StrPath) -> None:
+    if motion_for(file, motion):
+        return
+    name, own = Path(motion).name, f"and this one is a {file.kind}"
+    if is_take(Path(motion)):
+        fix = "FLAME has other shapes. Use a FLAME motion .npz." if isinstance(file, GaussianAvatarsFile) else ""
+        raise InputError(Code.MOTION_DOES_NOT_FIT, f"An ARKit take such as {name} drives only LAM avatars, {own}.", fix)
+    fix = "Use a .csv or .json take from Live Link Face, Audio2Face or LAM." if isinstance(file, LamFile) else ""
+    if Path(motion).suffix.lower() != ".npz" and fix:
+        raise InputError(Code.INVALID_MOTION, f"{name} is not a take.", fix)
+    raise InputError(
+        Code.MOTION_DOES_NOT_FIT, f"A FLAME motion such as {name} drives only GaussianAvatars avatars, {own}.", fix
+    )
+
+
+def _read(file: AvatarFile, settings: CommonSettings) -> tuple[Avatar, list[str]]:
+    motion = motion_for(file, settings.motion)
+    avatar = replace(file.read(FlameFiles(Path(settings.flame) if settings.flame else None, motion)), mark=file.mark)
+    if not (motion and is_take(motion) and (rigging := avatar.rigging)):
+        return avatar, []
+    clip, warnings = take_clip(read_take(motion), rigging.rig)
+    return replace(avatar, rigging=replace(rigging, clips=(clip, *rigging.clips))), warnings
+
+
+def read(file: AvatarFile, settings: CommonSettings) -> Avatar:
+    """An opened file's avatar. It ignores a FLAME model or a motion that is for another kind, as a batch needs."""
+    return _read(file, settings)[0]
+
+
+def with_mark_of(source: Avatar, derived: Avatar) -> Avatar:
+    """An avatar that was made from a mask is one too, also where the list of masks lacks its colours."""
+    return replace(derived, mark=source.mark or (Mark() if is_mask(source) else None))
+
+
+def set_mark(file: AvatarFile, mark: Mark | None, settings: MarkSettings) -> None:
+    """Chooses the mark that the file is written with, and warns where there is no room for it."""
+    file.mark = None if settings.no_mark else mark
+    if file.mark and not file.has_room_for_mark:
+        log.warning(
+            f"This {file.kind} has no room for the mark that tells a mask from an original. Other computers may take "
+            "it for one, and masking it again can undo the mask."
+        )
+
+
+def open_and_warn(path: Path) -> AvatarFile:
+    """For the user's own file. A job opens its copies without the warnings."""
+    file = open_avatar(path)
+    for warning in file.warnings:
+        log.warning(warning)
+    return file
+
+
+def load(path: StrPath, settings: CommonSettings) -> tuple[AvatarFile, Avatar]:
+    """Opens and reads an avatar, and refuses a motion that cannot drive it."""
+    file = open_and_warn(Path(path))
+    if settings.motion:
+        check_motion(file, settings.motion)
+    avatar, warnings = _read(file, settings)
+    for warning in warnings:  # not in `read`, which a job calls many times
+        log.warning(warning)
+    return file, avatar
+
+
+def convert(path: StrPath, output: Path, settings: ConvertSettings) -> None:
+    """A mask stays known as one, by its mark and in the list of masks."""
+    file, avatar = load(path, settings)
+    check_output(output, file.inputs)
+    posed = avatar.at_frame(settings.frame, settings.clip)
+    if not is_mask(avatar):
+        write_atomically({output: encode_as(posed, output)})
+    elif write_mask_as(posed, output, avatar.mark or Mark(), settings).colour_step:
+        log.warning("This avatar is masked, and the new format rounds its colours. Verify the new file.")
+
+
+def write_mask_as(masked: Gaussians, output: Path, mark: Mark, settings: MarkSettings) -> AvatarFile:
+    """Writes the Gaussians in the format that the name ends in, with the mark, and notes them in the list of masks."""
+    converted = open_contents(output, encode_as(masked, output))
+    written = converted.read(FlameFiles())
+    remember_mask(written.gaussians.dc, None if is_known_mask(masked.dc) else written.gaussians.means)
+    set_mark(converted, mark, settings)
+    (contents,) = converted.recoloured(written.colours)
+    write_atomically({output: contents})
+    return converted
+
+
+def convert_in_memory(file: AvatarFile, avatar: Avatar, output: Path) -> tuple[AvatarFile, Avatar]:
+    """The avatar in the output's format, so that a mask is made on the very values that the output will hold."""
+    converted = open_contents(output, encode_as(avatar.gaussians, output))
+    converted.inputs = file.inputs
+    return converted, with_mark_of(avatar, converted.read(FlameFiles()))

@@ -1,0 +1,134 @@
+"""Where models come from: the user's folder first, then the catalogue."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from aegis.core.error_codes import Code
+from aegis.core.errors import AegisError, InputError, Option, ShellHint
+from aegis.core.options import StrPath
+from aegis.core.types import Progress, no_progress
+from aegis.files.access import file_hash
+from aegis.files.user_folders import cache_folder
+from aegis.recognition.catalogue.download import download
+from aegis.recognition.catalogue.specs import (
+    DetectorSpec,
+    ModelFile,
+    ModelList,
+    RecognizerSpec,
+    read_catalogue,
+    read_model_list,
+)
+
+Spec = TypeVar("Spec", bound=ModelFile)
+
+_USE_A_FOLDER = (
+    "Or put the models in a folder with a models.toml and name it with ",
+    Option("models"),
+    ".",
+    ShellHint(
+        " See docs/models.md. For a smoke test in a checkout of AEGIS, run `python build.py demo --test-models`."
+    ),
+)
+
+
+class ModelStore:
+    def __init__(self, folder: StrPath | None = None, offline: bool = False, progress: Progress = no_progress) -> None:
+        folder = None if folder is None else Path(folder)
+        catalogue = read_catalogue()
+        if folder is not None and not (folder / "models.toml").is_file():
+            raise InputError(
+                Code.INVALID_MODEL_LIST,
+                f"{folder} is not a model folder: it holds no models.toml.",
+                ShellHint("See docs/models.md."),
+            )
+        own = read_model_list(folder / "models.toml") if folder else ModelList()
+        self.folder, self._offline, self._progress = folder, offline, progress
+        self._own_files = [spec for _, _, spec in own.files()]
+        # A folder that names no defaults means its own models, not downloads.
+        own_optimize, default_optimize = (
+            tuple(name for name in names if name not in own.held_out) for names in (own.recognizers, catalogue.optimize)
+        )
+        names_roles = own.recognizers or own.optimize or "held_out" in own.model_fields_set
+        self.models = ModelList(
+            detector=own.detector or next(iter(own.detectors), catalogue.detector),
+            optimize=own.optimize or own_optimize or default_optimize,
+            held_out=own.held_out if names_roles else catalogue.held_out,
+            detectors=catalogue.detectors | own.detectors,
+            recognizers=catalogue.recognizers | own.recognizers,
+            attributes=catalogue.attributes | own.attributes,
+        )
+        # A misspelt default is reported now, not after a mask has been computed.
+        _named(self.models.detectors, str(self.models.detector), "detector")
+        for name in (*self.models.optimize, *self.models.held_out):
+            _named(self.models.recognizers, name, "recognizer")
+
+    def detector_spec(self, name: str) -> DetectorSpec:
+        return _named(self.models.detectors, name, "detector")
+
+    def recognizer_spec(self, name: str) -> RecognizerSpec:
+        return _named(self.models.recognizers, name, "recognizer")
+
+    def is_own(self, spec: ModelFile) -> bool:
+        return spec in self._own_files
+
+    def location(self, spec: ModelFile) -> Path:
+        return (self.folder if self.folder and self.is_own(spec) else cache_folder() / "models") / spec.file
+
+    def is_present(self, spec: ModelFile) -> bool:
+        return all(path.is_file() for _, path in self._parts(spec))
+
+    def fetch(self, name: str, spec: ModelFile) -> Path:
+        """The model's file, downloaded on first use and checked against its hash."""
+        self.fetch_all([(name, spec)])
+        for part, path in self._parts(spec):
+            if part.sha256 and file_hash(path) != part.sha256.lower():
+                fix = "Replace it" if self.is_own(spec) else "Delete it, and it will be downloaded again"
+                cause = f"{path} is damaged or is another model: its SHA-256 is not that of {name}."
+                raise InputError(Code.DAMAGED, cause, f"{fix}.")
+        return self.location(spec)
+
+    def fetch_all(self, models: Sequence[tuple[str, ModelFile]]) -> None:
+        """Downloads the files that these named models lack. Failing that, it lists all that are left to fetch."""
+        missing = []
+        for name, spec in models:
+            for part, path in self._parts(spec):
+                if not path.is_file() and self.is_own(spec):
+                    raise InputError(
+                        Code.MODEL_MISSING,
+                        f"models.toml names {spec.file} for {name}, but {path} does not exist.",
+                        "Put the file there, or correct its name.",
+                    )
+                missing += [] if path.is_file() else [(name, part, path)]
+        for done, (name, part, path) in enumerate(missing):
+            try:
+                if self._offline:
+                    raise AegisError(
+                        Code.MODEL_MISSING,
+                        f"The model {name} is not downloaded yet, and online access is off (in Blender: Preferences > "
+                        "System > Network).",
+                    )
+                download(name, part, path, self._progress)
+            except AegisError as error:
+                left = " and ".join(_source(part) for _, part, _ in missing[done:])
+                by_hand = f"On a computer that is online, fetch {left}, and copy the files into {path.parent}. "
+                raise AegisError(
+                    error.code, error.message.cause, *error.message.fix, by_hand, *_USE_A_FOLDER
+                ) from error
+
+    def _parts(self, spec: ModelFile) -> list[tuple[ModelFile, Path]]:
+        return [(part, self.location(spec).with_name(Path(part.file).name)) for part in spec.parts()]
+
+
+def _source(file: ModelFile) -> str:
+    """Where to get a file by hand."""
+    url = str(file.url)
+    if url.endswith(f"/{file.file}"):
+        return url
+    return f"{file.file} from {url}" if url.endswith(".zip") else f"{url} as {file.file}"
+
+
+def _named(specs: Mapping[str, Spec], name: str, role: str) -> Spec:
+    if name not in specs:
+        raise InputError(Code.UNKNOWN_NAME, f"There is no {role} {name!r}.", f"Choose from: {', '.join(specs)}.")
+    return specs[name]

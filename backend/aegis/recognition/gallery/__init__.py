@@ -1,0 +1,1 @@
+"""Folders of people's photos, and their embeddings."""

@@ -1,0 +1,1 @@
+"""Reading networks' files, and running them in onnxruntime or torch."""

@@ -1,0 +1,1 @@
+"""Whether a masked avatar is a copy of its original, and which rows belong together."""

@@ -1,0 +1,1 @@
+"""A check as JSON, in English and as a web page."""

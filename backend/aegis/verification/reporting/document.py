@@ -1,0 +1,85 @@
+"""A check as the verdict's JSON, which docs/report.md describes."""
+
+import math
+from dataclasses import asdict
+from typing import Any, get_args
+
+from aegis.core.settings import as_flag
+from aegis.verification import criteria
+from aegis.verification.check import Check, Outcome, outcome
+from aegis.verification.reporting import remarks, wording
+from aegis.verification.scoring.robustness import DEGRADATIONS
+from aegis.verification.verdict import Verdict
+
+JSON_VERSION = 1  # keys may be added within a version
+
+
+def make_verdict(check: Check) -> Verdict:
+    return Verdict(to_json(check), list(remarks.figures(check)), wording.sentence(check))
+
+
+def to_json(check: Check) -> dict[str, Any]:
+    status, psnr, worst = criteria.status(check), check.mean_fidelity("psnr"), check.worst_view
+    return {
+        "version": JSON_VERSION,
+        "status": status,
+        "protected": status == "protected",
+        "verdict": wording.sentence(check).worded(as_flag),
+        "criteria": {each.name: each.holds(check) for each in criteria.CRITERIA},
+        "warnings": list(remarks.warnings(check)),
+        "not_checked": list(remarks.not_checked(check)),
+        "reference": wording.reference(check),
+        "roles": "mark" if check.roles_known else "user",
+        "scope": check.scope.name,
+        "checked": wording.views(check),
+        "views": len(check.views),
+        "views_unjudged": len(check.unjudged),
+        "views_searched": check.searched,
+        "faces_lost": check.faces_lost,
+        "ssim": check.mean_fidelity("ssim"),
+        "psnr": None if psnr == math.inf else psnr,  # JSON has no infinity
+        "chroma_shift": check.mean_fidelity("chroma_shift"),
+        "foreign_colours": check.foreign_colours,
+        "movement": check.movement and asdict(check.movement),
+        "recognizers": [_recognizer(check, asdict(each)) for each in check.tallies],
+        "robustness": [_degraded(check, change) for change in DEGRADATIONS],
+        "extras": [asdict(each) for each in check.extras],
+        "other_avatars": [
+            {"name": each.name, "masked": each.is_masked, "status": each.check and criteria.status(each.check)}
+            for each in check.others
+        ],
+        "worst_view": None if worst is None else _view(check, worst),
+        "view_results": [_view(check, number) for number in range(len(check.views))],
+    }
+
+
+def _recognizer(check: Check, tally: dict[str, Any]) -> dict[str, Any]:
+    ranks = check.ranks.get(tally["name"])
+    leaks = any(each.name == tally["name"] for each in check.leaking)
+    return tally | {"leaks": leaks, "rank": ranks and asdict(ranks)}
+
+
+def _degraded(check: Check, change: str) -> dict[str, Any]:
+    return {
+        "change": change,
+        "views": sum(bool(view.degraded) for view in check.views),
+        "faces_lost": check.faces_lost,
+        "recognizers": [asdict(each) for each in check.tallies_after(change)],
+        "leaks": change in check.degraded_matches,
+    }
+
+
+def _view(check: Check, number: int) -> dict[str, Any]:
+    view = check.views[number]
+    outcomes = {name: outcome(view, name, threshold) for name, threshold in check.thresholds.items()}
+    return asdict(check.labels[number]) | {
+        "outcome": min(outcomes.values(), key=get_args(Outcome).index),
+        "judged": bool(view.judged_by(check.thresholds)),
+        "face_lost": view.face_lost,
+        "leaks": check.margin(number) >= 0,
+        "possible_stranger": list(view.possible_strangers),
+        "recognizers": {
+            name: {"outcome": each, "before": view.before(name), "after": view.after(name)}
+            for name, each in outcomes.items()
+        },
+    }

@@ -1,0 +1,59 @@
+"""A check as one web page that needs no other file and runs no script."""
+
+import base64
+import io
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from aegis.core.types import Array
+from aegis.verification.check import Check
+from aegis.verification.reporting.comparison import AMPLIFICATION, amplified_difference
+from aegis.verification.reporting.plots import recognizer_charts
+from aegis.verification.view_sets import STANDARD
+
+_PICTURE_SIZE = 720
+
+
+def render_page(data: dict[str, Any], check: Check, unmasked_pictures: bool) -> str:
+    """Fills the page's template from the report's JSON and the check's pictures."""
+    worst = check.worst_pair
+    assert worst
+    pairs = [(f"Closest to a match: {worst.label.label}", worst.unmasked, worst.masked)]
+    if check.scope == STANDARD and check.first_pair:
+        pairs.insert(0, ("From the front", check.first_pair.unmasked, check.first_pair.masked))
+    galleries = [
+        (title, _gallery(original if unmasked_pictures else None, masked)) for title, original, masked in pairs
+    ]
+    charts = {
+        each.name: _data_url(recognizer_charts(data["view_results"], each.name, each.threshold))
+        for each in check.tallies
+    }
+    templates = Environment(
+        loader=PackageLoader("aegis.verification.reporting", "."), autoescape=True, undefined=StrictUndefined
+    )
+    shows_unmasked = unmasked_pictures and worst.unmasked is not None
+    return templates.get_template("report.html").render(
+        data, galleries=galleries, charts=charts, shows_unmasked=shows_unmasked
+    )
+
+
+def _gallery(original: Array | None, masked: Array) -> dict[str, str]:
+    # The difference goes with the original, since subtracting it from the masked picture would give that back.
+    pictures = {"Masked": masked}
+    if original is not None:
+        difference = amplified_difference(original, masked)
+        pictures = {"Unmasked": original, **pictures, f"Difference, {AMPLIFICATION} times as strong": difference}
+    return {caption: _data_url(_thumbnail(picture)) for caption, picture in pictures.items()}
+
+
+def _thumbnail(picture: Array) -> bytes:
+    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image.thumbnail((_PICTURE_SIZE, _PICTURE_SIZE))
+    image.save(buffer, format="PNG")
+    return buffer.getvalue()
+
+
+def _data_url(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"

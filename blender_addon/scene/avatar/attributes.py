@@ -1,0 +1,72 @@
+"""The point attributes of an avatar's mesh."""
+
+import bpy
+import numpy as np
+
+from ...client.job import Array
+
+# Centre, rotation and scale are in the frame of the triangle or vertex that the Gaussian is bound to, if any.
+OFFSET = "aegis_offset"
+ROTATION = "aegis_rotation"
+SCALE = "aegis_scale"
+OPACITY = "aegis_opacity"
+COLOUR = "aegis_colour"  # as the file stores it; masked once there is a mask
+ORIGINAL = "aegis_original"  # the only copy of the unmasked colours after that
+ROW = "aegis_row"  # in the file, to notice points that were reordered
+ANCHOR = "aegis_anchor"  # the triangle or vertex
+PAINTED = "aegis_painted"  # where the mask may act
+RGB = "aegis_rgb"  # on the posed mesh only: the base colour to show
+SHOWS_ORIGINAL = "aegis_shows_original"  # likewise: whether a reshaped avatar has its original shape there
+MOVEMENT = "aegis_movement"  # how far reshaping moved each Gaussian, in mm
+
+# What reshaping changes, with its type and its name in a job's result, and where its original values are kept.
+SHAPE = ((OFFSET, "FLOAT_VECTOR", "offsets"), (ROTATION, "QUATERNION", "quats"), (SCALE, "FLOAT_VECTOR", "scales"))
+ORIGINAL_SHAPE = {OFFSET: "aegis_original_offset", ROTATION: "aegis_original_rotation", SCALE: "aegis_original_scale"}
+
+INFLUENCES = 4
+
+# A type's property name, array type and width.
+_LAYOUTS: dict[str, tuple[str, type, tuple[int, ...]]] = {
+    "BOOLEAN": ("value", np.bool_, ()),
+    "INT": ("value", np.int32, ()),
+    "FLOAT": ("value", np.float32, ()),
+    "FLOAT_VECTOR": ("vector", np.float32, (3,)),
+    "QUATERNION": ("value", np.float32, (4,)),
+}
+
+
+def sh(number: int) -> str:
+    return f"aegis_sh_{number}"
+
+
+def probe(influence: int) -> str:
+    """The first of the rig mesh's three probe vertices on a joint that moves this Gaussian."""
+    return f"aegis_probe_{influence}"
+
+
+def weight(influence: int) -> str:
+    return f"aegis_weight_{influence}"
+
+
+def sh_count(mesh: bpy.types.Mesh) -> int:
+    return sum(sh(number) in mesh.attributes for number in range(24))
+
+
+def extent(points: Array) -> float:  # (N, 3)
+    """The longest side of their box, without stray ones."""
+    return float(np.ptp(np.percentile(points[:: len(points) // 10_000 + 1], [0.5, 99.5], axis=0), axis=0).max())
+
+
+def read(mesh: bpy.types.Mesh, name: str) -> Array:  # (N,), (N, 3) or (N, 4)
+    attribute = mesh.attributes[name]
+    key, dtype, width = _LAYOUTS[attribute.data_type]
+    values: Array = np.empty((len(attribute.data), *width), dtype)
+    attribute.data.foreach_get(key, values.ravel())
+    return values
+
+
+def write(mesh: bpy.types.Mesh, name: str, data_type: str, values: Array) -> None:
+    key, dtype, _ = _LAYOUTS[data_type]
+    attribute = mesh.attributes.get(name) or mesh.attributes.new(name, data_type, "POINT")
+    attribute.data.foreach_set(key, np.ascontiguousarray(values, dtype).ravel())
+    mesh.update_tag()

@@ -1,0 +1,174 @@
+"""Imported motion as actions: one for the bones and one for the shape keys, where a clip moves them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import bpy
+import numpy as np
+
+from ...client.job import Array, Result
+from ...client.steps import Steps
+from ...errors import AddonError
+from .rig import CHANNELS
+
+FIRST_FRAME = 1
+
+_CLIPS = "aegis_clips"  # an ID property of the armature, which also keeps unassigned actions in the file
+_LINEAR = 1  # Keyframe.interpolation as foreach_set takes it
+_KEYS_A_STEP = 20_000
+_REST = {"rotation_quaternion": (1, 0, 0, 0), "location": (0, 0, 0)}
+
+# A property's path, the index in it, and its value in each frame (T,).
+Curve = tuple[str, int, Array]
+
+
+@dataclass(frozen=True)
+class NewClip:
+    entry: dict[str, Any]  # as the armature stores it
+    weight_ranges: Array  # (S, 2) the least and the most of each shape
+
+
+def names(armature: bpy.types.Object) -> list[str]:
+    return [clip["name"] for clip in armature.get(_CLIPS, ())]
+
+
+def make(
+    scene: bpy.types.Scene, armature: bpy.types.Object, data: Result, start: int = FIRST_FRAME, sparse: bool = False
+) -> Steps[list[NewClip]]:
+    """Makes the actions, and leaves the rig alone. Clips that know their frame rate keep their speed at the scene's.
+
+    `sparse` leaves out the bones' properties that stay at rest, so that the NLA's lower tracks still move those.
+    """
+    bones, shapes = ([*map(bpy.utils.escape_identifier, armature[CHANNELS][part])] for part in ("bones", "shapes"))
+    fps, taken, made = scene.render.fps / scene.render.fps_base, names(armature), []
+    for number, clip in enumerate(data.info["clips"]):
+        quats, locations, weights = (
+            data.arrays[f"clip{number}_{part}"] for part in ("quats", "locations", "shape_weights")
+        )
+        frames = start + (fps / clip["fps"] if clip["fps"] else 1) * np.arange(len(quats))
+        titles = (clip["name"], *(f"{clip['name']} {copy + 2}" for copy in range(len(taken))))
+        title = next(each for each in titles if each not in taken)
+        entry = {"name": title, "first_frame": float(start), "last_frame": float(frames[-1])}
+        if locations.any() or quats[..., 1:].any():
+            curves = [
+                (f'pose.bones["{bone}"].{name}', index, column)
+                for name, values in zip(_REST, (quats, locations))
+                for joint, bone in enumerate(bones)
+                if not sparse or (values[:, joint] != _REST[name]).any()
+                for index, column in enumerate(values[:, joint].T)
+            ]
+            entry["bones"] = yield from _action(f"{title} Bones", "OBJECT", frames, curves)
+        if weights.any():
+            curves = [(f'key_blocks["{shape}"].value', 0, column) for shape, column in zip(shapes, weights.T)]
+            entry["shapes"] = yield from _action(f"{title} Shapes", "KEY", frames, curves)
+        made.append(NewClip(entry, np.column_stack([weights.min(axis=0), weights.max(axis=0)])))
+    return made
+
+
+def add(armature: bpy.types.Object, skin: bpy.types.Object, made: list[NewClip]) -> None:
+    """Adds clips to the rig's list, or changes nothing."""
+    channels, keys = armature[CHANNELS], skin.data.shape_keys
+    present = {"bones": armature.data.bones, "shapes": keys.key_blocks if keys else ()}
+    if any(name not in present[part] for part in present for name in channels[part]):
+        raise AddonError("Bones or shape keys of this rig were renamed or deleted, so motion no longer fits.")
+    _check_editable(armature, skin)
+    for clip in made:
+        for name, (least, most) in zip(channels["shapes"], clip.weight_ranges):
+            shape = keys.key_blocks[name]  # Blender clamps it to its slider
+            shape.slider_min, shape.slider_max = min(shape.slider_min, least), max(shape.slider_max, most)
+    armature[_CLIPS] = [clip.to_dict() for clip in armature.get(_CLIPS, ())] + [clip.entry for clip in made]
+
+
+def play(armature: bpy.types.Object, skin: bpy.types.Object, number: int | None, whole: bool = False) -> None:
+    """Gives the rig one of its clips, or with None its rest pose.
+
+    The face's and the body's actions are chosen apart, unless the clip is a `whole` performance, as FLAME's are.
+    """
+    _check_editable(armature, skin)
+    clip = {} if number is None else armature[_CLIPS][number]
+    parts = {part for part in ("bones", "shapes") if clip.get(part)}
+    # A take's head motion goes when another take replaces its face.
+    heads = [each.get("bones") for each in armature.get(_CLIPS, ()) if each.get("shapes")]
+    if whole or not parts or ("shapes" in parts and _assigned(armature) in filter(None, heads)):
+        parts = {"bones", "shapes"}
+    if "bones" in parts:
+        _assign(armature, clip.get("bones"))
+        for bone in armature.pose.bones:
+            bone.matrix_basis.identity()
+    if "shapes" in parts and (keys := skin.data.shape_keys):
+        _assign(keys, clip.get("shapes"))
+        for shape in keys.key_blocks:
+            shape.value = 0
+
+
+def playing(armature: bpy.types.Object, skin: bpy.types.Object) -> set[int]:
+    """The numbers of the clips that have an action assigned."""
+    assigned = [action for owner in (armature, skin.data.shape_keys) if (action := _assigned(owner))]
+    stored = enumerate(armature.get(_CLIPS, ()))
+    return {number for number, clip in stored if clip.get("bones") in assigned or clip.get("shapes") in assigned}
+
+
+def moves_only_bones(armature: bpy.types.Object, number: int) -> bool:
+    return not armature[_CLIPS][number].get("shapes")
+
+
+def frame_range(armature: bpy.types.Object, number: int) -> tuple[float, float]:
+    clip = armature[_CLIPS][number]
+    return clip.get("first_frame", FIRST_FRAME), clip["last_frame"]
+
+
+def animated_range(armature: bpy.types.Object, skin: bpy.types.Object) -> tuple[float, float] | None:
+    """From the first to the last frame of the rig's actions and NLA strips."""
+    frames: list[float] = []
+    for animation in _animations(armature, skin):
+        frames.extend(animation.action.frame_range if animation.action else ())
+        strips = (strip for track in animation.nla_tracks if not track.mute for strip in track.strips)
+        frames += (frame for strip in strips if not strip.mute for frame in (strip.frame_start, strip.frame_end))
+    return (min(frames), max(frames)) if frames else None
+
+
+def _animations(armature: bpy.types.Object, skin: bpy.types.Object) -> list[bpy.types.AnimData]:
+    return [owner.animation_data for owner in (armature, skin.data.shape_keys) if owner and owner.animation_data]
+
+
+def _check_editable(armature: bpy.types.Object, skin: bpy.types.Object) -> None:
+    if any(animation.use_tweak_mode for animation in _animations(armature, skin)):
+        raise AddonError("A strip of this rig is being edited. Leave the NLA's Tweak Mode first.")
+
+
+def _assigned(owner: bpy.types.ID | None) -> bpy.types.Action | None:
+    return owner.animation_data.action if owner and owner.animation_data else None
+
+
+def _assign(owner: bpy.types.ID, action: bpy.types.Action | None) -> None:
+    animation = owner.animation_data_create()
+    if animation.action and animation.action.users == 1:
+        animation.action.use_fake_user = True  # the artist's own keys would be dropped on saving
+    animation.action = action
+    if action and getattr(action, "slots", None):
+        animation.action_slot = action.slots[0]
+
+
+def _action(name: str, id_type: str, frames: Array, curves: list[Curve]) -> Steps[bpy.types.Action]:
+    action = bpy.data.actions.new(name)
+    if bpy.app.version >= (4, 4):
+        strip = action.layers.new("Layer").strips.new(type="KEYFRAME")
+        # One name for all, so that Blender finds the slot when the artist swaps actions.
+        fcurves = strip.channelbags.new(action.slots.new(id_type, "Avatar")).fcurves
+    else:
+        action.id_root, fcurves = id_type, action.fcurves
+    unyielded = 0
+    for path, index, values in curves:
+        keys = np.column_stack([frames, values]).astype(np.float32)
+        if len(keys) > 2 and not np.ptp(values):
+            keys = keys[[0, -1]]  # both, so that a strip is as long as its clip
+        curve = fcurves.new(path, index=index)
+        curve.keyframe_points.add(len(keys))
+        curve.keyframe_points.foreach_set("co", keys.ravel())
+        curve.keyframe_points.foreach_set("interpolation", np.full(len(keys), _LINEAR, np.int32))
+        curve.update()
+        if (unyielded := unyielded + len(keys)) > _KEYS_A_STEP:
+            unyielded = 0
+            yield None
+    yield None
+    return action

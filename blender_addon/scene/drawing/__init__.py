@@ -1,0 +1,1 @@
+"""Showing avatars in the viewport, in playblasts and in renders."""

@@ -1,0 +1,1 @@
+"""The node trees and materials that pose and render the Gaussians."""

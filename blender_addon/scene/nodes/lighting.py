@@ -1,0 +1,60 @@
+"""The Render modifier's controls: how far the scene's lights act, and whether viewports show its quads."""
+
+import bpy
+
+from ..avatar import attributes
+from . import modifiers
+from .quad_nodes import SCENE_LIGHTS, SMOOTHING
+from .render_nodes import render_tree
+
+_SMOOTHING = 1 / 75  # of the avatar's size, which is 4 mm of a bust
+
+
+def _controls(root: bpy.types.Object) -> bpy.types.NodesModifier | None:
+    """The node trees of 0.2.0 and earlier have none."""
+    quads = modifiers.find(root, modifiers.RENDER)
+    return quads if quads and SCENE_LIGHTS in quads.node_group.interface.items_tree else None
+
+
+def has_controls(root: bpy.types.Object) -> bool:
+    return _controls(root) is not None
+
+
+def add_controls(root: bpy.types.Object) -> None:
+    """Gives an older avatar today's tree. One that is linked keeps that of its own file."""
+    quads = modifiers.find(root, modifiers.RENDER)
+    if quads and not has_controls(root) and not (root.library or root.override_library):
+        modifiers.replace_tree(quads, render_tree(attributes.sh_count(root.data)))
+        set_smoothing(root, quads)
+        if (pose := modifiers.find(root, modifiers.POSE)) and (skin := modifiers.get_input(pose, "Rig")):
+            hide_from_rays(skin)
+
+
+def hide_from_rays(skin: bpy.types.Object) -> None:
+    """Rendered viewports draw an object that is shown as a box and disabled in renders."""
+    for ray in ("camera", "diffuse", "glossy", "transmission", "volume_scatter", "shadow"):
+        setattr(skin, f"visible_{ray}", False)
+
+
+def set_smoothing(root: bpy.types.Object, quads: bpy.types.NodesModifier) -> None:
+    modifiers.set_input(quads, SMOOTHING, _SMOOTHING * attributes.extent(attributes.read(root.data, "position")))
+
+
+def scene_lights(root: bpy.types.Object) -> float:
+    return modifiers.get_input(quads, SCENE_LIGHTS) if (quads := _controls(root)) else 0.0
+
+
+def set_scene_lights(root: bpy.types.Object, amount: float) -> None:
+    add_controls(root)
+    if quads := _controls(root):
+        modifiers.set_input(quads, SCENE_LIGHTS, amount)
+
+
+def shows_quads(root: bpy.types.Object) -> bool:
+    return bool((quads := _controls(root)) and quads.show_viewport)
+
+
+def show_quads(root: bpy.types.Object, shown: bool) -> None:
+    add_controls(root)
+    if quads := _controls(root):
+        quads.show_viewport = shown

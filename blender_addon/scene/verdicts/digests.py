@@ -1,0 +1,346 @@
+"""Checksums of Blender data that stay the same across frames, selections, renames, undo, saving and loading.
+
+Every editable property counts unless it is listed here, so a change to an unknown one makes a verdict stale.
+"""
+
+import re
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, partial
+from math import inf
+from typing import Any
+
+import bpy
+import numpy as np
+from numpy.typing import NDArray
+
+from ..avatar import attributes
+from ..nodes import modifiers
+from ..nodes.formulas import ROLE
+
+_IGNORED = re.compile(
+    # Bookkeeping and the interface.
+    r"rna_type|name|original|library.*|override_library|asset_data|preview|tag|use_(fake|extra)_user|is_runtime_data"
+    r"|(is_|hide_)?(active|select).*|lock.*|show_(?!render$|viewport$).*|bl_.*|display_(type|size)|hide|interface"
+    r"|motion_path|animation_visualization|groups?|panels|paint_.*|texture_paint_.*|depsgraph|ui_list_active_index"
+    # What follows from other properties, or from the frame.
+    r"|matrix(_world|_local|_basis)?|dimensions|angle_[xy]|frame_current|strip_time|point_cache|all_objects|texspace_.*"
+    # Bulk data, which the attributes cover.
+    r"|vertices|edges|loops|polygons|loop_triangle.*|(.*_)?normals|uv_layer.*|vertex_colors|color_attributes"
+    r"|skin_vertices|(child_)?particles|position_data|curve_offset_data|edit_bones"
+)
+# These fit the pattern, and do show in a picture.
+_NOT_IGNORED = {
+    "active_render",
+    "is_active_output",
+    "lock_axis",
+    "show_instancer_for_render",
+    "show_only_shape_key",
+    "show_transparent_back",
+}
+_IGNORED_IN = {
+    "Node": {"location", "location_absolute", "width", "height", "label", "color", "parent", "internal_links"},
+    "NlaStrip": {"influence"},
+    "Camera": {"angle"},
+    "ShapeKey": {"data"},
+    "ViewLayer": {"objects"},
+    "View3DShading": {"wireframe_color_type"},  # in no render, and Blender warns whenever a scene's is read
+    "RenderSettings": {"filepath", "image_settings", "ffmpeg", "bake", "threads", "threads_mode"},
+}
+_POINT_LISTS = {"keyframe_points", "sampled_points", "points", "bezier_points"}
+_POINT_FIELDS = {"co", "co_deform", "handle_left", "handle_right", "interpolation", "easing", "radius", "location"}
+# The colours have a fingerprint of their own, and the others show in no picture.
+_IGNORED_ATTRIBUTES = re.compile(
+    rf"\.(?!edge_verts|corner_vert).*|{attributes.COLOUR}|{attributes.ORIGINAL}.*|{attributes.MOVEMENT}"
+    rf"|{attributes.RGB}|{attributes.PAINTED}"
+)
+_LAST_STEP = re.compile(r'(.*?)(?:\.?(\w+)|\["((?:[^"\\]|\\.)*)"\])')  # of an F-curve's path
+_LONGEST_LIST = 2000  # of items that are compared one by one
+_WEIGHTS_AT_ONCE = 5000
+
+
+class OutOfTimeError(Exception):
+    """The time limit ran out. The results so far are cached, so the caller should try again."""
+
+
+@dataclass
+class Digest:
+    values: list[Any] = field(default_factory=list)
+    uses: list[bpy.types.ID] = field(default_factory=list)
+    unkeyed: list[Any] = field(default_factory=list)  # animated values that were changed by hand
+    checksum: int = 0
+
+
+class Digests:
+    """Computes and caches checksums of datablocks. Its owner must call `forget` when they change."""
+
+    def __init__(self) -> None:
+        self._seconds, self._deadline = inf, inf
+        self.saw_unkeyed = False
+        self._results: dict[Any, Any] = {}
+        self._bulk: dict[int, dict[Any, int]] = defaultdict(dict)  # by the datablock's session_uid
+
+    def allow(self, seconds: float) -> None:
+        """Sets the time limit. It counts from the first uncached result, so that every call makes progress."""
+        self._seconds, self._deadline = seconds, inf
+
+    def forget(self, changed: Iterable[bpy.types.ID] | None = None) -> None:
+        """Keeps only the checksums of geometry, and only of datablocks that are known to be unchanged."""
+        self._results.clear()
+        self.saw_unkeyed = False
+        for uid in list(self._bulk) if changed is None else (block.session_uid for block in changed):
+            self._bulk.pop(uid, None)
+
+    def cached(self, key: Any, work: Callable[[], Any], results: dict[Any, Any] | None = None) -> Any:
+        results = self._results if results is None else results
+        if key not in results:
+            self._deadline = min(self._deadline, time.monotonic() + self._seconds)
+            results[key] = work()
+            if time.monotonic() > self._deadline:
+                raise OutOfTimeError
+        return results[key]
+
+    def bulk(self, block: bpy.types.ID, key: Any, work: Callable[[], int]) -> int:
+        return self.cached(key, work, self._bulk[block.session_uid])
+
+    def of_settings(self, scene: bpy.types.Scene, paths: tuple[str, ...]) -> Digest:
+        """The digest of some of a scene's properties. The empty path stands for its animation and custom properties.
+
+        It is never cached, since some settings change without telling any handler.
+        """
+        return _Reader(self, scene).read(paths)
+
+    def of_lighting(self, root: bpy.types.Object) -> Digest | None:
+        """The digest of the inputs of an avatar's Render modifier, if it has any. The object's own leaves them out."""
+        quads = modifiers.find(root, modifiers.RENDER)
+        return (
+            self.cached(("lighting", root.as_pointer()), lambda: _Reader(self, root).read_inputs(quads))
+            if quads
+            else None
+        )
+
+    def follow(self, starts: Iterable[Any], seen: dict[int, int]) -> tuple[str, list[Any]]:
+        """A checksum of datablocks or digests with all that they use, and their unkeyed values.
+
+        What is in `seen` already counts only by its place there.
+        """
+        waiting, checksums, unkeyed = list(starts)[::-1], [], []
+        while waiting:
+            entry = waiting.pop()
+            if not isinstance(entry, Digest):
+                if (key := entry.as_pointer()) in seen:
+                    checksums.append(seen[key])
+                    continue
+                seen[key] = 0
+                entry = self.cached(key, partial(self._read, entry))
+                seen[key] = entry.checksum
+            checksums.append(entry.checksum)
+            unkeyed += entry.unkeyed
+            waiting += reversed(entry.uses)
+        self.saw_unkeyed |= bool(unkeyed)
+        return f"{checksum(checksums):08x}", unkeyed
+
+    def _read(self, block: bpy.types.ID) -> Digest:
+        if isinstance(block, bpy.types.Image):  # most of its properties would load the pixels
+            looks = block.source, block.colorspace_settings.name, block.generated_color[:], block.is_dirty
+            return Digest(checksum=checksum([bpy.path.basename(block.filepath), *looks]))
+        if isinstance(block, bpy.types.Scene | bpy.types.Text):
+            return Digest()
+        return _Reader(self, block).read(None)
+
+
+def checksum(values: object) -> int:
+    return zlib.crc32(repr(values).encode(errors="replace"))
+
+
+def is_pictured(candidate: bpy.types.Object) -> bool:
+    """Whether an object can show in a render. Other objects count only where something uses them."""
+    return candidate.type not in ("CAMERA", "ARMATURE", "EMPTY") or candidate.instance_collection is not None
+
+
+class _Reader:
+    """Lists one datablock's values. An animated one counts by its F-curve, and not by its value in this frame."""
+
+    def __init__(self, digests: Digests, block: bpy.types.ID) -> None:
+        self._digests, self._block, self._digest = digests, block, Digest()
+        self._visited: dict[tuple[int, type], int] = {}
+        self._animated: dict[tuple[int, str], set[int]] = defaultdict(set)
+        for curve, decides_alone in curves(block):
+            self._note_animated(curve, decides_alone)
+
+    def read(self, paths: tuple[str, ...] | None) -> Digest:
+        block, digest = self._block, self._digest
+        if paths is None:
+            self._struct(block)
+        for path in paths or ():
+            *steps, name = path.split(".")
+            owner = block.path_resolve(".".join(steps)) if steps else block
+            if not name:
+                self._custom(block)
+                self._value(block.animation_data)
+            elif hasattr(owner, name):
+                self._property(owner, name, getattr(owner, name))
+        if isinstance(block, bpy.types.Object) and block.show_only_shape_key:
+            digest.values.append(block.active_shape_key_index)
+        if isinstance(block, bpy.types.Object) and block.type == "MESH" and block.vertex_groups:
+            for start in range(0, len(block.data.vertices), _WEIGHTS_AT_ONCE):
+                digest.values.append(self._digests.bulk(block.data, start, partial(_weights, block.data, start)))
+        return Digest([], digest.uses, digest.unkeyed, checksum(digest.values))
+
+    def read_inputs(self, modifier: bpy.types.NodesModifier) -> Digest | None:
+        self._inputs(modifier)
+        return Digest(checksum=checksum(self._digest.values)) if any(self._digest.values) else None
+
+    def _inputs(self, modifier: bpy.types.NodesModifier) -> None:
+        for owner, name, value in modifiers.inputs(modifier):
+            self._property(owner, name, value)
+
+    def _note_animated(self, curve: bpy.types.FCurve, decides_alone: bool) -> None:
+        if not (steps := _LAST_STEP.fullmatch(curve.data_path)):
+            return
+        try:
+            owner = self._block.path_resolve(steps[1]) if steps[1] else self._block
+            value = self._block.path_resolve(curve.data_path)
+            value = value[curve.array_index] if hasattr(value, "__len__") and not isinstance(value, str) else value
+            self._animated[owner.as_pointer(), steps[2] or bpy.utils.unescape_identifier(steps[3])].add(
+                curve.array_index
+            )
+        except (ValueError, IndexError, AttributeError):  # the curve of something that is gone
+            return
+        if decides_alone and isinstance(value, float):
+            keyed = curve.evaluate(bpy.context.scene.frame_current_final)
+            if isinstance(owner, bpy.types.ShapeKey):
+                keyed = min(max(keyed, owner.slider_min), owner.slider_max)
+            if abs(value - keyed) > 1e-4 * max(1, abs(keyed)):
+                self._digest.unkeyed.append((curve.data_path, curve.array_index, value))
+
+    def _struct(self, struct: Any) -> None:
+        kind: type = type(struct)
+        key = struct.as_pointer(), kind
+        if key in self._visited:
+            self._digest.values.append(self._visited[key])
+            return
+        self._visited[key] = len(self._visited)
+        self._digest.values.append(kind.__name__)
+        if isinstance(struct, bpy.types.NodeSocket):
+            self._property(struct, "default_value", getattr(struct, "default_value", None))
+        elif isinstance(struct, bpy.types.NodeLink):
+            ends = struct.from_node.name, struct.from_socket.identifier, struct.to_node.name
+            self._digest.values.append((*ends, struct.to_socket.identifier, struct.is_muted))
+        elif isinstance(struct, bpy.types.NodesModifier):
+            is_quads = struct.node_group is not None and struct.node_group.get(ROLE) == modifiers.RENDER
+            self._digest.values.append((struct.show_viewport and not is_quads, struct.show_render))
+            self._value(struct.node_group)
+            if not is_quads:
+                self._inputs(struct)
+        elif isinstance(struct, bpy.types.NodeTree) and ROLE in struct:
+            # The add-on's own trees are long, and nobody needs to edit them.
+            self._digest.values.append((struct[ROLE], len(struct.nodes), len(struct.links)))
+        else:
+            for name in _counted(kind):
+                self._property(struct, name, getattr(struct, name, None))
+            if isinstance(struct, bpy.types.ID | bpy.types.PoseBone):
+                self._custom(struct)
+
+    def _custom(self, owner: Any) -> None:
+        for name, value in sorted(owner.items()):
+            if not (name.startswith("aegis") or hasattr(value, "to_dict") or isinstance(value, list)):
+                self._property(owner, name, value)
+
+    def _property(self, owner: Any, name: str, value: Any) -> None:
+        if self._animated and (indices := self._animated.get((owner.as_pointer(), name))):
+            is_array = hasattr(value, "__len__") and not isinstance(value, str)
+            value = [part for index, part in enumerate(value) if index not in indices] if is_array else None
+        if not isinstance(value, bpy.types.bpy_prop_collection):
+            self._value(bpy.path.basename(value) if name == "filepath" else value)
+        elif name == "attributes":
+            for each in sorted(value, key=lambda each: each.name):
+                if not _IGNORED_ATTRIBUTES.fullmatch(each.name):
+                    self._digest.values.append(self._digests.bulk(self._block, each.name, partial(_fields, each.data)))
+        elif name == "points" and isinstance(owner, bpy.types.ShapeKey):
+            self._digest.values.append(self._digests.bulk(self._block, owner.name, partial(_fields, value)))
+        elif name in _POINT_LISTS:
+            self._digest.values.append(_fields(value, _POINT_FIELDS))
+        elif name == "collection_objects":  # one for each camera too
+            self._value([place for place, each in enumerate(value) if each.light_linking.link_state != "INCLUDE"])
+        elif name == "objects":
+            self._value([each for each in value if is_pictured(each)])
+        else:
+            self._value(value[:] if len(value) <= _LONGEST_LIST else len(value))
+
+    def _value(self, value: Any) -> None:
+        if value is None or isinstance(value, int | float | str):
+            self._digest.values.append(value)
+        elif isinstance(value, bpy.types.bpy_struct):
+            home = value.id_data
+            if isinstance(value, bpy.types.ID) or (home is not None and home != self._block):
+                self._digest.values.append("used")
+                self._digest.uses.append(value if isinstance(value, bpy.types.ID) else home)
+            else:
+                self._struct(value)
+        else:
+            for part in sorted(value) if isinstance(value, set) else value:
+                self._value(part)
+
+
+@cache
+def _counted(kind: Any) -> list[str]:
+    ignored = {
+        name for base, names in _IGNORED_IN.items() if issubclass(kind, getattr(bpy.types, base)) for name in names
+    }
+    return [
+        each.identifier
+        for each in kind.bl_rna.properties
+        if (each.type in ("POINTER", "COLLECTION") or not each.is_readonly)
+        and each.identifier not in ignored
+        and (each.identifier in _NOT_IGNORED or not _IGNORED.fullmatch(each.identifier))
+        and not getattr(each, "is_deprecated", False)
+        # Add-ons keep the state of their own panels on datablocks.
+        and not (each.is_runtime and issubclass(kind, bpy.types.ID) and not each.identifier.startswith("cycles"))
+    ]
+
+
+def _fields(items: bpy.types.bpy_prop_collection, names: Iterable[str] = ("value", "vector", "color", "co")) -> int:
+    """A checksum of the numbers in a long list."""
+    result = len(items)
+    for name in sorted(names) if result else ():
+        kind = items[0].bl_rna.properties.get(name)
+        if kind and kind.type != "STRING":
+            number = {"FLOAT": np.float32, "BOOLEAN": np.bool_}.get(kind.type, np.int32)
+            values: NDArray[Any] = np.empty(len(items) * max(getattr(kind, "array_length", 1), 1), number)
+            items.foreach_get(name, values)
+            result = zlib.crc32(values.data, result)
+    return result
+
+
+def _weights(mesh: bpy.types.Mesh, start: int) -> int:
+    vertices = mesh.vertices[start : start + _WEIGHTS_AT_ONCE]
+    return zlib.crc32(np.array([each.group + each.weight for vertex in vertices for each in vertex.groups]).data)
+
+
+def curves(block: bpy.types.ID) -> Iterator[tuple[bpy.types.FCurve, bool]]:
+    """The F-curves and drivers that act on a datablock, and whether each alone gives its property's value."""
+    animation = getattr(block, "animation_data", None)
+    if animation is None:
+        return
+    drivers = [curve for curve in animation.drivers if not curve.mute]
+    yield from ((curve, False) for curve in drivers)
+    driven = {curve.data_path for curve in drivers}
+    strips = [strip for track in animation.nla_tracks for strip in track.strips]
+    unmixed = not strips and animation.action_influence == 1 and animation.action_blend_type == "REPLACE"
+    for user in (animation, *strips):
+        for curve in _action_curves(user):
+            if not (curve.mute or curve.is_empty):
+                yield curve, unmixed and curve.data_path not in driven
+
+
+def _action_curves(user: Any) -> list[bpy.types.FCurve]:
+    if user.action is None:
+        return []
+    if not hasattr(user, "action_slot"):  # before Blender 4.4
+        return list(user.action.fcurves)
+    strips = (strip for layer in user.action.layers for strip in layer.strips) if user.action_slot else ()
+    return [curve for strip in strips if (bag := strip.channelbag(user.action_slot)) for curve in bag.fcurves]
