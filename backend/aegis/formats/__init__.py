@@ -1,1 +1,1 @@
-"""One module for each avatar format. registry.py finds them."""
+"""Reads and writes avatars and their motion. registry.py lists the formats."""

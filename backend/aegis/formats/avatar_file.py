@@ -1,18 +1,18 @@
-"""The base class of an opened avatar, in any format."""
+"""What every format provides: a `Format` that describes it, and an `AvatarFile` for an opened avatar."""
 
 import copy
 import filecmp
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
 import numpy as np
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
-from aegis.avatar.gaussians import Gaussians
+from aegis.avatar.gaussians import USUAL_SH_DEGREE, Gaussians
 from aegis.avatar.mark import Mark
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
@@ -20,9 +20,43 @@ from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, ShellHint
 from aegis.core.types import Array
 from aegis.files.access import check_output, write_atomically
-from aegis.formats.registry import Format, open_avatar, open_contents, suffixes
 
-_FEWEST_TELLING_OPACITIES, _LEAST_SHARE_IN_PLACE = 16, 0.05
+# Two avatars with equal opacities count as one if these are varied enough, or if enough Gaussians coincide.
+_MIN_DISTINCT_OPACITIES = 16
+_MIN_SHARE_UNMOVED = 0.05
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to recognise, open and write one format. registry.py lists them."""
+
+    name: str  # as messages list it
+    suffix: str
+    open: Callable[[Path, IO[bytes]], "AvatarFile"]
+    encode: Callable[[Gaussians], bytes] | None = None  # if avatars can be converted to it
+    max_sh_degree: int = USUAL_SH_DEGREE  # that `encode` takes
+
+    # For formats that share a suffix:
+    matches: Callable[[Path, IO[bytes]], bool] | None = None  # tells from a file's start whether it is one
+    infix: str = ""  # stands before the suffix in an output's name to ask for this format
+
+    # For formats that may be several files in a folder:
+    find_in_folder: Callable[[Path], Path | None] | None = None  # the main file, by names alone
+    open_unpacked: Callable[[Path], "AvatarFile | None"] | None = None  # from one of the files; None if it is not one
+    file_names: tuple[str, ...] = ()  # those that it is written as, the main one first
+
+    @property
+    def ending(self) -> str:
+        return self.infix + self.suffix
+
+
+@dataclass(frozen=True)
+class Opener:
+    """Opens avatars of any format. The registry passes one to what needs it, such as a zip for its member."""
+
+    suffixes: Callable[[], tuple[str, ...]]
+    open_avatar: Callable[[Path], "AvatarFile"]
+    open_contents: Callable[[Path, bytes], "AvatarFile"]
 
 
 @dataclass(frozen=True)
@@ -44,14 +78,18 @@ class AvatarFile(ABC):
     has_room_for_mark = True
     warnings: Sequence[str] = ()  # about how it is read
     was_misread = False  # whether 0.2.0 gave it another shape or other opacities, which a .blend may still show
-    # Set by the registry, for an avatar that it opened from one file.
-    format: Format | None = None
+
+    # Set by the registry:
+    opener: Opener
+    format: Format | None = None  # None for the loose files of a LAM or SOG folder
     named_by_folder = False
 
     @property
     def name(self) -> str:
         first = self.inputs[0].absolute()
-        return first.stem.removesuffix(".compressed") if self.suffix else first.parent.name
+        if not self.suffix:
+            return first.parent.name
+        return first.stem.removesuffix(".compressed")
 
     @abstractmethod
     def read(self, flame: FlameFiles) -> Avatar: ...
@@ -61,7 +99,7 @@ class AvatarFile(ABC):
         """The contents of the files that `targets` names, with these stored colours (N, 3)."""
 
     def _set_shape(self, reshaping: Reshaping) -> None:
-        """Replaces the geometry, and whatever else tells of it."""
+        """Replaces the geometry, and all other data that reveals it."""
         raise InputError(Code.UNSUPPORTED, f"A {self.kind} cannot be reshaped.", "Convert it to a .ply first.")
 
     def reshaped(self, reshaping: Reshaping | None) -> Self:
@@ -77,7 +115,7 @@ class AvatarFile(ABC):
         return []
 
     def strip_extras(self, copies: ColourCopies) -> None:  # noqa: B027 (a format may have no room for any)
-        """Leaves out of what is written all that `extras` names, but for small SPZ extensions."""
+        """Drops everything that `extras` lists, except small SPZ extensions."""
 
     def with_rows(self, rows: Array) -> "AvatarFile":  # (N,) bool
         """The file with only these Gaussians. This one is not to be used afterwards."""
@@ -85,8 +123,9 @@ class AvatarFile(ABC):
             cause = f"Gaussians cannot be removed from a {self.kind}."
             raise InputError(Code.UNSUPPORTED, cause, "Convert it to a .ply first, or export each head by itself.")
         contents = self.format.encode(self.read(FlameFiles()).gaussians.subset(rows))
-        smaller = open_contents(self.inputs[0].with_suffix(self.suffix), contents)
-        smaller.inputs, smaller.mark = self.inputs, self.mark
+        smaller = self.opener.open_contents(self.inputs[0].with_suffix(self.suffix), contents)
+        smaller.inputs = self.inputs
+        smaller.mark = self.mark
         return smaller
 
     def unzipped(self) -> "AvatarFile":
@@ -94,7 +133,7 @@ class AvatarFile(ABC):
         return self
 
     def stored_gaussians(self) -> Gaussians:
-        """The Gaussians as the file stores them, which tell one avatar from another without a rig."""
+        """The Gaussians as the file stores them. They identify the avatar without its rig being read."""
         return self.read(FlameFiles()).gaussians
 
     def targets(self, output: Path) -> list[Path]:
@@ -108,7 +147,8 @@ class AvatarFile(ABC):
         return [output]
 
     def _as_folder(self, output: Path) -> Path:
-        if output.suffix.lower() in suffixes():
+        """Returns `output`, after checking that it is not named like an avatar file."""
+        if output.suffix.lower() in self.opener.suffixes():
             raise InputError(
                 Code.WRONG_SUFFIX,
                 f"This avatar is written as a folder, not as a {output.suffix} file.",
@@ -117,37 +157,46 @@ class AvatarFile(ABC):
         return output
 
     def check_output(self, output: Path) -> None:
-        """Also refuses to replace another avatar's files, unless `output` names the very file."""
-        main, *others = self.targets(output)
-        for target in (main, *others):
+        """Refuses an output that cannot be written, or that would replace an input or another avatar's files.
+
+        A file that `output` names directly may belong to another avatar, since the user chose it.
+        """
+        main, *side_files = self.targets(output)
+        for target in (main, *side_files):
             check_output(target, self.inputs)
-        foreign = [main] if main != output and main.exists() else []
-        inputs = {path.name.lower(): path for path in self.inputs}
-        for target in others:
-            source = inputs.get(target.name.lower())
-            if target.exists() and not (source and source.is_file() and filecmp.cmp(source, target, shallow=False)):
-                foreign.append(target)
-        if foreign and not self._is_copy(main):
+        replaced = [target for target in side_files if target.exists() and not self._equals_an_input(target)]
+        if main != output and main.exists():
+            replaced.insert(0, main)
+        if replaced and not self._is_same_avatar(main):
             raise InputError(
                 Code.WOULD_OVERWRITE,
-                f"{foreign[0]} belongs to another avatar and would be replaced.",
+                f"{replaced[0]} belongs to another avatar and would be replaced.",
                 "Choose another folder.",
             )
 
-    def _is_copy(self, path: Path) -> bool:
+    def _equals_an_input(self, path: Path) -> bool:
+        """Whether the file has the name and the bytes of one of this avatar's."""
+        inputs = {source.name.lower(): source for source in self.inputs}
+        source = inputs.get(path.name.lower())
+        return source is not None and source.is_file() and filecmp.cmp(source, path, shallow=False)
+
+    def _is_same_avatar(self, path: Path) -> bool:
         """Whether the avatar there is this one in other colours or reshaped, such as an earlier mask."""
         try:
-            own, other = self.stored_gaussians(), open_avatar(path).stored_gaussians()
+            own = self.stored_gaussians()
+            other = self.opener.open_avatar(path).stored_gaussians()
         except InputError:
             return False
         if np.array_equal(own.means, other.means):
             return True
         # Reshaping leaves the opacities alone, and the back of the head.
-        return np.array_equal(own.opacities, other.opacities) and (
-            len(np.unique(own.opacities)) >= _FEWEST_TELLING_OPACITIES
-            or (own.means == other.means).all(axis=1).mean() > _LEAST_SHARE_IN_PLACE
-        )
+        if not np.array_equal(own.opacities, other.opacities):
+            return False
+        if len(np.unique(own.opacities)) >= _MIN_DISTINCT_OPACITIES:
+            return True
+        return (own.means == other.means).all(axis=1).mean() > _MIN_SHARE_UNMOVED
 
     def write(self, mask: Mask, output: Path) -> None:
         self.check_output(output)
-        write_atomically(dict(zip(self.targets(output), self.reshaped(mask.reshaping).recoloured(mask.colours))))
+        contents = self.reshaped(mask.reshaping).recoloured(mask.colours)
+        write_atomically(dict(zip(self.targets(output), contents)))

@@ -13,45 +13,64 @@ from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.access import parsing
-from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format, Opener
 from aegis.formats.bundle import Bundle, BundleFile
 from aegis.formats.flame import gaussian_avatars
 from aegis.formats.lam import lam_file
-from aegis.formats.registry import Format, open_contents, suffixes
 
 _UNZIP = "Unzip it, and choose the avatar."
 
 
-def _names(path: Path, stream: IO[bytes]) -> set[str]:
+def zip_format(opener: Opener) -> Format:
+    """The format of a zip around any file that `opener` opens."""
+    return Format(
+        name="a .zip of one avatar file",
+        suffix=ZippedFile.suffix,
+        open=lambda path, stream: ZippedFile(Bundle.unzip(path, stream), opener),
+        matches=_holds_no_lam_avatar,
+    )
+
+
+def _holds_no_lam_avatar(path: Path, stream: IO[bytes]) -> bool:
     with parsing(path, "a zip archive"), zipfile.ZipFile(stream) as archive:
-        return {PureWindowsPath(name).name.lower() for name in archive.namelist()}
+        names = {PureWindowsPath(name).name.lower() for name in archive.namelist()}
+    return names.isdisjoint(lam_file.MAIN_FILES)
+
+
+def _find_avatar_member(bundle: Bundle, suffixes: set[str]) -> zipfile.ZipInfo:
+    """The one member with any of these suffixes. A zip with none or several is refused."""
+    paths = {member: PureWindowsPath(member.filename) for member in bundle.members if not member.is_dir()}
+    if any(path.name.lower() == gaussian_avatars.PARAMETERS_NAME for path in paths.values()):
+        cause = f"{bundle.path} holds a GaussianAvatars folder, which is not read from a zip."
+        raise InputError(Code.UNSUPPORTED, cause, _UNZIP)
+    # macOS adds a file named ._NAME for each file that it zips.
+    found = [member for member, path in paths.items() if path.suffix.lower() in suffixes and path.name[:2] != "._"]
+    if not found:
+        cause = f"{bundle.path} holds no avatar file, nor a LAM avatar's offset.ply."
+        raise InputError(Code.NOT_AN_AVATAR, cause, _UNZIP)
+    if len(found) > 1:
+        listed = shorten(", ".join(member.filename for member in found), 120)
+        raise InputError(Code.SEVERAL_AVATARS, f"{bundle.path} holds {len(found)} avatar files: {listed}.", _UNZIP)
+    return found[0]
 
 
 class ZippedFile(BundleFile):
     suffix = ".zip"
 
-    def __init__(self, bundle: Bundle) -> None:
-        names = {member: PureWindowsPath(member.filename) for member in bundle.members if not member.is_dir()}
-        found = [
-            member
-            for member, name in names.items()
-            if name.suffix.lower() in set(suffixes()) - {self.suffix} and not name.name.startswith("._")
-        ]
-        if any(name.name.lower() == gaussian_avatars.PARAMETERS_NAME for name in names.values()):
-            raise InputError(
-                Code.UNSUPPORTED, f"{bundle.path} holds a GaussianAvatars folder, which is not read from a zip.", _UNZIP
-            )
-        if len(found) != 1:
-            listed = shorten(", ".join(member.filename for member in found), 120)
-            cause = f"{len(found)} avatar files: {listed}" if found else "no avatar file, nor a LAM avatar's offset.ply"
-            raise InputError(Code.SEVERAL_AVATARS, f"{bundle.path} holds {cause}.", _UNZIP)
-        super().__init__(bundle, found[0])
-        self._inner = inner = open_contents(bundle.path / names[self._main].name, bundle.members[self._main])
-        self.kind, self.mark, self.warnings = f"zipped {inner.kind}", inner.mark, inner.warnings
-        self.colour_step, self.has_room_for_mark = inner.colour_step, inner.has_room_for_mark
+    def __init__(self, bundle: Bundle, opener: Opener) -> None:
+        member = _find_avatar_member(bundle, set(opener.suffixes()) - {self.suffix})
+        super().__init__(bundle, member)
+        inner_path = bundle.path / PureWindowsPath(member.filename).name
+        self._inner = opener.open_contents(inner_path, bundle.members[member])
+        self.kind = f"zipped {self._inner.kind}"
+        self.mark = self._inner.mark
+        self.warnings = self._inner.warnings
+        self.colour_step = self._inner.colour_step
+        self.has_room_for_mark = self._inner.has_room_for_mark
 
     def unzipped(self) -> AvatarFile:
-        self._inner.inputs, self._inner.mark = self.inputs, self.mark
+        self._inner.inputs = self.inputs
+        self._inner.mark = self.mark
         return self._inner
 
     def read(self, flame: FlameFiles) -> Avatar:
@@ -77,12 +96,3 @@ class ZippedFile(BundleFile):
     def _changed_members(self, colours: Array) -> dict[zipfile.ZipInfo, bytes]:
         self._inner.mark = self.mark
         return {self._main: self._inner.recoloured(colours)[0]}
-
-
-FORMAT = Format(
-    "a .zip of one avatar file",
-    ZippedFile.suffix,
-    lambda path, stream: ZippedFile(Bundle.unzip(path, stream)),
-    matches=lambda path, stream: _names(path, stream).isdisjoint(lam_file.MAIN_FILES),
-    precedence=1,
-)

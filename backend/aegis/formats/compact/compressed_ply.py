@@ -15,11 +15,10 @@ from aegis.avatar.gaussians import SH_C0, ColourCoding, Gaussians
 from aegis.avatar.reshaping import Reshaping
 from aegis.core.types import Array
 from aegis.files.access import parsing
-from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format
 from aegis.formats.ply import ply_extras
 from aegis.formats.ply.dialect import REST_COLUMN_COUNTS, rest_columns, rest_from_columns, rest_to_columns
 from aegis.formats.ply.elements import has_vertex_property, ply_bytes, read_ply
-from aegis.formats.registry import Format
 from aegis.formats.values import quantising
 from aegis.formats.values.numbers import check_colours, finite, unit_quats
 
@@ -193,5 +192,4 @@ FORMAT = Format(
     encode_compressed_ply,
     matches=partial(has_vertex_property, _WORDS[0]),
     infix=".compressed",
-    precedence=2,
 )

@@ -20,10 +20,9 @@ from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.access import entries, find_file, parsing, read_whole
 from aegis.files.limits import MAX_GAUSSIANS, check_gaussians
-from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.avatar_file import FlameFiles, Format
 from aegis.formats.bundle import Bundle, BundleFile, zipped
 from aegis.formats.json_extras import may_show_a_face
-from aegis.formats.registry import Format
 from aegis.formats.values import quantising
 from aegis.formats.values.numbers import check_colours, finite, unit_quats
 

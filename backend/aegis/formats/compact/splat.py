@@ -15,8 +15,7 @@ from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.limits import check_gaussians
-from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.registry import Format
+from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format
 from aegis.formats.values.numbers import check_colours, refuse_rows, unit_quats
 from aegis.formats.values.quantising import BYTE_CODING, from_bytes, logits, to_bytes
 from aegis.formats.values.usable_rows import UsableRows, finite_part, undrawn_extras

@@ -19,9 +19,8 @@ from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.access import parsing, read_stream
 from aegis.files.limits import check_gaussians
-from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format
 from aegis.formats.compact.spz_axes import SpzAxes
-from aegis.formats.registry import Format
 from aegis.formats.values import quantising
 from aegis.formats.values.numbers import check_colours, unit_quats
 

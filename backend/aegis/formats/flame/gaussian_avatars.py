@@ -18,14 +18,13 @@ from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Option
 from aegis.core.types import Array
 from aegis.files.access import find_file, parsing, read_whole
-from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.avatar_file import FlameFiles, Format
 from aegis.formats.bundle import Bundle, zipped
 from aegis.formats.flame.motion import MOTION_KEYS, OWNERS_KEYS, clip_of, read_motion
 from aegis.formats.flame.npz import Npz
 from aegis.formats.ply.dialect import BINDING, Dialect
 from aegis.formats.ply.elements import has_vertex_property
 from aegis.formats.ply.ply_file import SPLATS_NAME, TableFile
-from aegis.formats.registry import Format
 
 PARAMETERS_NAME = "flame_param.npz"
 FLAME_SITE = "https://flame.is.tue.mpg.de"
@@ -149,6 +148,5 @@ FORMAT = Format(
     ".ply",
     GaussianAvatarsFile,
     matches=partial(has_vertex_property, BINDING),
-    precedence=2,
     file_names=(SPLATS_NAME, PARAMETERS_NAME),
 )

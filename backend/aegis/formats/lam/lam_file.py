@@ -20,12 +20,11 @@ from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.access import entries, find_file, parsing
-from aegis.formats.avatar_file import FlameFiles
+from aegis.formats.avatar_file import FlameFiles, Format
 from aegis.formats.bundle import Bundle, BundleFile
 from aegis.formats.gltf.mesh_extras import holds_colours, without_colours
 from aegis.formats.ply.dialect import Dialect
 from aegis.formats.ply.splat_table import SplatTable
-from aegis.formats.registry import Format
 
 if TYPE_CHECKING:
     from aegis.formats.lam.lam_rig import LamSkin

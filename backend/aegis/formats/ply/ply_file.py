@@ -15,11 +15,10 @@ from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.access import find_file
-from aegis.formats.avatar_file import AvatarFile, FlameFiles
+from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format
 from aegis.formats.ply.dialect import COLOUR, POSITION, ROTATION, SCALE, Columns, Dialect, rest_columns, rest_to_columns
 from aegis.formats.ply.elements import ply_bytes
 from aegis.formats.ply.splat_table import SplatTable
-from aegis.formats.registry import Format
 
 SPLATS_NAME = "point_cloud.ply"  # in a training run
 
@@ -111,6 +110,5 @@ FORMAT = Format(
     PlyFile,
     encode_ply,
     MOST_SH_DEGREE,
-    precedence=1,
     find_in_folder=_find_in_training_run,
 )
