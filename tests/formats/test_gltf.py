@@ -3,7 +3,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
-from aegis.formats.gltf.accessors import Glb, node_matrices
+from aegis.core.error_codes import Code
+from aegis.formats.gltf.accessors import AccessorReader
+from aegis.formats.gltf.curves import sample_curve
+from aegis.formats.gltf.nodes import ancestor_chains, node_matrices
+from formats.refusals import refused
 from synthetic import GlbWriter
 
 
@@ -12,17 +16,38 @@ def test_sparse_normalised_and_interleaved_accessors():
     sparse = writer.accessor(values, sparse=True)
     signed = writer.accessor([-32768, 0, 32767], "<i2", normalized=True)
     last_column = writer.accessor(values, type="SCALAR", byteOffset=8)
-    glb = Glb.load_from_bytes(writer.encode())
-    glb.document["bufferViews"][-1]["byteStride"] = 12
-    assert_array_equal(glb.accessor(sparse), values)
-    assert_array_equal(glb.accessor(signed).ravel(), [-1, 0, 1])
-    assert_array_equal(glb.accessor(last_column).ravel(), values[:, 2])
+    reader = AccessorReader.from_glb(writer.encode())
+    reader.document["bufferViews"][-1]["byteStride"] = 12
+    assert_array_equal(reader.finite_values(sparse), values)
+    assert_array_equal(reader.finite_values(signed).ravel(), [-1, 0, 1])
+    assert_array_equal(reader.finite_values(last_column).ravel(), values[:, 2])
+
+
+@pytest.mark.parametrize(("fields", "stride"), [({"byteOffset": 4}, 12), ({"byteOffset": -4}, 12), ({}, 8), ({}, 16)])
+def test_an_accessor_must_fit_its_buffer_view(fields, stride):
+    writer = GlbWriter()
+    _, middle, _ = (writer.accessor(np.ones((4, 3)), **fields) for _ in range(3))
+    reader = AccessorReader.from_glb(writer.encode())
+    reader.document["bufferViews"][middle]["byteStride"] = stride
+    with pytest.raises(ValueError, match="does not fit its buffer view"):
+        reader.finite_values(middle)
+
+
+def test_a_rigs_accessor_must_be_finite_and_within_the_limit():
+    writer = GlbWriter()
+    infinite = writer.accessor([1, np.inf])
+    huge = writer.accessor([1], count=10**9)
+    reader = AccessorReader.from_glb(writer.encode())
+    with pytest.raises(ValueError, match="not finite"):
+        reader.finite_values(infinite)
+    with refused(Code.TOO_LARGE):
+        reader.finite_values(huge)
 
 
 def sample(keys, times, interpolation="LINEAR", is_rotation=False):
     writer = GlbWriter()
     sampler = {"input": writer.accessor([1, 3]), "output": writer.accessor(keys), "interpolation": interpolation}
-    return Glb.load_from_bytes(writer.encode()).sample(sampler, np.array(times), is_rotation)
+    return sample_curve(AccessorReader.from_glb(writer.encode()), sampler, np.array(times), is_rotation)
 
 
 @pytest.mark.parametrize(
@@ -51,6 +76,5 @@ def test_a_node_scales_then_turns_then_moves():
 
 
 def test_a_cycle_of_nodes_is_refused():
-    glb = Glb.load_from_bytes(GlbWriter().encode(nodes=[{"children": [1]}, {"children": [0]}]))
     with pytest.raises(ValueError, match="cycle"):
-        glb.ancestors()
+        ancestor_chains([{"children": [1]}, {"children": [0]}])

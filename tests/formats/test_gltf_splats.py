@@ -17,8 +17,8 @@ from aegis.avatar.mark import Mark
 from aegis.avatar.mask import Mask
 from aegis.core.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.gltf.accessors import Glb
-from aegis.formats.gltf.mesh_extras import join_glb, split_glb
+from aegis.formats.gltf.accessors import AccessorReader
+from aegis.formats.gltf.container import join_glb, split_glb
 from aegis.formats.registry import encode_as, list_avatars, open_avatar, open_contents
 from aegis.jobs.worker import stored_source
 from aegis.render.sh import sh_basis
@@ -69,8 +69,8 @@ def gaussians_of(file):
 
 
 def attribute(contents, name):
-    glb = Glb.load_from_bytes(contents)
-    return glb.accessor(glb.document["meshes"][0]["primitives"][0]["attributes"][name])
+    reader = AccessorReader.from_glb(contents)
+    return reader.finite_values(reader.document["meshes"][0]["primitives"][0]["attributes"][name])
 
 
 def linear(dc):

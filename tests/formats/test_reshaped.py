@@ -17,8 +17,8 @@ from aegis.avatar.mask import Mask
 from aegis.avatar.sample import sample_head
 from aegis.core.settings import CommonSettings
 from aegis.formats.bundle import Bundle, zipped
-from aegis.formats.gltf.accessors import Glb
-from aegis.formats.gltf.mesh_extras import join_glb, split_glb
+from aegis.formats.gltf.accessors import AccessorReader
+from aegis.formats.gltf.container import join_glb, split_glb
 from aegis.formats.ply.ply_file import encode_ply
 from aegis.formats.registry import encode_as
 from aegis.pipeline import avatar_io
@@ -128,9 +128,9 @@ def test_a_lam_avatar_keeps_its_rig_and_no_member_keeps_the_old_shape(tmp_path):
     old, new = original.rigging.rig.vertices, written.rigging.rig.vertices
     assert not any(vertex.tobytes() in skin for vertex in old[(old != new).any(axis=1)][::20])
     assert (np.diff(new[order, 2]) >= 0).all() and sorted(order) == list(range(len(new)))
-    glb = Glb.load_from_bytes(skin)
-    assert glb.document["accessors"][attributes["POSITION"]]["max"] == new.max(axis=0).tolist()
-    outwards = (glb.accessor(attributes["NORMAL"]) * (new - new.mean(axis=0))).sum(axis=1)
+    reader = AccessorReader.from_glb(skin)
+    assert reader.document["accessors"][attributes["POSITION"]]["max"] == new.max(axis=0).tolist()
+    outwards = (reader.finite_values(attributes["NORMAL"]) * (new - new.mean(axis=0))).sum(axis=1)
     assert (outwards > 0).mean() > 0.95
 
 

@@ -1,110 +1,118 @@
-"""The parts of a binary glTF file that rigs and Gaussians need: accessors, the node tree and animation curves."""
+"""Reads glTF accessors, for Gaussians and rigs alike.
 
-import json
-from collections.abc import Mapping
-from typing import Any
+Documents stay plain JSON: pygltflib takes 15 s to turn the 18,000 entries of a LAM animation into objects, of which 5%
+are read.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
-import pygltflib
-from scipy.spatial.transform import Rotation, Slerp
 
 from aegis.core.types import Array
 from aegis.files.limits import check_unpacked
+from aegis.formats.gltf.container import Json, check_glb, split_binary_chunk, split_glb
 from aegis.formats.values.numbers import LARGEST
 
-COMPONENTS = {
-    pygltflib.BYTE: "i1",
-    pygltflib.UNSIGNED_BYTE: "u1",
-    pygltflib.SHORT: "<i2",
-    pygltflib.UNSIGNED_SHORT: "<u2",
-    pygltflib.UNSIGNED_INT: "<u4",
-    pygltflib.FLOAT: "<f4",
-}
-WIDTHS = {pygltflib.SCALAR: 1, pygltflib.VEC2: 2, pygltflib.VEC3: 3, pygltflib.VEC4: 4, pygltflib.MAT4: 16}
+FLOAT = 5126
+COMPONENT_DTYPES = {5120: "i1", 5121: "u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", FLOAT: "<f4"}
+TYPE_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 
 
-class Glb(pygltflib.GLTF2):
-    """Made by `Glb.load_from_bytes`. It never follows a URI out of the file."""
+class Layout(NamedTuple):
+    """The shape and the type of an accessor's values."""
 
-    document: dict[str, Any]
+    rows: int
+    width: int
+    dtype: np.dtype[Any]
 
     @classmethod
-    def from_json(cls, text: str, **options: object) -> "Glb":
-        # pygltflib takes 15 s to turn the 18,000 entries of a LAM animation into objects, of which we read 5%.
-        glb = cls()
-        glb.document = json.loads(text)
-        return glb
+    def of(cls, accessor: Json) -> "Layout":
+        dtype = np.dtype(COMPONENT_DTYPES[accessor["componentType"]])
+        return cls(accessor["count"], TYPE_WIDTHS[accessor["type"]], dtype)
 
-    def accessor(self, index: int) -> Array:  # (count, width)
-        entry = self.document["accessors"][index]
-        check_unpacked(f"Accessor {index} of the rig", 8 * entry["count"] * WIDTHS[entry["type"]])
-        values = self.stored(entry)
-        if not (np.abs(values) < LARGEST).all():
+    @property
+    def row_bytes(self) -> int:
+        return self.width * self.dtype.itemsize
+
+
+@dataclass(frozen=True)
+class AccessorReader:
+    """Reads a document's accessors from one buffer. It never follows a URI."""
+
+    document: Json
+    buffer: bytearray | memoryview
+
+    @classmethod
+    def from_glb(cls, glb: bytes) -> "AccessorReader":
+        check_glb(glb)
+        return cls.from_chunks(*split_glb(glb))
+
+    @classmethod
+    def from_chunks(cls, document: Json, chunks: bytearray) -> "AccessorReader":
+        """Writing to this reader's views changes `chunks`."""
+        buffer, _ = split_binary_chunk(chunks)
+        return cls(document, buffer)
+
+    def finite_values(self, index: int) -> Array:  # (count, width)
+        """A rig's accessor, dequantised. One that is too large, or holds unusable numbers, is refused."""
+        accessor = self.document["accessors"][index]
+        layout = Layout.of(accessor)
+        check_unpacked(f"Accessor {index} of the rig", 8 * layout.rows * layout.width)
+        stored = self.stored(accessor)
+        if not (np.abs(stored) < LARGEST).all():
             raise ValueError(f"accessor {index} holds values that are not finite, or are too large")
-        return decoded(entry, values)
+        return dequantised(accessor, stored)
 
-    def stored(self, entry: Mapping[str, Any]) -> Array:  # (count, width) in the accessor's component type
-        count, width, dtype = layout(entry)
-        values = np.zeros((count, width), dtype)
-        if "bufferView" in entry:
-            values[:] = self.view(entry, count, width, dtype)
-        if sparse := entry.get("sparse"):
-            index_type = np.dtype(COMPONENTS[sparse["indices"]["componentType"]])
-            rows = self.view(sparse["indices"], sparse["count"], 1, index_type)[:, 0]
-            values[rows] = self.view(sparse["values"], sparse["count"], width, dtype)
-        return values
+    def stored(self, accessor: Json) -> Array:  # (count, width)
+        """A copy of the values in the accessor's component type, with any sparse ones filled in."""
+        layout = Layout.of(accessor)
+        stored = np.zeros((layout.rows, layout.width), layout.dtype)
+        if "bufferView" in accessor:
+            stored[:] = self.view(accessor)
+        if accessor.get("sparse"):
+            indices, values = sparse_parts(accessor)
+            stored[self.view(indices)[:, 0]] = self.view(values)
+        return stored
 
-    def view(self, entry: Mapping[str, Any], count: int, width: int, dtype: np.dtype[Any]) -> Array:
-        """The entry's values (count, width), in the buffer's own memory."""
-        view = self.document["bufferViews"][entry["bufferView"]]
-        offset = view.get("byteOffset", 0) + entry.get("byteOffset", 0)
-        strides = (view.get("byteStride", width * dtype.itemsize), dtype.itemsize)
-        return np.ndarray((count, width), dtype, self.binary_blob(), offset, strides)
+    def view(self, accessor: Json) -> Array:  # (count, width)
+        """The values in the buffer's own memory, without any sparse ones."""
+        layout = Layout.of(accessor)
+        buffer_view = self.document["bufferViews"][accessor["bufferView"]]
+        start = accessor.get("byteOffset", 0)
+        stride = buffer_view.get("byteStride", layout.row_bytes)
+        end = start + stride * (layout.rows - 1) + layout.row_bytes
+        if start < 0 or stride < layout.row_bytes or end > buffer_view["byteLength"]:
+            raise ValueError("an accessor does not fit its buffer view")
+        offset = buffer_view.get("byteOffset", 0) + start
+        strides = (stride, layout.dtype.itemsize)
+        return np.ndarray((layout.rows, layout.width), layout.dtype, self.buffer, offset, strides)
 
-    def ancestors(self) -> list[list[int]]:
-        """For each node: itself, its parent and so on up to its root."""
-        nodes = self.document["nodes"]
-        parents = {child: index for index, node in enumerate(nodes) for child in node.get("children", ())}
-        ancestors = [[index] for index in range(len(nodes))]
-        for chain in ancestors:
-            while chain[-1] in parents:
-                if parents[chain[-1]] in chain:
-                    raise ValueError("its nodes form a cycle")
-                chain.append(parents[chain[-1]])
-        return ancestors
-
-    def sample(self, sampler: Mapping[str, Any], times: Array, is_rotation: bool) -> Array:  # (T, width)
-        keys, values = self.accessor(sampler["input"])[:, 0].astype(np.float64), self.accessor(sampler["output"])
-        times = np.clip(times, keys[0], keys[-1])
-        interpolation = sampler.get("interpolation", pygltflib.ANIM_LINEAR)
-        if interpolation == pygltflib.ANIM_CUBICSPLINE:
-            from scipy.interpolate import BPoly  # slow to load, and few clips have splines
-
-            # Each key has a tangent in, a value and a tangent out, which give each span's Bézier points.
-            starts, ends, thirds = values[1:-3:3], values[4::3], np.diff(keys)[:, None] / 3
-            return BPoly([starts, starts + thirds * values[2:-3:3], ends - thirds * values[3::3], ends], keys)(times)
-        if interpolation == pygltflib.ANIM_STEP or len(keys) == 1:
-            return values[np.searchsorted(keys, times, side="right") - 1]
-        if is_rotation:
-            return Slerp(keys, Rotation.from_quat(values))(times).as_quat()
-        return np.column_stack([np.interp(times, keys, column) for column in values.T])
+    def view_bytes(self, index: int) -> Array:  # (byteLength,) uint8
+        """A whole buffer view, such as an image's, in the buffer's own memory."""
+        buffer_view = self.document["bufferViews"][index]
+        return np.ndarray((buffer_view["byteLength"],), np.uint8, self.buffer, buffer_view.get("byteOffset", 0))
 
 
-def layout(accessor: Mapping[str, Any]) -> tuple[int, int, np.dtype[Any]]:
-    """The count, the width and the component type."""
-    return accessor["count"], WIDTHS[accessor["type"]], np.dtype(COMPONENTS[accessor["componentType"]])
+def sparse_parts(accessor: Json) -> tuple[Json, Json]:
+    """A sparse accessor's indices and its values, each described as an accessor."""
+    sparse = accessor["sparse"]
+    values = {"count": sparse["count"], "type": accessor["type"], "componentType": accessor["componentType"]}
+    indices = values | {"type": "SCALAR"}
+    return indices | sparse["indices"], values | sparse["values"]
 
 
-def decoded(accessor: Mapping[str, Any], stored: Array) -> Array:  # (count, width) twice
-    return np.maximum(stored / np.iinfo(stored.dtype).max, -1) if accessor.get("normalized") else stored
+def dequantised(accessor: Json, stored: Array) -> Array:  # (count, width) twice
+    """Turns normalised integers into fractions. Other values stay as they are."""
+    if not accessor.get("normalized"):
+        return stored
+    return np.maximum(stored / np.iinfo(stored.dtype).max, -1)
 
 
-def node_matrices(node: Mapping[str, Any], curves: Mapping[str, Array], count: int) -> Array:  # (count, 4, 4)
-    """A node's transform in its parent, with `curves` (count, width) in place of the properties that they animate."""
-    if "matrix" in node:
-        return np.tile(np.reshape(node["matrix"], (4, 4)).T, (count, 1, 1))
-    values = {"translation": (0, 0, 0), "rotation": (0, 0, 0, 1), "scale": (1, 1, 1), **node, **curves}
-    matrices = np.tile(np.eye(4), (count, 1, 1))
-    matrices[:, :3, :3] = Rotation.from_quat(values["rotation"]).as_matrix() * np.reshape(values["scale"], (-1, 1, 3))
-    matrices[:, :3, 3] = values["translation"]
-    return matrices
+def attribute_tables(document: Json) -> Iterator[dict[str, int]]:
+    """The accessors' indices by attribute name, for each primitive and each of its morph targets."""
+    for mesh in document.get("meshes", ()):
+        for primitive in mesh["primitives"]:
+            yield primitive["attributes"]
+            yield from primitive.get("targets", ())

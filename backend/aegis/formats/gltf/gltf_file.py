@@ -18,8 +18,8 @@ from aegis.core.types import Array
 from aegis.files.access import parsing, read_stream
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
 from aegis.formats.gltf import splats
-from aegis.formats.gltf.asset import read_asset, read_document
 from aegis.formats.gltf.linear_light import LinearRounding
+from aegis.formats.gltf.loading import read_asset, read_document
 from aegis.formats.gltf.splat_extras import find_extras, without_extras
 from aegis.formats.gltf.splats import COLOUR, FALLBACK, POSITION, ROTATION, SCALE, Part
 from aegis.formats.values.numbers import check_colours

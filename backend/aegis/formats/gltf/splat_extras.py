@@ -11,8 +11,10 @@ from aegis.avatar.extras import ColourCopies, Extra
 from aegis.core.types import Array
 from aegis.files.contents import holds_encoded_data
 from aegis.formats.gltf import splats
-from aegis.formats.gltf.asset import Asset, Json
+from aegis.formats.gltf.asset import Asset
+from aegis.formats.gltf.container import Json
 from aegis.formats.gltf.linear_light import srgb_dc
+from aegis.formats.gltf.nodes import scene_roots
 from aegis.formats.gltf.splats import ATTRIBUTES, COLOUR, EXTENSION, FALLBACK, QUANTISATION, SETTINGS, Part
 from aegis.formats.json_extras import may_show_a_face
 
@@ -63,7 +65,7 @@ def without_extras(asset: Asset, parts: list[Part], copies: ColourCopies) -> Ass
     """A new asset with only the Gaussians as AEGIS draws them, their harmless attributes and their nodes."""
     old, dropped = asset.document, _attribute_extras(asset, parts, copies)
     nodes = {id(node): _only(node, _NODE_KEYS) for node in old["nodes"]}
-    document: Json = {"asset": {"version": "2.0"}, "scene": 0, "scenes": [{"nodes": splats.scene_roots(old)}]}
+    document: Json = {"asset": {"version": "2.0"}, "scene": 0, "scenes": [{"nodes": scene_roots(old)}]}
     for key in _EXTENSION_LISTS:
         if names := [name for name in old.get(key, ()) if name in (EXTENSION, QUANTISATION)]:
             document[key] = names

@@ -12,9 +12,10 @@ from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.limits import check_gaussians, check_unpacked
-from aegis.formats.gltf.accessors import node_matrices
-from aegis.formats.gltf.asset import Asset, Json
+from aegis.formats.gltf.asset import Asset
+from aegis.formats.gltf.container import Json
 from aegis.formats.gltf.linear_light import colours_of, dc_of, linear_dc, srgb_dc, to_linear, to_srgb
+from aegis.formats.gltf.nodes import node_matrices, scene_roots
 from aegis.formats.values.numbers import LARGEST, finite, refuse_rows, unit_quats
 from aegis.formats.values.placing import placed
 from aegis.formats.values.quantising import from_log_scales, logits, to_steps
@@ -108,13 +109,6 @@ def other_settings(parts: list[Part]) -> list[str]:
 def has_log_scales(asset: Asset, part: Part) -> bool:
     """A draft stored logarithms, and only a negative one tells them from sizes."""
     return bool((asset.arrays[part.attributes[SCALE]] < 0).any())
-
-
-def scene_roots(document: Json) -> list[int]:
-    if scenes := document.get("scenes"):
-        return scenes[document.get("scene", 0)].get("nodes", [])
-    nodes = document.get("nodes", ())
-    return sorted(set(range(len(nodes))) - {child for node in nodes for child in node.get("children", ())})
 
 
 def parts(path: Path, document: Json) -> list[Part]:
