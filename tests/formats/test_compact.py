@@ -22,7 +22,7 @@ from aegis.avatar.mask import Mask
 from aegis.core.errors import InputError
 from aegis.files.limits import MAX_GAUSSIANS
 from aegis.formats.avatar_file import FlameFiles
-from aegis.formats.compact import sog
+from aegis.formats.compact.sog_encoding import encode_sog
 from aegis.formats.compact.splat import SplatFile
 from aegis.formats.ply.elements import ply_bytes
 from aegis.formats.registry import encode_as, is_footage, open_avatar, open_contents
@@ -261,12 +261,11 @@ def test_a_faulty_sog_is_explained(sog_folder, changes, message):
         open_avatar(sog_folder).read(FlameFiles())
 
 
-def test_more_gaussians_than_the_sog_palette_holds_share_with_their_like(monkeypatch):
-    monkeypatch.setattr(sog, "_PALETTE_SIZE", 64)
+def test_more_gaussians_than_the_sog_palette_holds_share_with_their_like():
     gaussians, random = cloud(1, 1024), np.random.default_rng(0)
     shades = random.permutation(np.linspace(-1, 1, 1024, dtype=np.float32))[:, None, None]
     gaussians = replace(gaussians, sh_rest=shades * gaussians.sh_rest[:1])
-    found = written("a.sog", gaussians)[1].gaussians.sh_rest
+    found = opened("a.sog", encode_sog(gaussians, palette_size=64))[1].gaussians.sh_rest
     assert len(np.unique(found, axis=0)) <= 64
     assert_allclose(found, gaussians.sh_rest, atol=0.02)
 

@@ -45,14 +45,14 @@ class Bundle:
     def gather(cls, files: Sequence[Path], zip_folder: str = "") -> "Bundle":
         """Reads files of one folder. If they are zipped later, they go into `zip_folder`."""
         check_unpacked(files[0].parent, sum(path.stat().st_size for path in files))
-        members = {ZipInfo(zip_folder): b""} if zip_folder else {}
-        members |= {ZipInfo(zip_folder + path.name): read_whole(path) for path in files}
-        for member in members:
-            member.compress_type = zipfile.ZIP_DEFLATED if member.filename != zip_folder else zipfile.ZIP_STORED
-            member.external_attr = (0o40755 if member.is_dir() else 0o100644) << 16
+        members = {}
+        if zip_folder:
+            members[_new_member(zip_folder)] = b""
+        for path in files:
+            members[_new_member(zip_folder + path.name)] = read_whole(path)
         return cls(files[0].parent, members, tuple(files))
 
-    def only(self, name: str, kind: str) -> ZipInfo:
+    def only_member(self, name: str, kind: str) -> ZipInfo:
         """The one member of this name, at any depth."""
         found = [member for member in self.members if PureWindowsPath(member.filename).name.lower() == name]
         if not found:
@@ -68,8 +68,33 @@ class Bundle:
         return found[0]
 
     def beside(self, member: ZipInfo, name: str) -> ZipInfo | None:
+        """The member of this name in the same folder as `member`."""
         wanted = PureWindowsPath(member.filename).parent / name
         return next((other for other in self.members if PureWindowsPath(other.filename) == wanted), None)
+
+
+def _new_member(name: str) -> ZipInfo:
+    member = ZipInfo(name)
+    member.compress_type = zipfile.ZIP_STORED if member.is_dir() else zipfile.ZIP_DEFLATED
+    unix_mode = 0o40755 if member.is_dir() else 0o100644
+    member.external_attr = unix_mode << 16
+    return member
+
+
+def _comment_extra(comment: bytes) -> Extra:
+    if holds_encoded_data(comment) or b"\0" in comment:
+        return Extra("encoded data in a comment", "unchecked")
+    return Extra(f'the comment "{comment.decode(errors="replace")}"', "listed")
+
+
+def _is_harmless(name: PureWindowsPath, contents: bytes, copies: ColourCopies) -> bool:
+    """Whether a member is a licence, empty, litter, or JSON without colours and pictures."""
+    if name.name.upper().startswith(_LICENCES):
+        return is_plain_text(contents)
+    try:
+        return not contents or is_litter(name, contents) or not may_show_a_face(json.loads(contents), copies)
+    except (ValueError, RecursionError):
+        return False
 
 
 def zipped(members: Mapping[ZipInfo, bytes], comment: bytes = b"") -> bytes:
@@ -85,29 +110,28 @@ class BundleFile(AvatarFile):
     """An avatar of several files. One from a folder is written as a folder, unless the output has the zip's suffix."""
 
     def __init__(self, bundle: Bundle, main: ZipInfo) -> None:
-        self._bundle, self._main = bundle, main
-        self._own = {main}  # the members that make up the avatar
+        self._bundle = bundle
+        self._main = main
+        self._avatar_members = {main}
         self.inputs = bundle.loose_files or (bundle.path,)
 
     @abstractmethod
-    def _changed_members(self, colours: Array) -> dict[ZipInfo, bytes]: ...
+    def _changed_members(self, colours: Array) -> dict[ZipInfo, bytes]:
+        """The new contents of the members that change with these stored colours (N, 3)."""
 
     @property
     def name(self) -> str:
         return self._bundle.path.resolve().name if self._bundle.loose_files else super().name
 
     def extras(self, copies: ColourCopies) -> list[Extra]:
-        comments = filter(None, [self._bundle.comment, *(member.comment for member in self._bundle.members)])
-        extras = [
-            Extra("encoded data in a comment", "unchecked")
-            if holds_encoded_data(comment) or b"\0" in comment
-            else Extra(f'the comment "{comment.decode(errors="replace")}"', "listed")
-            for comment in comments
-        ]
-        return extras + [Extra(f"the member {member.filename}", "unchecked") for member in self._unknown(copies)]
+        comments = [self._bundle.comment, *(member.comment for member in self._bundle.members)]
+        extras = [_comment_extra(comment) for comment in comments if comment]
+        extras += [Extra(f"the member {member.filename}", "unchecked") for member in self._unknown_members(copies)]
+        return extras
 
     def strip_extras(self, copies: ColourCopies) -> None:
-        bundle, unknown = self._bundle, self._unknown(copies)
+        bundle = self._bundle
+        unknown = self._unknown_members(copies)
         members = {member: contents for member, contents in bundle.members.items() if member not in unknown}
         for member in members:
             member.comment = b""
@@ -115,35 +139,30 @@ class BundleFile(AvatarFile):
         loose_files = tuple(path for path in bundle.loose_files if path.name in names)
         self._bundle = replace(bundle, members=members, loose_files=loose_files, comment=b"")
 
-    def _unknown(self, copies: ColourCopies) -> list[ZipInfo]:
-        """The members that are neither the avatar's, nor litter or a licence, nor JSON without colours and pictures."""
-
-        def is_harmless(name: PureWindowsPath, contents: bytes) -> bool:
-            if name.name.upper().startswith(_LICENCES):
-                return is_plain_text(contents)
-            try:
-                return not contents or is_litter(name, contents) or not may_show_a_face(json.loads(contents), copies)
-            except (ValueError, RecursionError):
-                return False
-
-        others = {member: contents for member, contents in self._bundle.members.items() if member not in self._own}
-        return [member for member, each in others.items() if not is_harmless(PureWindowsPath(member.filename), each)]
+    def _unknown_members(self, copies: ColourCopies) -> list[ZipInfo]:
+        """The members that are neither part of the avatar nor known to be harmless."""
+        return [
+            member
+            for member, contents in self._bundle.members.items()
+            if member not in self._avatar_members
+            and not _is_harmless(PureWindowsPath(member.filename), contents, copies)
+        ]
 
     def recoloured(self, colours: Array) -> list[bytes]:
         return [zipped(self._bundle.members | self._changed_members(colours), self._bundle.comment)]
 
-    def _is_folder(self, output: Path) -> bool:
+    def _writes_a_folder(self, output: Path) -> bool:
         return bool(self._bundle.loose_files) and output.suffix.lower() != self.suffix
 
     def targets(self, output: Path) -> list[Path]:
-        if not self._is_folder(output):
+        if not self._writes_a_folder(output):
             return super().targets(output)
-        names_main = output.name.lower() == PureWindowsPath(self._main.filename).name.lower()
-        folder = output.parent if names_main else self._as_folder(output)
+        names_main_file = output.name.lower() == PureWindowsPath(self._main.filename).name.lower()
+        folder = output.parent if names_main_file else self._as_folder(output)
         return [folder / path.name for path in self._bundle.loose_files]
 
     def write(self, mask: Mask, output: Path) -> None:
-        if not self._is_folder(output):
+        if not self._writes_a_folder(output):
             return super().write(mask, output)
         self.check_output(output)
         file = self.reshaped(mask.reshaping)

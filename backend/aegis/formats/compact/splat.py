@@ -18,7 +18,7 @@ from aegis.files.limits import check_gaussians
 from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format
 from aegis.formats.values.numbers import check_colours, refuse_rows, unit_quats
 from aegis.formats.values.quantising import BYTE_CODING, from_bytes, logits, to_bytes
-from aegis.formats.values.usable_rows import UsableRows, finite_part, undrawn_extras
+from aegis.formats.values.usable_rows import ColumnRange, UsableRows, undrawn_extras
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,10 @@ class SplatFile(AvatarFile):
     has_room_for_mark = False
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
-        self.inputs, self._path, start, size = (path,), path, stream.read(4), stream.seek(0, os.SEEK_END)
+        self.inputs = (path,)
+        self._path = path
+        start = stream.read(4)
+        size = stream.seek(0, os.SEEK_END)
         if size % _ROW.itemsize or start in (b"ply\n", b"ply\r"):
             raise InputError(
                 Code.DAMAGED,
@@ -46,8 +49,9 @@ class SplatFile(AvatarFile):
 
     def _set_rows(self, rows: Array) -> None:
         refuse_rows(self._path, rows["scale"] < 0, ["the scale"] * 3, "is negative")
-        parts = [finite_part(["the position"] * 3, rows["mean"]), finite_part(["the scale"] * 3, rows["scale"])]
-        self._rows, self._usable = rows, UsableRows(self._path, len(rows), parts)
+        ranges = [ColumnRange(["the position"] * 3, rows["mean"]), ColumnRange(["the scale"] * 3, rows["scale"])]
+        self._usable = UsableRows(self._path, len(rows), ranges)
+        self._rows = rows
 
     def extras(self, copies: ColourCopies) -> list[Extra]:
         return undrawn_extras(len(self._rows) - self._usable.count)
@@ -69,8 +73,11 @@ class SplatFile(AvatarFile):
         return Avatar(gaussians, colours, BYTE_CODING)
 
     def _set_shape(self, reshaping: Reshaping) -> None:
-        new, turned, rows = reshaping.after, reshaping.changed("quats"), self._rows[self._usable.index]
-        rows["mean"], rows["scale"] = new.means, new.scales
+        new = reshaping.after
+        turned = reshaping.changed("quats")
+        rows = self._rows[self._usable.index]
+        rows["mean"] = new.means
+        rows["scale"] = new.scales
         rows["quat"][turned] = _quat_bytes(new.quats[turned])
         self._rows[self._usable.index] = rows
 
@@ -85,8 +92,10 @@ def encode_splat(gaussians: Gaussians) -> bytes:
     if gaussians.sh_rest.any():
         log.warning("A .splat file has no view-dependent colour, so that is left out.")
     rows = np.empty(len(gaussians), _ROW)
-    rows["mean"], rows["scale"] = gaussians.means, gaussians.scales
-    rows["rgb"], rows["opacity"] = to_bytes(SH_C0 * gaussians.dc + 0.5), to_bytes(gaussians.opacities)
+    rows["mean"] = gaussians.means
+    rows["scale"] = gaussians.scales
+    rows["rgb"] = to_bytes(SH_C0 * gaussians.dc + 0.5)
+    rows["opacity"] = to_bytes(gaussians.opacities)
     rows["quat"] = _quat_bytes(gaussians.quats)
     return rows.tobytes()
 
@@ -95,4 +104,10 @@ def _quat_bytes(quats: Array) -> Array:  # (N, 4) twice
     return np.clip(np.rint(128 * quats + 128), 0, 255)
 
 
-FORMAT = Format("a .splat", SplatFile.suffix, SplatFile, encode_splat, MOST_SH_DEGREE)  # which drops them all
+FORMAT = Format(
+    name="a .splat",
+    suffix=SplatFile.suffix,
+    open=SplatFile,
+    encode=encode_splat,
+    max_sh_degree=MOST_SH_DEGREE,  # encode_splat drops all higher SH, with a warning of its own
+)

@@ -31,10 +31,12 @@ class SpzAxes:
 
     @classmethod
     def of(cls, name: object, extensions: bytes) -> "SpzAxes":
+        """The axes that a file's extensions name, or else SPZ's own."""
         start = 0
         while start + _RECORD.size <= len(extensions):
             kind, length = _RECORD.unpack_from(extensions, start)
-            record, start = extensions[start : start + _RECORD.size + length], start + _RECORD.size + length
+            end = start + _RECORD.size + length
+            record = extensions[start:end]
             if kind == _COORDINATE_SYSTEM:
                 (number,) = struct.unpack("<I", record[_RECORD.size :])
                 if number >= len(_SYSTEMS):
@@ -42,6 +44,7 @@ class SpzAxes:
                         Code.UNSUPPORTED, f"{name} is in the unknown coordinate system {number}.", "Export it as a PLY."
                     )
                 return cls(_SYSTEMS[number], record)
+            start = end
         return cls()
 
     def to_ply(self, gaussians: Gaussians) -> Gaussians:
@@ -57,9 +60,10 @@ class SpzAxes:
     def _flipped(self, gaussians: Gaussians) -> Gaussians:
         wanted = "RFU" if self._is_z_vertical else "RDF"
         signs = np.array([1 if own == other else -1 for own, other in zip(self.letters, wanted)], np.float32)
-        sh_signs = np.where(_IS_ODD, signs, 1).prod(axis=1, dtype=np.float32)[: gaussians.sh_rest.shape[1], None]
+        sh_signs = np.where(_IS_ODD, signs, 1).prod(axis=1, dtype=np.float32)  # (24,)
+        sh_rest = gaussians.sh_rest * sh_signs[: gaussians.sh_rest.shape[1], None]
         quats = gaussians.quats * np.array([1, *(signs.prod() * signs)], np.float32)
-        return replace(gaussians, means=gaussians.means * signs, quats=quats, sh_rest=gaussians.sh_rest * sh_signs)
+        return replace(gaussians, means=gaussians.means * signs, quats=quats, sh_rest=sh_rest)
 
     def _turned(self, gaussians: Gaussians, matrix: Array) -> Gaussians:  # (4, 4)
         if not self._is_z_vertical:

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -22,7 +23,8 @@ from aegis.formats.avatar_file import FlameFiles, Format
 from aegis.formats.bundle import Bundle, zipped
 from aegis.formats.flame.motion import MOTION_KEYS, OWNERS_KEYS, clip_of, read_motion
 from aegis.formats.flame.npz import Npz
-from aegis.formats.ply.dialect import BINDING, Dialect
+from aegis.formats.ply.columns import BINDING
+from aegis.formats.ply.dialect import Dialect
 from aegis.formats.ply.elements import has_vertex_property
 from aegis.formats.ply.ply_file import SPLATS_NAME, TableFile
 
@@ -41,12 +43,20 @@ class GaussianAvatarsFile(TableFile):
         parameters_path = find_file(path.parent, PARAMETERS_NAME)
         if parameters_path is None:
             raise InputError(
-                Code.NEEDS_FLAME,
+                Code.MISSING_PART,
                 f"{path} is bound to a FLAME rig.",
                 f"Put the {PARAMETERS_NAME} of its training run beside it.",
             )
         self.inputs = (path, parameters_path)
-        self._parameters_path, self._parameters = parameters_path, read_whole(parameters_path)
+        self._parameters_path = parameters_path
+        self._parameters = read_whole(parameters_path)
+
+    def _open_parameters(self) -> Npz:
+        return Npz(self._parameters_path, self._parameters)
+
+    def _parameter_members(self, without: Collection[str]) -> dict[zipfile.ZipInfo, bytes]:
+        members = Bundle.unzip(self._parameters_path, io.BytesIO(self._parameters)).members
+        return {member: contents for member, contents in members.items() if member.filename not in without}
 
     def read(self, flame: FlameFiles) -> Avatar:
         from aegis.formats.flame.pickles import read_flame_model  # loads SciPy
@@ -61,7 +71,7 @@ class GaussianAvatarsFile(TableFile):
             )
         model = read_flame_model(flame.model).with_teeth()
         with parsing(self._parameters_path, "FLAME parameters"):
-            parameters = Npz(self._parameters_path, self._parameters)
+            parameters = self._open_parameters()
             identity = parameters.finite("shape").ravel()
             if len(identity) > flame_model.SHAPE_COUNT:
                 raise ValueError(f"shape has {len(identity)} values; FLAME has {flame_model.SHAPE_COUNT}")
@@ -88,13 +98,13 @@ class GaussianAvatarsFile(TableFile):
     def _set_shape(self, reshaping: Reshaping) -> None:
         assert reshaping.rigging
         super()._set_shape(reshaping)
-        old_shape = Npz(self._parameters_path, self._parameters).finite("shape").shape
+        old_shape = self._open_parameters().finite("shape").shape
         offsets = (reshaping.rigging.rig.vertices - self._strangers_mesh).astype(np.float32)
         new = {"shape.npy": self._stranger.reshape(old_shape), "static_offset.npy": offsets[None]}
-        members = Bundle.unzip(self._parameters_path, io.BytesIO(self._parameters)).members
-        members = {member: contents for member, contents in members.items() if member.filename not in new}
+        members = self._parameter_members(without=new)
         for name, values in new.items():
-            np.save(buffer := io.BytesIO(), values)
+            buffer = io.BytesIO()
+            np.save(buffer, values)
             members[zipfile.ZipInfo(name)] = buffer.getvalue()
         self._parameters = zipped(members)
 
@@ -114,22 +124,22 @@ class GaussianAvatarsFile(TableFile):
 
     def extras(self, copies: ColourCopies) -> list[Extra]:
         with parsing(self._parameters_path, "FLAME parameters"):
-            unknown = _unknown_members(Npz(self._parameters_path, self._parameters))
+            unknown = _unknown_members(self._open_parameters())
         return super().extras(copies) + [Extra(f"{name} in {PARAMETERS_NAME}", "unchecked") for name in unknown]
 
     def strip_extras(self, copies: ColourCopies) -> None:
         super().strip_extras(copies)
         with parsing(self._parameters_path, "FLAME parameters"):
-            if unknown := _unknown_members(Npz(self._parameters_path, self._parameters)):
-                members = Bundle.unzip(self._parameters_path, io.BytesIO(self._parameters)).members
-                self._parameters = zipped({key: each for key, each in members.items() if key.filename not in unknown})
+            unknown = _unknown_members(self._open_parameters())
+            if unknown:
+                self._parameters = zipped(self._parameter_members(without=unknown))
 
     def recoloured(self, colours: Array) -> list[bytes]:
         return [self._table.recoloured(colours, self.mark), self._parameters]
 
 
 def _unknown_members(parameters: Npz) -> list[str]:
-    """Those that GaussianAvatars does not write, if they are large enough for a picture."""
+    """The names of the members that GaussianAvatars does not write, and that are large enough for a picture."""
     large = (member.filename for member in parameters.members if member.file_size > _LARGEST_HARMLESS_MEMBER)
     return [name for name in large if name.removesuffix(".npy") not in (*MOTION_KEYS, *OWNERS_KEYS)]
 
@@ -144,9 +154,9 @@ def _static_offset(parameters: Npz, vertex_count: int) -> Array:  # (V, 3)
 
 
 FORMAT = Format(
-    "a GaussianAvatars folder",
-    ".ply",
-    GaussianAvatarsFile,
+    name="a GaussianAvatars folder",
+    suffix=".ply",
+    open=GaussianAvatarsFile,
     matches=partial(has_vertex_property, BINDING),
     file_names=(SPLATS_NAME, PARAMETERS_NAME),
 )

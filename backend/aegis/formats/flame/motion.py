@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 MOTION_KEYS = ("expr", "rotation", "neck_pose", "jaw_pose", "eyes_pose", "translation")  # GaussianAvatars'
 OWNERS_KEYS = ("shape", "static_offset", "dynamic_offset")
 
+_POSE = "several joints"  # a part that GaussianAvatars has no name for
 _OTHER_NAMES = {
     "expr": ("exp", "expression", "expressions", "expression_params", "expcode"),
     "rotation": ("global_orient", "global_pose", "root_pose"),
@@ -29,11 +30,11 @@ _OTHER_NAMES = {
     "jaw_pose": ("jaw", "jaw_params"),
     "eyes_pose": ("eyes", "eye_pose", "eye_pose_params"),
     "translation": ("transl", "trans"),
-    "several joints": ("pose", "pose_params", "posecode", "full_pose"),
+    _POSE: ("pose", "pose_params", "posecode", "full_pose"),
 }
-_JOINTS = {"rotation": slice(0, 1), "neck_pose": slice(1, 2), "jaw_pose": slice(2, 3), "eyes_pose": slice(3, 5)}
+_JOINTS = {"rotation": [0], "neck_pose": [1], "jaw_pose": [2], "eyes_pose": [3, 4]}
 # Which of FLAME's joints one array holds, by its width: SMIRK's head, DECA's head and jaw, or all.
-_SEVERAL_JOINTS = {3: [0], 6: [0, 2], 15: [0, 1, 2, 3, 4]}
+_POSE_JOINTS = {3: [0], 6: [0, 2], 15: [0, 1, 2, 3, 4]}
 _WIDEST_JAW = 0.8  # radians; a 6D rotation has a unit vector in its place
 _WANTED = "It needs one of " + ", ".join(MOTION_KEYS) + ", each with a row a frame."
 
@@ -48,56 +49,84 @@ def read_motion(path: Path) -> Clip:
         )
     with parsing(path, "a FLAME motion file"):
         npz = Npz(path, read_whole(path))
-        found = {part: [key for key in (part, *others) if key in npz] for part, others in _OTHER_NAMES.items()}
-        keys = {part: names[0] for part, names in found.items() if names}
+        keys = _find_keys(npz)
         clip = clip_of(npz, path.name, keys)
     unread = [key for key in npz.names if key not in (*keys.values(), *OWNERS_KEYS)]
-    if unread and any(keys.get(part) != part for part in MOTION_KEYS):
-        used, others = ", ".join(keys.values()), shorten(", ".join(unread), 80)
+    has_all_usual_keys = all(keys.get(part) == part for part in MOTION_KEYS)
+    if unread and not has_all_usual_keys:
+        used = ", ".join(keys.values())
+        others = shorten(", ".join(unread), 80)
         log.warning(f"{path.name} moves the avatar by its {used} alone. AEGIS does not read its {others}.")
     return clip
 
 
+def _find_keys(npz: Npz) -> dict[str, str]:
+    """The file's name for each part of a motion that it holds."""
+    keys = {}
+    for part, other_names in _OTHER_NAMES.items():
+        present = [key for key in (part, *other_names) if key in npz]
+        if present:
+            keys[part] = present[0]
+    return keys
+
+
+class _MotionArrays:
+    """The parts of a motion, each as a row for every frame. The first part sets the number of frames."""
+
+    def __init__(self, npz: Npz, keys: Mapping[str, str]) -> None:
+        self._path = npz.path
+        self._keys = keys
+        self._arrays = {part: npz.finite(key) for part, key in keys.items()}
+        self._first = next(iter(keys))
+        # Trackers may put an axis of length 1 in front, for the batch.
+        self.frames = next((length for length in self._arrays[self._first].shape[:-1] if length != 1), 1)
+
+    def label(self, part: str) -> str:
+        return f"{self._path}: {self._keys[part]}"
+
+    def per_frame(self, part: str, widths: Collection[int], wanted: str) -> Array:  # (T, width)
+        """Refuses an array that has none of these widths. `wanted` lists them in words."""
+        values = self._arrays[part]
+        width = values.size // max(self.frames, 1)
+        splits_evenly = values.size > 0 and values.size == self.frames * width
+        has_frame_axis = self.frames in values.shape[:2] or self.frames == 1 or width == min(widths)
+        if not (splits_evenly and width in widths and has_frame_axis):
+            cause = f"{self.label(part)} has shape {values.shape}."
+            if part != self._first:
+                cause += f" {self._keys[self._first]} has {self.frames} frames."
+            raise InputError(Code.INVALID_MOTION, cause, f"For each frame it needs {wanted}.")
+        return values.reshape(self.frames, width)
+
+
 def clip_of(npz: Npz, name: str, keys: Mapping[str, str]) -> Clip:
-    """`keys` has the file's name for each part that it holds. The other parts stay at rest."""
+    """Builds a clip. `keys` has the file's name for each part that it holds, and the other parts stay at rest."""
     if not keys:
         raise InputError(
             Code.INVALID_MOTION,
             f"{npz.path} holds no FLAME motion, but {shorten(', '.join(npz.names), 80)!r}.",
             _WANTED,
         )
-    arrays = {part: npz.finite(key) for part, key in keys.items()}
-    first = next(iter(keys))
-    frames = next((length for length in arrays[first].shape[:-1] if length != 1), 1)
-    check_frames(name, frames)
-
-    def per_frame(part: str, widths: Collection[int], wanted: str) -> Array:  # (T, width)
-        values = arrays[part]
-        width = values.size // max(frames, 1)
-        is_framed = frames in values.shape[:2] or frames == 1 or width == min(widths)
-        if not (values.size and values.size == frames * width and width in widths and is_framed):
-            count = "" if part == first else f" {keys[first]} has {frames} frames."
-            cause = f"{npz.path}: {keys[part]} has shape {values.shape}.{count}"
-            raise InputError(Code.INVALID_MOTION, cause, f"For each frame it needs {wanted}.")
-        return values.reshape(frames, width)
-
-    weights = np.zeros((frames, flame.EXPRESSION_COUNT))
-    rotations, translations = np.zeros((2, frames, len(flame.JOINT_NAMES), 3))
+    arrays = _MotionArrays(npz, keys)
+    check_frames(name, arrays.frames)
+    weights = np.zeros((arrays.frames, flame.EXPRESSION_COUNT))
+    rotations = np.zeros((arrays.frames, len(flame.JOINT_NAMES), 3))
+    translations = np.zeros(rotations.shape)
     if "expr" in keys:
-        values = per_frame("expr", range(1, flame.EXPRESSION_COUNT + 1), f"up to {flame.EXPRESSION_COUNT} values")
+        most = flame.EXPRESSION_COUNT
+        values = arrays.per_frame("expr", range(1, most + 1), f"up to {most} values")
         weights[:, : values.shape[1]] = values
-    if "several joints" in keys:
-        values = per_frame("several joints", _SEVERAL_JOINTS, "3 values (head), 6 (head and jaw) or 15 (all joints)")
+    if _POSE in keys:
+        values = arrays.per_frame(_POSE, _POSE_JOINTS, "3 values (head), 6 (head and jaw) or 15 (all joints)")
         is_6d = values.shape[1] == 6 and np.linalg.norm(values[:, 3:], axis=1).min() > _WIDEST_JAW
-        joints = [0] if is_6d else _SEVERAL_JOINTS[values.shape[1]]
-        rotations[:, joints] = _axis_angles(values, len(joints), f"{npz.path}: {keys['several joints']}")
-    for part in filter(keys.__contains__, _JOINTS):
-        count = _JOINTS[part].stop - _JOINTS[part].start
-        widths = [count * each for each in (3, 6, 9)]
-        values = per_frame(part, widths, "{} values (axis-angle), {} (6D) or {} (matrices)".format(*widths))
-        rotations[:, _JOINTS[part]] = _axis_angles(values, count, f"{npz.path}: {keys[part]}")
+        joints = [0] if is_6d else _POSE_JOINTS[values.shape[1]]
+        rotations[:, joints] = _axis_angles(values, len(joints), arrays.label(_POSE))
+    for part, joints in _JOINTS.items():
+        if part in keys:
+            widths = [len(joints) * width for width in (3, 6, 9)]
+            values = arrays.per_frame(part, widths, "{} values (axis-angle), {} (6D) or {} (matrices)".format(*widths))
+            rotations[:, joints] = _axis_angles(values, len(joints), arrays.label(part))
     if "translation" in keys:
-        translations[:, 0] = per_frame("translation", [3], "3 values")
+        translations[:, 0] = arrays.per_frame("translation", [3], "3 values")
     return Clip(name=name, fps=None, shape_weights=weights, rotations=rotations, translations=translations)
 
 
@@ -110,8 +139,10 @@ def _axis_angles(values: Array, joints: int, name: str) -> Array:  # (T, joints 
     rows = values.reshape(len(values) * joints, -1, 3)[:, :2].copy()
     rows[~rows.any(axis=(1, 2))] = np.eye(3)[:2]  # a joint that was not tracked
     across = np.cross(rows[:, 0], rows[:, 1])
-    if (flat := np.linalg.norm(across, axis=1) <= 1e-3 * np.linalg.norm(rows, axis=2).prod(axis=1)).any():
-        cause = f"{name} has {values.shape[1]} values a frame, and frame {flat.argmax() // joints} is no rotation."
+    are_parallel = np.linalg.norm(across, axis=1) <= 1e-3 * np.linalg.norm(rows, axis=2).prod(axis=1)
+    if are_parallel.any():
+        frame = are_parallel.argmax() // joints
+        cause = f"{name} has {values.shape[1]} values a frame, and frame {frame} is no rotation."
         raise InputError(Code.INVALID_MOTION, cause, f"Save it as axis-angle, with {3 * joints} values a frame.")
     matrices = np.stack([rows[:, 0], np.cross(across, rows[:, 0]), across], axis=1)
     matrices /= np.linalg.norm(matrices, axis=2, keepdims=True)

@@ -16,7 +16,8 @@ from aegis.files.limits import check_frames, check_unpacked
 
 class Npz:
     def __init__(self, path: Path, contents: bytes) -> None:
-        self.path, self._archive = path, zipfile.ZipFile(io.BytesIO(contents))
+        self.path = path
+        self._archive = zipfile.ZipFile(io.BytesIO(contents))
         self.members = self._archive.infolist()
         self.names = [member.filename.removesuffix(".npy") for member in self.members]
 
@@ -24,11 +25,13 @@ class Npz:
         return f"{key}.npy" in self._archive.namelist()
 
     def finite(self, key: str) -> Array:
+        """An array in float64. One that is too large, or holds anything but finite numbers, is refused."""
         if key not in self:
             raise ValueError(f"it has no {key}")
         with self._archive.open(f"{key}.npy") as stream:
-            is_old = npy.read_magic(stream) == (1, 0)
-            shape, _, dtype = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(stream)
+            version = npy.read_magic(stream)
+            read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+            shape, _, dtype = read_header(stream)
             if dtype.hasobject:
                 cause = f"{self.path} stores {key} as Python objects, which can hold code and are never loaded."
                 raise InputError(Code.INVALID_MOTION, cause, "Save it as one array of numbers.")

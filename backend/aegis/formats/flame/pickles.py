@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 class _StateOnly:
-    """Is unpickled in place of a chumpy array or a sparse matrix. It keeps their state and runs none of their code."""
+    """Stands in for a chumpy array or a sparse matrix in a pickle. It keeps their state and runs none of their code."""
 
     state: dict[str, Any]
 
@@ -82,7 +82,8 @@ def _array(entries: dict[str, Any], key: str, shape: tuple[int, ...]) -> Array:
 
 
 def read_flame_model(path: Path) -> flame.FlameModel:
-    vertices, joints = flame.VERTEX_COUNT, len(flame.JOINT_NAMES)
+    vertices = flame.VERTEX_COUNT
+    joints = len(flame.JOINT_NAMES)
     with parsing(path, "a FLAME 2020 or 2023 model"):
         entries = _load(path)
         triangles = _array(entries, "f", (flame.TRIANGLE_COUNT, 3)).astype(np.int32)

@@ -45,14 +45,19 @@ def _open_unpacked(main: Path) -> "LamFile | None":
     folder = main.parent
     if main.name.lower() not in MAIN_FILES or not _find_offsets(folder):
         return None
-    files = [path for name in _FILES if (path := find_file(folder, name))]
-    if others := [path.name for path in entries(folder) if path not in files]:
+    found = [find_file(folder, name) for name in _FILES]
+    files = [path for path in found if path]
+    others = [path.name for path in entries(folder) if path not in files]
+    if others:
         log.info(f"Not part of the LAM avatar, so never copied with it: {shorten(', '.join(others), 200)}")
     return LamFile(Bundle.gather(files, "avatar/"))  # LAM's own zips hold a folder
 
 
-def _sorted_again(order: list[int], vertices: Array) -> list[int]:  # (V, 3)
-    """LAM sorts the owner's own mesh along an axis, also where the skin is a stock one. That tells the heights."""
+def _new_vertex_order(order: list[int], vertices: Array) -> list[int]:  # (V, 3)
+    """Sorts the new vertices along the axis that `order` follows.
+
+    LAM sorts the owner's own mesh, also where the skin is a stock one, so the old order would reveal its heights.
+    """
     trends = np.linspace(-1, 1, len(order)) @ vertices[order]  # (3,)
     axis = np.abs(trends).argmax()
     return np.argsort(np.sign(trends[axis]) * vertices[:, axis], kind="stable").tolist()
@@ -63,12 +68,16 @@ class LamFile(BundleFile):
     suffix = ".zip"
 
     def __init__(self, bundle: Bundle) -> None:
-        super().__init__(bundle, bundle.only("offset.ply", "a LAM avatar"))
-        self.kind, self._path = "LAM folder" if bundle.loose_files else self.kind, bundle.path
+        super().__init__(bundle, bundle.only_member("offset.ply", "a LAM avatar"))
+        if bundle.loose_files:
+            self.kind = "LAM folder"
+        self._path = bundle.path
         self._table = SplatTable(io.BytesIO(bundle.members[self._main]), f"offset.ply in {self._path}", Dialect("rgb"))
-        self.mark, self.warnings = self._table.mark, self._table.warnings
-        self._rigs = [member for name in ("skin.glb", "animation.glb") if (member := bundle.beside(self._main, name))]
-        self._own.update(self._rigs)
+        self.mark = self._table.mark
+        self.warnings = self._table.warnings
+        rigs = [bundle.beside(self._main, name) for name in ("skin.glb", "animation.glb")]
+        self._rigs = [member for member in rigs if member]
+        self._avatar_members.update(self._rigs)
 
     def stored_gaussians(self) -> Gaussians:
         return self._table.gaussians()
@@ -78,30 +87,40 @@ class LamFile(BundleFile):
 
         assert reshaping.rigging
         self._table.set_geometry(reshaping)
-        rig, members = reshaping.rigging.rig, self._bundle.members
+        rig = reshaping.rigging.rig
+        members = self._bundle.members
+        skin = self._rigs[0]
         with parsing(f"skin.glb in {self._path}", "a skinned glTF mesh"):
-            members[self._rigs[0]] = with_vertices(members[self._rigs[0]], rig.vertices, rig.triangles)
-        if order := self._bundle.beside(self._main, "vertex_order.json"):
+            members[skin] = with_vertices(members[skin], rig.vertices, rig.triangles)
+        order_member = self._bundle.beside(self._main, "vertex_order.json")
+        if order_member:
             with parsing(f"vertex_order.json in {self._path}", "a list of the Gaussians' numbers"):
-                members[order] = json.dumps(_sorted_again(json.loads(members[order]), rig.vertices)).encode()
+                order = _new_vertex_order(json.loads(members[order_member]), rig.vertices)
+                members[order_member] = json.dumps(order).encode()
 
     def extras(self, copies: ColourCopies) -> list[Extra]:
-        rigs = [Extra(f"textures or vertex colours in {member.filename}", "unchecked") for member in self._coloured()]
-        extras = self._table.extras(copies) + rigs + super().extras(copies)
-        # Other tools add such files, as for the outline in the owner's photo.
-        names = (PureWindowsPath(member.filename).name for member in self._bundle.members if copies.counts_shape)
-        others = [name for name in names if name.endswith(".json") and name not in _FILES and name[0] != "."]
-        return extras + [Extra(f"{name}, which is not reshaped", "listed") for name in others]
+        coloured = [member.filename for member in self._coloured_rigs()]
+        extras = self._table.extras(copies)
+        extras += [Extra(f"textures or vertex colours in {name}", "unchecked") for name in coloured]
+        extras += super().extras(copies)
+        if copies.counts_shape:
+            extras += [Extra(f"{name}, which is not reshaped", "listed") for name in self._foreign_json_names()]
+        return extras
+
+    def _foreign_json_names(self) -> list[str]:
+        """The JSON files that other tools added, such as one with the outline in the owner's photo."""
+        names = [PureWindowsPath(member.filename).name for member in self._bundle.members]
+        return [name for name in names if name.endswith(".json") and name not in _FILES and not name.startswith(".")]
 
     def strip_extras(self, copies: ColourCopies) -> None:
         self._table.strip_extras(copies)
         self._table.blank_unusable()  # each vertex needs its row
-        for member in self._coloured():
+        for member in self._coloured_rigs():
             with parsing(f"{member.filename} in {self._path}", "a binary glTF"):
                 self._bundle.members[member] = without_colours(self._bundle.members[member])
         super().strip_extras(copies)
 
-    def _coloured(self) -> list[ZipInfo]:
+    def _coloured_rigs(self) -> list[ZipInfo]:
         with parsing(f"The rig in {self._path}", "a binary glTF"):
             return [member for member in self._rigs if holds_colours(self._bundle.members[member])]
 
@@ -121,7 +140,8 @@ class LamFile(BundleFile):
             )
         with parsing(f"skin.glb in {self._path}", "a skinned glTF mesh"):
             skin = LamSkin(skin_glb)
-        rig, count = skin.rig, self._table.row_count
+        rig = skin.rig
+        count = self._table.row_count
         if len(rig.vertices) != count:
             raise InputError(
                 Code.PARTS_DO_NOT_FIT,
@@ -134,10 +154,12 @@ class LamFile(BundleFile):
 
     def _clips(self, skin: "LamSkin") -> tuple[Clip, ...]:
         clips = []
-        if (face := self._sibling("bsData.json")) is not None:
+        face = self._sibling("bsData.json")
+        if face is not None:
             with parsing(f"bsData.json in {self._path}", "a recording of ARKit weights"):
                 clips.append(skin.face_clip(face))
-        if (body := self._sibling("animation.glb")) is not None:
+        body = self._sibling("animation.glb")
+        if body is not None:
             with parsing(f"animation.glb in {self._path}", "a glTF animation"):
                 clips += skin.skeletal_clips(body)
         return tuple(clips)
@@ -147,9 +169,9 @@ class LamFile(BundleFile):
 
 
 FORMAT = Format(
-    "a LAM .zip or folder",
-    LamFile.suffix,
-    lambda path, stream: LamFile(Bundle.unzip(path, stream)),
+    name="a LAM .zip or folder",
+    suffix=LamFile.suffix,
+    open=lambda path, stream: LamFile(Bundle.unzip(path, stream)),
     find_in_folder=_find_offsets,
     open_unpacked=_open_unpacked,
 )

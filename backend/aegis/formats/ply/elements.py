@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from plyfile import PlyData, PlyListProperty
+from plyfile import PlyData, PlyElement, PlyListProperty
 
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.files.access import parsing
 from aegis.files.limits import MAX_GAUSSIANS, check_gaussians
-from aegis.formats.ply.dialect import spellings
+from aegis.formats.ply.columns import spellings
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ def _read_header(stream: IO[bytes], name: str) -> tuple[PlyData, dict[str, int],
         # Comments often hold paths with accents, and plyfile reads only ASCII.
         text = start[: found.end()].decode("utf-8-sig", "backslashreplace")
         header = b"".join(line.strip() + b"\n" for line in text.encode("ascii", "backslashreplace").splitlines())
+        # With every count set to 0, plyfile parses the header without asking for rows.
         ply = PlyData.read(io.BytesIO(_COUNT.sub(rb"\g<1>0", header)))
         counts = {element.name: int(count) for element, (_, count) in zip(ply, _COUNT.findall(header), strict=True)}
         _check_header(ply, counts, name)
@@ -40,11 +41,17 @@ def _read_header(stream: IO[bytes], name: str) -> tuple[PlyData, dict[str, int],
 
 
 def has_vertex_property(property_name: str, path: Path, stream: IO[bytes]) -> bool:
-    return _has_any(_read_header(stream, str(path))[0], property_name)
+    ply, _, _ = _read_header(stream, str(path))
+    return _has_any_column(ply, property_name)
 
 
-def _has_any(ply: PlyData, *columns: str) -> bool:
-    return any(each in ply["vertex"] for column in columns for each in spellings(column))
+def _has_any_column(ply: PlyData, *columns: str) -> bool:
+    return any(spelling in ply["vertex"] for column in columns for spelling in spellings(column))
+
+
+def list_columns(element: PlyElement) -> list[str]:
+    """The columns that hold a list in each row."""
+    return [column.name for column in element.properties if isinstance(column, PlyListProperty)]
 
 
 def read_ply(stream: IO[bytes], name: str) -> tuple[PlyData, int]:
@@ -52,26 +59,39 @@ def read_ply(stream: IO[bytes], name: str) -> tuple[PlyData, int]:
     ply, counts, header = _read_header(stream, name)
     with parsing(name, "a PLY file"):
         body = stream.read()
-        if ply.text or any(isinstance(each, PlyListProperty) for element in ply for each in element.properties):
-            whole = _Buffer(header + body)
-            ply = PlyData.read(whole)
-            rows = sum(counts.values())
-            return ply, len(b"".join(body.splitlines()[rows:]).strip() if ply.text else whole.read().strip())
-        # plyfile would go row by row through bytes in memory.
-        offset = 0
-        for element in ply:
-            layout, count = np.dtype(element.dtype(ply.byte_order)), counts[element.name]
-            if (missing := offset + count * layout.itemsize - len(body)) > 0:
-                raise ValueError(f"it is cut short by at least {missing:,} bytes")
-            element.data = np.ndarray(count, layout, body, offset)
-            offset += element.data.nbytes
-    if surplus := len(body[offset:].strip()):
+        if ply.text or any(list_columns(element) for element in ply):
+            return _read_uneven_rows(header, body, sum(counts.values()))
+        end = _map_even_rows(ply, counts, body)
+    surplus = len(body[end:].strip())
+    if surplus:
         log.warning(f"{name} has {surplus:,} bytes after its last row, which are left out. It may be damaged.")
     return ply, surplus
 
 
+def _read_uneven_rows(header: bytes, body: bytes, row_count: int) -> tuple[PlyData, int]:
+    """Reads text, or rows with lists. Returns the elements, and the number of bytes after them."""
+    whole = _Buffer(header + body)
+    ply = PlyData.read(whole)
+    trailer = b"".join(body.splitlines()[row_count:]) if ply.text else whole.read()
+    return ply, len(trailer.strip())
+
+
+def _map_even_rows(ply: PlyData, counts: dict[str, int], body: bytes) -> int:
+    """Gives each element a view of its rows, which plyfile would copy one by one. Returns where the rows end."""
+    offset = 0
+    for element in ply:
+        layout = np.dtype(element.dtype(ply.byte_order))
+        count = counts[element.name]
+        missing = offset + count * layout.itemsize - len(body)
+        if missing > 0:
+            raise ValueError(f"it is cut short by at least {missing:,} bytes")
+        element.data = np.ndarray(count, layout, body, offset)
+        offset += element.data.nbytes
+    return offset
+
+
 def _check_header(ply: PlyData, counts: dict[str, int], name: str) -> None:
-    if counts.get("vertex") and not _has_any(ply, "scale_0", "rot_0", "packed_position"):
+    if counts.get("vertex") and not _has_any_column(ply, "scale_0", "rot_0", "packed_position"):
         kind = "a mesh" if counts.get("face") else "a plain point cloud"
         raise InputError(
             Code.NOT_AN_AVATAR,

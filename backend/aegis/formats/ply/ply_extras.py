@@ -4,58 +4,68 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.lib.recfunctions import repack_fields
-from plyfile import PlyData, PlyElement, PlyListProperty
+from plyfile import PlyData, PlyElement
 
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.mark import Mark
 from aegis.core.types import Array
 from aegis.files.contents import holds_encoded_data
-from aegis.formats.ply.dialect import POINT_COLOUR, Dialect
+from aegis.formats.ply.columns import NORMAL, POINT_COLOUR
+from aegis.formats.ply.dialect import Dialect
+from aegis.formats.ply.elements import list_columns
 
-_OWN_ELEMENTS = ("vertex", "chunk", "sh")
-NORMAL = ("nx", "ny", "nz")  # some readers count on these, so they are zeroed and not removed
+_COMPRESSED_ELEMENTS = ("vertex", "chunk", "sh")
 _MOST_HARMLESS_VALUES = 256  # in another element: a camera, but no face
+_MOST_LIST_ITEMS = 16  # that are compared with the colours
 
 
 def read_mark(ply: PlyData) -> Mark | None:
-    return next(filter(None, map(Mark.decode, _comments(ply))), None)
+    for comment in _comments(ply):
+        mark = Mark.decode(comment)
+        if mark:
+            return mark
+    return None
 
 
 def set_mark(ply: PlyData, mark: Mark | None) -> None:
     for holder in (ply, *ply):
         holder.comments = [comment for comment in holder.comments if not Mark.decode(comment)]
-    ply.comments = [*ply.comments, *([mark.encode()] if mark else [])]
+    if mark:
+        ply.comments = [*ply.comments, mark.encode()]
 
 
 def find_extras(
-    ply: PlyData, own: Sequence[str], drawn: Array | slice, copies: ColourCopies, surplus: int
+    ply: PlyData, gaussian_columns: Sequence[str], drawn: Array | slice, copies: ColourCopies, surplus: int
 ) -> list[Extra]:
-    """`own` are the Gaussians' columns, and `drawn` their rows.
+    """Lists the comments, columns, elements and bytes that are not part of the Gaussians.
 
-    `surplus` counts the bytes after the last row. Writing leaves them out, so only a masked file's matter.
+    `drawn` are the Gaussians' rows. `surplus` counts the bytes after the last row. Writing leaves those out, so only a
+    masked file's matter.
     """
-    comments = [each for each in _comments(ply) if each and not (Mark.decode(each) or Dialect.decode([each]))]
-    extras = [Extra(f'the comment "{comment}"', "listed") for comment in comments]
-    if holds_encoded_data("\n".join(comments).encode()):
-        extras = [Extra("encoded data in the comments", "unchecked")]
-    if columns := _colour_columns(ply["vertex"], own, drawn, copies):
-        plural = "s" * (len(columns) > 1)
-        kept = "colours or shape" if copies.counts_shape else "colours"
-        extras.append(Extra(f"a copy of the original {kept} in the column{plural} {', '.join(columns)}", "unmasked"))
+    extras = _comment_extras(ply)
+    columns = _columns_with_copies(ply["vertex"], gaussian_columns, drawn, copies)
+    if columns:
+        noun = "column" if len(columns) == 1 else "columns"
+        copied = "colours or shape" if copies.counts_shape else "colours"
+        extras.append(Extra(f"a copy of the original {copied} in the {noun} {', '.join(columns)}", "unmasked"))
     if copies.is_masked and surplus > _MOST_HARMLESS_VALUES:
         extras.append(Extra(f"{surplus:,} bytes after the last row", "unchecked"))
     return extras + [Extra(f"the element {element.name}", "unchecked") for element in _large_elements(ply)]
 
 
-def without_extras(ply: PlyData, own: Sequence[str], drawn: Array | slice, copies: ColourCopies) -> PlyData:
-    vertex, dropped = ply["vertex"], _large_elements(ply)
-    columns, rows = _colour_columns(vertex, own, drawn, copies), vertex.data.copy()
-    for column in set(columns) & set(NORMAL):
-        rows[column] = 0
-    kept = [each for each in vertex.properties if each.name not in columns or each.name in NORMAL]
+def without_extras(
+    ply: PlyData, gaussian_columns: Sequence[str], drawn: Array | slice, copies: ColourCopies
+) -> PlyData:
+    vertex = ply["vertex"]
+    dropped_elements = _large_elements(ply)
+    copied = set(_columns_with_copies(vertex, gaussian_columns, drawn, copies))
+    rows = vertex.data.copy()
+    for name in copied.intersection(NORMAL):  # some readers count on normals, so they are zeroed and not removed
+        rows[name] = 0
+    kept = [column for column in vertex.properties if column.name not in copied or column.name in NORMAL]
     cleaned = PlyElement("vertex", kept, len(rows))
-    cleaned.data = repack_fields(rows[[each.name for each in kept]])
-    elements = [cleaned if each is vertex else each for each in ply if each not in dropped]
+    cleaned.data = repack_fields(rows[[column.name for column in kept]])
+    elements = [cleaned if element is vertex else element for element in ply if element not in dropped_elements]
     for element in elements:
         element.comments = []
     return PlyData(elements, ply.text, ply.byte_order)
@@ -65,24 +75,42 @@ def _comments(ply: PlyData) -> list[str]:
     return [*ply.comments, *ply.obj_info, *(comment for element in ply for comment in element.comments)]
 
 
-def _colour_columns(vertex: PlyElement, own: Sequence[str], drawn: Array | slice, copies: ColourCopies) -> list[str]:
-    # Before masking, the viewers' copy is not in the way: writing keeps it up to date.
-    skipped = {*own, *([] if copies.is_masked else POINT_COLOUR)}
+def _comment_extras(ply: PlyData) -> list[Extra]:
+    comments = [comment for comment in _comments(ply) if comment and not _is_from_aegis(comment)]
+    if holds_encoded_data("\n".join(comments).encode()):
+        return [Extra("encoded data in the comments", "unchecked")]
+    return [Extra(f'the comment "{comment}"', "listed") for comment in comments]
 
-    def values(name: str) -> Array:  # (N, K)
-        if not isinstance(vertex.ply_property(name), PlyListProperty):
-            return vertex[name]
-        width = min(max(map(len, vertex[name])), 16) or 1
-        return np.array([np.resize(row, width) for row in vertex[name]])
 
-    others = (each.name for each in vertex.properties if each.name not in skipped)
-    return [name for name in others if copies.holds_copy(values(name)[drawn])]
+def _is_from_aegis(comment: str) -> bool:
+    return bool(Mark.decode(comment) or Dialect.from_comments([comment]))
+
+
+def _columns_with_copies(
+    vertex: PlyElement, gaussian_columns: Sequence[str], drawn: Array | slice, copies: ColourCopies
+) -> list[str]:
+    """The further columns that hold a copy of the original."""
+    skipped = set(gaussian_columns)
+    if not copies.is_masked:  # writing keeps the viewers' colours up to date
+        skipped.update(POINT_COLOUR)
+    names = [column.name for column in vertex.properties if column.name not in skipped]
+    return [name for name in names if copies.holds_copy(_column_values(vertex, name)[drawn])]
+
+
+def _column_values(vertex: PlyElement, name: str) -> Array:  # (N,), or (N, K) for lists
+    if name not in list_columns(vertex):
+        return vertex[name]
+    longest = max(map(len, vertex[name]))
+    width = min(longest, _MOST_LIST_ITEMS) or 1
+    return np.array([np.resize(row, width) for row in vertex[name]])
 
 
 def _large_elements(ply: PlyData) -> list[PlyElement]:
-    def size(element: PlyElement) -> int:
-        lists = [each.name for each in element.properties if isinstance(each, PlyListProperty)]
-        return element.count * len(element.properties) + sum(len(row) for name in lists for row in element[name])
+    """The further elements that have room for a face."""
+    known = _COMPRESSED_ELEMENTS if "packed_position" in ply["vertex"] else ("vertex",)
+    return [element for element in ply if element.name not in known and _value_count(element) > _MOST_HARMLESS_VALUES]
 
-    own = _OWN_ELEMENTS if "packed_position" in ply["vertex"] else ("vertex",)
-    return [element for element in ply if element.name not in own and size(element) > _MOST_HARMLESS_VALUES]
+
+def _value_count(element: PlyElement) -> int:
+    list_items = sum(len(row) for name in list_columns(element) for row in element[name])
+    return element.count * len(element.properties) + list_items

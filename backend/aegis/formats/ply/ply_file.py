@@ -1,4 +1,4 @@
-"""3D Gaussian Splatting PLY, in the dialects of support/ply_dialect.py."""
+"""3D Gaussian Splatting PLY, with the columns of columns.py and the dialects of dialect.py."""
 
 from pathlib import Path
 from typing import IO
@@ -16,7 +16,8 @@ from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.access import find_file
 from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format
-from aegis.formats.ply.dialect import COLOUR, POSITION, ROTATION, SCALE, Columns, Dialect, rest_columns, rest_to_columns
+from aegis.formats.ply.columns import COLOUR, NORMAL, POSITION, ROTATION, SCALE, Columns, rest_columns, rest_to_columns
+from aegis.formats.ply.dialect import Dialect
 from aegis.formats.ply.elements import ply_bytes
 from aegis.formats.ply.splat_table import SplatTable
 
@@ -30,9 +31,11 @@ class TableFile(AvatarFile):
     """An avatar whose main file is a SplatTable."""
 
     def __init__(self, path: Path, stream: IO[bytes], dialect: Dialect | None = None) -> None:
-        self.inputs, self._table = (path,), SplatTable(stream, str(path), dialect)
-        table = self._table
-        self.mark, self.warnings = table.mark, table.warnings
+        table = SplatTable(stream, str(path), dialect)
+        self._table = table
+        self.inputs = (path,)
+        self.mark = table.mark
+        self.warnings = table.warnings
         self.was_misread = bool(table.columns.filter) or "plain" in (table.dialect.sizes, table.dialect.opacities)
 
     def stored_gaussians(self) -> Gaussians:
@@ -59,10 +62,9 @@ class PlyFile(TableFile):
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
         super().__init__(path, stream)
-        table, columns = self._table, self._table.columns
-        self.colour_step = f"1/{columns.colour_levels}" if columns.colour_levels else None
-        is_from_lam = table.dialect == Dialect("rgb") and not columns.has_point_colours
-        if is_from_lam and np.median(np.linalg.norm(table.numbers(columns.position), axis=1)) < _LARGEST_TYPICAL_OFFSET:
+        levels = self._table.columns.colour_levels
+        self.colour_step = f"1/{levels}" if levels else None
+        if _holds_lam_offsets(self._table):
             raise InputError(
                 Code.MISSING_PART,
                 f"{path} holds a LAM avatar's offsets, and the skin.glb that they start from is missing.",
@@ -81,10 +83,18 @@ class PlyFile(TableFile):
         return [self._table.recoloured(colours, self.mark)]
 
 
+def _holds_lam_offsets(table: SplatTable) -> bool:
+    """Whether the table is in LAM's dialect, with positions too small to be anything but offsets from a mesh."""
+    if table.dialect != Dialect("rgb") or table.columns.has_point_colours:
+        return False
+    distances = np.linalg.norm(table.numbers(table.columns.position), axis=1)
+    return bool(np.median(distances) < _LARGEST_TYPICAL_OFFSET)
+
+
 def encode_ply(gaussians: Gaussians) -> bytes:
     """A standard binary PLY, with the columns that the original 3DGS code writes."""
     rest = rest_to_columns(gaussians.sh_rest)
-    columns = [*POSITION, "nx", "ny", "nz", *COLOUR, *rest_columns(rest.shape[1]), "opacity", *SCALE, *ROTATION]
+    columns = [*POSITION, *NORMAL, *COLOUR, *rest_columns(rest.shape[1]), "opacity", *SCALE, *ROTATION]
     log_scales = np.log(np.maximum(gaussians.scales, np.finfo(np.float32).tiny))
     normals = np.zeros_like(gaussians.means)
     values = [gaussians.means, normals, gaussians.dc, rest, gaussians.opacity_logits, log_scales, gaussians.quats]
@@ -95,20 +105,23 @@ def encode_ply(gaussians: Gaussians) -> bytes:
 
 def _find_in_training_run(folder: Path) -> Path | None:
     """The folder's own point_cloud.ply, or else that of its last iteration."""
-    iterations = {
-        int(number): path
-        for parent in (folder, folder / "point_cloud")
-        for path in parent.glob(f"iteration_*/{SPLATS_NAME}")
-        if (number := path.parent.name.removeprefix("iteration_")).isdecimal()
-    }
-    return find_file(folder, SPLATS_NAME) or (iterations[max(iterations)] if iterations else None)
+    own = find_file(folder, SPLATS_NAME)
+    if own:
+        return own
+    iterations = {}
+    for parent in (folder, folder / "point_cloud"):
+        for path in parent.glob(f"iteration_*/{SPLATS_NAME}"):
+            number = path.parent.name.removeprefix("iteration_")
+            if number.isdecimal():
+                iterations[int(number)] = path
+    return iterations[max(iterations)] if iterations else None
 
 
 FORMAT = Format(
-    "a 3DGS .ply",
-    PlyFile.suffix,
-    PlyFile,
-    encode_ply,
-    MOST_SH_DEGREE,
+    name="a 3DGS .ply",
+    suffix=PlyFile.suffix,
+    open=PlyFile,
+    encode=encode_ply,
+    max_sh_degree=MOST_SH_DEGREE,
     find_in_folder=_find_in_training_run,
 )

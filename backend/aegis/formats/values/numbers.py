@@ -12,6 +12,7 @@ LARGEST = 1e18  # its square still fits float32
 
 
 def refuse_rows(name: object, bad: Array, columns: Sequence[str], problem: str) -> None:  # (N, columns) bool
+    """Raises an error that names the first bad value, if there is one."""
     if bad.any():
         row, column = np.argwhere(bad)[0]
         raise InputError(
@@ -21,17 +22,18 @@ def refuse_rows(name: object, bad: Array, columns: Sequence[str], problem: str) 
         )
 
 
-def refuse_unusable(name: object, values: Array, columns: Sequence[str]) -> None:  # (N, columns)
+def _refuse_unusable(name: object, values: Array, columns: Sequence[str]) -> None:  # (N, columns)
     with np.errstate(invalid="ignore"):
         if values.size and not -LARGEST < values.min() <= values.max() < LARGEST:
             refuse_rows(name, ~np.isfinite(values), columns, "is not a finite number")
             refuse_rows(name, np.abs(values) >= LARGEST, columns, "is too large")
 
 
-def finite(name: object, what: str, values: Array) -> Array:  # (N, ...) -> the same in float32
+def finite(name: object, what: str, values: Array) -> Array:  # (N, ...) twice
+    """The values in float32. Any that is not finite, or is too large, is refused."""
     with np.errstate(over="ignore"):
         values = np.ascontiguousarray(values, np.float32)
-    refuse_unusable(name, values.reshape(len(values), -1), [what] * values[0].size)
+    _refuse_unusable(name, values.reshape(len(values), -1), [what] * values[0].size)
     return values
 
 

@@ -1,4 +1,4 @@
-"""Applies a node's transform to Gaussians."""
+"""Applies an affine transform, such as a glTF node's, to Gaussians and their SH."""
 
 from dataclasses import replace
 
@@ -16,14 +16,18 @@ from aegis.core.types import Array
 def placed(gaussians: Gaussians, matrix: Array) -> Gaussians:  # (4, 4) with a positive determinant
     if np.array_equal(matrix, np.eye(4)):
         return gaussians
-    linear, (rotation, stretch) = matrix[:3, :3], polar(matrix[:3, :3])
-    if np.allclose(stretch / stretch[0, 0], np.eye(3), atol=1e-6):
+    linear = matrix[:3, :3]
+    rotation, stretch = polar(linear)
+    is_uniform_scale = np.allclose(stretch / stretch[0, 0], np.eye(3), atol=1e-6)
+    if is_uniform_scale:
         turn = np.repeat(quaternions.from_axes(rotation.T[..., None]), len(gaussians), axis=1)
-        quats, scales = quaternions.multiply(turn, gaussians.quats.T).T, gaussians.scales * stretch[0, 0]
+        quats = quaternions.multiply(turn, gaussians.quats.T).T
+        scales = gaussians.scales * stretch[0, 0]
     else:
         jacobians = np.broadcast_to(linear, (len(gaussians), 3, 3))
         after = Reshaping.of(Avatar(gaussians, gaussians.dc, SH_CODING), np.zeros(3), jacobians).after
-        quats, scales = after.quats, after.scales
+        quats = after.quats
+        scales = after.scales
     return replace(
         gaussians,
         means=(gaussians.means @ linear.T + matrix[:3, 3]).astype(np.float32),
@@ -34,15 +38,18 @@ def placed(gaussians: Gaussians, matrix: Array) -> Gaussians:  # (4, 4) with a p
 
 
 def _sh_rotation(rotation: Array, count: int) -> Array:  # (3, 3) -> (count, count)
-    """Turned harmonics are sums of the unturned ones, so a fit over enough directions is exact."""
+    """The matrix that rotates the first `count` higher SH coefficients."""
+    # Rotated harmonics are sums of the unrotated ones, so a fit over enough directions is exact.
     directions = np.random.default_rng(0).normal(size=(64, 3))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    return np.linalg.lstsq(_sh_basis(directions), _sh_basis(directions @ rotation), rcond=None)[0][:count, :count]
+    matrix = np.linalg.lstsq(_sh_basis(directions), _sh_basis(directions @ rotation), rcond=None)[0]
+    return matrix[:count, :count]
 
 
 def _sh_basis(directions: Array) -> Array:  # (N, 3) unit -> (N, 24), up to a factor for each degree
     degrees, orders = SH_DEGREES_AND_ORDERS
-    (x, y, z), sizes = directions.T[..., None], np.abs(orders)
-    angles = sizes * np.arctan2(y, x)
-    norms = np.sqrt((1 + (sizes > 0)) * factorial(degrees - sizes) / factorial(degrees + sizes))
-    return norms * lpmv(sizes, degrees, z) * np.where(orders < 0, np.sin(angles), np.cos(angles))
+    x, y, z = directions.T[..., None]
+    abs_orders = np.abs(orders)
+    angles = abs_orders * np.arctan2(y, x)
+    norms = np.sqrt((1 + (abs_orders > 0)) * factorial(degrees - abs_orders) / factorial(degrees + abs_orders))
+    return norms * lpmv(abs_orders, degrees, z) * np.where(orders < 0, np.sin(angles), np.cos(angles))

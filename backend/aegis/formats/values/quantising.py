@@ -7,7 +7,7 @@ import numpy as np
 from aegis.avatar.gaussians import ColourCoding
 from aegis.core.types import Array
 
-_OTHERS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])
+_OTHERS = np.array([[1, 2, 3], [0, 2, 3], [0, 1, 3], [0, 1, 2]])  # a quaternion's components besides each one
 
 
 def to_steps(fractions: Array, top: Array | int = 255) -> Array:
@@ -33,8 +33,8 @@ def nearest_bytes(fractions: Array) -> Array:
 
 @cache
 def whole_number_coding(top: int) -> ColourCoding:
-    """For RGB in 0..top."""
-    # Black itself is a hair below 0 in float32, where renderers clamp and an optimiser finds no gradient to return by.
+    """The coding of RGB that is stored as whole numbers in 0..top."""
+    # In float32, black decodes to just below 0. Renderers clamp there, which leaves an optimiser without a gradient.
     return ColourCoding(1.0, 0.0, low=1e-6, high=1.0, rounding=lambda rgb: from_steps(to_steps(rgb, top), top))
 
 
@@ -42,6 +42,7 @@ BYTE_CODING = whole_number_coding(255)
 
 
 def fractions_of(values: Array, low: Array, high: Array) -> Array:
+    """Where the values lie between `low` (0) and `high` (1)."""
     span = high.astype(np.float64) - low
     return (values.astype(np.float64) - low) / np.where(span, span, 1)
 
@@ -69,6 +70,7 @@ def from_log_scales(values: Array) -> Array:
 
 
 def drop_largest(quats: Array) -> tuple[Array, Array]:  # (N, 4) -> which (N,), and the others (N, 3) in -1..1
+    """The "smallest three" encoding of unit quaternions."""
     largest = np.abs(quats).argmax(axis=1)
     signs = np.sign(np.take_along_axis(quats, largest[:, None], axis=1))
     return largest.astype(np.uint32), np.sqrt(2) * signs * np.take_along_axis(quats, _OTHERS[largest], axis=1)
