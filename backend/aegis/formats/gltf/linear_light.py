@@ -36,7 +36,7 @@ def srgb_dc(dc: Array) -> Array:
 
 @dataclass(frozen=True)
 class LinearRounding:
-    """Rounds as storing in linear light does. The list of masks knows a file by the very bits that are read back."""
+    """Rounds as storing in linear light does, since the list of masks identifies a file by the bits read back."""
 
     spans: tuple[slice, ...]  # of the rows that are stored so
 

@@ -1,12 +1,13 @@
 """A glTF's tree of nodes, and their transforms."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from aegis.core.types import Array
 from aegis.formats.gltf.container import Json
+from aegis.formats.values.numbers import LARGEST
 
 
 def ancestor_chains(nodes: Sequence[Json]) -> list[list[int]]:
@@ -30,6 +31,23 @@ def scene_roots(document: Json) -> list[int]:
     nodes = document.get("nodes", ())
     children = {child for node in nodes for child in node.get("children", ())}
     return sorted(set(range(len(nodes))) - children)
+
+
+def scene_nodes(document: Json) -> Iterator[tuple[Json, Array]]:
+    """The nodes of the default scene, depth first, each with its transform (4, 4) into the scene."""
+    stack = [(index, np.eye(4)) for index in reversed(scene_roots(document))]
+    seen = set()
+    while stack:
+        index, parent_matrix = stack.pop()
+        if index in seen:
+            raise ValueError("its nodes do not form a tree")
+        seen.add(index)
+        node = document["nodes"][index]
+        matrix = parent_matrix @ node_matrices(node, {}, 1)[0]
+        if not (np.abs(matrix) < LARGEST).all():
+            raise ValueError(f"the transform of node {index} is not finite, or is too large")
+        stack += [(child, matrix) for child in reversed(node.get("children", ()))]
+        yield node, matrix
 
 
 def node_matrices(node: Json, curves: Mapping[str, Array], count: int) -> Array:  # (count, 4, 4)
