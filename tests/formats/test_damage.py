@@ -13,10 +13,12 @@ import numpy as np
 import pytest
 
 import synthetic
+from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.flame.motion import read_motion
 from aegis.formats.registry import encode_as, open_contents
+from formats.refusals import refused
 
 NAMES = ["a.ply", "a.splat", "a.compressed.ply", "a.spz", "v4.spz", "a.sog", "a.zip", "a.glb", "a.gltf"]
 TRIALS = 40
@@ -111,7 +113,7 @@ def test_a_size_past_the_limits_is_refused_before_memory_is_taken(files, name):
     read(name, files[name])  # for the imports
     tracemalloc.start()
     try:
-        with pytest.raises(InputError, match="the limit"):
+        with refused(Code.TOO_LARGE):
             read(name, contents)
         assert tracemalloc.get_traced_memory()[1] < 10 << 20
     finally:
@@ -123,5 +125,5 @@ def test_a_motion_that_declares_too_much_is_refused(tmp_path, shape, message):
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": shape})
     (tmp_path / "a.npz").write_bytes(zipped({"expr.npy": header.getvalue()}))
-    with pytest.raises(InputError, match=message):
+    with refused(Code.TOO_LARGE, message):
         read_motion(tmp_path / "a.npz")

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from aegis.core.errors import AegisError, InputError
+from aegis.core.error_codes import Code
+from aegis.core.errors import AegisError
 from aegis.files.access import write_atomically
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.ply.ply_file import encode_ply
 from aegis.formats.registry import list_avatars, open_avatar
+from formats.refusals import refused
 from synthetic import mask_of, random_gaussians
 
 
@@ -30,17 +32,22 @@ def test_an_input_is_never_overwritten_under_any_name(source, tmp_path, name):
     (tmp_path / "symbolic.ply").symlink_to(source)
     (tmp_path / "hard.ply").hardlink_to(source)
     (tmp_path / "folder").mkdir()
-    with pytest.raises(InputError, match="never overwritten"):
+    with refused(Code.WOULD_OVERWRITE):
         write(source, tmp_path / name)
     assert source.read_bytes() == before
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("out.zip", r"end in \.ply"), ("folder.ply", "is a folder"), ("in.ply/a.ply", "not a folder")]
+    ("name", "code", "message"),
+    [
+        ("out.zip", Code.WRONG_SUFFIX, r"end in \.ply"),
+        ("folder.ply", Code.CANNOT_WRITE, "is a folder"),
+        ("in.ply/a.ply", Code.CANNOT_WRITE, "not a folder"),
+    ],
 )
-def test_an_impossible_output_is_refused(source, tmp_path, name, message):
+def test_an_impossible_output_is_refused(source, tmp_path, name, code, message):
     (tmp_path / "folder.ply").mkdir()
-    with pytest.raises(InputError, match=message):
+    with refused(code, message):
         write(source, tmp_path / name)
 
 
@@ -60,19 +67,25 @@ def test_a_full_disk_leaves_every_old_file_whole(tmp_path, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(Path, "write_bytes", fill_up)
-    with pytest.raises(AegisError, match=r"second: No space left on device\. Free some space"):
+    with pytest.raises(AegisError, match=r"second: No space left on device\. Free some space") as caught:
         write_atomically({tmp_path / "new/folder/file": b"new"} | dict(zip(paths, [b"new", b"new and longer"])))
+    assert caught.value.code == Code.CANNOT_WRITE
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == dict.fromkeys(paths, b"old")
 
 
 @pytest.mark.parametrize(
-    ("name", "message"),
-    [("absent.ply", "does not exist"), ("a.obj", "not an avatar file"), ("a.zip", "not a zip"), ("", "holds no")],
+    ("name", "code", "message"),
+    [
+        ("absent.ply", Code.NOT_FOUND, None),
+        ("a.obj", Code.NOT_AN_AVATAR, "not an avatar file"),
+        ("a.zip", Code.DAMAGED, "not a zip"),
+        ("", Code.NOT_AN_AVATAR, "holds no"),
+    ],
 )
-def test_what_is_no_avatar_gets_a_message(tmp_path, name, message):
+def test_what_is_no_avatar_gets_a_message(tmp_path, name, code, message):
     for file in ("a.obj", "a.zip"):
         (tmp_path / file).write_text("text")
-    with pytest.raises(InputError, match=message):
+    with refused(code, message):
         open_avatar(tmp_path / name)
 
 

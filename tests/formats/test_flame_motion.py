@@ -4,8 +4,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 
 import synthetic
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.formats.flame.motion import read_motion
+from formats.refusals import refused
 
 OWN = synthetic.flame_parameters()
 EXPR, HEAD, NECK, JAW, EYES = (OWN[key] for key in ("expr", "rotation", "neck_pose", "jaw_pose", "eyes_pose"))
@@ -81,13 +82,13 @@ def test_what_is_not_read_is_named(read, caplog):
     ],
 )
 def test_a_whole_file_is_never_called_damaged(read, arrays, message):
-    with pytest.raises(InputError, match=message) as caught:
+    with refused(Code.INVALID_MOTION, message) as caught:
         read(**arrays)
     assert "damaged" not in str(caught.value)
 
 
 def test_another_kind_of_file_is_told_from_a_damaged_one(tmp_path):
-    for name, message in (("take.pkl", "is not an .npz"), ("take.npz", "is damaged")):
+    for name, code in (("take.pkl", Code.INVALID_MOTION), ("take.npz", Code.DAMAGED)):
         (tmp_path / name).write_bytes(b"not a zip")
-        with pytest.raises(InputError, match=message):
+        with refused(code):
             read_motion(tmp_path / name)

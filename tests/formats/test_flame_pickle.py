@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import synthetic
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.formats.flame.pickles import read_flame_masks, read_flame_model
+from formats.refusals import refused
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +47,7 @@ def test_a_pickle_that_asks_for_other_code_is_refused(tmp_path, read):
             return open, (str(tmp_path / "ran"), "w")
 
     (tmp_path / "a.pkl").write_bytes(pickle.dumps({"f": MakesAFile()}))
-    with pytest.raises(InputError, match=r"asks to run _?io\.open"):
+    with refused(Code.DAMAGED, r"asks to run _?io\.open"):
         read(tmp_path / "a.pkl")
     assert not (tmp_path / "ran").exists()
 
@@ -60,14 +61,14 @@ def test_a_pickle_that_asks_for_other_code_is_refused(tmp_path, read):
     ],
 )
 def test_another_model_is_refused(entries, tmp_path, change, message):
-    with pytest.raises(InputError, match=message):
+    with refused(Code.DAMAGED, message):
         read_flame_model(synthetic.write_flame_model(tmp_path / "a.pkl", entries | change))
 
 
 def test_swapped_or_missing_files_are_named(flame_model, tmp_path):
-    with pytest.raises(InputError, match="not a FLAME 2020 or 2023 model"):
+    with refused(Code.DAMAGED, "not a FLAME 2020 or 2023 model"):
         read_flame_model(synthetic.write_flame_masks(tmp_path / "masks.pkl"))
-    with pytest.raises(InputError, match=r"not FLAME_masks\.pkl"):
+    with refused(Code.DAMAGED, r"not FLAME_masks\.pkl"):
         read_flame_masks(flame_model)
-    with pytest.raises(InputError, match=r"Cannot read .*absent\.pkl"):
+    with refused(Code.UNREADABLE, r"absent\.pkl"):
         read_flame_model(tmp_path / "absent.pkl")

@@ -9,9 +9,10 @@ import pytest
 from PIL import Image
 from skimage import data
 
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.files.footage import Footage
 from aegis.files.video import encode_mp4
+from formats.refusals import refused
 
 LEVELS = [40, 120, 200]
 GREYS = [np.full((32, 48, 3), level, np.uint8) for level in LEVELS]
@@ -116,5 +117,5 @@ def test_other_files_are_named_and_litter_is_not(tmp_path):
 
 def test_a_damaged_frame_is_refused(tmp_path):
     (tmp_path / "1.png").touch()
-    with pytest.raises(InputError, match=r"1\.png"):
+    with refused(Code.UNREADABLE, r"1\.png"):
         Footage(tmp_path)

@@ -7,9 +7,10 @@ from plyfile import PlyData
 
 import synthetic
 from aegis.avatar.sample import sample_head
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
+from formats.refusals import refused
 from synthetic import mask_of
 
 COUNT = 300
@@ -45,13 +46,13 @@ def test_it_is_named_by_its_folder_either_file_or_its_run(folder, name):
 
 
 def test_a_missing_model_says_which_file_to_get_and_where(folder):
-    with pytest.raises(InputError, match=r"flame2023\.pkl from https://flame\.is\.tue\.mpg\.de .* `flame`"):
+    with refused(Code.NEEDS_FLAME, r"flame2023\.pkl from https://flame\.is\.tue\.mpg\.de .* `flame`"):
         open_avatar(folder).read(FlameFiles())
 
 
 def test_missing_parameters_are_asked_for(folder):
     (folder / "flame_param.npz").unlink()
-    with pytest.raises(InputError, match=r"Put the flame_param\.npz"):
+    with refused(Code.MISSING_PART, r"Put the flame_param\.npz"):
         open_avatar(folder)
 
 
@@ -68,21 +69,21 @@ def test_a_motion_file_gives_its_poses_but_not_its_identity(folder, read, tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("key", "value", "message"),
+    ("key", "value", "code", "message"),
     [
-        ("shape", None, "it has no shape"),
-        ("jaw_pose", np.zeros((2, 3)), "expr has 6 frames"),
-        ("expr", np.zeros((6, 101)), "expr has shape"),
-        ("rotation", np.full((6, 3), np.nan), "not finite"),
-        ("shape", np.zeros(301), "shape has 301"),
-        ("static_offset", np.zeros((1, 70, 3)), "70 vertices"),
-        ("shape", np.array([{}]), "shape as Python objects"),
+        ("shape", None, Code.DAMAGED, "it has no shape"),
+        ("jaw_pose", np.zeros((2, 3)), Code.INVALID_MOTION, "expr has 6 frames"),
+        ("expr", np.zeros((6, 101)), Code.INVALID_MOTION, "expr has shape"),
+        ("rotation", np.full((6, 3), np.nan), Code.INVALID_MOTION, "not finite"),
+        ("shape", np.zeros(301), Code.DAMAGED, "shape has 301"),
+        ("static_offset", np.zeros((1, 70, 3)), Code.DAMAGED, "70 vertices"),
+        ("shape", np.array([{}]), Code.INVALID_MOTION, "shape as Python objects"),
     ],
 )
-def test_bad_parameters_are_named(folder, read, key, value, message):
+def test_bad_parameters_are_named(folder, read, key, value, code, message):
     parameters = synthetic.flame_parameters() | {key: value}
     np.savez(folder / "flame_param.npz", **{key: value for key, value in parameters.items() if value is not None})
-    with pytest.raises(InputError, match=message):
+    with refused(code, message):
         read(folder)
 
 
@@ -91,7 +92,7 @@ def test_a_binding_to_another_mesh_is_refused(folder, read, triangle):
     ply = PlyData.read(folder / "point_cloud.ply", mmap=False)
     ply["vertex"]["binding_0"][0] = triangle
     ply.write(folder / "point_cloud.ply")
-    with pytest.raises(InputError, match="another mesh"):
+    with refused(Code.PARTS_DO_NOT_FIT):
         read(folder)
 
 
@@ -108,10 +109,15 @@ def test_the_output_is_the_same_rigged_avatar_in_other_colours(folder, read, tmp
 
 
 @pytest.mark.parametrize(
-    ("output", "message"),
-    [(".", "own folder"), ("masked.ply", "own folder"), ("../a.zip", "as a folder"), ("../a.ply", "another avatar")],
+    ("output", "code", "message"),
+    [
+        (".", Code.WOULD_OVERWRITE, "own folder"),
+        ("masked.ply", Code.WOULD_OVERWRITE, "own folder"),
+        ("../a.zip", Code.WRONG_SUFFIX, None),
+        ("../a.ply", Code.WOULD_OVERWRITE, "another avatar"),
+    ],
 )
-def test_no_avatars_files_are_lost_to_an_output(folder, output, message):
+def test_no_avatars_files_are_lost_to_an_output(folder, output, code, message):
     (folder.parent / "flame_param.npz").write_bytes(b"another avatar's")
-    with pytest.raises(InputError, match=message):
+    with refused(code, message):
         open_avatar(folder).check_output(folder / output)

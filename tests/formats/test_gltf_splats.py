@@ -15,13 +15,14 @@ from aegis.avatar.extras import ColourCopies
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mark import Mark
 from aegis.avatar.mask import Mask
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.gltf.accessors import AccessorReader
 from aegis.formats.gltf.container import join_glb, split_glb
 from aegis.formats.registry import encode_as, list_avatars, open_avatar, open_contents
 from aegis.jobs.worker import stored_source
 from aegis.render.sh import sh_basis
+from formats.refusals import refused
 from synthetic import GlbWriter, covariances, lam_members, mask_of, random_gaussians, waves
 
 KHR = "KHR_gaussian_splatting"
@@ -249,14 +250,14 @@ def with_side_file(folder, uri):
 def test_a_side_file_is_read_but_never_replaced_or_referred_to(tmp_path):
     (tmp_path / "data").mkdir()
     data = with_side_file(tmp_path, "data/my%20head.gltf")
-    with pytest.raises(InputError, match=r"my head\.gltf, which is missing"):
+    with refused(Code.MISSING_PART, r"my head\.gltf, which is missing"):
         open_avatar(tmp_path / "a.gltf")
     (side := tmp_path / "data/my head.gltf").write_bytes(data)
-    with pytest.raises(InputError, match="never overwritten"):
+    with refused(Code.WOULD_OVERWRITE):
         (file := open_avatar(tmp_path / "a.gltf")).write(mask_of(MASKED), side)
     file.write(mask_of(MASKED), tmp_path / "masked.gltf")
     side.write_bytes(data[:-8])
-    with pytest.raises(InputError, match=r"my head\.gltf is cut short"):
+    with refused(Code.DAMAGED, r"my head\.gltf is cut short"):
         open_avatar(tmp_path / "a.gltf")
     assert_same(gaussians_of(open_avatar(tmp_path / "masked.gltf")), CLOUD.with_dc(MASKED))
 
@@ -267,35 +268,49 @@ def test_data_outside_the_folder_is_not_read(uri, tmp_path):
     (tmp_path / "a.bin").write_bytes(with_side_file(folder, uri.format(tmp_path)))
     if uri == "link.bin":
         (folder / uri).symlink_to(tmp_path / "a.bin")
-    with pytest.raises(InputError, match="outside its own folder"):
+    with refused(Code.UNSUPPORTED, "outside its own folder"):
         open_avatar(folder / "a.gltf")
 
 
 REFUSED = {
-    "mesh without Gaussians": lambda scene: scene.primitive.pop("extensions"),
-    "compressed with EXT_meshopt": lambda scene: scene.document.update(extensionsRequired=["EXT_meshopt_compression"]),
-    "requires EXT_other": lambda scene: scene.document.update(extensionsRequired=[KHR, "EXT_other"]),
-    "OPACITY, as early drafts": lambda scene: scene.attributes.pop(OPACITY),
-    "SCALE of row 0": lambda scene: scene.put(SCALE, np.tile([-1, 99, 0], (400, 1))),
-    "DEGREE_0_COEF_0, as early": lambda scene: scene.attributes.pop(DC),
-    "between 0 and 1": lambda scene: scene.put(OPACITY, CLOUD.opacity_logits),
-    "make up a degree": lambda scene: scene.attributes.pop(REST[4]),
-    "wrong count": lambda scene: scene.put(DC, CLOUD.dc[1:]),
-    "does not fit": lambda scene: scene.put(DC, CLOUD.dc, byteOffset=4),
-    "not a finite number": lambda scene: scene.put(DC, CLOUD.dc * np.nan),
-    "more than once": lambda scene: scene.nodes.append({"mesh": 0}) or scene.nodes[0].update(children=[1]),
-    "form a tree": lambda scene: scene.nodes[0].update(children=[0]),
-    "mirrors": lambda scene: scene.nodes[0].update(scale=[1, -1, 1]),
-    "none in its scene": lambda scene: scene.document.update(scenes=[{}]),
-    "leave out or repeat": lambda scene: scene.primitive.update(indices=scene.accessor(np.arange(399), "<u4")),
-    "the limit": lambda scene: scene.accessor(CLOUD.dc, count=10**9),
+    "mesh without Gaussians": (Code.NOT_AN_AVATAR, lambda scene: scene.primitive.pop("extensions")),
+    "compressed with EXT_meshopt": (
+        Code.UNSUPPORTED,
+        lambda scene: scene.document.update(extensionsRequired=["EXT_meshopt_compression"]),
+    ),
+    "requires EXT_other": (
+        Code.UNSUPPORTED,
+        lambda scene: scene.document.update(extensionsRequired=[KHR, "EXT_other"]),
+    ),
+    "OPACITY, as early drafts": (Code.UNSUPPORTED, lambda scene: scene.attributes.pop(OPACITY)),
+    "SCALE of row 0": (Code.INVALID_NUMBERS, lambda scene: scene.put(SCALE, np.tile([-1, 99, 0], (400, 1)))),
+    "DEGREE_0_COEF_0, as early": (Code.UNSUPPORTED, lambda scene: scene.attributes.pop(DC)),
+    "between 0 and 1": (Code.INVALID_NUMBERS, lambda scene: scene.put(OPACITY, CLOUD.opacity_logits)),
+    "make up a degree": (Code.UNSUPPORTED, lambda scene: scene.attributes.pop(REST[4])),
+    "wrong count": (Code.DAMAGED, lambda scene: scene.put(DC, CLOUD.dc[1:])),
+    "does not fit": (Code.DAMAGED, lambda scene: scene.put(DC, CLOUD.dc, byteOffset=4)),
+    "not a finite number": (Code.INVALID_NUMBERS, lambda scene: scene.put(DC, CLOUD.dc * np.nan)),
+    "more than once": (
+        Code.UNSUPPORTED,
+        lambda scene: scene.nodes.append({"mesh": 0}) or scene.nodes[0].update(children=[1]),
+    ),
+    "form a tree": (Code.DAMAGED, lambda scene: scene.nodes[0].update(children=[0])),
+    "mirrors": (Code.UNSUPPORTED, lambda scene: scene.nodes[0].update(scale=[1, -1, 1])),
+    "none in its scene": (Code.EMPTY, lambda scene: scene.document.update(scenes=[{}])),
+    "leave out or repeat": (
+        Code.UNSUPPORTED,
+        lambda scene: scene.primitive.update(indices=scene.accessor(np.arange(399), "<u4")),
+    ),
+    "the limit": (Code.TOO_LARGE, lambda scene: scene.accessor(CLOUD.dc, count=10**9)),
 }
 
 
 @pytest.mark.parametrize("message", REFUSED)
 def test_what_cannot_be_drawn_is_refused_by_name(message):
-    REFUSED[message](scene := Scene())
-    with pytest.raises(InputError, match=message):
+    code, spoil = REFUSED[message]
+    scene = Scene()
+    spoil(scene)
+    with refused(code, message):
         gaussians_of(scene.open())
 
 
@@ -391,7 +406,7 @@ def test_an_unknown_kernel_is_drawn_as_an_ellipse_and_compression_is_refused(sha
     file.strip_extras(copies)
     assert not file.extras(copies)
     assert_same(gaussians_of(file), found)
-    with pytest.raises(InputError, match="compressed with KHR_gaussian_splatting_compression_spz_2"):
+    with refused(Code.UNSUPPORTED, "compressed with KHR_gaussian_splatting_compression_spz_2"):
         open_avatar(shared / "cases/files/gltf/cesium_spz_basic.glb")
 
 

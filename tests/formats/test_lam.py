@@ -11,9 +11,10 @@ import synthetic
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mask import Mask
 from aegis.avatar.sample import sample_head
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
+from formats.refusals import refused
 from synthetic import mask_of
 
 COUNT = 1500
@@ -85,11 +86,11 @@ def test_a_skeletal_clip_turns_the_head_about_its_joint(zipped, name):
 def test_a_missing_frame_or_clip_names_those_there_are(zipped):
     avatar = read(zipped())
     for frame in (-1, synthetic.FACE_FRAMES):
-        with pytest.raises(InputError, match="frames 0 to 9"):
+        with refused(Code.NO_SUCH_POSE, "frames 0 to 9"):
             avatar.at_frame(frame)
-    with pytest.raises(InputError, match="face, turn, nod"):
+    with refused(Code.UNKNOWN_NAME, "face, turn, nod"):
         avatar.at_frame(0, "dance")
-    with pytest.raises(InputError, match="no animation"):
+    with refused(Code.NO_SUCH_POSE, "no animation"):
         read(zipped({"bsData.json": None, "animation.glb": None})).at_frame(0)
 
 
@@ -148,31 +149,31 @@ def test_a_recording_of_other_shapes_gets_a_warning(zipped, caplog):
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
+    ("changes", "code", "message"),
     [
-        ({"offset.ply": None}, "not a LAM avatar"),
-        ({"second/offset.ply": b""}, "2 avatars"),
-        ({"offset.ply": b"text"}, "offset.ply in .* is damaged"),
-        ({"skin.glb": None}, "no skin.glb"),
-        ({"skin.glb": b"text"}, "skin.glb in .* glTF"),
-        ({"skin.glb": synthetic.GlbWriter().encode(nodes=[{}])}, "no skinned mesh"),
-        ({"animation.glb": b"text"}, "animation.glb in"),
-        ({"bsData.json": "{"}, "bsData.json in"),
-        ({"bsData.json": "{}"}, "it has no '(frames|names)'"),
-        ({"bsData.json": recording(weights=[])}, "no frames"),
-        ({"bsData.json": recording(weights=[[0], [0, 1]])}, "frame 1 has 2 weights for 1 names"),
-        ({"bsData.json": recording(weights=[[None]])}, "not a finite number"),
-        ({"bsData.json": recording(fps=0)}, "frame rate"),
-        ({"bsData.json": recording(fps=float("inf"))}, "frame rate"),
+        ({"offset.ply": None}, Code.NOT_AN_AVATAR, "not a LAM avatar"),
+        ({"second/offset.ply": b""}, Code.SEVERAL_AVATARS, "2 avatars"),
+        ({"offset.ply": b"text"}, Code.DAMAGED, "offset.ply in .* is damaged"),
+        ({"skin.glb": None}, Code.MISSING_PART, "no skin.glb"),
+        ({"skin.glb": b"text"}, Code.DAMAGED, "skin.glb in .* glTF"),
+        ({"skin.glb": synthetic.GlbWriter().encode(nodes=[{}])}, Code.DAMAGED, "no skinned mesh"),
+        ({"animation.glb": b"text"}, Code.DAMAGED, "animation.glb in"),
+        ({"bsData.json": "{"}, Code.DAMAGED, "bsData.json in"),
+        ({"bsData.json": "{}"}, Code.DAMAGED, "it has no '(frames|names)'"),
+        ({"bsData.json": recording(weights=[])}, Code.DAMAGED, "no frames"),
+        ({"bsData.json": recording(weights=[[0], [0, 1]])}, Code.DAMAGED, "frame 1 has 2 weights for 1 names"),
+        ({"bsData.json": recording(weights=[[None]])}, Code.DAMAGED, "not a finite number"),
+        ({"bsData.json": recording(fps=0)}, Code.DAMAGED, "frame rate"),
+        ({"bsData.json": recording(fps=float("inf"))}, Code.DAMAGED, "frame rate"),
     ],
 )
-def test_a_damaged_member_is_named(zipped, changes, message):
-    with pytest.raises(InputError, match=message):
+def test_a_damaged_member_is_named(zipped, changes, code, message):
+    with refused(code, message):
         read(zipped(changes))
 
 
 def test_members_of_two_avatars_do_not_mix(zipped):
-    with pytest.raises(InputError, match=f"{COUNT} Gaussians and skin.glb 500 vertices"):
+    with refused(Code.PARTS_DO_NOT_FIT, f"{COUNT} Gaussians and skin.glb 500 vertices"):
         read(zipped({"skin.glb": synthetic.lam_members(500)["skin.glb"]}))
 
 
@@ -189,7 +190,7 @@ def test_an_unzipped_avatar_is_the_same_and_is_written_either_way(members, zippe
     assert_array_equal(written.at_frame(3).means, expected.at_frame(3).means)
     names = contents(tmp_path / output) if output == "out.zip" else (tmp_path / "out").iterdir()
     assert {Path(name).name for name in names} - {"avatar"} == set(members)
-    with pytest.raises(InputError, match="never overwritten"):
+    with refused(Code.WOULD_OVERWRITE):
         file.write(mask_of(expected.colours), tmp_path / "in/avatar")
 
 

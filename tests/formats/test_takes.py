@@ -9,13 +9,14 @@ from numpy.testing import assert_allclose
 
 import synthetic
 from aegis.batch.fingerprints import job_fingerprint
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.core.settings import CommonSettings, MaskSettings
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
 from aegis.formats.takes.clips import take_clip
 from aegis.formats.takes.reading import read_take
 from aegis.pipeline import avatar_io
+from formats.refusals import refused
 
 GAZE = [f"eyeLook{way}{side}" for side in ("Left", "Right") for way in ("In", "Out", "Up", "Down")]
 CLEAN = "Timecode,BlendShapeCount,JawOpen,EyeBlinkLeft\n10:00:00:58.5,2,0.25,1.1\n10:00:01:00.5,2,0.5,0\n"
@@ -113,29 +114,29 @@ def test_a_take_survives_a_spreadsheet(clip_of, text):
 
 
 @pytest.mark.parametrize(
-    ("text", "message"),
+    ("text", "code", "message"),
     [
-        ("", "no Timecode column"),
-        ("[1]", "neither facsNames"),
-        (live_link([]), "no frames"),
-        (CLEAN.replace("0.25", "nan"), "in line 2, JawOpen is 'nan'"),
-        (live_link(stamps(0), ["0.5,(0.1)"], "JawOpen,HeadYaw"), "in line 2, HeadYaw is"),
-        (CLEAN.replace("0.25", ""), "in line 2, JawOpen is ''"),
-        (CLEAN.replace("0.25", "0,25"), "line 2 has 5 cells for 4 columns"),
-        (CLEAN.replace("0.25", "25"), "jawopen reaches 25"),
-        (CLEAN.replace("10:00:01:00.5", "10:00"), "in line 3, the timecode '10:00'"),
-        (CLEAN.replace("EyeBlinkLeft", "jawopen"), "two columns named JawOpen"),
-        (live_link(stamps(0), ["5"], "HeadYaw"), "in radians"),
-        (live_link(stamps(0, 2), [None, None]), "never tracked"),
-        (live_link(stamps(4, 4)), "do not advance"),
-        (lam([0, 33, 67]), "do not advance in seconds"),
-        (lam([0, 1e-9, 2e-9, 50]), "more than 200,000 frames"),
-        (lam([0, 0.1], head_pose=[[0, 0, 0]]), "head_pose"),
-        (audio2face(viseme_aa=0.5), "moves none of the avatar's shapes: it has viseme_aa"),
+        ("", Code.DAMAGED, "no Timecode column"),
+        ("[1]", Code.DAMAGED, "neither facsNames"),
+        (live_link([]), Code.DAMAGED, "no frames"),
+        (CLEAN.replace("0.25", "nan"), Code.DAMAGED, "in line 2, JawOpen is 'nan'"),
+        (live_link(stamps(0), ["0.5,(0.1)"], "JawOpen,HeadYaw"), Code.DAMAGED, "in line 2, HeadYaw is"),
+        (CLEAN.replace("0.25", ""), Code.DAMAGED, "in line 2, JawOpen is ''"),
+        (CLEAN.replace("0.25", "0,25"), Code.DAMAGED, "line 2 has 5 cells for 4 columns"),
+        (CLEAN.replace("0.25", "25"), Code.INVALID_MOTION, "jawopen reaches 25"),
+        (CLEAN.replace("10:00:01:00.5", "10:00"), Code.DAMAGED, "in line 3, the timecode '10:00'"),
+        (CLEAN.replace("EyeBlinkLeft", "jawopen"), Code.DAMAGED, "two columns named JawOpen"),
+        (live_link(stamps(0), ["5"], "HeadYaw"), Code.INVALID_MOTION, "in radians"),
+        (live_link(stamps(0, 2), [None, None]), Code.DAMAGED, "never tracked"),
+        (live_link(stamps(4, 4)), Code.DAMAGED, "do not advance"),
+        (lam([0, 33, 67]), Code.DAMAGED, "do not advance in seconds"),
+        (lam([0, 1e-9, 2e-9, 50]), Code.TOO_LARGE, "more than 200,000 frames"),
+        (lam([0, 0.1], head_pose=[[0, 0, 0]]), Code.DAMAGED, "head_pose"),
+        (audio2face(viseme_aa=0.5), Code.MOTION_DOES_NOT_FIT, "moves none of the avatar's shapes: it has viseme_aa"),
     ],
 )
-def test_a_bad_take_is_refused_with_its_cause(clip_of, text, message):
-    with pytest.raises(InputError, match=message):
+def test_a_bad_take_is_refused_with_its_cause(clip_of, text, code, message):
+    with refused(code, message):
         clip_of(text)
 
 
@@ -193,12 +194,12 @@ def test_a_motion_is_the_default_clip_of_its_own_kind_of_avatar(synthetic_files,
     assert [clip.name for clip in avatar.rigging.clips] == ["take.CSV", "face", *synthetic.LAM_CLIPS]
     assert_allclose(avatar.at_frame(1).means - avatar.gaussians.means, 0.3 * avatar.rigging.rig.shapes[0], atol=1e-6)
     assert caplog.text.count("the face was lost") == 1
-    for name, wrong, message in (
-        ("flame_avatar", take, "ARKit take such as take.CSV drives only LAM"),
-        ("lam.zip", motion, "drives only GaussianAvatars"),
-        ("lam.zip", "take.fbx", "take.fbx is not a take"),
+    for name, wrong, code, message in (
+        ("flame_avatar", take, Code.MOTION_DOES_NOT_FIT, "ARKit take such as take.CSV drives only LAM"),
+        ("lam.zip", motion, Code.MOTION_DOES_NOT_FIT, "drives only GaussianAvatars"),
+        ("lam.zip", "take.fbx", Code.INVALID_MOTION, "take.fbx is not a take"),
     ):
-        with pytest.raises(InputError, match=message):
+        with refused(code, message):
             avatar_io.load(synthetic_files / name, CommonSettings(motion=wrong))
 
     def fingerprint(motion):
