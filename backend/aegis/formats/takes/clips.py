@@ -94,21 +94,21 @@ def _gaze_from_angles(channels: dict[str, Array]) -> dict[str, Array]:
     """The eyeLook weights that a take lacks. Where it has both, its angles say the same, and are not used."""
     gaze = {}
 
-    def add_weights(angles: Array, full_angles: dict[str, float]) -> None:
+    def add_weights(angles: Array, offset: float, full_angles: dict[str, float]) -> None:
         """`full_angles` has the angle at which each of two opposite shapes has weight 1."""
         if any(np.any(channels.get(shape, 0)) for shape in full_angles):
             return
         for shape, full_angle in full_angles.items():
-            gaze[shape] = np.clip(angles / full_angle, 0, 1)
+            gaze[shape] = np.clip((angles + offset) / full_angle, 0, 1)
 
     for side, inwards in (("left", 1), ("right", -1)):  # a positive yaw looks to the right, and a positive pitch down
         yaw = channels.get(f"{side}eyeyaw")
         if yaw is not None and yaw.any():
             sideways = {f"eyelookin{side}": _GAZE_SIDEWAYS, f"eyelookout{side}": -_GAZE_SIDEWAYS}
-            add_weights(inwards * yaw + _GAZE_SPLAY, sideways)
+            add_weights(inwards * yaw, _GAZE_SPLAY, sideways)
         pitch = channels.get(f"{side}eyepitch")
         if pitch is not None and pitch.any():
-            add_weights(pitch, {f"eyelookdown{side}": _GAZE_DOWN, f"eyelookup{side}": -_GAZE_UP})
+            add_weights(pitch, 0.0, {f"eyelookdown{side}": _GAZE_DOWN, f"eyelookup{side}": -_GAZE_UP})
     return gaze
 
 
