@@ -28,42 +28,59 @@ _CONVERSIONS = {"bgr": cv2.COLOR_RGB2BGR, "gray": cv2.COLOR_RGB2GRAY}
 class AttributeModel:
     def __init__(self, spec: AttributeSpec, path: Path, outputs: dict[Trait, int]) -> None:
         """`outputs` gives the position of each trait that this model is to estimate."""
-        self.spec, self.path = spec, path
+        self.spec = spec
+        self.path = path
         self._session = open_session(load_model(path))
         names = [spec.output] if spec.output else [output.name for output in self._session.get_outputs()]
         self.outputs = {trait: names[position] for trait, position in outputs.items()}
 
     def read(self, image: Array, face: Face) -> dict[Trait, float]:
-        """Age in years, and every other trait as the number of its class."""
-        spec, room = self.spec, self.spec.margin * (face.box[2:] - face.box[:2])
-        widened = replace(face, box=face.box + np.concatenate([-room, room]))
-        return self.read_crop(face_warp(widened, spec.crop, spec.size).apply(image))
+        """Estimates the age in years, and every other trait as the number of its class."""
+        margin = self.spec.margin * (face.box[2:] - face.box[:2])  # (2,) px
+        widened = replace(face, box=face.box + np.concatenate([-margin, margin]))
+        return self.read_crop(face_warp(widened, self.spec.crop, self.spec.size).apply(image))
 
     def read_crop(self, crop: Array) -> dict[Trait, float]:  # (size, size, 3) RGB uint8
-        spec = self.spec
-        pixels = np.atleast_3d(crop if spec.channels == "rgb" else cv2.cvtColor(crop, _CONVERSIONS[spec.channels]))
-        batch = ((pixels - np.array(spec.mean)) / spec.std).transpose(2, 0, 1)[None].astype(np.float32, order="C")
-        outputs = self._session.run(list(self.outputs.values()), {self._session.get_inputs()[0].name: batch})
-        return {trait: self._value(trait, output.ravel()) for trait, output in zip(self.outputs, outputs)}
+        if self.spec.channels != "rgb":
+            crop = cv2.cvtColor(crop, _CONVERSIONS[self.spec.channels])
+        pixels = (np.atleast_3d(crop) - np.array(self.spec.mean)) / self.spec.std  # (size, size, C)
+        batch = pixels.transpose(2, 0, 1)[None].astype(np.float32, order="C")  # (1, C, size, size)
+        input_name = self._session.get_inputs()[0].name
+        outputs = self._session.run(list(self.outputs.values()), {input_name: batch})
+        return {
+            trait: self._age(scores.ravel()) if trait == "age" else self._class_number(scores.ravel())
+            for trait, scores in zip(self.outputs, outputs)
+        }
 
-    def _value(self, trait: Trait, scores: Array) -> float:
-        if len(scores) == 1:  # years, or the second class's probability
-            return float(scores[0] if trait == "age" else scores[0] > (0 if self.spec.logits else 0.5))
-        if trait != "age":
-            return float(scores.argmax())
-        return float((softmax(scores) if self.spec.logits else scores) @ (self.spec.ages or np.arange(len(scores))))
+    def _age(self, scores: Array) -> float:
+        """The years that a single output gives, or the expected age over several classes."""
+        if len(scores) == 1:
+            return float(scores[0])
+        probabilities = softmax(scores) if self.spec.logits else scores
+        ages = self.spec.ages or np.arange(len(scores))
+        return float(probabilities @ ages)
+
+    def _class_number(self, scores: Array) -> float:
+        if len(scores) == 1:  # the second class's score
+            even_odds = 0 if self.spec.logits else 0.5
+            return float(scores[0] > even_odds)
+        return float(scores.argmax())
 
 
 def load_attribute_models(store: ModelStore) -> list[AttributeModel]:
     """Loads at most one model for each trait, preferring the user's. With a model folder, nothing is downloaded."""
     models: list[AttributeModel] = []
-    for name, spec in sorted(store.models.attributes.items(), key=lambda entry: not store.is_own(entry[1])):
+    own_first = sorted(store.models.attributes.items(), key=lambda entry: not store.is_own(entry[1]))
+    for name, spec in own_first:
         traits = spec.traits or [trait for trait in TRAITS if trait == name]
         if not traits:
             log.warning(f"The attribute model {name} is left out: give it `traits`, from {', '.join(TRAITS)}.")
         covered = {trait for model in models for trait in model.outputs}
         outputs = {trait: position for position, trait in enumerate(traits) if trait not in covered}
-        if not outputs or (store.folder and not store.is_own(spec) and not store.is_present(spec)):
+        if not outputs:
+            continue
+        needs_download = not store.is_own(spec) and not store.is_present(spec)
+        if store.folder and needs_download:
             continue
         try:
             path = store.fetch(name, spec)
@@ -73,6 +90,7 @@ def load_attribute_models(store: ModelStore) -> list[AttributeModel]:
             log.warning(error.message.followed_by(f"Going on without {name}."))
             continue
         with parsing(path, f"the attribute model that models.toml describes as {name}"):
-            models.append(AttributeModel(spec, path, outputs))
-            models[-1].read_crop(np.zeros((spec.size, spec.size, 3), np.uint8))  # a wrong size fails only here
+            loaded = AttributeModel(spec, path, outputs)
+            loaded.read_crop(np.zeros((spec.size, spec.size, 3), np.uint8))  # a wrong size fails only here
+        models.append(loaded)
     return models

@@ -56,16 +56,17 @@ class NetworkSpec(ModelFile):
     @model_validator(mode="after")
     def _check_normalisation(self) -> Self:
         counts = (1,) if self.channels == "gray" else (1, 3)
-        if any(isinstance(values, tuple) and len(values) not in counts for values in (self.mean, self.std)):
+        if len(_as_tuple(self.mean)) not in counts or len(_as_tuple(self.std)) not in counts:
             raise ValueError("mean and std need one value, or one for each channel")
-        if min(self.std if isinstance(self.std, tuple) else (self.std,)) <= 0:
+        if min(_as_tuple(self.std)) <= 0:
             raise ValueError("std must be positive")
         return self
 
     def describe_input(self) -> str:
         """The crop, normalisation and output as text. With the file's hash, it identifies the embeddings."""
-        mean, std = (values if isinstance(values, tuple) else (values,) for values in (self.mean, self.std))
-        return f"{self.crop} {self.size} {self.channels} mean {list(mean)} std {list(std)} output {self.output}"
+        mean = list(_as_tuple(self.mean))
+        std = list(_as_tuple(self.std))
+        return f"{self.crop} {self.size} {self.channels} mean {mean} std {std} output {self.output}"
 
 
 class RecognizerSpec(NetworkSpec):
@@ -81,8 +82,13 @@ class RecognizerSpec(NetworkSpec):
     def parts(self) -> list[ModelFile]:
         if self.kind != "openvino":
             return [self]
-        file, url = (name and f"{name.rpartition('.')[0]}.bin" for name in (self.file, self.url))
-        return [self, ModelFile(file=str(file), url=url, sha256=self.weights_sha256, licence=self.licence)]
+        weights = ModelFile(
+            file=_with_bin_suffix(self.file),
+            url=_with_bin_suffix(self.url) if self.url else None,
+            sha256=self.weights_sha256,
+            licence=self.licence,
+        )
+        return [self, weights]
 
 
 class AttributeSpec(NetworkSpec):
@@ -104,8 +110,9 @@ class ModelList(_Table):
 
     @model_validator(mode="after")
     def _check_held_out(self) -> Self:
-        if both := sorted(set(self.optimize) & set(self.held_out)):
-            raise ValueError(f"{both[0]} is in both optimize and held_out")
+        in_both = sorted(set(self.optimize) & set(self.held_out))
+        if in_both:
+            raise ValueError(f"{in_both[0]} is in both optimize and held_out")
         return self
 
     def files(self) -> list[tuple[str, str, ModelFile]]:
@@ -128,8 +135,22 @@ def read_model_list(path: Path) -> ModelList:
     try:
         return ModelList.model_validate(document)
     except ValidationError as error:
-        problems = "; ".join(
-            f"{'.'.join(map(str, problem['loc'])) or 'top level'}: {problem['msg'].removeprefix('Value error, ')}"
-            for problem in error.errors()
-        )
-        raise InputError(Code.INVALID_MODEL_LIST, f"{path} needs correcting. {problems}.") from error
+        raise InputError(Code.INVALID_MODEL_LIST, f"{path} needs correcting. {_list_problems(error)}.") from error
+
+
+def _list_problems(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"])) or "top level"
+        reason = problem["msg"].removeprefix("Value error, ")
+        problems.append(f"{key}: {reason}")
+    return "; ".join(problems)
+
+
+def _as_tuple(values: tuple[float, ...] | float) -> tuple[float, ...]:
+    return values if isinstance(values, tuple) else (values,)
+
+
+def _with_bin_suffix(name: str) -> str:
+    stem, _, _ = name.rpartition(".")
+    return f"{stem}.bin"

@@ -35,7 +35,6 @@ _USE_A_FOLDER = (
 class ModelStore:
     def __init__(self, folder: StrPath | None = None, offline: bool = False, progress: Progress = no_progress) -> None:
         folder = None if folder is None else Path(folder)
-        catalogue = read_catalogue()
         if folder is not None and not (folder / "models.toml").is_file():
             raise InputError(
                 Code.INVALID_MODEL_LIST,
@@ -43,37 +42,30 @@ class ModelStore:
                 ShellHint("See docs/models.md."),
             )
         own = read_model_list(folder / "models.toml") if folder else ModelList()
-        self.folder, self._offline, self._progress = folder, offline, progress
+        self.folder = folder
+        self._offline = offline
+        self._progress = progress
         self._own_files = [spec for _, _, spec in own.files()]
-        # A folder that names no defaults means its own models, not downloads.
-        own_optimize, default_optimize = (
-            tuple(name for name in names if name not in own.held_out) for names in (own.recognizers, catalogue.optimize)
-        )
-        names_roles = own.recognizers or own.optimize or "held_out" in own.model_fields_set
-        self.models = ModelList(
-            detector=own.detector or next(iter(own.detectors), catalogue.detector),
-            optimize=own.optimize or own_optimize or default_optimize,
-            held_out=own.held_out if names_roles else catalogue.held_out,
-            detectors=catalogue.detectors | own.detectors,
-            recognizers=catalogue.recognizers | own.recognizers,
-            attributes=catalogue.attributes | own.attributes,
-        )
+        self.models = _merge_lists(own, read_catalogue())
         # A misspelt default is reported now, not after a mask has been computed.
-        _named(self.models.detectors, str(self.models.detector), "detector")
+        self.detector_spec(str(self.models.detector))
         for name in (*self.models.optimize, *self.models.held_out):
-            _named(self.models.recognizers, name, "recognizer")
+            self.recognizer_spec(name)
 
     def detector_spec(self, name: str) -> DetectorSpec:
-        return _named(self.models.detectors, name, "detector")
+        return _look_up(self.models.detectors, name, "detector")
 
     def recognizer_spec(self, name: str) -> RecognizerSpec:
-        return _named(self.models.recognizers, name, "recognizer")
+        return _look_up(self.models.recognizers, name, "recognizer")
 
     def is_own(self, spec: ModelFile) -> bool:
+        """Whether the user's folder lists this model."""
         return spec in self._own_files
 
     def location(self, spec: ModelFile) -> Path:
-        return (self.folder if self.folder and self.is_own(spec) else cache_folder() / "models") / spec.file
+        if self.folder and self.is_own(spec):
+            return self.folder / spec.file
+        return cache_folder() / "models" / spec.file
 
     def is_present(self, spec: ModelFile) -> bool:
         return all(path.is_file() for _, path in self._parts(spec))
@@ -90,16 +82,7 @@ class ModelStore:
 
     def fetch_all(self, models: Sequence[tuple[str, ModelFile]]) -> None:
         """Downloads the files that these named models lack. Failing that, it lists all that are left to fetch."""
-        missing = []
-        for name, spec in models:
-            for part, path in self._parts(spec):
-                if not path.is_file() and self.is_own(spec):
-                    raise InputError(
-                        Code.MODEL_MISSING,
-                        f"models.toml names {spec.file} for {name}, but {path} does not exist.",
-                        "Put the file there, or correct its name.",
-                    )
-                missing += [] if path.is_file() else [(name, part, path)]
+        missing = self._files_to_download(models)
         for done, (name, part, path) in enumerate(missing):
             try:
                 if self._offline:
@@ -110,25 +93,58 @@ class ModelStore:
                     )
                 download(name, part, path, self._progress)
             except AegisError as error:
-                left = " and ".join(_source(part) for _, part, _ in missing[done:])
+                left = " and ".join(_describe_source(file) for _, file, _ in missing[done:])
                 by_hand = f"On a computer that is online, fetch {left}, and copy the files into {path.parent}. "
                 raise AegisError(
                     error.code, error.message.cause, *error.message.fix, by_hand, *_USE_A_FOLDER
                 ) from error
 
+    def _files_to_download(self, models: Sequence[tuple[str, ModelFile]]) -> list[tuple[str, ModelFile, Path]]:
+        """Each missing file with its model's name and its path. A file of the user's folder is never downloaded."""
+        missing = []
+        for name, spec in models:
+            for part, path in self._parts(spec):
+                if path.is_file():
+                    continue
+                if self.is_own(spec):
+                    raise InputError(
+                        Code.MODEL_MISSING,
+                        f"models.toml names {spec.file} for {name}, but {path} does not exist.",
+                        "Put the file there, or correct its name.",
+                    )
+                missing.append((name, part, path))
+        return missing
+
     def _parts(self, spec: ModelFile) -> list[tuple[ModelFile, Path]]:
         return [(part, self.location(spec).with_name(Path(part.file).name)) for part in spec.parts()]
 
 
-def _source(file: ModelFile) -> str:
-    """Where to get a file by hand."""
+def _merge_lists(own: ModelList, catalogue: ModelList) -> ModelList:
+    """Lays the user's list over the catalogue. A folder that names no defaults means its own models, not downloads."""
+    own_optimize = tuple(name for name in own.recognizers if name not in own.held_out)
+    default_optimize = tuple(name for name in catalogue.optimize if name not in own.held_out)
+    sets_roles = own.recognizers or own.optimize or "held_out" in own.model_fields_set
+    return ModelList(
+        detector=own.detector or next(iter(own.detectors), catalogue.detector),
+        optimize=own.optimize or own_optimize or default_optimize,
+        held_out=own.held_out if sets_roles else catalogue.held_out,
+        detectors=catalogue.detectors | own.detectors,
+        recognizers=catalogue.recognizers | own.recognizers,
+        attributes=catalogue.attributes | own.attributes,
+    )
+
+
+def _describe_source(file: ModelFile) -> str:
+    """Says where to get a file by hand."""
     url = str(file.url)
     if url.endswith(f"/{file.file}"):
         return url
-    return f"{file.file} from {url}" if url.endswith(".zip") else f"{url} as {file.file}"
+    if url.endswith(".zip"):
+        return f"{file.file} from {url}"
+    return f"{url} as {file.file}"
 
 
-def _named(specs: Mapping[str, Spec], name: str, role: str) -> Spec:
+def _look_up(specs: Mapping[str, Spec], name: str, role: str) -> Spec:
     if name not in specs:
         raise InputError(Code.UNKNOWN_NAME, f"There is no {role} {name!r}.", f"Choose from: {', '.join(specs)}.")
     return specs[name]

@@ -1,4 +1,4 @@
-"""Fetches a file over HTTP. It tries again after a passing fault, and goes on from the bytes that it has."""
+"""Fetches a file over HTTP. It retries after a transient fault, and resumes from the bytes that it has."""
 
 import logging
 import ssl
@@ -18,30 +18,30 @@ log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 
 _TIMEOUTS = (5, 30)  # seconds to connect, and between bytes
-_PAUSES = (1, 2, 4)  # seconds between tries that get no further
-_CHUNK = 1 << 18
-_PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
-_BROKEN = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
+_RETRY_PAUSES = (1, 2, 4)  # seconds between tries that make no progress
+_CHUNK_BYTES = 1 << 18
+_TRANSIENT_STATUSES = (408, 429, 500, 502, 503, 504)
+_CONNECTION_ERRORS = (requests.ConnectionError, requests.Timeout, requests.exceptions.ChunkedEncodingError)
 
 
 def read_header(url: str, name: str) -> str:
-    """From the server's first answer, which may be a redirection."""
+    """Reads a header of the server's first answer, without following a redirection."""
 
     def ask() -> str:
         response = requests.head(url, timeout=_TIMEOUTS)
         response.raise_for_status()
         return response.headers[name]
 
-    return _retrying(ask)
+    return _with_retries(ask)
 
 
-def complete(url: str, file: Path, report: Callable[[int, int], None]) -> None:
-    """Adds what `file` lacks, and reports the bytes done and in all. Only a hash can tell that the pieces fit."""
-    _retrying(partial(_add_rest, url, file, report), partial(bytes_in, file))
+def resume_download(url: str, file: Path, report: Callable[[int, int], None]) -> None:
+    """Appends what `file` lacks, and reports the bytes done and in all. Only a hash can tell that the pieces fit."""
+    _with_retries(partial(_append_rest, url, file, report), bytes_received=partial(file_size, file))
 
 
-def bytes_in(file: Path) -> int:
-    """0 for a file that does not exist."""
+def file_size(file: Path) -> int:
+    """The size in bytes, or 0 for a file that does not exist."""
     try:
         return file.stat().st_size
     except FileNotFoundError:
@@ -49,8 +49,9 @@ def bytes_in(file: Path) -> int:
 
 
 def explain(error: requests.RequestException) -> Message:
-    """The cause is a clause."""
-    if refusal := _certificate_refusal(error):
+    """Says why a request failed. The cause is a clause, for the caller to put in a sentence."""
+    refusal = _certificate_refusal(error)
+    if refusal:
         return Message(
             f"the server's certificate was refused ({refusal.verify_message.rstrip('.')})",
             "Check this computer's date. If your network's proxy or a virus scanner signs certificates, set the "
@@ -62,13 +63,17 @@ def explain(error: requests.RequestException) -> Message:
         return Message("the proxy cannot be reached, or refused")
     if isinstance(error, requests.exceptions.SSLError):
         return Message("the encrypted connection failed")
-    return Message("the server cannot be reached, or broke off" if isinstance(error, _BROKEN) else str(error))
+    if isinstance(error, _CONNECTION_ERRORS):
+        return Message("the server cannot be reached, or broke off")
+    return Message(str(error))
 
 
-def _add_rest(url: str, file: Path, report: Callable[[int, int], None]) -> None:
-    done = bytes_in(file)
+def _append_rest(url: str, file: Path, report: Callable[[int, int], None]) -> None:
+    done = file_size(file)
     # A range of a compressed answer would count other bytes than the file's.
-    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={done}-"} if done else {})
+    headers = {"Accept-Encoding": "identity"}
+    if done:
+        headers["Range"] = f"bytes={done}-"
     with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUTS) as response:
         if done and response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # nothing is left
             return
@@ -78,34 +83,38 @@ def _add_rest(url: str, file: Path, report: Callable[[int, int], None]) -> None:
         length = response.headers.get("Content-Length", "")
         total = done + int(length) if length.isdecimal() else 0
         with file.open("ab" if done else "wb") as stream:
-            for chunk in response.iter_content(_CHUNK):
+            for chunk in response.iter_content(_CHUNK_BYTES):
                 done += stream.write(chunk)
                 report(done, max(total, done))
 
 
-def _retrying(attempt: Callable[[], _Result], reached: Callable[[], int] = lambda: 0) -> _Result:
-    """Gives up when the pauses are spent. A try that has `reached` further than any before brings them all back."""
-    pauses, furthest = iter(_PAUSES), reached()
+def _with_retries(attempt: Callable[[], _Result], bytes_received: Callable[[], int] = lambda: 0) -> _Result:
+    """Retries after a transient fault, once for each pause. Progress resets the retry count."""
+    retries = 0
+    most_received = bytes_received()
     while True:
         try:
             return attempt()
         except requests.RequestException as error:
-            if reached() > furthest:
-                pauses, furthest = iter(_PAUSES), reached()
-            if not _may_pass(error) or (pause := next(pauses, None)) is None:
+            received = bytes_received()
+            if received > most_received:
+                most_received = received
+                retries = 0
+            if not _is_transient(error) or retries == len(_RETRY_PAUSES):
                 raise
             log.info(f"Trying the download again: {explain(error).cause}.")
-            time.sleep(pause)
+            time.sleep(_RETRY_PAUSES[retries])
+            retries += 1
 
 
-def _may_pass(error: requests.RequestException) -> bool:
+def _is_transient(error: requests.RequestException) -> bool:
     if error.response is not None:
-        return error.response.status_code in _PASSING_STATUSES
-    return isinstance(error, _BROKEN) and not _certificate_refusal(error)
+        return error.response.status_code in _TRANSIENT_STATUSES
+    return isinstance(error, _CONNECTION_ERRORS) and not _certificate_refusal(error)
 
 
 def _certificate_refusal(error: BaseException | None) -> ssl.SSLCertVerificationError | None:
-    """requests has one error type for a refused certificate and for an encrypted connection that broke."""
+    """Finds a refused certificate among an error's causes. requests gives a broken encrypted link the same type."""
     while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
         error = error.__context__
     return error

@@ -18,8 +18,8 @@ class Photo(NamedTuple):
 
 
 def read_people(folder: Path) -> list[Photo]:
-    people = [path for path in entries(folder) if path.is_dir()]
-    photos = [Photo(it.name, path) for it in people for path in entries(it) if path.suffix.lower() in _SUFFIXES]
+    """Lists the photos of a folder that holds one folder for each person."""
+    photos = [Photo(person.name, path) for person in _subfolders(folder) for path in _pictures(person)]
     if not photos:
         raise InputError(
             Code.EMPTY, f"{folder} holds no pictures in a folder for each person, such as {folder / 'anna' / '1.jpg'}."
@@ -28,16 +28,30 @@ def read_people(folder: Path) -> list[Photo]:
 
 
 def read_gallery(folder: Path) -> list[Photo]:
-    """A folder for each person, or a picture for each, or both."""
-    loose = [Photo(path.name, path) for path in entries(folder) if path.suffix.lower() in _SUFFIXES]
-    return loose + read_people(folder) if not loose or any(map(Path.is_dir, entries(folder))) else loose
+    """Lists the photos of a folder that holds a folder for each person, or a picture for each, or both."""
+    loose = [Photo(path.name, path) for path in _pictures(folder)]
+    if loose and not _subfolders(folder):
+        return loose
+    return loose + read_people(folder)
 
 
 def check_same_size(original: Array, masked: Array, original_path: Path, masked_path: Path) -> None:
     if original.shape != masked.shape:
-        sizes = [f"{image.shape[1]} x {image.shape[0]}" for image in (masked, original)]
         raise InputError(
             Code.FRAMES_DO_NOT_FIT,
-            f"{masked_path} is {sizes[0]} pixels and {original_path} is {sizes[1]}.",
+            f"{masked_path} is {_describe_size(masked)} pixels and {original_path} is {_describe_size(original)}.",
             "SSIM and PSNR need the same frame.",
         )
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if path.is_dir()]
+
+
+def _pictures(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if path.suffix.lower() in _SUFFIXES]
+
+
+def _describe_size(image: Array) -> str:
+    height, width = image.shape[:2]
+    return f"{width} x {height}"
