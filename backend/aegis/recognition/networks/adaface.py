@@ -15,6 +15,8 @@ from aegis.recognition.networks.prelu import FrozenPrelu
 
 _STAGE_WIDTHS = (64, 128, 256, 512)
 _STAGE_LENGTHS = {50: (3, 4, 14, 3), 101: (3, 13, 30, 3)}
+_LAST_MAP_SIDE = 7  # of the last stage's activations, for a crop of 112 px
+_EMBEDDING_SIZE = 512
 _FIRST_WEIGHT = "input_layer.0.weight"
 
 
@@ -22,11 +24,7 @@ _FIRST_WEIGHT = "input_layer.0.weight"
 class _Block(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.shortcut_layer: nn.Module = nn.MaxPool2d(1, stride) if stride > 1 else nn.Identity()
-        if inputs != outputs:
-            self.shortcut_layer = nn.Sequential(
-                nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)
-            )
+        self.shortcut_layer = _shortcut(inputs, outputs, stride)
         self.res_layer = nn.Sequential(
             nn.BatchNorm2d(inputs),
             *_convolution(inputs, outputs, stride=1),
@@ -36,6 +34,14 @@ class _Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.shortcut_layer(x) + self.res_layer(x)
+
+
+def _shortcut(inputs: int, outputs: int, stride: int) -> nn.Module:
+    if inputs != outputs:
+        return nn.Sequential(nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs))
+    if stride > 1:
+        return nn.MaxPool2d(1, stride)
+    return nn.Identity()
 
 
 def _convolution(inputs: int, outputs: int, stride: int) -> list[nn.Module]:
@@ -50,14 +56,14 @@ class IResNet(nn.Module):
         self.body = nn.Sequential()
         for stage_width, length in zip(_STAGE_WIDTHS, _STAGE_LENGTHS[depth]):
             for position in range(length):
-                self.body.append(_Block(width, stage_width, stride=1 if position else 2))
+                self.body.append(_Block(width, stage_width, stride=2 if position == 0 else 1))
                 width = stage_width
         self.output_layer = nn.Sequential(
             nn.BatchNorm2d(width),
             nn.Identity(),  # dropout, in training
             nn.Flatten(),
-            nn.Linear(width * 7 * 7, 512),
-            nn.BatchNorm1d(512, affine=False),
+            nn.Linear(width * _LAST_MAP_SIDE**2, _EMBEDDING_SIZE),
+            nn.BatchNorm1d(_EMBEDDING_SIZE, affine=False),
         )
 
     @property
@@ -66,16 +72,9 @@ class IResNet(nn.Module):
 
     def fused_for_input_gradients(self) -> "IResNet":
         """Folds or freezes every batch norm, and prepares for gradients to the input alone."""
-        for layers in [each for each in self.modules() if isinstance(each, nn.Sequential)]:
-            for number in reversed(range(len(layers))):
-                layer = layers[number]
-                if isinstance(layer, nn.PReLU):
-                    layers[number] = FrozenPrelu(layer.weight)
-                elif isinstance(layer, nn.Conv2d):
-                    layers[number] = fuse_conv_bn_eval(layer, cast(nn.BatchNorm2d, layers.pop(number + 1)))
-            for number, layer in enumerate(list(layers)):
-                if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
-                    layers[number] = FrozenBatchNorm(layer)
+        sequences = [module for module in self.modules() if isinstance(module, nn.Sequential)]
+        for layers in sequences:
+            _fuse_layers(layers)
         return self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def store_weights_as(self, dtype: torch.dtype) -> None:
@@ -88,8 +87,22 @@ class IResNet(nn.Module):
         return self.output_layer(self.body(self.input_layer(x)))
 
 
+def _fuse_layers(layers: nn.Sequential) -> None:
+    """Folds each convolution's batch norm into it, and freezes the PReLUs and the other batch norms."""
+    for number in reversed(range(len(layers))):
+        layer = layers[number]
+        if isinstance(layer, nn.PReLU):
+            layers[number] = FrozenPrelu(layer.weight)
+        elif isinstance(layer, nn.Conv2d):
+            norm = cast(nn.BatchNorm2d, layers.pop(number + 1))
+            layers[number] = fuse_conv_bn_eval(layer, norm)
+    for number, layer in enumerate(list(layers)):
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+            layers[number] = FrozenBatchNorm(layer)
+
+
 class _Ignored:
-    """Is unpickled in place of the training framework's objects in a checkpoint."""
+    """Stands in for the training framework's objects when a checkpoint is unpickled."""
 
     def __init__(self, *arguments: object) -> None:
         """Keeps nothing."""
@@ -108,6 +121,7 @@ def _read_tensors(path: Path) -> dict[str, Tensor]:
 
 
 def load_adaface(path: Path) -> IResNet:
+    """Loads a checkpoint of either depth, whatever prefix its training framework gave the keys."""
     tensors = _read_tensors(path)
     prefix = next((key.removesuffix(_FIRST_WEIGHT) for key in tensors if key.endswith(_FIRST_WEIGHT)), None)
     if prefix is None:

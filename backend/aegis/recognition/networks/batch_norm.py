@@ -11,25 +11,31 @@ from torch import Tensor, nn
 def fold_statistics(
     gain: Tensor, offset: Tensor, mean: Tensor, variance: Tensor, epsilon: float
 ) -> tuple[Tensor, Tensor]:  # (C,) each
-    """The scale and the shift that a batch norm comes to."""
+    """The scale and the shift that are equivalent to a batch norm."""
     scale = gain / torch.sqrt(variance + epsilon)
     return scale, offset - mean * scale
 
 
 def scale_and_shift(x: Tensor, scale: Tensor, shift: Tensor) -> Tensor:  # (B, C, ...), (C,), (C,)
-    # In the input's type, or a pass in bfloat16 would go on in float32.
-    scale, shift = (each.to(x.dtype).reshape(-1, *[1] * (x.ndim - 2)) for each in (scale, shift))
-    return torch.addcmul(shift, x, scale)
+    return torch.addcmul(per_channel(shift, like=x), x, per_channel(scale, like=x))
+
+
+def per_channel(values: Tensor, like: Tensor) -> Tensor:  # (C,), (B, C, ...) -> (C, 1, ...)
+    """Shapes values to broadcast over `like`. They take its type, or a pass in bfloat16 would go on in float32."""
+    spatial_axes = [1] * (like.ndim - 2)
+    return values.to(like.dtype).reshape(-1, *spatial_axes)
 
 
 class FrozenBatchNorm(nn.Module):
     def __init__(self, norm: nn.BatchNorm1d | nn.BatchNorm2d) -> None:
         super().__init__()
-        mean, variance = norm.get_buffer("running_mean"), norm.get_buffer("running_var")
-        gain, offset = (norm.weight, norm.bias) if norm.affine else (torch.ones_like(mean), torch.zeros_like(mean))
-        self.scale, self.shift = (
-            nn.Parameter(each, requires_grad=False) for each in fold_statistics(gain, offset, mean, variance, norm.eps)
-        )
+        mean = norm.get_buffer("running_mean")
+        variance = norm.get_buffer("running_var")
+        gain = norm.weight if norm.affine else torch.ones_like(mean)
+        offset = norm.bias if norm.affine else torch.zeros_like(mean)
+        scale, shift = fold_statistics(gain, offset, mean, variance, norm.eps)
+        self.scale = nn.Parameter(scale, requires_grad=False)
+        self.shift = nn.Parameter(shift, requires_grad=False)
 
     def forward(self, x: Tensor) -> Tensor:
         return scale_and_shift(x, self.scale, self.shift)

@@ -20,17 +20,32 @@ def _ints(values: Ints) -> list[int]:
     return [int(value) for value in values]
 
 
+def _axes_or_all(x: Tensor, axes: Ints | None) -> list[int]:
+    return _ints(range(x.ndim) if axes is None else axes)
+
+
+def _onnx_pads(x: Tensor, kernel: Sequence[int], attributes: dict[str, Any]) -> list[int]:
+    """A window's padding at the top, left, bottom and right, as it is listed or as `auto_pad` implies."""
+    mode = attributes.get("auto_pad", b"NOTSET")
+    if not mode.startswith(b"SAME"):
+        return attributes.get("pads", [0, 0, 0, 0])
+    strides = attributes.get("strides", (1, 1))
+    dilations = attributes.get("dilations", (1, 1))
+    smaller, larger = [], []
+    for length, kernel_length, stride, dilation in zip(x.shape[2:], kernel, strides, dilations):
+        last_start = (math.ceil(length / stride) - 1) * stride
+        window_length = (kernel_length - 1) * dilation + 1
+        total = max(0, last_start + window_length - length)
+        smaller.append(total // 2)
+        larger.append(total - total // 2)
+    return smaller + larger if mode == b"SAME_UPPER" else larger + smaller
+
+
 def _window_padding(
     x: Tensor, kernel: Sequence[int], attributes: dict[str, Any], fill: float = 0.0
 ) -> tuple[Tensor, list[int]]:
-    """The input and the symmetric padding still to apply, which is the only kind that torch's windows take."""
-    pads, mode = attributes.get("pads", [0] * 4), attributes.get("auto_pad", b"NOTSET")
-    if mode.startswith(b"SAME"):
-        windows = zip(x.shape[2:], kernel, attributes.get("strides", (1, 1)), attributes.get("dilations", (1, 1)))
-        totals = [max(0, (math.ceil(n / step) - 1) * step + (k - 1) * gap + 1 - n) for n, k, step, gap in windows]
-        less, more = [total // 2 for total in totals], [total - total // 2 for total in totals]
-        pads = less + more if mode == b"SAME_UPPER" else more + less
-    top, left, bottom, right = pads
+    """Applies uneven padding, which torch's windows do not take. Returns the input and the padding still to apply."""
+    top, left, bottom, right = _onnx_pads(x, kernel, attributes)
     if (top, left) == (bottom, right):
         return x, [top, left]
     return functional.pad(x, (left, right, top, bottom), value=fill), [0, 0]
@@ -38,10 +53,11 @@ def _window_padding(
 
 def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **attributes: Any) -> Tensor:
     x, padding = _window_padding(x, weight.shape[2:], attributes)
-    stride, dilation = attributes.get("strides", 1), attributes.get("dilations", 1)
+    stride = attributes.get("strides", 1)
+    dilation = attributes.get("dilations", 1)
     groups = attributes.get("group", 1)
     if groups > 1 and x.dtype == torch.bfloat16 and max(attributes.get("strides", [1])) > 1:
-        # oneDNN has no fast bfloat16 gradient for this one.
+        # oneDNN has no fast bfloat16 gradient for a grouped convolution with a stride.
         with torch.autocast(x.device.type, enabled=False):
             return functional.conv2d(x.float(), weight, bias, stride, padding, dilation, groups).to(x.dtype)
     return functional.conv2d(x, weight, bias, stride, padding, dilation, groups)
@@ -49,7 +65,8 @@ def _conv(x: Tensor, weight: Tensor, bias: Tensor | None = None, **attributes: A
 
 def _max_pool(x: Tensor, *, kernel_shape: list[int], ceil_mode: int = 0, **attributes: Any) -> Tensor:
     x, padding = _window_padding(x, kernel_shape, attributes, fill=-math.inf)
-    stride, dilation = attributes.get("strides", 1), attributes.get("dilations", 1)
+    stride = attributes.get("strides", 1)
+    dilation = attributes.get("dilations", 1)
     return functional.max_pool2d(x, kernel_shape, stride, padding, dilation, bool(ceil_mode))
 
 
@@ -58,11 +75,14 @@ def _average_pool(x: Tensor, *, kernel_shape: list[int], ceil_mode: int = 0, **a
         values, padding = _window_padding(values, kernel_shape, attributes)
         return functional.avg_pool2d(values, kernel_shape, attributes.get("strides", 1), padding, bool(ceil_mode))
 
-    return pool(x) if attributes.get("count_include_pad") else pool(x) / pool(torch.ones_like(x[:1, :1]))
+    if attributes.get("count_include_pad"):
+        return pool(x)
+    share_inside = pool(torch.ones_like(x[:1, :1]))
+    return pool(x) / share_inside
 
 
 def _batch_norm(x: Tensor, scale: Tensor, bias: Tensor, *statistics: Tensor, epsilon: float = 1e-5, **_: Any) -> Tensor:
-    """Without the mean and the variance, it takes them to be folded in already."""
+    """`statistics` are the mean and the variance, or nothing if they are folded into `scale` and `bias` already."""
     if statistics:
         scale, bias = fold_statistics(scale, bias, statistics[0], statistics[1], epsilon)
     return scale_and_shift(x, scale, bias)
@@ -75,24 +95,35 @@ def _layer_norm(
 
 
 def _prelu(x: Tensor, slope: Tensor) -> Tensor:
-    per_channel = x.ndim > 1 and slope.ndim >= x.ndim - 1 and slope.numel() == slope.shape[1 - x.ndim]
-    if per_channel and not slope.requires_grad:
+    channel_axis = 1 - x.ndim  # from the end, as broadcasting counts
+    is_per_channel = x.ndim > 1 and slope.ndim >= x.ndim - 1 and slope.numel() == slope.shape[channel_axis]
+    if is_per_channel and not slope.requires_grad:
         return frozen_prelu(x, slope.flatten())
     return torch.where(x < 0, x * slope, x)
 
 
 def _gemm(a: Tensor, b: Tensor, c: Tensor | None = None, *, alpha: float = 1, beta: float = 1, **flags: int) -> Tensor:
-    product = alpha * ((a.T if flags.get("transA") else a) @ (b.T if flags.get("transB") else b))
+    if flags.get("transA"):
+        a = a.T
+    if flags.get("transB"):
+        b = b.T
+    product = alpha * (a @ b)
     return product if c is None else product + beta * c
 
 
 def _reshape(x: Tensor, shape: Ints, *, allowzero: int = 0) -> Tensor:
-    return x.reshape([x.shape[axis] if n == 0 and not allowzero else n for axis, n in enumerate(_ints(shape))])
+    lengths = _ints(shape)
+    if not allowzero:  # 0 keeps an axis's length
+        lengths = [length or x.shape[axis] for axis, length in enumerate(lengths)]
+    return x.reshape(lengths)
 
 
 def _slice(x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps: Ints | None = None) -> Tensor:
-    axes, steps = range(len(starts)) if axes is None else axes, [1] * len(starts) if steps is None else steps
-    for axis, start, end, step in zip(*map(_ints, (axes, starts, ends, steps))):
+    if axes is None:
+        axes = range(len(starts))
+    if steps is None:
+        steps = [1] * len(starts)
+    for axis, start, end, step in zip(_ints(axes), _ints(starts), _ints(ends), _ints(steps)):
         kept = range(x.shape[axis])[start:end:step]
         if step == 1:
             x = x.narrow(axis, kept.start, len(kept))
@@ -102,7 +133,9 @@ def _slice(x: Tensor, starts: Ints, ends: Ints, axes: Ints | None = None, steps:
 
 
 def _gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    return x[(slice(None),) * (axis % x.ndim) + (indices.long(),)]
+    index: list[slice | Tensor] = [slice(None)] * x.ndim
+    index[axis] = indices.long()
+    return x[tuple(index)]
 
 
 def _unsqueeze(x: Tensor, axes: Ints) -> Tensor:
@@ -115,24 +148,27 @@ def _split(x: Tensor, split: Ints | None = None, *, axis: int = 0, num_outputs: 
 
 
 def _pad(x: Tensor, pads: Ints, value: Any = None, axes: Ints | None = None, *, mode: bytes = b"constant") -> Tensor:
-    pads, axes = _ints(pads), _ints(range(x.ndim) if axes is None else axes)
-    sides = {axis % x.ndim: pads[at :: len(axes)] for at, axis in enumerate(axes)}
+    pads = _ints(pads)  # all axes' starts, and then their ends
+    axes = _axes_or_all(x, axes)
+    sides = {axis % x.ndim: pads[position :: len(axes)] for position, axis in enumerate(axes)}
     last_axis_first = [pad for axis in reversed(range(x.ndim)) for pad in sides.get(axis, (0, 0))]
     if mode == b"constant":
         return functional.pad(x, last_axis_first, value=0.0 if value is None else float(value))
-    return functional.pad(x, last_axis_first[:4], {b"reflect": "reflect", b"edge": "replicate"}[mode])
+    torch_mode = {b"reflect": "reflect", b"edge": "replicate"}[mode]
+    return functional.pad(x, last_axis_first[:4], torch_mode)  # torch takes these modes only for the last two axes
 
 
 def _clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     if not x.is_floating_point():
         return x.clamp(*(None if limit is None else int(limit) for limit in (min, max)))
-    # The same as clamp, with a faster gradient.
-    return functional.hardtanh(x, -math.inf if min is None else float(min), math.inf if max is None else float(max))
+    low = -math.inf if min is None else float(min)
+    high = math.inf if max is None else float(max)
+    return functional.hardtanh(x, low, high)  # the same as clamp, with a faster gradient
 
 
 def _reduction(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def run(x: Tensor, axes: Ints | None = None, *, keepdims: int = 1, **_: Any) -> Tensor:
-        return function(x, dim=_ints(range(x.ndim) if axes is None else axes), keepdim=bool(keepdims))
+        return function(x, dim=_axes_or_all(x, axes), keepdim=bool(keepdims))
 
     return run
 
@@ -141,10 +177,26 @@ def _cast(x: Tensor, *, to: int, **_: Any) -> Tensor:
     return x.to(getattr(torch, tensor_dtype_to_np_dtype(to).name))
 
 
+def _constant_of_shape(shape: Tensor, value: Tensor | None = None) -> Tensor:
+    if value is None:
+        value = shape.new_zeros(1).float()
+    return value.expand(_ints(shape))
+
+
 # These take all inputs after the first as plain numbers.
 READS_NUMBERS = {
-    *("Clip", "Expand", "Pad", "Reshape", "Slice", "Split", "Squeeze", "Unsqueeze"),
-    *("ReduceL2", "ReduceMax", "ReduceMean", "ReduceSum"),
+    "Clip",
+    "Expand",
+    "Pad",
+    "ReduceL2",
+    "ReduceMax",
+    "ReduceMean",
+    "ReduceSum",
+    "Reshape",
+    "Slice",
+    "Split",
+    "Squeeze",
+    "Unsqueeze",
 }
 
 OPERATORS: dict[str, Callable[..., Any]] = {
@@ -155,9 +207,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {
     "Cast": _cast,
     "Clip": _clip,
     "Concat": lambda *parts, axis: torch.cat(parts, axis),
-    "ConstantOfShape": lambda shape, value=None: (shape.new_zeros(1).float() if value is None else value).expand(
-        _ints(shape)
-    ),
+    "ConstantOfShape": _constant_of_shape,
     "Conv": _conv,
     "Div": lambda a, b: torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc"),
     "Dropout": lambda x, *ignored, **_: x,

@@ -29,7 +29,7 @@ def use_depthwise_prelu(model: onnx.ModelProto) -> None:
     On x86, onnxruntime then keeps the activations in its convolutions' memory layout, which its own PReLU lacks.
     """
     graph = model.graph
-    pictures = {node.output[0] for node in graph.node if node.op_type in ("Conv", "BatchNormalization")}
+    feature_maps = {node.output[0] for node in graph.node if node.op_type in ("Conv", "BatchNormalization")}
 
     def scaled(source: str, factors: Array, name: str) -> onnx.NodeProto:
         graph.initializer.append(numpy_helper.from_array(factors.reshape(-1, 1, 1, 1), f"{name} factors"))
@@ -37,7 +37,8 @@ def use_depthwise_prelu(model: onnx.ModelProto) -> None:
 
     def rewrite(node: onnx.NodeProto, slopes: Array) -> list[onnx.NodeProto]:
         x, output = node.input[0], node.output[0]
-        if x not in pictures or slopes.size == 1 or slopes.shape[-3:] != (slopes.size, 1, 1):
+        is_per_channel = slopes.size != 1 and slopes.shape[-3:] == (slopes.size, 1, 1)
+        if x not in feature_maps or not is_per_channel:
             return [node]
         return [
             helper.make_node("Relu", [x], [f"{output}/positive"]),
@@ -54,7 +55,10 @@ def _replace_prelu(graph: onnx.GraphProto, rewrite: _Rewrite) -> None:
     stored = {tensor.name: tensor for tensor in graph.initializer if tensor.data_type == onnx.TensorProto.FLOAT}
     rewritten = onnx.GraphProto()
     for node in graph.node:
-        is_known = node.op_type == "PRelu" and node.input[1] in stored
-        rewritten.node.extend(rewrite(node, numpy_helper.to_array(stored[node.input[1]])) if is_known else [node])
+        if node.op_type == "PRelu" and node.input[1] in stored:
+            slopes = numpy_helper.to_array(stored[node.input[1]])
+            rewritten.node.extend(rewrite(node, slopes))
+        else:
+            rewritten.node.append(node)
     del graph.node[:]
     graph.node.extend(rewritten.node)

@@ -19,6 +19,7 @@ from aegis.recognition.networks.onnx_files import open_session
 from aegis.recognition.networks.onnx_ops import OPERATORS, READS_NUMBERS
 
 _LAYERS = ("Conv", "Gemm", "MatMul")
+_OMITTED = ""  # ONNX's name for an optional input that is left out
 
 
 @dataclass
@@ -32,17 +33,19 @@ class _Step:
 class OnnxModule(torch.nn.Module):
     def __init__(self, model: onnx.ModelProto, output: str, device: torch.device) -> None:
         super().__init__()
-        self._input, self._output = model.graph.input[0].name, output
+        self._input = model.graph.input[0].name
+        self._output = output
         nodes = _nodes_between(model, self._input, output)
-        if unknown := sorted({node.op_type for node in nodes} - OPERATORS.keys()):
+        unknown = sorted({node.op_type for node in nodes} - OPERATORS.keys())
+        if unknown:
             raise InputError(
                 Code.UNUSABLE_MODEL,
                 f"This recognizer uses ONNX operators that AEGIS cannot differentiate ({', '.join(unknown)}).",
                 "It can still verify, as a held-out recognizer.",
             )
-        self._steps = [_step(node, device) for node in nodes]
-        computed = {"", self._input, *(name for step in self._steps for name in step.outputs)}
-        weights = _evaluate(model, {name for step in self._steps for name in step.inputs} - computed)
+        self._steps = [_to_step(node, device) for node in nodes]
+        computed = {_OMITTED, self._input, *(name for step in self._steps for name in step.outputs)}
+        weights = _evaluate_constants(model, {name for step in self._steps for name in step.inputs} - computed)
         self._constants = {name: torch.tensor(value, device=device) for name, value in weights.items()}
         self._simplify()
         self._place_constants()
@@ -51,15 +54,24 @@ class OnnxModule(torch.nn.Module):
 
     def _find_middle(self) -> _Step | None:
         """The step nearest to MIDDLE_DEPTH that no skip connection bypasses."""
-        last_reads = {name: number for number, step in enumerate(self._steps) for name in step.inputs}
+        cuts = self._cut_points()
+        if not cuts:
+            return None
         depths = np.cumsum([step.operator in _LAYERS and step.inputs[1] in self._constants for step in self._steps])
-        needed_until, cuts = last_reads.get(self._input, 0), []
+        middle_depth = MIDDLE_DEPTH * depths[-1]
+        nearest = min(reversed(cuts), key=lambda cut: abs(depths[cut] - middle_depth))
+        return self._steps[nearest]
+
+    def _cut_points(self) -> list[int]:
+        """The numbers of the steps whose one output is all that later steps read."""
+        last_reads = {name: number for number, step in enumerate(self._steps) for name in step.inputs}
+        needed_until = last_reads.get(self._input, 0)
+        cuts = []
         for number, step in enumerate(self._steps[:-1]):
             if needed_until <= number and len(step.outputs) == 1:
                 cuts.append(number)
             needed_until = max(needed_until, *(last_reads.get(name, 0) for name in step.outputs))
-        nearest = min(reversed(cuts), key=lambda cut: abs(depths[cut] - MIDDLE_DEPTH * depths[-1]), default=None)
-        return None if nearest is None else self._steps[nearest]
+        return cuts
 
     def _simplify(self) -> None:
         """Merges what follows a convolution into it, which saves passes over the activations both ways."""
@@ -67,35 +79,43 @@ class OnnxModule(torch.nn.Module):
         producers: dict[str, _Step] = {}
         kept = []
         for step in self._steps:
-            before = producers.get(step.inputs[0]) if readers[step.inputs[0]] == 1 else None
-            constant = all(name in self._constants for name in step.inputs[1:])
-            if constant and step.operator == "BatchNormalization":
+            source = step.inputs[0]
+            before = producers.get(source) if readers[source] == 1 else None
+            has_constant_operands = all(name in self._constants for name in step.inputs[1:])
+            if has_constant_operands and step.operator == "BatchNormalization":
                 self._fold_statistics(step)
-            if before and constant and (self._merge_into_conv(before, step) or self._merge_bounds(before, step)):
+            if before and has_constant_operands and self._merge(before, step):
                 before.outputs = step.outputs
-                step = before
+                producers[step.outputs[0]] = before
             else:
                 kept.append(step)
-            producers[step.outputs[0]] = step
+                producers[step.outputs[0]] = step
         self._steps = kept
-        self._constants = {name: self._constants[name] for s in kept for name in s.inputs if name in self._constants}
+        still_read = [name for step in kept for name in step.inputs if name in self._constants]
+        self._constants = {name: self._constants[name] for name in still_read}
 
     def _place_constants(self) -> None:
+        """Moves plain numbers to the CPU, and lays out convolutions' weights channels-last."""
         for step in self._steps:
             for position, name in enumerate(step.inputs[1:], 1):
-                if name in self._constants and step.operator in READS_NUMBERS:
+                constant = self._constants.get(name)
+                if constant is None:
+                    continue
+                if step.operator in READS_NUMBERS:
                     # Reading them from a GPU would make every pass wait for it.
-                    step.inputs[position] = f"{name}/on the host"
-                    self._constants[step.inputs[position]] = self._constants[name].cpu()
-                elif name in self._constants and step.operator == "Conv" and self._constants[name].ndim == 4:
-                    self._constants[name] = self._constants[name].contiguous(memory_format=torch.channels_last)
+                    host_name = f"{name}/on the host"
+                    step.inputs[position] = host_name
+                    self._constants[host_name] = constant.cpu()
+                elif step.operator == "Conv" and constant.ndim == 4:
+                    self._constants[name] = constant.contiguous(memory_format=torch.channels_last)
 
     def store_weights_as(self, dtype: torch.dtype) -> None:
         """Converts the weights once, which autocast would otherwise do on every pass."""
         for step in self._steps:
             if step.operator in _LAYERS and step.attributes.get("group", 1) == 1:
-                weights = [name for name in step.inputs[1:2] if name in self._constants]
-                self._constants |= {name: self._constants[name].to(dtype) for name in weights}
+                weight_name = step.inputs[1]
+                if weight_name in self._constants:
+                    self._constants[weight_name] = self._constants[weight_name].to(dtype)
 
     def _fold_statistics(self, norm: _Step) -> None:
         gain, offset, mean, variance = (self._constants[name] for name in norm.inputs[1:])
@@ -103,16 +123,26 @@ class OnnxModule(torch.nn.Module):
         norm.inputs[1:] = [f"{norm.outputs[0]}/scale", f"{norm.outputs[0]}/shift"]
         self._constants.update(zip(norm.inputs[1:], folded))
 
+    def _merge(self, before: _Step, step: _Step) -> bool:
+        """Makes `before` do the work of `step` too, if it can, and says whether it could."""
+        return self._merge_into_conv(before, step) or self._merge_bounds(before, step)
+
     def _merge_into_conv(self, conv: _Step, step: _Step) -> bool:
+        """Folds a batch norm, or a factor or a shift for each channel, into a convolution's weights."""
         if conv.operator != "Conv" or not all(name in self._constants for name in conv.inputs[1:]):
             return False
         weight, *biases = (self._constants[name] for name in conv.inputs[1:])
         operands = [self._constants[name] for name in step.inputs[1:]]
-        scale, shift = weight.new_ones(len(weight)), weight.new_zeros(len(weight))
+        channels = len(weight)
+        per_channel_shapes = ((channels, 1, 1), (1, channels, 1, 1))
         if step.operator == "BatchNormalization":
             scale, shift = operands
-        elif step.operator in ("Add", "Mul") and operands[0].shape in ((len(weight), 1, 1), (1, len(weight), 1, 1)):
-            scale, shift = (scale, operands[0].flatten()) if step.operator == "Add" else (operands[0].flatten(), shift)
+        elif step.operator == "Add" and operands[0].shape in per_channel_shapes:
+            scale = weight.new_ones(channels)
+            shift = operands[0].flatten()
+        elif step.operator == "Mul" and operands[0].shape in per_channel_shapes:
+            scale = operands[0].flatten()
+            shift = weight.new_zeros(channels)
         else:
             return False
         conv.inputs[1:] = [f"{step.outputs[0]}/merged weight", f"{step.outputs[0]}/merged bias"]
@@ -125,35 +155,43 @@ class OnnxModule(torch.nn.Module):
         is_bounded = before.operator in ("Relu", "Clip") and len(before.inputs) == 1
         if not is_bounded or step.operator not in ("Min", "Max") or len(step.inputs) != 2:
             return False
-        if (bound := self._constants[step.inputs[1]]).numel() != 1:
+        bound = self._constants[step.inputs[1]]
+        if bound.numel() != 1:
             return False
-        old = {"min": 0.0} if before.operator == "Relu" else before.attributes
+        limits = {"min": 0.0} if before.operator == "Relu" else before.attributes
         tighten = min if step.operator == "Min" else max
-        limits = {"min": old.get("min", -np.inf), "max": old.get("max", np.inf)}
-        before.operator, before.attributes = "Clip", {end: tighten(at, float(bound)) for end, at in limits.items()}
+        before.operator = "Clip"
+        before.attributes = {
+            "min": tighten(limits.get("min", -np.inf), float(bound)),
+            "max": tighten(limits.get("max", np.inf), float(bound)),
+        }
         return True
 
     def forward(self, x: Tensor) -> Tensor:
-        values: dict[str, Any] = {**self._constants, "": None, self._input: x}
+        values: dict[str, Any] = {**self._constants, _OMITTED: None, self._input: x}
         for step in self._steps:
             result = OPERATORS[step.operator](*(values[name] for name in step.inputs), **step.attributes)
             if step is self._before_middle:
                 result = self.middle(result)
-            values.update(zip(step.outputs, (result,) if isinstance(result, Tensor) else result))
+            results = (result,) if isinstance(result, Tensor) else result
+            values.update(zip(step.outputs, results))
         return values[self._output]
 
 
 def _nodes_between(model: onnx.ModelProto, source: str, output: str) -> list[onnx.NodeProto]:
-    reached, varying = {source}, []
+    """The nodes that depend on `source` and that `output` needs."""
+    reached = {source}
+    varying = []
     for node in model.graph.node:
         if reached.intersection(node.input):
             reached.update(node.output)
             varying.append(node)
-    return _nodes_behind(varying, {output})
+    return _nodes_needed_for(varying, {output})
 
 
-def _nodes_behind(candidates: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> list[onnx.NodeProto]:
-    wanted, nodes = set(outputs), []
+def _nodes_needed_for(candidates: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> list[onnx.NodeProto]:
+    wanted = set(outputs)
+    nodes = []
     for node in reversed(candidates):
         if wanted.intersection(node.output):
             wanted.update(node.input)
@@ -161,7 +199,7 @@ def _nodes_behind(candidates: Sequence[onnx.NodeProto], outputs: Iterable[str]) 
     return nodes[::-1]
 
 
-def _step(node: onnx.NodeProto, device: torch.device) -> _Step:
+def _to_step(node: onnx.NodeProto, device: torch.device) -> _Step:
     attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
     for name, value in attributes.items():
         if isinstance(value, onnx.TensorProto):
@@ -171,12 +209,13 @@ def _step(node: onnx.NodeProto, device: torch.device) -> _Step:
     return _Step(node.op_type, list(node.input), list(node.output), attributes)
 
 
-def _evaluate(model: onnx.ModelProto, names: set[str]) -> dict[str, Any]:
+def _evaluate_constants(model: onnx.ModelProto, names: set[str]) -> dict[str, Any]:
     """Values that do not depend on the input. onnxruntime computes those not stored, such as dequantised weights."""
     stored = {tensor.name: tensor for tensor in model.graph.initializer}
     values = {name: numpy_helper.to_array(stored[name]) for name in names if name in stored}
-    if derived := sorted(names - stored.keys()):
-        nodes = _nodes_behind(model.graph.node, derived)
+    derived = sorted(names - stored.keys())
+    if derived:
+        nodes = _nodes_needed_for(model.graph.node, derived)
         sources = {name: stored[name] for node in nodes for name in node.input if name in stored}
         outputs = [helper.make_empty_tensor_value_info(name) for name in derived]
         graph = helper.make_graph(nodes, "constants", [], outputs, list(sources.values()))
