@@ -13,18 +13,23 @@ TEMPLATE = np.array(
 )
 TEMPLATE_SIZE = 112
 _NARROW_WIDTH = 96
+# insightface's wider crop, for sizes that are multiples of 128 px.
+_WIDE_SIZE = 128
+_WIDE_SHIFT = np.array([8, 0])
+_TYPICAL_BOX = np.array([-0.38, -0.5, 0.38, 0.5]) * TEMPLATE_SIZE  # around its centre
 _TYPICAL_BOX_CENTRE = np.array([56, 62])
 
 
 def landmark_warp(landmarks: Array, size: int = TEMPLATE_SIZE) -> Warp:
     """The least-squares similarity from five landmarks (5, 2) to the template."""
-    if size % 128 == 0 and size % TEMPLATE_SIZE != 0:
-        template = (TEMPLATE + [8, 0]) * size / 128  # noqa: RUF005 (insightface's wider crop)
+    if size % _WIDE_SIZE == 0 and size % TEMPLATE_SIZE != 0:
+        template = (TEMPLATE + _WIDE_SHIFT) * size / _WIDE_SIZE
     else:
         template = TEMPLATE * size / TEMPLATE_SIZE
     # As complex numbers, a similarity is a straight line: target = factor * source + shift.
-    source, target = landmarks @ np.array([1, 1j]), template @ np.array([1, 1j])
-    (factor, shift), *_ = np.linalg.lstsq(np.column_stack([source, np.ones(5)]), target, rcond=None)
+    source = landmarks @ np.array([1, 1j])
+    target = template @ np.array([1, 1j])
+    factor, shift = np.linalg.lstsq(np.column_stack([source, np.ones(5)]), target, rcond=None)[0]
     return Warp(np.array([[factor.real, -factor.imag, shift.real], [factor.imag, factor.real, shift.imag]]), size)
 
 
@@ -32,22 +37,29 @@ def face_around(landmarks: Array, side: float) -> Face:  # (5, 2), and the side 
     """A face with these landmarks and a typical box."""
     roll = Face(np.zeros(4), landmarks, 1.0).landmark_roll
     typical = face_in_square(np.zeros(2), side, roll)
-    return Face(typical.box + np.tile((landmarks - typical.landmarks).mean(axis=0), 2), landmarks, 1.0, roll)
+    shift = (landmarks - typical.landmarks).mean(axis=0)
+    return Face(typical.box + np.tile(shift, 2), landmarks, 1.0, roll)
 
 
 def face_in_square(centre: Array, side: float, roll: float) -> Face:
     """A typical face that fills a recognizer's crop of this place, size and roll."""
-    box = np.array([-0.38, -0.5, 0.38, 0.5]) * TEMPLATE_SIZE
-    turn = side / TEMPLATE_SIZE * np.array([[np.cos(roll), -np.sin(roll)], [np.sin(roll), np.cos(roll)]])
-    return Face(box, TEMPLATE - _TYPICAL_BOX_CENTRE, 1.0).mapped(np.column_stack([turn, centre]))
+    typical = Face(_TYPICAL_BOX, TEMPLATE - _TYPICAL_BOX_CENTRE, 1.0)
+    turn = side / TEMPLATE_SIZE * rotation_matrix(roll)
+    return typical.mapped(np.column_stack([turn, centre]))
+
+
+def rotation_matrix(angle: float) -> Array:  # (2, 2)
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
 def box_warp(box: Array, size: int) -> Warp:
+    """Stretches a box (4,) to a square crop."""
     scale = size / (box[2:] - box[:2]).astype(np.float64)
     return Warp(np.column_stack([np.diag(scale), (0.5 - box[:2]) * scale - 0.5]), size)
 
 
 def face_warp(face: Face, crop: str, size: int) -> Warp:
+    """The warp to one of the kinds of crop that models.toml names: arcface, narrow or box."""
     if crop == "arcface":
         return landmark_warp(face.landmarks, size)
     if crop == "narrow":  # the template's middle 96 x 112, stretched to a square

@@ -3,32 +3,32 @@
 Passes at several scales and quarter turns propose places. Each is then detected again in an upright close-up.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 
-import cv2
 import numpy as np
 
 from aegis.core.types import Array
+from aegis.recognition.detection import pyramid
+from aegis.recognition.detection.close_ups import FACE_HEIGHT_IN_CLOSE_UP, brighten, close_up, downsample
+from aegis.recognition.detection.close_ups import surroundings as surroundings
 from aegis.recognition.detection.detectors import CLOSE_UP_SIZE, Detector, Face
 from aegis.recognition.ensemble import Portrait
 
-_FACE_IN_CLOSE_UP = 104  # px high
-_LARGEST_UNREDUCED = 300  # px
-_UPRIGHT = 0.2  # radians; a smaller roll is left as it is, as an ordinary pipeline leaves it
-_SLANT = 0.65  # radians
-_TURNS_TO_SETTLE = 4
-# An upside-down face may score nearly as high as an upright one, so a place may keep readings at several rolls.
-_SCORE_NOISE, _PROPOSAL_NOISE = 0.02, 0.1
-_SAME_PLACE, _SAME_ROLL = 0.3, 0.8  # an overlap, and radians
+_LARGEST_PORTRAIT_FACE = 300  # px; a larger one is downsampled
+_SMALLEST_FACE_IN_PHOTO = 8  # the photo's shorter side is at most this many times as long
 
-_LEVEL_RATIO = 6  # between the scales of two passes; detectors cover a tenfold range of sizes
-_LAST_LEVEL = 256  # px; a face that fills such a picture is found once it has a border
-_ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTATE_90_CLOCKWISE}
-_TILE, _TILE_OVERLAP = 2048, 192
-_FLAT = 6  # levels of 255
-_DIM = 96  # a picture with a smaller range of levels is brightened, as an attacker would
+_UPRIGHT_ROLL = 0.2  # radians; a smaller roll is left as it is, as an ordinary pipeline leaves it
+_TRIED_SLANT = 0.65  # radians
+_MAX_REFINEMENTS = 4
+_SETTLED_GROWTH = (0.75, 1.33)  # the range of a face's size in a close-up, as a multiple of the expected one
+
+_SCORE_NOISE = 0.02
+_PROPOSAL_SCORE_NOISE = 0.1
+# An upside-down face may score nearly as high as an upright one, so a place may keep detections at several rolls.
+_SAME_PLACE_OVERLAP = 0.3
+_SAME_ROLL = 0.8  # radians
+_INSIDE_DISTANCE = 0.4  # face sizes from a face's centre
 
 
 @dataclass(frozen=True)
@@ -50,16 +50,17 @@ def find_faces(detector: Detector, image: Array, reach: Reach) -> list[Face]:
 
 def find_in_photo(detector: Detector, image: Array) -> list[Face]:
     """The faces of one pass, or else of a search: a close-up may be too large for one pass."""
-    smallest = min(image.shape[:2]) // 8
+    smallest = min(image.shape[:2]) // _SMALLEST_FACE_IN_PHOTO
     reach = Reach(max(smallest, QUICK_REACH.upright), max(smallest, QUICK_REACH.turned))
     return detector.detect(image) or find_faces(detector, image, reach)
 
 
 def propose_faces(detector: Detector, image: Array, reach: Reach) -> list[Face]:
     """The places that are worth a close-up, the likeliest first."""
-    bright = brightened(image, image[::4, ::4])
-    proposals = [*_propose(detector, bright, reach.upright, [0]), *_propose(detector, bright, reach.turned, [1, 2, 3])]
-    return sorted(proposals, key=lambda face: -face.score)
+    bright = brighten(image, sample=image[::4, ::4])
+    upright = pyramid.scan(detector, bright, reach.upright, quarter_turns=[0])
+    turned = pyramid.scan(detector, bright, reach.turned, quarter_turns=[1, 2, 3])
+    return _best_first([*upright, *turned])
 
 
 def confirm_faces(detector: Detector, image: Array, places: Iterable[Face]) -> list[Face]:
@@ -68,30 +69,33 @@ def confirm_faces(detector: Detector, image: Array, places: Iterable[Face]) -> l
     found: list[Face] = []
 
     def is_outscored(face: Face, by: float) -> bool:
-        sure = (other for other in found if other.score >= max(detector.sure_score - 2 * _SCORE_NOISE, face.score + by))
-        return any(face.overlap(other) > _SAME_PLACE or _is_within(face, other) for other in sure)
+        """Whether a face that the detector is sure of lies at the same place, with a score that is `by` higher."""
+        least_score = max(detector.sure_score - 2 * _SCORE_NOISE, face.score + by)
+        return any(other.score >= least_score and _lies_on(face, other) for other in found)
 
     for place in places:
-        if not (is_outscored(place, _PROPOSAL_NOISE) or any(_is_same(place, other) for other in (*found, *tried))):
-            tried.append(place)
-            if (face := detect_close_up(detector, image, place)) and not any(_is_same(face, it) for it in found):
-                found.append(face)
-    return sorted((face for face in found if not is_outscored(face, _SCORE_NOISE)), key=lambda face: -face.score)
+        if is_outscored(place, _PROPOSAL_SCORE_NOISE) or _is_duplicate(place, [*found, *tried]):
+            continue
+        tried.append(place)
+        face = detect_close_up(detector, image, place)
+        if face and not _is_duplicate(face, found):
+            found.append(face)
+    return _best_first(face for face in found if not is_outscored(face, _SCORE_NOISE))
 
 
 def detect_close_up(detector: Detector, image: Array, place: Face) -> Face | None:
     """The face at about this place and roll, detected upright and at a size that gives exact landmarks."""
-    face = _settled(detector, image, place, place.landmark_roll)
-    # On a slanted face, the landmarks often show no slant.
-    if face and detector.min_score * 2 / 3 < face.score < detector.sure_score - _SCORE_NOISE:
-        slanted = (_settled(detector, image, face, face.roll + turn) for turn in (-_SLANT, _SLANT))
-        best = max(filter(None, slanted), key=lambda each: each.score, default=face)
-        face = best if best.score > face.score + _SCORE_NOISE else face
-    return face if face and face.score >= detector.min_score else None
+    face = _refine(detector, image, place, place.landmark_roll)
+    if face is None:
+        return None
+    is_doubtful = detector.min_score * 2 / 3 < face.score < detector.sure_score - _SCORE_NOISE
+    if is_doubtful:
+        face = _try_slants(detector, image, face)
+    return face if face.score >= detector.min_score else None
 
 
 def detect_again(detector: Detector, image: Array, face: Face) -> Face | None:
-    """A face that is already known exactly, in a slightly changed picture."""
+    """Detects a face whose place is known exactly, in a slightly changed picture."""
     found = _detect_at(detector, image, face)
     return found if found and found.score >= detector.min_score else None
 
@@ -101,132 +105,74 @@ def portrait_of(image: Array, face: Face) -> Portrait:
     part, corner = surroundings(image, face)
     if not part.size:
         return Portrait(image, face)
-    part, factor = reduced(part, face.size / _LARGEST_UNREDUCED * 2)
-    moved = face.mapped(np.column_stack([np.eye(2), -corner - (factor - 1) / 2]) / factor)
-    left, top, right, bottom = moved.box.clip(min=0).astype(int)
-    return Portrait(brightened(part, part[top:bottom, left:right]), moved)
+    part, factor = downsample(part, face.size / _LARGEST_PORTRAIT_FACE * 2)
+    to_part = np.column_stack([np.eye(2), -corner - (factor - 1) / 2]) / factor
+    face_in_part = face.mapped(to_part)
+    left, top, right, bottom = face_in_part.box.clip(min=0).astype(int)
+    return Portrait(brighten(part, sample=part[top:bottom, left:right]), face_in_part)
 
 
-def searched_pixels(image: Array) -> int:
-    return sum(tile.size // 3 for tile, _ in _tiles(image))
+def _try_slants(detector: Detector, image: Array, face: Face) -> Face:
+    """Looks again at a slant to either side, since the landmarks of a slanted face often show none."""
+    attempts = [_refine(detector, image, face, face.roll + slant) for slant in (-_TRIED_SLANT, _TRIED_SLANT)]
+    best = max(filter(None, attempts), key=lambda attempt: attempt.score, default=face)
+    return best if best.score > face.score + _SCORE_NOISE else face
 
 
-def _settled(detector: Detector, image: Array, place: Face, roll: float) -> Face | None:
+def _refine(detector: Detector, image: Array, place: Face, roll: float) -> Face | None:
     """Repeats the close-up until the face in it is upright and of the right size."""
-    face, roll = None, roll if abs(roll) > _UPRIGHT else 0.0
-    for _ in range(_TURNS_TO_SETTLE):
-        if (seen := _detect_at(detector, image, replace(place, roll=roll))) is None:
+    roll = roll if abs(roll) > _UPRIGHT_ROLL else 0.0
+    least_growth, most_growth = _SETTLED_GROWTH
+    face = None
+    for _ in range(_MAX_REFINEMENTS):
+        detected = _detect_at(detector, image, replace(place, roll=roll))
+        if detected is None:
             break
-        tilt, growth = abs(_angle(seen.landmark_roll - roll)), seen.size / place.size
-        face = place = seen
-        if tilt <= (_UPRIGHT / 2 if roll else _UPRIGHT) and 0.75 < growth < 1.33:
+        face = detected
+        tilt = abs(_wrap_angle(face.landmark_roll - roll))
+        allowed_tilt = _UPRIGHT_ROLL / 2 if roll else _UPRIGHT_ROLL
+        if tilt <= allowed_tilt and least_growth < face.size / place.size < most_growth:
             break
-        roll = seen.landmark_roll if roll or tilt > _UPRIGHT else 0.0
+        place = face
+        if roll or tilt > _UPRIGHT_ROLL:
+            roll = face.landmark_roll
     return face
 
 
 def _detect_at(detector: Detector, image: Array, place: Face) -> Face | None:
+    """The best face in the middle of one close-up, in the frame's pixels."""
     picture, to_frame = close_up(image, place)
     quarter = CLOSE_UP_SIZE // 4
-    near = [
-        each
-        for each in detector.propose(brightened(picture, picture[quarter:-quarter, quarter:-quarter]))
-        if np.abs(each.centre - CLOSE_UP_SIZE / 2).max() < quarter and each.size > _FACE_IN_CLOSE_UP / 3
+    middle = picture[quarter:-quarter, quarter:-quarter]
+    central = [
+        face
+        for face in detector.propose(brighten(picture, sample=middle))
+        if np.abs(face.centre - CLOSE_UP_SIZE / 2).max() < quarter and face.size > FACE_HEIGHT_IN_CLOSE_UP / 3
     ]
-    return max(near, key=lambda each: each.score).mapped(to_frame) if near else None
+    if not central:
+        return None
+    return max(central, key=lambda face: face.score).mapped(to_frame)
 
 
-def close_up(image: Array, face: Face, side: int = CLOSE_UP_SIZE) -> tuple[Array, Array]:
-    """The face upright in a square (side, side, 3) with room around it, and the map (2, 3) from there to the frame."""
-    step = max(face.size, 4) / _FACE_IN_CLOSE_UP * CLOSE_UP_SIZE / side  # in the frame, for a pixel of the square
-    turn = step * np.array([[np.cos(face.roll), -np.sin(face.roll)], [np.sin(face.roll), np.cos(face.roll)]])
-    to_frame = np.column_stack([turn, face.centre - turn @ np.full(2, side / 2)])
-    part, corner = surroundings(image, face)
-    if not part.size:
-        return np.zeros((side, side, 3), np.uint8), to_frame
-    part, factor = reduced(part, step)
-    to_part = np.column_stack([turn, to_frame[:, 2] - corner - (factor - 1) / 2]) / factor
-    flags = cv2.WARP_INVERSE_MAP | (cv2.INTER_CUBIC if step < 1 else cv2.INTER_LINEAR)
-    return cv2.warpAffine(part, to_part, (side, side), flags=flags), to_frame
+def _best_first(faces: Iterable[Face]) -> list[Face]:
+    return sorted(faces, key=lambda face: -face.score)
 
 
-def surroundings(image: Array, face: Face) -> tuple[Array, Array]:
-    """The part of a picture that any close-up or crop of the face lies in, and its corner (2,), on JPEG's grid."""
-    reach = face.size * (1.35 if face.roll else 1.0) + 4
-    left, top = corner = (np.maximum(face.centre - reach, 0) // 16 * 16).astype(int)
-    right, bottom = np.maximum(face.centre + reach, 0).astype(int)
-    return image[top:bottom, left:right], corner
+def _is_duplicate(face: Face, others: Sequence[Face]) -> bool:
+    """Whether one of the others has about the same place and roll."""
+    for other in others:
+        roll_difference = abs(_wrap_angle(face.landmark_roll - other.landmark_roll))
+        if roll_difference < _SAME_ROLL and face.overlap(other) > _SAME_PLACE_OVERLAP:
+            return True
+    return False
 
 
-def reduced(image: Array, most: float) -> tuple[Array, int]:
-    """The picture averaged down by a whole factor of at most `most`, and that factor. Warping alone would alias."""
-    factor = max(min(int(most), *image.shape[:2]), 1)
-    if factor == 1:
-        return image, 1
-    height, width = (side // factor for side in image.shape[:2])
-    return cv2.resize(image[: height * factor, : width * factor], (width, height), interpolation=cv2.INTER_AREA), factor
+def _lies_on(face: Face, other: Face) -> bool:
+    if face.overlap(other) > _SAME_PLACE_OVERLAP:
+        return True
+    return bool(np.linalg.norm(face.centre - other.centre) < _INSIDE_DISTANCE * other.size)
 
 
-def level_range(sample: Array) -> tuple[int, int]:
-    """A picture's darkest level and its range of levels, but for a few outliers."""
-    shares = np.cumsum(np.bincount(sample.ravel(), minlength=256)) / max(sample.size, 1)
-    low, high = np.searchsorted(shares, [0.002, 0.998]).tolist()
-    return low, high - low
-
-
-def brightened(image: Array, sample: Array) -> Array:
-    """Stretches the levels of a picture whose `sample` is dim or washed out, as in a fade."""
-    low, span = level_range(sample)
-    if not _FLAT < span < _DIM:
-        return image
-    return cv2.LUT(image, ((np.arange(256) - low) * (220 / span) + 10).clip(0, 255).astype(np.uint8))
-
-
-def _is_same(first: Face, second: Face) -> bool:
-    return abs(_angle(first.landmark_roll - second.landmark_roll)) < _SAME_ROLL and first.overlap(second) > _SAME_PLACE
-
-
-def _is_within(face: Face, other: Face) -> bool:
-    return bool(np.linalg.norm(face.centre - other.centre) < 0.4 * other.size)
-
-
-def _angle(radians: float) -> float:
+def _wrap_angle(radians: float) -> float:
+    """The same angle between -pi and pi."""
     return (radians + np.pi) % (2 * np.pi) - np.pi
-
-
-def _propose(detector: Detector, image: Array, smallest: int, quarter_turns: Sequence[int]) -> Iterator[Face]:
-    """Likely faces from `smallest` pixels up, in the picture turned anticlockwise by quarters."""
-    scale, size = detector.smallest_face / smallest, np.array(image.shape[1::-1])
-    while True:
-        scaled = np.maximum(np.rint(size * scale), 1).astype(int)
-        source, _ = reduced(image, 1 / scale)
-        level = source if source.shape[1::-1] == tuple(scaled) else cv2.resize(source, scaled.tolist())
-        is_last = scaled.min() <= _LAST_LEVEL * 0.75
-        border = int(scaled.min()) // 3 if is_last else 0
-        for tile, corner in _tiles(cv2.copyMakeBorder(level, *[border] * 4, cv2.BORDER_CONSTANT) if border else level):
-            height, width = tile.shape[:2]
-            unturn = [[[1, 0, 0], [0, 1, 0]], [[0, -1, width], [1, 0, 0]]]
-            unturn += [[[-1, 0, width], [0, -1, height]], [[0, 1, 0], [-1, 0, height]]]
-            for turns in quarter_turns:
-                to_frame = (np.array(unturn[turns]) + np.column_stack([np.zeros((2, 2)), corner - border])) / scale
-                turned = cv2.rotate(tile, _ROTATIONS[turns]) if turns else tile
-                yield from (face.mapped(to_frame) for face in detector.propose(turned))
-        if is_last:
-            return
-        scale = max(scale / _LEVEL_RATIO, 0.5 * _LAST_LEVEL / size.min())
-
-
-def _tiles(image: Array) -> Iterator[tuple[Array, Array]]:
-    """Overlapping parts with their corners (2,), which bound the detector's memory. Flat borders are cut off."""
-    starts = (range(0, max(side - _TILE_OVERLAP, 1), _TILE - _TILE_OVERLAP) for side in image.shape[:2])
-    for top, left in product(*starts):
-        tile = image[top : top + _TILE, left : left + _TILE]
-        edges = cv2.morphologyEx(np.ascontiguousarray(tile[::2, ::2, 1]), cv2.MORPH_GRADIENT, None) > _FLAT
-        x, y, width, height = 2 * np.array(cv2.boundingRect(edges.view(np.uint8)))
-        if width:
-            margin = 16 + max(width, height) // 8
-            first_x, first_y = max(x - margin, 0), max(y - margin, 0)
-            yield (
-                tile[first_y : y + height + margin, first_x : x + width + margin],
-                np.add([left, top], [first_x, first_y]),
-            )
