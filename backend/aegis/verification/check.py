@@ -19,9 +19,10 @@ from aegis.verification.view_sets import PicturePair, Scope, ViewLabel
 # Only "not_matched" counts towards a pass. A view as a whole takes the first that any recognizer gives.
 Outcome = Literal["matched", "not_matched", "no_face", "not_recognisable", "not_judged"]
 
-# Of the way from a recognizer's baseline to the unmasked views. The thresholds of six networks lie at 0.29 to 0.6.
+# A masked face stays close to the owner from this share of the way from a recognizer's baseline to the unmasked views.
+# The thresholds of six networks lie at 0.29 to 0.6.
 _CLOSE_SHARE = 0.25
-# Of the way from its baseline to 1. Those thresholds lie at up to 0.47.
+# A threshold is doubtful beyond this share of the way from the baseline to 1. Those six lie at up to 0.47.
 _DOUBTFUL_SHARE = 0.55
 _FAR_LOOSER = 0.1  # in similarity, which is about one standard deviation of strangers' scores
 # Among 100 strangers, the least alike scores about this times the threshold, where strangers average 0.
@@ -40,12 +41,14 @@ def outcome(view: ViewScores, recognizer: str, threshold: float | None) -> Outco
 
 def worst_margin(view: ViewScores, thresholds: Thresholds) -> float:
     """A masked view's highest match margin, also after degrading. It leaks from 0 up, and a lost face counts as 0."""
-    margins = [
-        match_margin(similarity, threshold)
-        for name, threshold in thresholds.items()
-        if threshold is not None and (similarity := view.highest(name)) is not None
-    ]
-    return max([*margins, 0 if view.face_lost else -math.inf])
+    margins = []
+    for name, threshold in thresholds.items():
+        similarity = view.highest(name)
+        if threshold is not None and similarity is not None:
+            margins.append(match_margin(similarity, threshold))
+    if view.face_lost:
+        margins.append(0)
+    return max(margins, default=-math.inf)
 
 
 @dataclass(frozen=True)
@@ -62,15 +65,17 @@ class RecognizerInfo:
 
     @classmethod
     def of(cls, recognizer: Recognizer, held_out: bool, baseline: float) -> "RecognizerInfo":
-        spec, (cited, least_alike) = recognizer.spec, cited_threshold(recognizer)
+        spec = recognizer.spec
+        cited, least_alike = cited_threshold(recognizer)
         return cls(recognizer.name, held_out, spec.threshold, baseline, cited, spec.allow_higher, least_alike)
 
     @property
     def is_far_looser(self) -> bool:
+        """Whether its threshold lies far above the one that is cited for its network."""
         return self.threshold is not None and self.cited is not None and self.threshold > self.cited + _FAR_LOOSER
 
     @property
-    def can_fail(self) -> bool:
+    def has_usable_threshold(self) -> bool:
         """Whether its threshold is one that a leak would reach, or the user vouches for it."""
         if self.threshold is None:
             return False
@@ -132,19 +137,20 @@ class Check:
 
     @cached_property
     def thresholds(self) -> dict[str, float | None]:
-        return {each.name: each.threshold for each in self.recognizers}
+        return {recognizer.name: recognizer.threshold for recognizer in self.recognizers}
 
     @cached_property
     def tallies(self) -> list[Tally]:
-        return [self._tally(each) for each in self.recognizers]
+        return [self._tally(recognizer) for recognizer in self.recognizers]
 
     def tallies_after(self, change: str) -> list[Tally]:
-        return [self._tally(each, change) for each in self.recognizers]
+        """The tallies for the views after one degradation."""
+        return [self._tally(recognizer, change) for recognizer in self.recognizers]
 
     @property
     def judges(self) -> list[Tally]:
         """The recognizers that have a threshold."""
-        return [each for each in self.tallies if each.threshold is not None]
+        return [tally for tally in self.tallies if tally.threshold is not None]
 
     @property
     def faces_lost(self) -> int:
@@ -161,50 +167,45 @@ class Check:
 
     @property
     def matching_the_mean(self) -> list[str]:
+        """The recognizers that match the owner to the mean embedding of all masked views."""
         return matching(self.mean_similarities, self.thresholds)
 
     @cached_property
     def degraded_matches(self) -> dict[str, list[str]]:
         """The recognizers that match a view after each degradation, if any do."""
-        found: dict[str, dict[str, None]] = {}
-        for change, similarities in (each for view in self.views for each in view.degraded.items()):
-            for name in matching(similarities, self.thresholds):
-                found.setdefault(change, {})[name] = None
-        return {change: list(names) for change, names in found.items()}
+        found: dict[str, list[str]] = {}
+        for view in self.views:
+            for change, similarities in view.degraded.items():
+                for name in matching(similarities, self.thresholds):
+                    names = found.setdefault(change, [])
+                    if name not in names:
+                        names.append(name)
+        return found
 
     @property
     def leaking(self) -> list[RecognizerInfo]:
         """The recognizers that match the owner in any way."""
-        names = {*self.matching_the_mean, *(name for each in self.degraded_matches.values() for name in each)}
-        return [judge for judge, tally in zip(self.recognizers, self.tallies) if tally.leaks or judge.name in names]
+        names = {tally.name for tally in self.tallies if tally.leaks}
+        names.update(self.matching_the_mean, *self.degraded_matches.values())
+        return [recognizer for recognizer in self.recognizers if recognizer.name in names]
 
     @property
     def staying_close(self) -> list[RecognizerInfo]:
         """The recognizers without a usable threshold to which the masked face is still much like the owner."""
-
-        def is_close(judge: RecognizerInfo) -> bool:
-            views = [view for view in self.views if view.shows_avatar and view.unmasked]
-            if not views:
-                return False
-            before = fmean(view.before(judge.name) or 0 for view in views)
-            after = max(self.mean_similarities.get(judge.name, -1), *(view.highest(judge.name) or 0 for view in views))
-            return after - judge.baseline >= _CLOSE_SHARE * (before - judge.baseline)
-
-        return [judge for judge in self.recognizers if not judge.can_fail and is_close(judge)]
+        return [
+            recognizer
+            for recognizer in self.recognizers
+            if not recognizer.has_usable_threshold and self._is_close_to_owner(recognizer)
+        ]
 
     @property
     def standing_out(self) -> list[str]:
         """The recognizers under which the owner is less alike than strangers are, which singles the owner out too."""
-
-        def stands_out(judge: RecognizerInfo, tally: Tally) -> bool:
-            if ranks := self.ranks.get(judge.name):
-                return ranks.last > max(0.1, 3 / ranks.people) * ranks.views
-            if judge.threshold is None or tally.similarity_after is None or not tally.judged:
-                return False
-            least = _LEAST_ALIKE_SHARE * judge.threshold if judge.least_alike is None else judge.least_alike
-            return tally.similarity_after < least
-
-        return [judge.name for judge, tally in zip(self.recognizers, self.tallies) if stands_out(judge, tally)]
+        return [
+            recognizer.name
+            for recognizer, tally in zip(self.recognizers, self.tallies)
+            if self._is_least_alike(recognizer, tally)
+        ]
 
     @property
     def shows_owner(self) -> bool:
@@ -212,13 +213,15 @@ class Check:
         views = [view for view in self.views if view.judged_by(self.thresholds)]
         if self.reference != "photos":
             return any(view.is_known or is_majority(view.judged_by(self.thresholds), self.thresholds) for view in views)
+        if not views:
+            return False
 
-        def shows(view: ViewScores, photo: int) -> bool:
-            similarities = {name: each[photo] for name, each in view.unmasked.items()}
+        def matches_photo(view: ViewScores, photo: int) -> bool:
+            similarities = {name: by_photo[photo] for name, by_photo in view.unmasked.items()}
             return is_majority(matching(similarities, self.thresholds), self.thresholds)
 
-        photos = range(len(next(iter(views[0].unmasked.values())))) if views else [0]
-        return all(any(shows(view, photo) for view in views) for photo in photos)
+        photo_count = len(next(iter(views[0].unmasked.values())))
+        return all(any(matches_photo(view, photo) for view in views) for photo in range(photo_count))
 
     @property
     def worst_view(self) -> int | None:
@@ -230,21 +233,43 @@ class Check:
     def margin(self, number: int) -> float:
         """A view's highest match margin for any avatar in it. An unmasked one counts as 1."""
         label = self.labels[number].label
-        unmasked = [1.0 for each in self.others if not each.is_masked and label in each.seen_in]
-        others = [each.check.margin(number) for each in self.others if each.check]
+        unmasked = [1.0 for other in self.others if not other.is_masked and label in other.seen_in]
+        others = [other.check.margin(number) for other in self.others if other.check]
         return max([worst_margin(self.views[number], self.thresholds), *unmasked, *others])
 
     def mean_fidelity(self, measure: Literal["ssim", "psnr", "chroma_shift"]) -> float | None:
         return _mean(getattr(view.fidelity, measure) for view in self.views if view.fidelity)
 
-    def _tally(self, judge: RecognizerInfo, change: str = "") -> Tally:
-        name, threshold = judge.name, judge.threshold
+    def _is_close_to_owner(self, recognizer: RecognizerInfo) -> bool:
+        views = [view for view in self.views if view.shows_avatar and view.unmasked]
+        if not views:
+            return False
+        name = recognizer.name
+        before = fmean(view.before(name) or 0 for view in views)
+        after = max(self.mean_similarities.get(name, -1), *(view.highest(name) or 0 for view in views))
+        return after - recognizer.baseline >= _CLOSE_SHARE * (before - recognizer.baseline)
+
+    def _is_least_alike(self, recognizer: RecognizerInfo, tally: Tally) -> bool:
+        """Decides by the owner's ranks in a gallery, or without one by the lowest score that strangers get."""
+        ranks = self.ranks.get(recognizer.name)
+        if ranks:
+            return ranks.is_often_last
+        if recognizer.threshold is None or tally.similarity_after is None or not tally.judged:
+            return False
+        lowest_of_strangers = recognizer.least_alike
+        if lowest_of_strangers is None:
+            lowest_of_strangers = _LEAST_ALIKE_SHARE * recognizer.threshold
+        return tally.similarity_after < lowest_of_strangers
+
+    def _tally(self, recognizer: RecognizerInfo, change: str = "") -> Tally:
+        name = recognizer.name
+        threshold = recognizer.threshold
         judged = [view for view in self.views if matches(view.before(name), threshold)]
         matched = sum(matches(view.after(name, change), threshold) for view in judged)
-        after = [similarity for view in self.views if (similarity := view.after(name, change)) is not None]
+        after = _known(view.after(name, change) for view in self.views)
         return Tally(
             name=name,
-            held_out=judge.held_out,
+            held_out=recognizer.held_out,
             threshold=threshold,
             judged=len(judged),
             matched=matched,
@@ -256,6 +281,10 @@ class Check:
         )
 
 
+def _known(values: Iterable[float | None]) -> list[float]:
+    return [value for value in values if value is not None]
+
+
 def _mean(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
+    known = _known(values)
     return fmean(known) if known else None

@@ -18,9 +18,12 @@ CRITERIA: list[Criterion] = []
 
 
 def _criterion(otherwise: Status) -> Callable[[Callable[[Check], bool]], Criterion]:
+    """Adds the decorated function to CRITERIA. `otherwise` is the status if it is the first that does not hold."""
+
     def add(holds: Callable[[Check], bool]) -> Criterion:
-        CRITERIA.append(Criterion(holds.__name__, otherwise, holds))
-        return CRITERIA[-1]
+        criterion = Criterion(holds.__name__, otherwise, holds)
+        CRITERIA.append(criterion)
+        return criterion
 
     return add
 
@@ -30,7 +33,7 @@ def _criterion(otherwise: Status) -> Callable[[Callable[[Check], bool]], Criteri
 
 @_criterion("not_protected")
 def no_match(check: Check) -> bool:
-    return not any(each.leaks for each in check.tallies)
+    return not any(tally.leaks for tally in check.tallies)
 
 
 @_criterion("not_protected")
@@ -50,7 +53,7 @@ def no_face_lost(check: Check) -> bool:
 
 @_criterion("not_protected")
 def nothing_unmasked_delivered(check: Check) -> bool:
-    return not any(each.kind == "unmasked" for each in check.extras)
+    return not any(extra.kind == "unmasked" for extra in check.extras)
 
 
 @_criterion("not_protected")
@@ -70,7 +73,7 @@ def has_a_threshold(check: Check) -> bool:
 
 @_criterion("no_verdict")
 def thresholds_not_loosened(check: Check) -> bool:
-    return not any(each.is_far_looser and not each.allow_higher for each in check.recognizers)
+    return not any(recognizer.is_far_looser and not recognizer.allow_higher for recognizer in check.recognizers)
 
 
 @_criterion("no_verdict")
@@ -90,7 +93,7 @@ def far_from_owner_without_threshold(check: Check) -> bool:
 
 @_criterion("no_verdict")
 def everything_delivered_was_read(check: Check) -> bool:
-    return not any(each.kind == "unchecked" for each in check.extras)
+    return not any(extra.kind == "unchecked" for extra in check.extras)
 
 
 @_criterion("no_verdict")
@@ -100,12 +103,12 @@ def other_avatars_checked(check: Check) -> bool:
 
 @_criterion("no_verdict")
 def enough_views_judged(check: Check) -> bool:
-    return all(each.judged >= check.scope.min_judged for each in check.judges)
+    return all(judge.judged >= check.scope.min_judged for judge in check.judges)
 
 
 @_criterion("no_verdict")
 def a_view_judged(check: Check) -> bool:
-    return any(each.judged for each in check.judges)
+    return any(judge.judged for judge in check.judges)
 
 
 @_criterion("no_verdict")
@@ -114,18 +117,21 @@ def owner_is_shown(check: Check) -> bool:
 
 
 def shows_its_owner(other: OtherAvatar) -> bool:
-    return status(other.check) == "not_protected" if other.check else bool(other.seen_in) and not other.is_masked
+    """Whether another avatar in the shot fails its own check, or is seen unmasked."""
+    if other.check is None:
+        return bool(other.seen_in) and not other.is_masked
+    return status(other.check) == "not_protected"
 
 
 def is_in_doubt(other: OtherAvatar) -> bool:
-    """Another avatar whose face is never recognisable, such as one seen from behind, is in no doubt."""
+    """Whether another avatar lacks a pass. One that is never recognisable, as when seen from behind, needs none."""
     if other.check is None:
         return other.is_masked and bool(other.seen_in)
     return first_unmet(other.check) not in (None, a_view_judged, owner_is_shown)
 
 
 def first_unmet(check: Check) -> Criterion | None:
-    return next((each for each in CRITERIA if not each.holds(check)), None)
+    return next((criterion for criterion in CRITERIA if not criterion.holds(check)), None)
 
 
 def status(check: Check) -> Status:

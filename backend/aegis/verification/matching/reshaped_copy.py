@@ -10,15 +10,20 @@ from aegis.avatar.gaussians import Gaussians
 from aegis.core.types import Array
 
 _NEIGHBOURS = 8
-_MOST_ROWS = 20_000  # that are tested
-_LEAST_SHARE = 0.9
-_MOST_STRAIN = 1.0
-_LEAST_BENDING = 0.1  # the share of a movement that is not a turn, shift or stretch of the whole avatar
+_MAX_TESTED_ROWS = 20_000
+_MIN_AGREEING_SHARE = 0.9  # of the Gaussians
+_MAX_STRAIN = 1.0
+_MIN_BENDING = 0.1  # the share of a movement that is not a turn, shift or stretch of the whole avatar
+_MAX_LOG_STRETCH = 0.7
+_LOG_SIZE_WEIGHT = 6  # in pairing, against an opacity's rounding and one search reach
 
-# In median Gaussian sizes: what a compact format may add to a position, and the least movement that shows above that.
-_ROUNDING, _LEAST_MOVEMENT = 0.25, 0.15
-_OPACITY_ROUNDING, _MOST_LOG_STRETCH = 0.02, 0.7
-_SEARCH_REACHES = (3.0, 1.5, 0.75, 0.4, 0.2)  # likewise, for each round of pairing
+_EXACT_TOLERANCE = 1e-4  # for an opacity or an SH coefficient that no format has rounded
+_OPACITY_ROUNDING = 0.02
+
+# In median Gaussian sizes:
+_POSITION_ROUNDING = 0.25  # what a compact format may add to a position
+_MIN_MOVEMENT = 0.15  # the least that shows above that
+_SEARCH_REACHES = (3.0, 1.5, 0.75, 0.4, 0.2)  # one for each round of pairing
 
 
 def reshaped_rows(original: Gaussians, masked: Gaussians, is_rounded: bool) -> Array | None:  # (N,)
@@ -28,12 +33,13 @@ def reshaped_rows(original: Gaussians, masked: Gaussians, is_rounded: bool) -> A
         return None
     rows = np.arange(len(masked))
     if is_rounded and not _is_alike(original, masked, size, is_rounded):
-        rows = _paired(original, masked, size)
+        rows = _pair_rows(original, masked, size)
         # Any dense surface has a Gaussian near each of another's, but not one of its own for each.
-        if len(np.unique(rows)) < _LEAST_SHARE * len(rows):
+        if len(np.unique(rows)) < _MIN_AGREEING_SHARE * len(rows):
             return None
     source = original.subset(rows)
-    is_copy = _is_alike(source, masked, size, is_rounded) and _moves_smoothly(source, masked, size * is_rounded)
+    rounded_size = size if is_rounded else 0.0
+    is_copy = _is_alike(source, masked, size, is_rounded) and _moves_smoothly(source, masked, rounded_size)
     return rows if is_copy else None
 
 
@@ -43,43 +49,57 @@ def _log_sizes(gaussians: Gaussians, size: float) -> Array:  # (N, 3)
 
 def _is_alike(source: Gaussians, masked: Gaussians, size: float, is_rounded: bool) -> bool:
     """Whether they agree in all that reshaping leaves alone, and roughly in their sizes."""
-    alike = np.abs(_log_sizes(source, size) - _log_sizes(masked, size)).max(axis=1) < _MOST_LOG_STRETCH
-    opacities = np.abs(source.opacities - masked.opacities)
+    has_like_size = np.abs(_log_sizes(source, size) - _log_sizes(masked, size)).max(axis=1) < _MAX_LOG_STRETCH  # (N,)
+    opacity_changes = np.abs(source.opacities - masked.opacities)  # (N,)
     if is_rounded:
-        return bool(np.mean(alike & (opacities < _OPACITY_ROUNDING)) >= _LEAST_SHARE)
-    same_sh = source.sh_degree == masked.sh_degree and np.allclose(source.sh_rest, masked.sh_rest, atol=1e-4)
-    return bool(alike.mean() >= _LEAST_SHARE and opacities.max() < 1e-4 and same_sh)
+        return bool(np.mean(has_like_size & (opacity_changes < _OPACITY_ROUNDING)) >= _MIN_AGREEING_SHARE)
+    return bool(
+        has_like_size.mean() >= _MIN_AGREEING_SHARE
+        and opacity_changes.max() < _EXACT_TOLERANCE
+        and source.sh_degree == masked.sh_degree
+        and np.allclose(source.sh_rest, masked.sh_rest, atol=_EXACT_TOLERANCE)
+    )
 
 
 def _moves_smoothly(source: Gaussians, masked: Gaussians, rounded_size: float) -> bool:
-    """`rounded_size` is the median Gaussian's if a format rounded the positions, and otherwise 0."""
+    """Whether neighbours move alike, and the whole avatar bends.
+
+    `rounded_size` is the median Gaussian's size if a format rounded the positions, and otherwise 0.
+    """
     places = source.means.astype(np.float64)
-    shifts, noise = masked.means - places, 4 * float(np.spacing(np.abs(source.means).max()))
-    moved = np.flatnonzero(np.linalg.norm(shifts, axis=1) > noise + _LEAST_MOVEMENT * rounded_size)
+    shifts = masked.means - places  # (N, 3)
+    float_noise = 4 * float(np.spacing(np.abs(source.means).max()))
+    moved = np.flatnonzero(np.linalg.norm(shifts, axis=1) > float_noise + _MIN_MOVEMENT * rounded_size)
     if not len(moved):
         return False
-    moved = moved[:: len(moved) // _MOST_ROWS + 1]
-    distances, neighbours = KDTree(places).query(places[moved], np.arange(_NEIGHBOURS) + 2)
-    parting = np.linalg.norm(shifts[neighbours] - shifts[moved, None], axis=2)  # (M, neighbours)
-    is_smooth = parting <= _MOST_STRAIN * distances + noise + _ROUNDING * rounded_size
+    moved = moved[:: len(moved) // _MAX_TESTED_ROWS + 1]  # (M,)
+    ranks = np.arange(_NEIGHBOURS) + 2  # the nearest is the Gaussian itself
+    distances, neighbours = KDTree(places).query(places[moved], ranks)
+    relative_shifts = np.linalg.norm(shifts[neighbours] - shifts[moved, None], axis=2)  # (M, neighbours)
+    is_smooth = relative_shifts <= _MAX_STRAIN * distances + float_noise + _POSITION_ROUNDING * rounded_size
     # Rounding goes its own way in each Gaussian, so little of it is left in the neighbours' mean.
-    shared = np.linalg.norm(shifts[neighbours].mean(axis=1), axis=1) > _LEAST_MOVEMENT * rounded_size
+    neighbours_move = np.linalg.norm(shifts[neighbours].mean(axis=1), axis=1) > _MIN_MOVEMENT * rounded_size  # (M,)
+    return bool(is_smooth.mean() >= _MIN_AGREEING_SHARE and neighbours_move.mean() > 0.5 and _bends(places, shifts))
+
+
+def _bends(places: Array, shifts: Array) -> bool:  # (N, 3) twice
+    """Whether enough of the movement is left once the best affine map is taken away."""
     affine = np.column_stack([places - places.mean(axis=0), np.ones(len(places))])
-    bending = shifts - affine @ np.linalg.lstsq(affine, shifts, rcond=None)[0]
-    is_bent = np.linalg.norm(bending) > _LEAST_BENDING * np.linalg.norm(shifts)
-    return bool(is_smooth.mean() >= _LEAST_SHARE and shared.mean() > 0.5 and is_bent)
+    residual = shifts - affine @ np.linalg.lstsq(affine, shifts, rcond=None)[0]
+    return bool(np.linalg.norm(residual) > _MIN_BENDING * np.linalg.norm(shifts))
 
 
-def _paired(original: Gaussians, masked: Gaussians, size: float) -> Array:  # (N,)
-    """Pairs reordered rows by turns with an estimate of the movement, which is the median of the neighbours'."""
+def _pair_rows(original: Gaussians, masked: Gaussians, size: float) -> Array:  # (N,)
+    """Pairs reordered rows. Each round matches nearest neighbours, and then undoes the local median movement."""
 
-    def features(gaussians: Gaussians, means: Array, reach: float) -> Array:
+    def features(gaussians: Gaussians, means: Array, reach: float) -> Array:  # (N, 7)
         opacities = gaussians.opacities / _OPACITY_ROUNDING
-        return np.column_stack([means / (reach * size), opacities, 6 * _log_sizes(gaussians, size)])
+        return np.column_stack([means / (reach * size), opacities, _LOG_SIZE_WEIGHT * _log_sizes(gaussians, size)])
 
-    neighbours = KDTree(masked.means).query(masked.means, min(2 * _NEIGHBOURS, len(masked)))[1]
-    means = masked.means
+    _, neighbours = KDTree(masked.means).query(masked.means, min(2 * _NEIGHBOURS, len(masked)))
+    moved_back = masked.means
     for reach in _SEARCH_REACHES:
-        rows = KDTree(features(original, original.means, reach)).query(features(masked, means, reach))[1]
-        means = masked.means + np.median((original.means[rows] - masked.means)[neighbours], axis=1)
+        _, rows = KDTree(features(original, original.means, reach)).query(features(masked, moved_back, reach))
+        to_original = original.means[rows] - masked.means  # (N, 3)
+        moved_back = masked.means + np.median(to_original[neighbours], axis=1)
     return rows

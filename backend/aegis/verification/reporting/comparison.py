@@ -11,11 +11,13 @@ from aegis.views.sampling import STANDARD_ANGLE, Subject, View
 
 AMPLIFICATION = 5
 
+_MID_GREY = 128
 _FRAMES_PER_SWING = 96
 
 
 def amplified_difference(original: Array, masked: Array) -> Array:  # (H, W, 3) uint8; grey where nothing changed
-    return (128 + AMPLIFICATION * (masked.astype(np.int16) - original)).clip(0, 255).astype(np.uint8)
+    difference = masked.astype(np.int16) - original
+    return (_MID_GREY + AMPLIFICATION * difference).clip(0, 255).astype(np.uint8)
 
 
 def side_by_side(

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from aegis.core.settings import as_flag
 from aegis.verification import criteria
-from aegis.verification.check import Check, Outcome, outcome
+from aegis.verification.check import Check, OtherAvatar, Outcome, Tally, outcome
 from aegis.verification.reporting import remarks, wording
 from aegis.verification.scoring.robustness import DEGRADATIONS
 from aegis.verification.verdict import Verdict
@@ -19,19 +19,21 @@ def make_verdict(check: Check) -> Verdict:
 
 
 def to_json(check: Check) -> dict[str, Any]:
-    status, psnr, worst = criteria.status(check), check.mean_fidelity("psnr"), check.worst_view
+    status = criteria.status(check)
+    psnr = check.mean_fidelity("psnr")
+    worst = check.worst_view
     return {
         "version": JSON_VERSION,
         "status": status,
         "protected": status == "protected",
         "verdict": wording.sentence(check).worded(as_flag),
-        "criteria": {each.name: each.holds(check) for each in criteria.CRITERIA},
+        "criteria": {criterion.name: criterion.holds(check) for criterion in criteria.CRITERIA},
         "warnings": list(remarks.warnings(check)),
         "not_checked": list(remarks.not_checked(check)),
-        "reference": wording.reference(check),
+        "reference": wording.describe_reference(check),
         "roles": "mark" if check.roles_known else "user",
         "scope": check.scope.name,
-        "checked": wording.views(check),
+        "checked": wording.describe_views(check),
         "views": len(check.views),
         "views_unjudged": len(check.unjudged),
         "views_searched": check.searched,
@@ -40,23 +42,25 @@ def to_json(check: Check) -> dict[str, Any]:
         "psnr": None if psnr == math.inf else psnr,  # JSON has no infinity
         "chroma_shift": check.mean_fidelity("chroma_shift"),
         "foreign_colours": check.foreign_colours,
-        "movement": check.movement and asdict(check.movement),
-        "recognizers": [_recognizer(check, asdict(each)) for each in check.tallies],
+        "movement": asdict(check.movement) if check.movement else None,
+        "recognizers": [_recognizer(check, tally) for tally in check.tallies],
         "robustness": [_degraded(check, change) for change in DEGRADATIONS],
-        "extras": [asdict(each) for each in check.extras],
-        "other_avatars": [
-            {"name": each.name, "masked": each.is_masked, "status": each.check and criteria.status(each.check)}
-            for each in check.others
-        ],
+        "extras": [asdict(extra) for extra in check.extras],
+        "other_avatars": [_other_avatar(other) for other in check.others],
         "worst_view": None if worst is None else _view(check, worst),
         "view_results": [_view(check, number) for number in range(len(check.views))],
     }
 
 
-def _recognizer(check: Check, tally: dict[str, Any]) -> dict[str, Any]:
-    ranks = check.ranks.get(tally["name"])
-    leaks = any(each.name == tally["name"] for each in check.leaking)
-    return tally | {"leaks": leaks, "rank": ranks and asdict(ranks)}
+def _recognizer(check: Check, tally: Tally) -> dict[str, Any]:
+    ranks = check.ranks.get(tally.name)
+    leaks = any(recognizer.name == tally.name for recognizer in check.leaking)
+    return asdict(tally) | {"leaks": leaks, "rank": asdict(ranks) if ranks else None}
+
+
+def _other_avatar(other: OtherAvatar) -> dict[str, Any]:
+    status = criteria.status(other.check) if other.check else None
+    return {"name": other.name, "masked": other.is_masked, "status": status}
 
 
 def _degraded(check: Check, change: str) -> dict[str, Any]:
@@ -64,7 +68,7 @@ def _degraded(check: Check, change: str) -> dict[str, Any]:
         "change": change,
         "views": sum(bool(view.degraded) for view in check.views),
         "faces_lost": check.faces_lost,
-        "recognizers": [asdict(each) for each in check.tallies_after(change)],
+        "recognizers": [asdict(tally) for tally in check.tallies_after(change)],
         "leaks": change in check.degraded_matches,
     }
 
@@ -79,7 +83,7 @@ def _view(check: Check, number: int) -> dict[str, Any]:
         "leaks": check.margin(number) >= 0,
         "possible_stranger": list(view.possible_strangers),
         "recognizers": {
-            name: {"outcome": each, "before": view.before(name), "after": view.after(name)}
-            for name, each in outcomes.items()
+            name: {"outcome": outcomes[name], "before": view.before(name), "after": view.after(name)}
+            for name in outcomes
         },
     }

@@ -3,26 +3,21 @@
 from collections.abc import Iterator
 
 from aegis.recognition.detection.face_search import FULL_REACH, QUICK_REACH
-from aegis.verification.check import Check
-from aegis.verification.reporting.wording import MASKED_ORIGINAL, listed, reference, some, views
+from aegis.verification.check import Check, Tally
+from aegis.verification.reporting.wording import MASKED_ORIGINAL, describe_reference, describe_views, first_few, listed
+from aegis.verification.scoring.picture_scoring import ViewScores
 from aegis.verification.view_sets import CAMERAS, FRAMES, STANDARD
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE
+
+_LONGEST_COMMENT = 300  # characters
 
 
 def figures(check: Check) -> Iterator[str]:
     """A line for the views, for each recognizer, for the worst view, for movement and for fidelity."""
     search = f"; {check.searched} more were tried around the closest" if check.searched else ""
-    yield f"{views(check)}, compared with {reference(check)}{search}"
-    for each in check.tallies:
-        similarity = f"similarity {_number(each.similarity_before)} before, {_number(each.similarity_after)} after"
-        if each.threshold is None:
-            result = "no threshold"
-        else:
-            result = f"{each.matched} of {each.judged} judged views matched at {each.threshold:g}"
-            result += f", and {each.matched_unjudged} of the others" if each.matched_unjudged else ""
-        role = "held out" if each.held_out else "optimised on"
-        highest = f"at most {_number(each.highest_after)}, mean embedding {_number(each.mean_embedding)}"
-        yield f"{each.name} ({role}): {result}; {similarity}, {highest}"
+    yield f"{describe_views(check)}, compared with {describe_reference(check)}{search}"
+    for tally in check.tallies:
+        yield _recognizer_line(tally)
     for name, ranks in check.ranks.items():
         yield (
             f"{name} ranks the owner {ranks.median:g} of {ranks.people} (median): first in {ranks.first} and last in "
@@ -32,20 +27,54 @@ def figures(check: Check) -> Iterator[str]:
         if other.check:
             judged = len(check.views) - len(other.check.unjudged)
             yield f"{other.name} was checked too, and judged in {judged} of these views"
-    if (worst := check.worst_view) is not None:
+    worst = check.worst_view
+    if worst is not None:
         yield f"Closest to a match: {check.labels[worst].label}"
-    ssim, psnr = check.mean_fidelity("ssim"), check.mean_fidelity("psnr")
-    foreign = "" if check.foreign_colours is None else f"; {check.foreign_colours:.1%} foreign colours"
-    fidelity = f"SSIM {_number(ssim, 3)}, PSNR {_number(psnr, 1)} dB in the face box{foreign}"
-    if moved := check.movement:
-        yield f"Reshaped by {moved.mean_mm:.1f} mm on average over the face, and {moved.max_mm:.1f} mm at most"
-        measured = "Shape and colours together" if check.scope == FRAMES else "The colours, on the reshaped head"
-        fidelity = f"{measured}: {fidelity}"
-    yield fidelity
+    movement = check.movement
+    if movement:
+        yield f"Reshaped by {movement.mean_mm:.1f} mm on average over the face, and {movement.max_mm:.1f} mm at most"
+    yield _fidelity_line(check)
+
+
+def _recognizer_line(tally: Tally) -> str:
+    role = "held out" if tally.held_out else "optimised on"
+    if tally.threshold is None:
+        result = "no threshold"
+    else:
+        result = f"{tally.matched} of {tally.judged} judged views matched at {tally.threshold:g}"
+        if tally.matched_unjudged:
+            result += f", and {tally.matched_unjudged} of the others"
+    similarity = f"similarity {_number(tally.similarity_before)} before, {_number(tally.similarity_after)} after"
+    highest = f"at most {_number(tally.highest_after)}, mean embedding {_number(tally.mean_embedding)}"
+    return f"{tally.name} ({role}): {result}; {similarity}, {highest}"
+
+
+def _fidelity_line(check: Check) -> str:
+    ssim = _number(check.mean_fidelity("ssim"), digits=3)
+    psnr = _number(check.mean_fidelity("psnr"), digits=1)
+    line = f"SSIM {ssim}, PSNR {psnr} dB in the face box"
+    if check.foreign_colours is not None:
+        line += f"; {check.foreign_colours:.1%} foreign colours"
+    if not check.movement:
+        return line
+    measured = "Shape and colours together" if check.scope == FRAMES else "The colours, on the reshaped head"
+    return f"{measured}: {line}"
 
 
 def warnings(check: Check) -> Iterator[str]:
+    """Sentences on what bears on the verdict without deciding it."""
     yield from check.warnings
+    yield from _setup_warnings(check)
+    yield from _stranger_warnings(check)
+    yield from _gallery_warnings(check)
+    yield from _extras_warnings(check)
+    for other in check.others:
+        if other.check:
+            for warning in other.check.warnings:
+                yield f"{other.name}: {warning}"
+
+
+def _setup_warnings(check: Check) -> Iterator[str]:
     if check.reference == "masked_render":
         yield MASKED_ORIGINAL.capitalize()
     if not check.roles_known:
@@ -53,53 +82,89 @@ def warnings(check: Check) -> Iterator[str]:
             "No mark says which side is the mask, or what it was made on, so that and the recognizers' roles are taken "
             "from you. Masks of AEGIS 0.2.0 have no mark, and were made on sface and auraface by default."
         )
-    for each in check.recognizers:
-        if each.allow_higher:
-            yield f"The threshold of {each.name}, {each.threshold}, is allowed to be looser than usual by your choice."
-    if len(check.judges) > 1 and (labels := [label.label for label in check.with_possible_strangers]):
+    for recognizer in check.recognizers:
+        if recognizer.allow_higher:
+            yield (
+                f"The threshold of {recognizer.name}, {recognizer.threshold}, is allowed to be looser than usual by "
+                "your choice."
+            )
+
+
+def _stranger_warnings(check: Check) -> Iterator[str]:
+    labels = [label.label for label in check.with_possible_strangers]
+    if labels and len(check.judges) > 1:
         names = dict.fromkeys(name for view in check.views for name in view.possible_strangers)
         yield (
-            f"A possible stranger in {some(labels)}: a face that masking did not change is matched by {listed(names)}, "
-            "but not by most recognizers. Make sure that it is not the owner."
+            f"A possible stranger in {first_few(labels)}: a face that masking did not change is matched by "
+            f"{listed(names)}, but not by most recognizers. Make sure that it is not the owner."
         )
-    if names := dict.fromkeys(check.standing_out):
+
+
+def _gallery_warnings(check: Check) -> Iterator[str]:
+    least_alike_for = dict.fromkeys(check.standing_out)
+    if least_alike_for:
         yield (
-            f"For {listed(names)}, the masked face is less like the owner than strangers are. Someone who searches a "
-            "gallery for the least alike person may find the owner."
+            f"For {listed(least_alike_for)}, the masked face is less like the owner than strangers are. Someone who "
+            "searches a gallery for the least alike person may find the owner."
         )
-    if first := [name for name, ranks in check.ranks.items() if ranks.first > max(0.1, 3 / ranks.people) * ranks.views]:
-        yield f"For {listed(first)}, the owner often still ranks first in the gallery."
-    yield from (f"The file keeps {each.name}. {each.advice}" for each in check.extras if each.advice)
-    if comments := [each.name for each in check.extras if each.in_file and not (each.blocks or each.advice)]:
-        yield f"The file keeps {listed(each[:300] for each in comments)}. Make sure that nothing there names the owner."
-    for other in check.others:
-        yield from (f"{other.name}: {each}" for each in (other.check.warnings if other.check else ()))
+    first_for = [name for name, ranks in check.ranks.items() if ranks.is_often_first]
+    if first_for:
+        yield f"For {listed(first_for)}, the owner often still ranks first in the gallery."
+
+
+def _extras_warnings(check: Check) -> Iterator[str]:
+    comments = []
+    for extra in check.extras:
+        if extra.advice:
+            yield f"The file keeps {extra.name}. {extra.advice}"
+        elif extra.in_file and not extra.blocks:
+            comments.append(extra.name[:_LONGEST_COMMENT])
+    if comments:
+        yield f"The file keeps {listed(comments)}. Make sure that nothing there names the owner."
 
 
 def not_checked(check: Check) -> Iterator[str]:
     """Phrases for what the verdict does not cover."""
     yield from check.left_out
-    if check.scope in (CAMERAS, FRAMES) and (labels := [label.label for label in check.unjudged]):
-        yield f"{len(labels)} of {views(check)}, with no judged face ({some(labels)})"
-    if check.scope == FRAMES:
-        quick = sum(view.reach == QUICK_REACH for view in check.views)
-        rest = f", and in {quick} of the frames those under {QUICK_REACH.upright} px ({QUICK_REACH.turned})"
-        yield (
-            f"faces that masking did not change and that are under {FULL_REACH.upright} px high "
-            f"({FULL_REACH.turned} if not upright){rest if quick else ''}"
-        )
-    elif check.scope == CAMERAS:
-        yield "the scene's lights, look and other objects"
-    else:
-        angle = STANDARD_ANGLE if check.scope == STANDARD else WIDE_ANGLE
-        yield f"angles beyond {angle} rad, and other lights and backgrounds"
-    degraded_by = (next(iter(view.degraded.values()), {}) for view in check.views if view.shows_avatar)
-    if skipped := sum(len(each) < len(check.recognizers) for each in degraded_by):
+    unjudged = [label.label for label in check.unjudged]
+    if unjudged and check.scope in (CAMERAS, FRAMES):
+        yield f"{len(unjudged)} of {describe_views(check)}, with no judged face ({first_few(unjudged)})"
+    yield _beyond_scope(check)
+    skipped = sum(_degraded_count(view) < len(check.recognizers) for view in check.views if view.shows_avatar)
+    if skipped:
         yield f"JPEG, half size and blur in {skipped} views, for the recognizers that were far from a match there"
-    if idle := [each.name for each in check.tallies if not each.judged]:
+    idle = [tally.name for tally in check.tallies if not tally.judged]
+    if idle:
         yield f"{listed(idle)}, which judged no view"
-    if beside := [each.name for each in check.extras if not each.blocks and not each.in_file]:
-        yield f"other files in its folder ({some(beside)})"
+    other_files = [extra.name for extra in check.extras if not extra.blocks and not extra.in_file]
+    if other_files:
+        yield f"other files in its folder ({first_few(other_files)})"
+
+
+def _beyond_scope(check: Check) -> str:
+    """What views of the check's kind cannot show."""
+    if check.scope == FRAMES:
+        return _too_small_faces(check)
+    if check.scope == CAMERAS:
+        return "the scene's lights, look and other objects"
+    angle = STANDARD_ANGLE if check.scope == STANDARD else WIDE_ANGLE
+    return f"angles beyond {angle} rad, and other lights and backgrounds"
+
+
+def _too_small_faces(check: Check) -> str:
+    phrase = (
+        f"faces that masking did not change and that are under {FULL_REACH.upright} px high "
+        f"({FULL_REACH.turned} if not upright)"
+    )
+    quick_searches = sum(view.reach == QUICK_REACH for view in check.views)
+    if quick_searches:
+        phrase += f", and in {quick_searches} of the frames those under {QUICK_REACH.upright} px ({QUICK_REACH.turned})"
+    return phrase
+
+
+def _degraded_count(view: ViewScores) -> int:
+    """How many recognizers scored a view's degraded copies. It is the same for each degradation."""
+    return len(next(iter(view.degraded.values()), {}))
 
 
 def _number(value: float | None, digits: int = 2) -> str:

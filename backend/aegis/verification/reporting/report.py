@@ -23,7 +23,7 @@ class Report:
     path: Path
     title: str
     unmasked_pictures: bool
-    settings: Mapping[str, object]  # as it lists them
+    settings: Mapping[str, object]  # as the report lists them
 
     @classmethod
     def requested(
@@ -32,17 +32,19 @@ class Report:
         """The report that the settings ask for, once its names are known to be usable. `mask` describes the mask."""
         if settings.report is None:
             return None
-        path, inputs = Path(settings.report), [*inputs, *map(Path, settings.references)]
+        path = Path(settings.report)
+        inputs = [*inputs, *map(Path, settings.references)]
         if path.suffix.lower() not in (".html", ".htm"):
             raise InputError(
                 Code.WRONG_SUFFIX, f"The report is a web page, so its name must end in .html, and {path.name} does not."
             )
         for target in (path, path.with_suffix(".json")):
             check_output(target, inputs)
-        return cls(path, title, not settings.no_unmasked_pictures, {**(mask or {}), **settings.describe_check()})
+        listed_settings = {**(mask or {}), **settings.describe_check()}
+        return cls(path, title, unmasked_pictures=not settings.no_unmasked_pictures, settings=listed_settings)
 
     def delivered_with(self, delivered: Path) -> "Report":
-        """Without unmasked pictures, if it is written into the folder that the verdict is about."""
+        """Turns the unmasked pictures off if the report is written into the folder that gets delivered."""
         if not (self.unmasked_pictures and delivered.resolve() in self.path.resolve().parents):
             return self
         log.warning(f"The report lies in {delivered}, which gets delivered, so it shows no unmasked pictures.")

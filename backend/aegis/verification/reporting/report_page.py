@@ -27,8 +27,8 @@ def render_page(data: dict[str, Any], check: Check, unmasked_pictures: bool) -> 
         (title, _gallery(original if unmasked_pictures else None, masked)) for title, original, masked in pairs
     ]
     charts = {
-        each.name: _data_url(recognizer_charts(data["view_results"], each.name, each.threshold))
-        for each in check.tallies
+        name: _data_url(recognizer_charts(data["view_results"], name, threshold))
+        for name, threshold in check.thresholds.items()
     }
     templates = Environment(
         loader=PackageLoader("aegis.verification.reporting", "."), autoescape=True, undefined=StrictUndefined
@@ -40,17 +40,23 @@ def render_page(data: dict[str, Any], check: Check, unmasked_pictures: bool) -> 
 
 
 def _gallery(original: Array | None, masked: Array) -> dict[str, str]:
-    # The difference goes with the original, since subtracting it from the masked picture would give that back.
-    pictures = {"Masked": masked}
-    if original is not None:
-        difference = amplified_difference(original, masked)
-        pictures = {"Unmasked": original, **pictures, f"Difference, {AMPLIFICATION} times as strong": difference}
+    """Each picture's data URL by its caption."""
+    if original is None:
+        # No difference either, since subtracting it from the masked picture would give the original back.
+        pictures = {"Masked": masked}
+    else:
+        pictures = {
+            "Unmasked": original,
+            "Masked": masked,
+            f"Difference, {AMPLIFICATION} times as strong": amplified_difference(original, masked),
+        }
     return {caption: _data_url(_thumbnail(picture)) for caption, picture in pictures.items()}
 
 
 def _thumbnail(picture: Array) -> bytes:
-    image, buffer = Image.fromarray(picture), io.BytesIO()
+    image = Image.fromarray(picture)
     image.thumbnail((_PICTURE_SIZE, _PICTURE_SIZE))
+    buffer = io.BytesIO()
     image.save(buffer, format="PNG")
     return buffer.getvalue()
 
