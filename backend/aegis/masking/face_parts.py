@@ -6,7 +6,17 @@ import numpy as np
 
 from aegis.core.types import Array
 
-_DEPTH = 0.7  # behind the eyes, in eye distances; beyond it lies the back of the head
+# Lengths are in eye distances, and radii are across and upwards.
+_DEPTH = 0.7  # behind the eyes; beyond it lies the back of the head
+_EYE_OFFSET = 0.52  # from the middle of the face
+_EYE_RADII = (0.27, 0.13)
+_LID_RADII = (0.3, 0.19)
+_LIDS_ABOVE_EYES = 0.03
+_NOSTRIL_RADII = (0.36, 0.2)
+_NOSTRILS_BELOW_TIP = 0.07
+_LIPS_BEYOND_CORNERS = 0.04
+_LIPS_HALF_HEIGHT = 0.2
+
 _INNER, _OUTER = 0.85, 1.35  # an outline fades between these multiples of its size
 
 
@@ -22,15 +32,19 @@ class FaceParts:
     @classmethod
     def at(cls, points: Array, landmarks: Array) -> "FaceParts":  # (..., 3) and (5, 3), in face coordinates
         x, y, z = np.moveaxis(points, -1, 0)
+        nose_y = landmarks[2, 1]
         mouth_x, mouth_y = landmarks[3:, :2].mean(axis=0)
+        mouth_half_width = abs(landmarks[4, 0] - landmarks[3, 0]) / 2
 
         def oval(across: Array, upwards: Array, half_width: float, half_height: float) -> Array:
             return ramp(np.hypot(across / half_width, upwards / half_height), _OUTER, _INNER) * (z > -_DEPTH)
 
-        from_eye = np.abs(x) - 0.52
-        lips = oval(x - mouth_x, y - mouth_y, abs(landmarks[4, 0] - landmarks[3, 0]) / 2 + 0.04, 0.2)
-        lids, nostrils = oval(from_eye, y - 0.03, 0.3, 0.19), oval(x, y - landmarks[2, 1] + 0.07, 0.36, 0.2)
-        return cls(oval(from_eye, y, 0.27, 0.13), nostrils, lips, np.max([lids, nostrils, lips], axis=0))
+        from_eye = np.abs(x) - _EYE_OFFSET
+        eyes = oval(from_eye, y, *_EYE_RADII)
+        lids = oval(from_eye, y - _LIDS_ABOVE_EYES, *_LID_RADII)
+        nostrils = oval(x, y - nose_y + _NOSTRILS_BELOW_TIP, *_NOSTRIL_RADII)
+        lips = oval(x - mouth_x, y - mouth_y, mouth_half_width + _LIPS_BEYOND_CORNERS, _LIPS_HALF_HEIGHT)
+        return cls(eyes, nostrils, lips, openings=np.max([lids, nostrils, lips], axis=0))
 
     @property
     def skin(self) -> Array:

@@ -11,8 +11,10 @@ from torch.overrides import TorchFunctionMode
 
 AGREEMENT = 0.8  # the mean cosine between a face's jittered and exact embeddings; at 0.4, masks stop working
 
-_FIRST_NOISE, _MAX_NOISE = 0.1, 0.3
-_CALIBRATION_ROUNDS, _CALIBRATION_DRAWS = 2, 6
+_FIRST_NOISE = 0.1  # the gains' standard deviation
+_MAX_NOISE = 0.3
+_CALIBRATION_ROUNDS = 2
+_CALIBRATION_DRAWS = 6  # in each round
 _LINEAR_MAPS = (functional.linear, torch.matmul, Tensor.matmul, Tensor.__matmul__)
 _COLOUR_CHANNELS = 3
 
@@ -24,19 +26,27 @@ class GainJitter:
     """
 
     def __init__(self, network: Callable[[Tensor], Tensor], random: np.random.Generator, example: Tensor) -> None:
-        self._network, self._random, self._noise = network, random, _FIRST_NOISE
-        with _Layers() as seen:
+        self._network = network
+        self._random = random
+        self._noise = _FIRST_NOISE
+        with _LayerInterceptor() as layers:
             exact = network(example[:1])
-        self.widths = seen.widths
-        self._gains = torch.ones(sum(self.widths), device=seen.device)
-        self._draws, self._deviations = 0, np.zeros(len(self._gains))
+        self.widths = layers.widths
+        self._gains = torch.ones(sum(self.widths), device=layers.device)
+        self._deviations = np.zeros(len(self._gains))
+        self._draws = 0
         for _ in range(_CALIBRATION_ROUNDS):
-            distances = []
-            for _ in range(_CALIBRATION_DRAWS):
-                self.resample()
-                distances.append(1 - float(functional.cosine_similarity(self(example[:1]), exact)))
-            # The distance grows with the square of the noise.
-            self._noise = min(self._noise * ((1 - AGREEMENT) / max(float(np.mean(distances)), 1e-6)) ** 0.5, _MAX_NOISE)
+            self._calibrate(example[:1], exact)
+
+    def _calibrate(self, crop: Tensor, exact: Tensor) -> None:  # (1, 3, size, size), (1, D)
+        """Measures how far the noise moves an embedding, and scales it to give AGREEMENT."""
+        distances = []
+        for _ in range(_CALIBRATION_DRAWS):
+            self.resample()
+            distances.append(1 - float(functional.cosine_similarity(self(crop), exact)))
+        distance = max(float(np.mean(distances)), 1e-6)
+        # The distance grows with the square of the noise.
+        self._noise = min(self._noise * ((1 - AGREEMENT) / distance) ** 0.5, _MAX_NOISE)
 
     def resample(self) -> None:
         """Draws new gains. Every second draw is the opposite of the last, so that much of their noise cancels."""
@@ -45,11 +55,11 @@ class GainJitter:
         self._gains.copy_(torch.from_numpy(1 + self._noise * self._deviations))
 
     def __call__(self, crops: Tensor) -> Tensor:  # (B, 3, size, size) -> (B, D)
-        with _Layers(self._gains.split(self.widths)):
+        with _LayerInterceptor(self._gains.split(self.widths)):
             return self._network(crops)
 
 
-class _Layers(TorchFunctionMode):
+class _LayerInterceptor(TorchFunctionMode):
     """Intercepts convolutions and linear layers to record their widths, and to scale their channels by `gains`."""
 
     def __init__(self, gains: Sequence[Tensor] = ()) -> None:
@@ -61,22 +71,29 @@ class _Layers(TorchFunctionMode):
     def __torch_function__(
         self, function: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
+        kwargs = kwargs or {}
         if function is torch.conv2d:
             x, weight, bias, *options = args
-            if (gains := self._next_gains(len(weight), weight)) is not None:  # the weights are smaller than the result
-                weight, bias = weight * gains[:, None, None, None], None if bias is None else bias * gains
-            return function(x, weight, bias, *options, **kwargs or {})
-        result = function(*args, **kwargs or {})
+            gains = self._next_gains(len(weight), weight)
+            if gains is not None:  # applied to the weights, which are smaller than the result
+                weight = weight * gains[:, None, None, None]
+                bias = None if bias is None else bias * gains
+            return function(x, weight, bias, *options, **kwargs)
+        result = function(*args, **kwargs)
         if function in _LINEAR_MAPS and _is_layer(args[0], args[1], result):
             gains = self._next_gains(result.shape[-1], result)
             return result if gains is None else result * gains
         return result
 
     def _next_gains(self, width: int, like: Tensor) -> Tensor | None:
+        """Records a layer, and returns its gains (width,) if there are any."""
+        number = len(self.widths)
         self.widths.append(width)
         self.device = like.device
-        # A network with a fixed batch of one runs once for each crop.
-        return self._gains[(len(self.widths) - 1) % len(self._gains)].to(like.dtype) if self._gains else None
+        if not self._gains:
+            return None
+        # A network with a fixed batch of one runs once for each crop, so its layers come round again.
+        return self._gains[number % len(self._gains)].to(like.dtype)
 
 
 def _is_layer(x: Tensor, weight: Tensor, result: Tensor) -> bool:

@@ -12,6 +12,7 @@ from torch.nn import functional
 from aegis.avatar import quaternions
 from aegis.avatar.gaussians import SH_C0, Gaussians
 from aegis.avatar.reshaping import turns_and_growths
+from aegis.core.types import Array
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.shape.reshaped_patches import PatchFlows, patch_to_frame
 from aegis.masking.shape.shape_field import ShapeField
@@ -34,8 +35,11 @@ class _View:
 
 class GsplatPatches:
     def __init__(self, inputs: MaskInputs, field: ShapeField, size: int) -> None:
-        self._inputs, self._field, self._flows = inputs, field, PatchFlows(inputs, field, size)
-        self._rest = rest = inputs.subject.avatar.gaussians
+        rest = inputs.subject.avatar.gaussians
+        self._inputs = inputs
+        self._field = field
+        self._flows = PatchFlows(inputs, field, size)
+        self._rest = rest
         self._opacities = inputs.tensor(rest.opacities)
         self._axes = inputs.tensor(quaternions.to_matrices(rest.quats.T) * rest.scales[:, None])  # (N, 3, 3) in columns
         self._around = field.around(field.layout.moving_rows)
@@ -47,22 +51,32 @@ class GsplatPatches:
         ((self._name, warp),) = warps.items()
         self._flows.add_view(gaussians, camera, warp)
         turns, growths = turns_and_growths(self._rest, gaussians)
-        frame, offset = np.array([[camera.width], [camera.height]]), np.array([0, 0, 1])
-        arrays = (
-            gaussians.means,
-            quaternions.to_matrices(turns) * growths[:, None, None],
-            colour_offsets(gaussians, camera, np.arange(len(gaussians))),
-            (2 * patch_to_frame(warp) + offset) / frame - offset,
+        frame_size = np.array([[camera.width], [camera.height]])
+        offset = np.array([0, 0, 1])
+
+        def tensor(array: Array) -> Tensor:
+            return self._inputs.tensor(np.ascontiguousarray(array))
+
+        view = _View(
+            camera,
+            means=tensor(gaussians.means),
+            from_rest=tensor(quaternions.to_matrices(turns) * growths[:, None, None]),
+            colour_offsets=tensor(colour_offsets(gaussians, camera, np.arange(len(gaussians)))),
+            to_frame=tensor((2 * patch_to_frame(warp) + offset) / frame_size - offset),
         )
-        self._views.append(_View(camera, *(self._inputs.tensor(np.ascontiguousarray(each)) for each in arrays)))
+        self._views.append(view)
 
     def crops(
         self, dc: Tensor, views: Sequence[int], background: float = WHITE, transform: ViewTransform = RAW
     ) -> dict[Hashable, Tensor]:
-        (shifts, axes), behind = self._reshaped(), float(transform.before_blending(torch.tensor(background)))
+        shifts, axes = self._reshaped()
+        behind = float(transform.before_blending(torch.tensor(background)))
+        _, aligned_pixels = self._flows(views)
         patches = []
-        for view, aligned in zip((self._views[number] for number in views), self._flows(views)[1]):
-            camera, posed_axes = view.camera, view.from_rest @ axes
+        for number, aligned in zip(views, aligned_pixels):
+            view = self._views[number]
+            camera = view.camera
+            posed_axes = view.from_rest @ axes
             image, alphas, _ = gsplat.rasterization(
                 means=view.means + (view.from_rest @ shifts[..., None])[..., 0],
                 quats=None,
@@ -85,9 +99,9 @@ class GsplatPatches:
 
     def _reshaped(self) -> tuple[Tensor, Tensor]:  # (N, 3), (N, 3, 3)
         """Each Gaussian's shift and its scaled axes, at rest and in the file's axes."""
-        shifts, gradients = self._field.shifts_and_gradients(self._around)
+        field_shifts, gradients = self._field.shifts_and_gradients(self._around)
         head_axes = self._inputs.tensor(self._inputs.subject.head.axes)
-        stretching = head_axes @ gradients @ head_axes.T @ self._axes[self._moving]
-        shifts = shifts @ self._inputs.tensor(self._field.layout.to_file)
-        everywhere = torch.zeros_like(self._axes[:, 0]).index_add(0, self._moving, shifts)
-        return everywhere, self._axes.index_add(0, self._moving, stretching)
+        stretching = head_axes @ gradients @ head_axes.T @ self._axes[self._moving]  # (M, 3, 3)
+        moving_shifts = field_shifts @ self._inputs.tensor(self._field.layout.to_file)  # (M, 3)
+        shifts = torch.zeros_like(self._axes[:, 0]).index_add(0, self._moving, moving_shifts)
+        return shifts, self._axes.index_add(0, self._moving, stretching)

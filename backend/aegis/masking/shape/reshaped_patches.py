@@ -20,6 +20,7 @@ from aegis.render.view_transforms import RAW, ViewTransform
 from aegis.render.warp import Warp
 
 _GRID = 40  # points along a patch's side at which the field is evaluated; about 6 mm apart
+_SURFACE_SPAN = 2 * _GRID  # px, of the coarse picture from which those points' places on the head are read
 
 
 @dataclass(frozen=True)
@@ -32,38 +33,50 @@ class PatchFlows:
     """How the field moves the face in each view's patch. A patch's sides run from -1 to 1, between its outer pixels."""
 
     def __init__(self, inputs: MaskInputs, field: ShapeField, size: int) -> None:
-        self._inputs, self._field = inputs, field
+        self._inputs = inputs
+        self._field = field
         self._surfaces: list[_Surface] = []
-        self._landmarks = (TEMPLATE + (size - TEMPLATE_SIZE) / 2) * 2 / (size - 1) - 1  # (5, 2)
-        self._pixels = inputs.tensor(_square(size).reshape(size, size, 2))
-        self._realign = inputs.tensor(_similarities(_square(size)) @ np.linalg.pinv(_similarities(self._landmarks)))
+        landmark_pixels = TEMPLATE + (size - TEMPLATE_SIZE) / 2
+        self._landmarks = landmark_pixels * 2 / (size - 1) - 1  # (5, 2)
+        pixels = _grid_points(size)
+        self._pixels = inputs.tensor(pixels.reshape(size, size, 2))
+        # (2 size², 10) from the landmarks' flow to that of the pixels, under the similarity that fits it best
+        self._realign = inputs.tensor(_similarity_basis(pixels) @ np.linalg.pinv(_similarity_basis(self._landmarks)))
 
     def add_view(self, gaussians: Gaussians, camera: Camera, warp: Warp) -> None:
-        subject, to_frame = self._inputs.subject, patch_to_frame(warp)
-        places = np.vstack([_square(_GRID), self._landmarks]) @ to_frame[:, :2].T + to_frame[:, 2]  # (P, 2)
-        points = _seen_at(places, self._field.layout.points, gaussians, camera)
+        to_frame = patch_to_frame(warp)
+        in_patch = np.vstack([_grid_points(_GRID), self._landmarks])  # (P, 2)
+        in_frame = in_patch @ to_frame[:, :2].T + to_frame[:, 2]
+        points = _values_seen_at(in_frame, self._field.layout.points, gaussians, camera)  # (P, 3)
+
+        subject = self._inputs.subject
         head = subject.head.posed(subject.avatar.gaussians, gaussians)
-        steps = np.vstack([np.zeros(3), head.millimetre * head.axes.T])
-        origin, *ends = camera.project(head.landmarks.mean(axis=0) + steps)
-        to_patch = (np.array(ends) - origin) @ np.linalg.inv(to_frame[:, :2]).T
+        steps = np.vstack([np.zeros(3), head.millimetre * head.axes.T])  # none, and 1 mm along each of the head's axes
+        projected = camera.project(head.landmarks.mean(axis=0) + steps)  # (4, 2)
+        to_patch = (projected[1:] - projected[0]) @ np.linalg.inv(to_frame[:, :2]).T
         self._surfaces.append(_Surface(self._field.at(points), self._inputs.tensor(to_patch)))
 
     def __call__(self, views: Sequence[int]) -> tuple[Tensor, Tensor]:  # (views, 2, grid, grid), (views, size, size, 2)
         """The flows, and where the pixels lie once an attacker has aligned the moved landmarks."""
         surfaces = [self._surfaces[view] for view in views]
-        flows = torch.stack([self._field.shifts(each.points) @ each.to_patch for each in surfaces])  # (views, P, 2)
-        common = (flows[:, _GRID**2 :].flatten(1) @ self._realign.T).view(-1, *self._pixels.shape)
-        return flows[:, : _GRID**2].mT.unflatten(2, (_GRID, _GRID)), self._pixels + common
+        # (views, P, 2)
+        flows = torch.stack([self._field.shifts(surface.points) @ surface.to_patch for surface in surfaces])
+        landmark_flows = flows[:, _GRID**2 :].flatten(1)
+        realignment = (landmark_flows @ self._realign.T).view(-1, *self._pixels.shape)
+        grid_flows = flows[:, : _GRID**2].mT.unflatten(2, (_GRID, _GRID))
+        return grid_flows, self._pixels + realignment
 
 
 class WarpedPatches:
     """Resamples patches of the original shape, so that each view is rasterised only once."""
 
     def __init__(self, inputs: MaskInputs, field: ShapeField, size: int) -> None:
-        self._renderer, self._flows = inputs.device.new_renderer(), PatchFlows(inputs, field, size)
+        self._renderer = inputs.device.new_renderer()
+        self._flows = PatchFlows(inputs, field, size)
 
     def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
-        self._flows.add_view(gaussians, camera, *warps.values())
+        (warp,) = warps.values()
+        self._flows.add_view(gaussians, camera, warp)
         self._renderer.add_view(gaussians, camera, warps)
 
     def crops(
@@ -75,7 +88,7 @@ class WarpedPatches:
             sources = aligned - _sample(flows, aligned).permute(0, 2, 3, 1)
         sources = aligned - _sample(flows, sources).permute(0, 2, 3, 1)
         patches = self._renderer.crops(dc, views, background, transform)
-        return {name: _sample(each, sources) for name, each in patches.items()}
+        return {name: _sample(patch, sources) for name, patch in patches.items()}
 
 
 def patch_to_frame(warp: Warp) -> Array:  # (2, 3) to pixels, whose centres are whole numbers
@@ -84,25 +97,34 @@ def patch_to_frame(warp: Warp) -> Array:  # (2, 3) to pixels, whose centres are 
     return (np.linalg.inv(np.vstack([warp.frame_to_crop, [0, 0, 1]])) @ to_crop)[:2]
 
 
-def _seen_at(pixels: Array, values: Array, gaussians: Gaussians, camera: Camera) -> Array:  # (P, 2), (N, 3) -> (P, 3)
-    """Blends the values as if they were colours. The background takes the head's nearest, so its outline can move."""
-    corner, scale = pixels.min(axis=0), 2 * _GRID / np.ptp(pixels, axis=0).max()
-    zoom = np.column_stack([np.diag([scale, scale, 1])[:, :2], [*(0.5 - scale * (corner + 0.5)), 1]])
-    coarse = replace(camera, intrinsics=zoom @ camera.intrinsics, width=2 * _GRID + 1, height=2 * _GRID + 1)
+def _values_seen_at(pixels: Array, values: Array, gaussians: Gaussians, camera: Camera) -> Array:
+    """Blends the Gaussians' values (N, 3) as if they were colours, and reads them (P, 3) at these pixels (P, 2).
+
+    The background takes the value of the head's nearest pixel, so that the head's outline can move.
+    """
+    corner = pixels.min(axis=0)
+    scale = _SURFACE_SPAN / np.ptp(pixels, axis=0).max()
+    shift_x, shift_y = 0.5 - scale * (corner + 0.5)
+    zoom = np.array([[scale, 0, shift_x], [0, scale, shift_y], [0, 0, 1]])
+    coarse = replace(camera, intrinsics=zoom @ camera.intrinsics, width=_SURFACE_SPAN + 1, height=_SURFACE_SPAN + 1)
     blended, transmittance = Raster(gaussians, coarse).blend(values)
-    nearest = distance_transform_edt(transmittance > 0.5, return_distances=False, return_indices=True)
-    filled = (blended / np.maximum(1 - transmittance, 1e-6)[..., None])[tuple(nearest)]
+    surface = blended / np.maximum(1 - transmittance, 1e-6)[..., None]  # (H, W, 3)
+    rows, columns = distance_transform_edt(transmittance > 0.5, return_distances=False, return_indices=True)
+    filled = surface[rows, columns]
     places = scale * (pixels - corner).T  # (2, P)
-    return np.column_stack([map_coordinates(each, places, order=1, mode="nearest") for each in filled.T])
+    return np.column_stack([map_coordinates(channel, places, order=1, mode="nearest") for channel in filled.T])
 
 
-def _square(count: int) -> Array:  # (count², 2) row by row
-    return np.stack(np.meshgrid(*[np.linspace(-1, 1, count)] * 2), axis=2).reshape(-1, 2)
+def _grid_points(count: int) -> Array:  # (count², 2) row by row, from -1 to 1
+    steps = np.linspace(-1, 1, count)
+    return np.stack(np.meshgrid(steps, steps), axis=2).reshape(-1, 2)
 
 
-def _similarities(places: Array) -> Array:  # (P, 2) -> (2 P, 4)
+def _similarity_basis(places: Array) -> Array:  # (P, 2) -> (2 P, 4)
     """How the places move under each of a similarity's four parameters."""
-    (x, y), one, zero = places.T, np.ones(len(places)), np.zeros(len(places))
+    x, y = places.T
+    one = np.ones(len(places))
+    zero = np.zeros(len(places))
     return np.array([[x, -y, one, zero], [y, x, zero, one]]).transpose(2, 0, 1).reshape(-1, 4)
 
 

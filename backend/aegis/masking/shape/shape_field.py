@@ -16,11 +16,14 @@ from aegis.masking.inputs import MaskInputs
 from aegis.masking.shape.field_layout import FieldLayout
 
 _WIDTH = 12.0  # the standard deviation of each Gaussian basis function, and the distance between two
-_COLUMNS, _ROWS = _WIDTH * np.arange(-9, 10), _WIDTH * np.arange(-12, 9)
+_COLUMNS = _WIDTH * np.arange(-9, 10)  # the basis functions' centres across the face
+_ROWS = _WIDTH * np.arange(-12, 9)  # and up it
+_LOWEST_EXPONENT = -30  # denormal numbers are slow
 _DERIVATIVE_STEP = 0.5
-_CHUNK = 1 << 16
+_GRADIENT_NOISE = 1e-5  # float32's, in a part that is rigid
+_CHUNK_ROWS = 1 << 16
 _SKIN_SPREAD = 1.5  # of the random weights by which a LAM skin moves
-_RESERVE = 0.999  # of the limit, for float32's rounding
+_USED_SHARE_OF_LIMIT = 0.999  # leaves room for float32's rounding
 
 
 @dataclass(frozen=True)
@@ -34,65 +37,84 @@ class FieldPoints:
 
 class ShapeField:
     def __init__(self, inputs: MaskInputs) -> None:
-        self._inputs, self._avatar = inputs, inputs.subject.avatar
+        self._inputs = inputs
+        self._avatar = inputs.subject.avatar
         self.layout = FieldLayout(self._avatar, inputs.subject.head, inputs.allowed)
         self.weights = inputs.tensor(np.zeros((len(_COLUMNS), len(_ROWS), 3))).requires_grad_()
         self._part_centres = self.at(self.layout.part_centres)
 
     def at(self, points: Array, parts: Array | None = None) -> FieldPoints:  # (P, 3), (P,)
-        def basis(values: Array, centres: Array) -> Tensor:  # which add up to 1
+        """Prepares points for `shifts`. `parts` gives the rigid part that each is bound to."""
+
+        def basis(values: Array, centres: Array) -> Tensor:  # (P,), (K,) -> (P, K), whose rows add up to 1
             exponents = -0.5 * self._inputs.tensor((values[:, None] - centres) / _WIDTH).square()
-            return exponents.clamp(min=-30).exp() / np.sqrt(2 * np.pi)  # denormal numbers are slow
+            return exponents.clamp(min=_LOWEST_EXPONENT).exp() / np.sqrt(2 * np.pi)
 
         shares = self._inputs.tensor(self.layout.shares(points, parts))
         return FieldPoints(basis(points[:, 0], _COLUMNS), basis(points[:, 1], _ROWS), shares)
 
     def around(self, rows: Array) -> FieldPoints:  # (M,)
-        """These Gaussians' centres, and then their neighbours along each axis, for `shifts_and_gradients`."""
-        points = np.vstack([np.zeros(3), _DERIVATIVE_STEP * np.eye(3)])[:, None] + self.layout.points[rows]
-        return self.at(points.reshape(-1, 3), np.tile(self.layout.parts[rows], 4))
+        """Prepares these Gaussians' centres, and a small step from them along each axis, for `shifts_and_gradients`."""
+        offsets = np.vstack([np.zeros(3), _DERIVATIVE_STEP * np.eye(3)])  # (4, 3)
+        points = offsets[:, None] + self.layout.points[rows]  # (4, M, 3)
+        return self.at(points.reshape(-1, 3), np.tile(self.layout.parts[rows], len(offsets)))
 
     def shifts(self, points: FieldPoints, weights: Tensor | None = None) -> Tensor:  # -> (P, 3)
-        weights = self.weights if weights is None else weights
-        mirrored = (weights + weights.flip(0) * weights.new_tensor([-1, 1, 1])) / 2
-
-        def bounded(each: FieldPoints) -> Tensor:  # -> (P, 3) shorter than 1
-            raw = (each.rows[..., None] * (each.columns @ mirrored.flatten(1)).unflatten(1, (-1, 3))).sum(dim=1)
-            return raw * (1 + raw.square().sum(dim=1, keepdim=True).square()) ** -0.25
-
-        blended = points.shares[:, :3] @ bounded(self._part_centres) + points.shares[:, 3:] * bounded(points)
-        return _RESERVE * self._inputs.settings.reshape * blended
+        """How far the points move, under the field's own weights or the given ones."""
+        if weights is None:
+            weights = self.weights
+        symmetric = (weights + weights.flip(0) * weights.new_tensor([-1, 1, 1])) / 2
+        with_parts = points.shares[:, :3] @ _bounded_shifts(self._part_centres, symmetric)
+        with_field = points.shares[:, 3:] * _bounded_shifts(points, symmetric)
+        return _USED_SHARE_OF_LIMIT * self._inputs.settings.reshape * (with_parts + with_field)
 
     def shifts_and_gradients(self, around: FieldPoints) -> tuple[Tensor, Tensor]:  # -> (M, 3), (M, 3, 3 axes)
+        """The shifts, and their spatial derivatives by finite differences."""
         shifts = self.shifts(around).unflatten(0, (4, -1))
         return shifts[0], (shifts[1:] - shifts[0]).permute(1, 2, 0) / _DERIVATIVE_STEP
 
     @torch.no_grad()
     def gaussian_shifts(self) -> Array:  # (N, 3) in the file's axes
-        layout, shifts = self.layout, np.zeros_like(self.layout.points)
-        for rows in self._chunks():
-            shifts[rows] = self.shifts(self.at(layout.points[rows], layout.parts[rows])).cpu().numpy()
+        layout = self.layout
+        shifts = np.zeros_like(layout.points)
+        for rows in self._moving_chunks():
+            points = self.at(layout.points[rows], layout.parts[rows])
+            shifts[rows] = self.shifts(points).cpu().numpy()
         return shifts @ layout.to_file
 
     @torch.no_grad()
     def reshaping(self) -> Reshaping:
-        gradients, axes = np.zeros((len(self.layout.points), 3, 3)), self._inputs.subject.head.axes
-        for rows in self._chunks():
-            gradients[rows] = self.shifts_and_gradients(self.around(rows))[1].cpu().numpy()
-        gradients[np.abs(gradients) < 1e-5] = 0  # float32's noise, in a part that is rigid
-        return Reshaping.of(self._avatar, self.gaussian_shifts(), np.eye(3) + axes @ gradients @ axes.T, self._skin())
+        """Applies the field to the avatar's Gaussians and to its rig."""
+        gradients = np.zeros((len(self.layout.points), 3, 3))
+        for rows in self._moving_chunks():
+            _, chunk_gradients = self.shifts_and_gradients(self.around(rows))
+            gradients[rows] = chunk_gradients.cpu().numpy()
+        gradients[np.abs(gradients) < _GRADIENT_NOISE] = 0
+        axes = self._inputs.subject.head.axes
+        jacobians = np.eye(3) + axes @ gradients @ axes.T  # (N, 3, 3) in the file's axes
+        return Reshaping.of(self._avatar, self.gaussian_shifts(), jacobians, self._skin_shifts())
 
-    def _chunks(self) -> Iterator[Array]:
+    def _moving_chunks(self) -> Iterator[Array]:
         rows = self.layout.moving_rows
-        return (rows[start : start + _CHUNK] for start in range(0, len(rows), _CHUNK))
+        return (rows[start : start + _CHUNK_ROWS] for start in range(0, len(rows), _CHUNK_ROWS))
 
-    def _skin(self) -> Array | None:  # (V, 3) the shifts of the rig's vertices
+    def _skin_shifts(self) -> Array | None:  # (V, 3) of the rig's vertices
         if self._avatar.rigging is None:
             return None
-        weights, layout = self.weights, self.layout
+        weights = self.weights
         # A LAM skin may be the owner's, so it must move. It may also be one that others have, so if it moved with the
         # Gaussians, comparing two files would give the field away. Their offsets make up the difference.
         if not self._avatar.is_bound_to_flame:
-            weights = self._inputs.tensor(private_random(self._avatar.gaussians).normal(0, _SKIN_SPREAD, weights.shape))
+            random = private_random(self._avatar.gaussians)
+            weights = self._inputs.tensor(random.normal(0, _SKIN_SPREAD, weights.shape))
+        layout = self.layout
         vertices = self.at(layout.from_file(self._avatar.rigging.rig.vertices), layout.vertex_parts)
         return self.shifts(vertices, weights).cpu().numpy() @ layout.to_file
+
+
+def _bounded_shifts(points: FieldPoints, weights: Tensor) -> Tensor:  # (columns, rows, 3) -> (P, 3)
+    """The weighted sum of the basis functions, squashed smoothly to be shorter than 1."""
+    by_row = (points.columns @ weights.flatten(1)).unflatten(1, (-1, 3))  # (P, rows, 3)
+    raw = (points.rows[..., None] * by_row).sum(dim=1)
+    squared_length = raw.square().sum(dim=1, keepdim=True)
+    return raw * (1 + squared_length.square()) ** -0.25
