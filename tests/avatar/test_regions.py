@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from aegis.avatar.flame import VERTEX_COUNT
 from aegis.avatar.regions import flame_region, landmark_regions
 from aegis.avatar.sample import sample_head
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.core.settings import REGION_NAMES
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.flame.pickles import read_flame_masks
@@ -15,6 +15,7 @@ from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.detection.detectors import load_detector
 from aegis.render.raster import Raster
 from aegis.views.head_search import find_head
+from refusals import refused_input
 from synthetic import CHIN, HEAD_CENTRE, LEFT_EYE, MOUTH, NOSE, RIGHT_EYE
 
 LANDMARKS = np.array([RIGHT_EYE, LEFT_EYE, NOSE, *np.add(MOUTH, [(-0.025, 0, -0.01), (0.025, 0, -0.01)])])
@@ -24,7 +25,7 @@ def test_a_triangle_is_in_the_eyes_when_one_eye_has_all_its_vertices():
     masks = {"left_eye_region": [0, 1], "left_eyeball": [2], "right_eye_region": [3, 4], "right_eyeball": [5]}
     corners = np.array([[0, 1, 2], [5, 4, 3], [0, 1, 3], [0, 1, 9]])
     assert flame_region("eyes", masks, corners).tolist() == [True, True, False, False]
-    with pytest.raises(InputError, match="no 'nose'"):
+    with refused_input(Code.MISSING_PART, match="'nose'"):
         flame_region("nose", masks, corners)
 
 
@@ -53,7 +54,7 @@ def test_regions_unite_and_depend_on_neither_units_nor_the_mouths_depth():
     nose, lips = (landmark_regions([name], points, LANDMARKS) for name in ("nose", "lips"))
     open_mouth = LANDMARKS - np.outer([0, 0, 0, 1, 1], (0, 0, 0.06))
     assert_array_equal(landmark_regions(["nose", "lips"], 100 * points + 7, 100 * open_mouth + 7), nose | lips)
-    with pytest.raises(InputError, match="no region 'chin'"):
+    with refused_input(Code.UNKNOWN_NAME, match="'chin'"):
         landmark_regions(["chin"], points, LANDMARKS)
 
 

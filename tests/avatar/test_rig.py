@@ -72,5 +72,5 @@ def test_bound_gaussians_turn_with_the_root(model, kind):
     rest, posed = (binding.apply(rig, pose) for pose in (rig.rest_pose(), orbit_axes(rig, "root", turn.as_rotvec())))
     assert_allclose(posed.means, turn.apply(rest.means - rig.joints[0]) + rig.joints[0], atol=1e-6)
     assert_allclose(posed.scales, rest.scales, rtol=1e-6)
-    before, after = (Rotation.from_quat(each.quats, scalar_first=True) for each in (rest, posed))
+    before, after = (Rotation.from_quat(cloud.quats, scalar_first=True) for cloud in (rest, posed))
     assert after.approx_equal(turn * before, atol=1e-6).all()

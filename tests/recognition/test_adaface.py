@@ -11,10 +11,11 @@ import safetensors.torch
 import torch
 from torch.nn import functional
 
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.recognition.differentiable import DifferentiableRecognizer
 from aegis.recognition.networks.adaface import load_adaface
 from aegis.recognition.recognizers import load_recognizer, probe_crops
+from refusals import refused_input
 
 pytestmark = pytest.mark.slow
 
@@ -106,7 +107,7 @@ def test_a_checkpoints_code_is_not_run(folder_store, tmp_path, function):
 
     torch.save({"state_dict": {}, "callback": LeavesAMark()}, tmp_path / "a.ckpt")
     store = folder_store("[recognizers.a]\nkind='adaface'\nfile='a.ckpt'\nchannels='bgr'\nmean=0\nstd=1")
-    with pytest.raises(InputError) as refusal:
+    with refused_input(Code.DAMAGED) as refusal:
         load_recognizer(store, "a")
     assert not (tmp_path / "ran").exists()
     assert "weights_only" not in str(refusal.value), "torch's advice to run the code must not reach users"

@@ -5,10 +5,11 @@ from insightface.utils.face_align import estimate_norm
 from numpy.testing import assert_allclose
 
 import synthetic
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.files.images import read_image
 from aegis.recognition.detection.alignment import TEMPLATE, box_warp, landmark_warp
 from aegis.recognition.detection.detectors import Face, load_detector
+from refusals import refused_input
 
 
 @pytest.fixture(params=["yunet", "scrfd"])
@@ -57,7 +58,7 @@ def test_the_detectors_agree_on_photos(shared, store_with):
 @pytest.mark.parametrize("kind", ["yunet", "scrfd"])
 def test_another_model_is_not_taken_for_a_detector(folder_store, test_models, kind):
     (recognizer,) = test_models.glob("*sface*")
-    with pytest.raises(InputError, match=f"not a {kind} detector"):
+    with refused_input(Code.DAMAGED, match=f"not a {kind} detector"):
         load_detector(folder_store(f"[detectors.own]\nkind = '{kind}'\nfile = '{recognizer}'"), "own")
 
 

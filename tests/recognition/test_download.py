@@ -14,7 +14,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from aegis.core.errors import AegisError
+from aegis.core.error_codes import Code
 from aegis.core.settings import ModelSettings
 from aegis.core.types import no_progress
 from aegis.recognition.catalogue import transfer
@@ -22,6 +22,7 @@ from aegis.recognition.catalogue.download import download
 from aegis.recognition.catalogue.specs import ModelFile
 from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.models import load_models
+from refusals import refused, refused_input
 
 WEIGHTS = random.Random(0).randbytes(1_024_000)
 PIECE = 1 << 18
@@ -115,7 +116,7 @@ def test_a_download_goes_on_for_as_long_as_it_gets_further(hub, cache, pauses):
 
 def test_a_server_that_ignores_ranges_sends_it_all_again_but_not_for_ever(hub, cache):
     hub.takes_ranges, hub.scripts = False, [{"cut": PIECE}] * 5
-    with pytest.raises(AegisError, match="broke off"):
+    with refused(Code.DOWNLOAD_FAILED, match="broke off"):
         fetch_weights(hub, cache)
     assert len(hub.requests) == 4
     fetch_weights(hub, cache)
@@ -126,14 +127,14 @@ def test_a_server_that_ignores_ranges_sends_it_all_again_but_not_for_ever(hub, c
 @pytest.mark.parametrize("name", ["sface", "adaface"], ids=["the file", "its hash"])
 def test_only_a_fault_that_may_pass_is_tried_again(hub, name, status, tries):
     hub.status = status
-    with pytest.raises(AegisError, match=f"answered {status}. On a computer"):
+    with refused(Code.DOWNLOAD_FAILED, match=f"answered {status}. On a computer"):
         fetch(name)
     assert len(hub.requests) == tries
 
 
 def test_the_next_run_goes_on_where_one_stopped(hub, cache):
     hub.scripts = [{"cut": PIECE}, {"status": 403}]
-    with pytest.raises(AegisError, match="has arrived is kept"):
+    with refused(Code.DOWNLOAD_FAILED, match="has arrived is kept"):
         fetch_weights(hub, cache)
     assert not list(cache.iterdir())
     fetch_weights(hub, cache)
@@ -168,7 +169,7 @@ def test_a_refused_certificate_is_named_and_the_fix_works(hub, cache, tmp_path, 
     hub.get_request = lambda: (context.wrap_socket(hub.socket.accept()[0], server_side=True), ("127.0.0.1", 0))
     hub.url = hub.url.replace("http:", "https:")
     monkeypatch.setenv("HF_ENDPOINT", hub.url)
-    with pytest.raises(AegisError, match=r"certificate was refused \(self.signed.*REQUESTS_CA_BUNDLE.*`models`"):
+    with refused(Code.DOWNLOAD_FAILED, match=r"certificate was refused \(self.signed.*REQUESTS_CA_BUNDLE.*`models`"):
         fetch("sface")
     assert not pauses
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "root.pem"))
@@ -176,12 +177,13 @@ def test_a_refused_certificate_is_named_and_the_fix_works(hub, cache, tmp_path, 
 
 
 def test_one_member_is_taken_from_a_zip(hub, cache):
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr("pack/other.onnx", b"other")
         archive.writestr("pack/a.onnx", WEIGHTS)
     hub.body = buffer.getvalue()
     download("a", ModelFile(file="a.onnx", url=f"{hub.url}/pack.zip", sha256=SHA256), cache / "a.onnx", no_progress)
-    with pytest.raises(AegisError, match=r"lacks 'b\.onnx'"):
+    with refused(Code.DOWNLOAD_FAILED, match=r"lacks 'b\.onnx'"):
         download("b", ModelFile(file="b.onnx", url=f"{hub.url}/pack.zip", sha256=SHA256), cache / "b.onnx", no_progress)
     assert {path.name: path.read_bytes() for path in cache.iterdir()} == {"a.onnx": WEIGHTS}
 
@@ -207,7 +209,7 @@ def test_a_model_without_a_pin_is_checked_against_the_hub_and_fetched_once(hub, 
 )
 def test_a_failed_download_leaves_nothing_and_names_the_folder_route(hub, cache, name, status, headers, message):
     hub.status, hub.headers = status, headers
-    with pytest.raises(AegisError, match=f"{message}.*models.toml.*`models`"):
+    with refused(Code.DOWNLOAD_FAILED, match=f"{message}.*models.toml.*`models`"):
         fetch(name)
     assert not list(cache.glob("*"))
 
@@ -216,19 +218,19 @@ def test_an_unreachable_hub_names_the_folder_route_and_the_smoke_test(cache, mon
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{unanswered.getsockname()[1]}")
-        with pytest.raises(AegisError, match=r"cannot be reached.*`models`.*demo --test-models"):
+        with refused(Code.DOWNLOAD_FAILED, match=r"cannot be reached.*`models`.*demo --test-models"):
             fetch("sface")
 
 
 def test_a_proxy_that_refuses_is_named(hub, monkeypatch):
     monkeypatch.setenv("https_proxy", hub.url)  # which answers 501 to a request for a tunnel
     monkeypatch.setenv("HF_ENDPOINT", f"https://localhost:{hub.server_port}")
-    with pytest.raises(AegisError, match="the proxy cannot be reached, or refused"):
+    with refused(Code.DOWNLOAD_FAILED, match="the proxy cannot be reached, or refused"):
         fetch("sface")
 
 
 def test_offline_nothing_is_asked_for(hub):
-    with pytest.raises(AegisError, match="online access is off"):
+    with refused(Code.MODEL_MISSING, match="online access is off"):
         fetch("sface", offline=True)
     assert not hub.requests
 
@@ -249,7 +251,7 @@ def test_an_offline_install_of_0_2_0_is_told_the_two_files_that_it_lacks(cache):
     cache.mkdir()
     for spec in (store.detector_spec("yunet"), *map(store.recognizer_spec, ("sface", "auraface"))):
         (cache / spec.file).touch()
-    with pytest.raises(AegisError) as error:
+    with refused(Code.MODEL_MISSING) as error:
         load_models(ModelSettings(), offline=True)
     address = store.recognizer_spec("intel").url.removesuffix(".xml")
     assert f"fetch {address}.xml and {address}.bin, and copy the files into {cache}." in str(error.value)
@@ -258,12 +260,12 @@ def test_an_offline_install_of_0_2_0_is_told_the_two_files_that_it_lacks(cache):
 def test_a_damaged_file_in_the_cache_is_noticed(hub, cache):
     cache.mkdir()
     (cache / ModelStore().recognizer_spec("sface").file).write_bytes(b"half")
-    with pytest.raises(AegisError, match=r"is damaged.*Delete it"):
+    with refused_input(Code.DAMAGED, match="Delete it"):
         fetch("sface")
 
 
 def test_a_folders_own_url_is_never_fetched(hub, folder_store):
     store = folder_store(f"[detectors.own]\nkind = 'yunet'\nfile = 'a.onnx'\nurl = '{hub.url}/a.onnx'")
-    with pytest.raises(AegisError, match=r"a\.onnx does not exist"):
+    with refused_input(Code.MODEL_MISSING, match=r"a\.onnx does not exist"):
         store.fetch("own", store.detector_spec("own"))
     assert not hub.requests

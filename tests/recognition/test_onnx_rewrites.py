@@ -16,7 +16,7 @@ def test_a_rewritten_prelu_gives_the_same_results(monkeypatch, shape, is_rewritt
         f'<ir_version: 8, opset_import: ["" : 17]> small (float[1,3,6,6] x) => (float[1,4,4,4] y) {{ {body} }}'
     )
     random = np.random.default_rng(0)
-    weight, slopes, x = (random.normal(0, 2, each).astype(np.float32) for each in ((4, 3, 3, 3), shape, (1, 3, 6, 6)))
+    weight, slopes, x = (random.normal(0, 2, size).astype(np.float32) for size in ((4, 3, 3, 3), shape, (1, 3, 6, 6)))
     model.graph.initializer.extend(map(onnx.numpy_helper.from_array, (weight, slopes), ("weight", "slopes")))
     (expected,) = open_session(model).run(None, {"x": x})
     use_leaky_relu(model)

@@ -3,13 +3,14 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.detection.detectors import load_detector
 from aegis.recognition.differentiable import DifferentiableRecognizer
 from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.recognition.recognizers import load_recognizer, probe_crops
 from aegis.recognition.thresholds import cited_threshold, strangers_scores
+from refusals import refused_input
 
 # What OpenVINO's runtime 2026.5.1 gives for the probes: the start of each unit embedding.
 FROM_OPENVINO = [[0.04627, -0.02573, -0.10057, 0.003], [0.01565, -0.02563, 0.01058, -0.01394]]
@@ -34,7 +35,8 @@ def test_intels_files_give_openvinos_embeddings_in_onnxruntime_and_in_torch(inte
 def test_its_narrow_crop_agrees_with_a_conversion_that_takes_the_usual_crop(intel, shared, sample_image):
     store = ModelStore(shared / "recognizers")
     converted, (face,) = load_recognizer(store, "intel"), load_detector(store, "yunet").detect(sample_image)
-    ours, theirs = (Ensemble([each]).embed([Portrait(sample_image, face)])["intel"][0] for each in (intel, converted))
+    portraits = [Portrait(sample_image, face)]
+    ours, theirs = (Ensemble([recognizer]).embed(portraits)["intel"][0] for recognizer in (intel, converted))
     assert ours @ theirs > 0.99
     assert cited_threshold(converted) == cited_threshold(intel)
     assert_allclose(strangers_scores(converted), (0.035, 0.099))
@@ -53,10 +55,10 @@ def own_network(folder_store, tmp_path, layer):
 
 
 def test_a_users_own_network_needs_its_weights_and_only_known_layers(folder_store, tmp_path):
-    with pytest.raises(InputError, match=r"own\.bin does not exist"):
+    with refused_input(Code.MODEL_MISSING, match=r"own\.bin does not exist"):
         own_network(folder_store, tmp_path, "AvgPool")
     (tmp_path / "own.bin").write_bytes(b"")
-    with pytest.raises(InputError, match="does not read its SoftMax layer"):
+    with refused_input(Code.DAMAGED, match="does not read its SoftMax layer"):
         own_network(folder_store, tmp_path, "SoftMax")
     crop = np.broadcast_to(np.uint8([30, 0, 40]), (112, 112, 3))
     assert_allclose(own_network(folder_store, tmp_path, "AvgPool").embed([crop]), [[0.6, 0, 0.8]], atol=1e-5)

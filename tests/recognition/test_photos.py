@@ -1,8 +1,9 @@
 import pytest
 
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.recognition.gallery.photo_lists import read_identities, read_pairs
 from aegis.recognition.gallery.photos import read_people
+from refusals import refused_input
 
 
 def written(folder, text):
@@ -15,7 +16,7 @@ def test_a_folder_for_each_person_ignores_what_systems_leave_there(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert sorted(read_people(tmp_path)) == [("Zoë", tmp_path / "Zoë/1.JPG"), ("al", tmp_path / "al/b.png")]
-    with pytest.raises(InputError, match="a folder for each person"):
+    with refused_input(Code.EMPTY, match="a folder for each person"):
         read_people(tmp_path / "al")
 
 
@@ -77,11 +78,15 @@ def test_pairs_files_as_people_save_them(tmp_path, text):
         (read_identities, "1.jpg,,0\n", "Line 1"),
         (read_identities, "1.jpg anna 0\n", "may be of 'anna' or of 'anna 0'"),
         (read_pairs, "Al 1 x\nAl 1 2\n", "Line 1"),
-        (read_identities, "", "no pictures"),
         (read_pairs, "10 300\nAl 1 x\n", "Line 2"),
-        (read_pairs, "10 300\n", "no pairs"),
     ],
 )
 def test_a_faulty_list_is_named(tmp_path, read, text, message):
-    with pytest.raises(InputError, match=message):
+    with refused_input(Code.INVALID_LIST, match=message):
+        read(written(tmp_path, text), tmp_path)
+
+
+@pytest.mark.parametrize(("read", "text"), [(read_identities, ""), (read_pairs, "10 300\n")])
+def test_a_list_of_nothing_is_refused(tmp_path, read, text):
+    with refused_input(Code.EMPTY):
         read(written(tmp_path, text), tmp_path)

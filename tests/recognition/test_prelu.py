@@ -12,4 +12,4 @@ def test_it_is_torchs_prelu_forward_and_backward(dtype, shape, slopes):
     slopes = torch.randn(slopes, generator=random).to(dtype)
     ours, theirs = (function(x.requires_grad_(), slopes) for function in (frozen_prelu, torch.prelu))
     torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(*(torch.autograd.grad(each, x, weights)[0] for each in (ours, theirs)))
+    torch.testing.assert_close(*(torch.autograd.grad(y, x, weights)[0] for y in (ours, theirs)))

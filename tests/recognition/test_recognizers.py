@@ -5,7 +5,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose
 
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.files.images import read_image
 from aegis.recognition.detection.alignment import face_warp
 from aegis.recognition.detection.detectors import load_detector
@@ -13,6 +13,7 @@ from aegis.recognition.differentiable import DifferentiableEnsemble, Differentia
 from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.recognition.networks.onnx_ops import OPERATORS
 from aegis.recognition.recognizers import load_recognizer
+from refusals import refused_input
 
 CPU = torch.device("cpu")
 NAMES = ["sface", "mobilefacenet", "faceres"]
@@ -47,7 +48,7 @@ def test_torch_agrees_with_onnxruntime_and_its_gradient_predicts_it(store_with, 
     recognizer = load_recognizer(store_with(name), name)
     crop = face_warp(detector.detect(sample_image)[0], *recognizer.crop).apply(sample_image)
     crops = [crop, crop[::-1]]
-    expected = np.stack([recognizer.embed([each])[0] for each in crops])
+    expected = np.stack([recognizer.embed([image])[0] for image in crops])
     network, batch = DifferentiableRecognizer(recognizer, CPU), as_batch(crops).requires_grad_()
     embeddings = network(batch)
     assert (embeddings.detach().numpy() * expected).sum(axis=1).min() > 0.9999
@@ -123,34 +124,37 @@ def test_crops_stay_apart_in_a_graph_that_would_mix_a_batch(tiny):
 def test_an_ensemble_gives_each_recognizer_its_own_crop_with_and_without_gradients(store_with, detector, sample_image):
     ensemble = Ensemble(load_recognizer(store_with(name), name) for name in NAMES)
     portraits = [Portrait(image, *detector.detect(image)) for image in (sample_image, sample_image // 2 + 60)]
-    crops = {crop: [face_warp(each.face, *crop).apply(each.image) for each in portraits] for crop in ensemble.crops}
+    crops = {
+        crop: [face_warp(portrait.face, *crop).apply(portrait.image) for portrait in portraits]
+        for crop in ensemble.crops
+    }
     assert list(crops) == [("arcface", 112), ("box", 224)]
     batches = {crop: as_batch(images) for crop, images in crops.items()}
     exact, in_torch = ensemble.embed(portraits), DifferentiableEnsemble(ensemble, CPU).embed(batches)
-    for each in ensemble:
-        assert_allclose(exact[each.name][1], each.embed(crops[each.crop][1:])[0], atol=1e-5)
-        assert_allclose(in_torch[each.name], exact[each.name], atol=1e-4)
+    for recognizer in ensemble:
+        assert_allclose(exact[recognizer.name][1], recognizer.embed(crops[recognizer.crop][1:])[0], atol=1e-5)
+        assert_allclose(in_torch[recognizer.name], exact[recognizer.name], atol=1e-4)
     assert ensemble.embed([]) == {}
 
 
 def test_an_unknown_operator_is_named_and_the_model_can_still_verify(tiny):
     recognizer = tiny("s = Softsign(x) y = Flatten(s)")
-    with pytest.raises(InputError, match=r"Softsign.*can still verify"):
+    with refused_input(Code.UNUSABLE_MODEL, match=r"Softsign.*can still verify"):
         DifferentiableRecognizer(recognizer, CPU)
 
 
 def test_a_mistranslated_network_is_not_optimised_on(tiny, monkeypatch):
     monkeypatch.setitem(OPERATORS, "Sqrt", torch.square)
-    with pytest.raises(InputError, match="does not give the embeddings"):
+    with refused_input(Code.UNUSABLE_MODEL, match="does not give the embeddings"):
         DifferentiableRecognizer(tiny("s = Sqrt(x) y = Flatten(s)"), CPU)
 
 
 @pytest.mark.parametrize("body", ["z = Sub(x, x) y = Flatten(z)", "n = Neg(x) z = Sqrt(n) y = Flatten(z)"])
 def test_a_zero_or_nan_embedding_is_an_error_not_a_mismatch(tiny, body):
-    with pytest.raises(InputError, match="no usable embedding"):
+    with refused_input(Code.UNUSABLE_MODEL):
         tiny(body)
 
 
 def test_a_wrong_size_fails_on_loading(tiny):
-    with pytest.raises(InputError, match="describes as tiny"):
+    with refused_input(Code.DAMAGED, match="describes as tiny"):
         tiny("y = Flatten(x)", size=32)

@@ -2,8 +2,9 @@ import hashlib
 
 import pytest
 
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.recognition.catalogue.store import ModelStore
+from refusals import refused_input
 
 
 def recognizer(name="own", **changes):
@@ -48,7 +49,7 @@ def test_a_folders_model_replaces_the_catalogues_and_its_hash_is_checked(folder_
     (tmp_path / "a.onnx").write_bytes(b"weights")
     assert store.fetch("sface", store.recognizer_spec("sface")) == tmp_path / "a.onnx"
     (tmp_path / "a.onnx").write_bytes(b"others")
-    with pytest.raises(InputError, match="Replace it"):
+    with refused_input(Code.DAMAGED, match="Replace it"):
         store.fetch("sface", store.recognizer_spec("sface"))
 
 
@@ -60,11 +61,8 @@ def test_a_file_saved_by_notepad_is_read(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("detector = yunet", "not TOML.*line 1.*Correct it"),
         ("version = 2", "version"),
         ("heldout = ['sface']", "heldout"),
-        ("held_out = ['sfase']", "no recognizer 'sfase'. Choose from: sface"),
-        ("detector = 'mtcnn'", "no detector 'mtcnn'"),
         ("optimize = ['sface']\nheld_out = ['sface']", "sface is in both"),
         (recognizer(treshold=0.3), "recognizers.own.treshold"),
         (recognizer(threshold=36.3), "recognizers.own.threshold"),
@@ -75,10 +73,27 @@ def test_a_file_saved_by_notepad_is_read(tmp_path):
     ],
 )
 def test_a_mistake_in_models_toml_is_named(folder_store, text, message):
-    with pytest.raises(InputError, match=message):
+    with refused_input(Code.INVALID_MODEL_LIST, match=message):
         folder_store(text)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("held_out = ['sfase']", "no recognizer 'sfase'. Choose from: sface"),
+        ("detector = 'mtcnn'", "no detector 'mtcnn'"),
+    ],
+)
+def test_a_misspelt_default_is_named(folder_store, text, message):
+    with refused_input(Code.UNKNOWN_NAME, match=message):
+        folder_store(text)
+
+
+def test_a_syntax_error_is_named_with_its_line(folder_store):
+    with refused_input(Code.DAMAGED, match="not TOML.*line 1.*Correct it"):
+        folder_store("detector = yunet")
+
+
 def test_a_folder_without_models_toml_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"holds no models\.toml"):
+    with refused_input(Code.INVALID_MODEL_LIST, match=r"holds no models\.toml"):
         ModelStore(tmp_path)

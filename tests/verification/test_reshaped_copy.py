@@ -10,12 +10,13 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.mask import Mask
 from aegis.avatar.sample import sample_head
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.core.settings import CommonSettings
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, open_contents
 from aegis.pipeline import avatar_io
 from aegis.verification.matching.same_avatar import separate_mask
+from refusals import refused_input
 from synthetic import waves
 
 FORMATS = ["a.ply", "a.splat", "a.spz", "a.compressed.ply", "a.sog"]
@@ -56,7 +57,8 @@ def test_a_neighbour_on_the_same_skin_is_refused(avatars, other, tmp_path):
     disguised = replace(james, gaussians=replace(james.gaussians, means=other.gaussians.means))
     lookalikes = [other, disguised, reshaped(other).apply(other), converted(other.gaussians, tmp_path / "a.spz")]
     for lookalike in lookalikes:
-        with pytest.raises(InputError, match="nor a reshaped one"):
+        # A mix-up of RGB and SH has this code too, and the converted lookalike has the other coding.
+        with refused_input(Code.ANOTHER_AVATAR, match="nor a reshaped one"):
             separate_mask(james, lookalike)
 
 
@@ -80,7 +82,7 @@ def test_another_cloud_on_a_nearby_surface_is_refused_though_all_opacities_agree
     other = sample_head(8800)
     other = waves(Avatar(other, other.dc, SH_CODING)).after
     rows = np.random.default_rng(0).permutation(8800)[:8000]
-    with pytest.raises(InputError, match="nor a reshaped one"):
+    with refused_input(Code.ANOTHER_AVATAR):
         separate_mask(original, converted(other.subset(rows if shuffled else np.sort(rows)), tmp_path / "a.spz"))
 
 
@@ -88,5 +90,5 @@ def test_another_cloud_on_a_nearby_surface_is_refused_though_all_opacities_agree
 def test_other_changes_of_position_are_no_reshaping(avatars, change):
     james, means = avatars["james"], avatars["james"].gaussians.means
     moved = {"shifted": means + 0.004, "scaled": means * 1.01, "one Gaussian": means + 0.02 * np.eye(20018, 3, -500)}
-    with pytest.raises(InputError, match="nor a reshaped one"):
+    with refused_input(Code.ANOTHER_AVATAR):
         separate_mask(james, replace(james, gaussians=replace(james.gaussians, means=moved[change].astype("f4"))))
