@@ -9,18 +9,20 @@ from scipy.spatial.transform import Rotation
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING, Gaussians
 from aegis.avatar.sample import sample_head
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
 from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.detection.detectors import load_detector
 from aegis.render.camera import orbit_axes, overview_camera
 from aegis.render.raster import render_image
-from aegis.views import head_candidates, head_search
+from aegis.views import head_search
 from aegis.views.head import Head
-from aegis.views.head_search import find_head
+from aegis.views.head_candidates import thinned
+from aegis.views.head_search import HeadSearch, find_head
 from aegis.views.other_heads import rows_of_another_head, rows_of_one_head
 from aegis.views.sampling import RandomStream, Subject
+from refusals import refused_input
 from synthetic import random_gaussians
 
 pytestmark = pytest.mark.slow
@@ -88,9 +90,9 @@ def test_a_named_up_that_is_wrong_does_not_give_an_upside_down_face(detector, sa
 def test_a_face_whose_landmarks_do_not_follow_a_roll_is_used_last_and_with_a_warning(
     detector, sample, monkeypatch, caplog
 ):
-    monkeypatch.setattr(head_search, "_ROLL_ERROR_ACCEPTED", 0)
     monkeypatch.setattr(head_search, "head_candidates", lambda whole: [whole])
-    assert_is_the_samples_head(find_head(sample, detector, (0, 0, 1)), Rotation.identity())
+    head = HeadSearch(sample, detector, accepted_roll_error=0).find(front=(0, 0, 1))
+    assert_is_the_samples_head(head, Rotation.identity())
     assert "hard to make out" in caplog.text
 
 
@@ -135,7 +137,7 @@ def test_real_avatars_have_no_second_head(detector, shared, name):
 
 @pytest.mark.parametrize(("front", "message"), [(None, "from any side"), ((1, 0, 0), "from the front that was named")])
 def test_a_scene_without_a_face_is_refused(detector, front, message):
-    with pytest.raises(InputError, match=f"No face was found.*{message}"):
+    with refused_input(Code.NO_FACE, match=message):
         find_head(random_gaussians(10), detector, front)
 
 
@@ -144,22 +146,22 @@ def test_a_scene_without_a_face_is_refused(detector, front, message):
 )
 def test_cropping_is_advised_only_where_it_can_help(detector, monkeypatch, count, logit, advice):
     monkeypatch.setattr(head_search, "head_candidates", lambda whole: [])
-    with pytest.raises(InputError, match=advice):
+    with refused_input(Code.NO_FACE, match=advice):
         find_head(replace(random_gaussians(count), opacity_logits=np.full(count, logit, "f4")), detector)
 
 
 def test_scrfd_spares_its_full_pass_on_pictures_without_a_face(shared, sample):
     detector = load_detector(ModelStore(shared / "models"), "scrfd")
     assert_is_the_samples_head(find_head(sample, detector), Rotation.identity())
-    with patch.object(detector, "detect", wraps=detector.detect) as detect, pytest.raises(InputError):
+    with patch.object(detector, "detect", wraps=detector.detect) as detect, refused_input(Code.NO_FACE):
         find_head(shell(12, 0, 1, 0.05), detector, front=(0, 0, 1))
     assert not detect.called
 
 
-def test_thinning_a_large_avatar_keeps_its_picture(sample, monkeypatch):
-    monkeypatch.setattr(head_candidates, "_THINNED_COUNT", 10_000)
+def test_thinning_a_large_avatar_keeps_its_picture(sample):
     dense = sample.subset(np.repeat(np.arange(len(sample)), 6))
-    few, camera = head_candidates.thinned(dense), overview_camera(dense, np.eye(3), 64)
+    few = thinned(dense, count=10_000)
+    camera = overview_camera(dense, np.eye(3), 64)
     assert len(few) == pytest.approx(10_000, rel=0.1)
     assert np.abs(render_image(few, camera).astype(int) - render_image(dense, camera)).mean() < 5
 

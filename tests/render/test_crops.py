@@ -51,10 +51,8 @@ def through(renderer, scenes, transform=RAW):
     [(SparseCrops, RAW, 1e-4), (TorchSparseCrops, RAW, 1e-3), (SparseCrops, STANDARD, 1e-3)],
 )
 def test_sparse_crops_agree_with_the_reference_forward_and_backward(
-    scenes, reference_render, monkeypatch, renderer, transform, tolerance
+    scenes, reference_render, renderer, transform, tolerance
 ):
-    monkeypatch.setattr(raster, "_HIDDEN", 0.0)
-
     def crop(dc, warp, gaussians, camera):
         colours = (SH_C0 * dc + torch.tensor(colour_offsets(gaussians, camera))).clamp(min=0)
         image, transmittance = reference_render(gaussians, transform.before_blending(colours), camera)

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.core.settings import CheckSettings
 from aegis.core.types import no_progress
 from aegis.recognition.models import load_models
-from aegis.research import calibration
-from aegis.research.calibration import Scores, choose
+from aegis.research.calibration import Scores, all_pairs, choose
+from refusals import refused_input
 
 
 def normal_scores(genuine, impostor=0.0, counts=(2000, 20000)):
@@ -51,11 +51,10 @@ def test_a_threshold_that_may_be_too_high_is_doubted(scores, far, rule, reason):
     assert reason in choose(scores, far, rule)[2]
 
 
-def test_many_pairs_are_sampled_and_no_photo_is_paired_with_itself(monkeypatch):
+def test_many_pairs_are_sampled_and_no_photo_is_paired_with_itself():
     gallery = SimpleNamespace(people=np.array(list("abc" * 20 + "d")))
-    assert len({frozenset(pair) for pair in calibration.all_pairs(gallery).tolist()}) == 61 * 60 // 2
-    monkeypatch.setattr(calibration, "MAX_PAIRS", 90)
-    first, second = calibration.all_pairs(gallery).T
+    assert len({frozenset(pair) for pair in all_pairs(gallery).tolist()}) == 61 * 60 // 2
+    first, second = all_pairs(gallery, max_pairs=90).T
     assert (first != second).all()
     assert (gallery.people[first] == gallery.people[second]).sum() == 90 > len(first) - 90 > 40
 
@@ -93,7 +92,7 @@ def test_a_saved_threshold_is_used_only_where_it_is_no_looser(aegis, people, mod
     assert in_use(models("crop = 'box'")) == (None, None)  # another input gives other scores
 
     Path(result["saved"]).write_text('{"version": 2}')
-    with pytest.raises(InputError, match="--forget"):
+    with refused_input(Code.DAMAGED, match="--forget"):
         in_use(test_models)
 
 

@@ -19,7 +19,8 @@ from aegis.render.warp import Warp
 WHITE = 1.0
 WEIGHT_UNIT = 65535.0
 
-_HIDDEN = 1 / 512  # behind this transmittance, all that is left changes a pixel by half a level of 255 at most
+# Behind this transmittance, all that is left changes a pixel by half a level of 255 at most.
+_HIDDEN_TRANSMITTANCE = 1 / 512
 
 
 def project(gaussians: Gaussians, camera: Camera) -> Array:  # (N, 8), in the columns that projection.py names
@@ -28,7 +29,8 @@ def project(gaussians: Gaussians, camera: Camera) -> Array:  # (N, 8), in the co
         np.ascontiguousarray(array, np.float32)
         for array in (gaussians.means, gaussians.quats, gaussians.scales, gaussians.opacities)
     )
-    view, lens = (np.ascontiguousarray(matrix, np.float64) for matrix in (camera.world_to_camera, camera.intrinsics))
+    view = np.ascontiguousarray(camera.world_to_camera, np.float64)
+    lens = np.ascontiguousarray(camera.intrinsics, np.float64)
     frustum = camera.width, camera.height, float(camera.near), camera.orthographic
     return projection.project(means, quats, scales, opacities, view, lens, *frustum)
 
@@ -59,7 +61,8 @@ class CropWeights:
 
 
 def tiles_across(pixels: int, side: int = blending.CROP_TILE) -> int:
-    return -(-pixels // side)
+    """How many tiles cover so many pixels."""
+    return (pixels + side - 1) // side
 
 
 class Raster:
@@ -69,7 +72,8 @@ class Raster:
         splats = project(gaussians, camera)
         seen = np.flatnonzero(splats[:, projection.OPACITY]).astype(np.uint64)
         # Positive floats sort as their bits do. With the row below them, NumPy's fastest sort keeps ties in order.
-        keys = splats.view(np.uint32)[:, projection.DEPTH][seen].astype(np.uint64) << np.uint64(32) | seen
+        depth_bits = splats.view(np.uint32)[:, projection.DEPTH][seen].astype(np.uint64)
+        keys = (depth_bits << np.uint64(32)) | seen
         keys.sort()
         self._sources = keys.astype(np.uint32)
         self._splats = splats.take(self._sources, axis=0)
@@ -79,45 +83,59 @@ class Raster:
     def blend(self, colours: Array) -> tuple[Array, Array]:
         """Blends per-Gaussian values (N, C). Gives the premultiplied image (H, W, C) and the transmittance (H, W)."""
         side = blending.FRAME_TILE
-        columns, rows = tiles_across(self._width, side), tiles_across(self._height, side)
-        lists = self._tile_lists(np.eye(2, 3), side, np.zeros(2), columns, rows)
+        columns = tiles_across(self._width, side)
+        rows = tiles_across(self._height, side)
+        starts, members = self._tile_lists(np.eye(2, 3), side, np.zeros(2), columns, rows)
         colours = np.ascontiguousarray(colours, np.float32).take(self._sources, axis=0)
         image = np.empty((self._height, self._width, colours.shape[1]), np.float32)
         transmittance = np.empty(image.shape[:2], np.float32)
 
         def blend_band(band: tuple[int, int]) -> None:
-            blending.blend_tiles(self._splats, *lists, *band, colours, image, transmittance)
+            blending.blend_tiles(self._splats, starts, members, *band, colours, image, transmittance)
 
         parallel.each(blend_band, _bands(columns * rows))
         return image, transmittance
 
     def crop_weights(self, warp: Warp, exact: bool = False) -> CropWeights:
         """The matrix from colours to a crop: in 16 bits without hidden Gaussians, or if `exact`, whole in float32."""
-        across, to_crop = tiles_across(warp.size), warp.frame_to_crop.astype(np.float64)
+        across = tiles_across(warp.size)
+        to_crop = warp.frame_to_crop.astype(np.float64)
         bilinear_reach = np.abs(to_crop[:, :2]).sum(axis=1)
         starts, members = self._tile_lists(to_crop, blending.CROP_TILE, bilinear_reach, across, across)
         sampling = cv2.invertAffineTransform(to_crop), across, self._width, self._height
-        kind, coding = (np.float32, (0.0, 1.0, 0.0)) if exact else (np.uint16, (_HIDDEN, WEIGHT_UNIT, 0.5))
+        dtype = np.float32 if exact else np.uint16
+        # The transmittance at which to stop, a weight's unit, and what is added to round it.
+        coding = (0.0, 1.0, 0.0) if exact else (_HIDDEN_TRANSMITTANCE, WEIGHT_UNIT, 0.5)
 
         def band_weights(band: tuple[int, int]) -> CropWeights:
-            room = np.empty((starts[band[1]] - starts[band[0]], blending.CROP_TILE**2), kind)
-            tiles = self._splats, starts, members, *band
-            first, kept, left = blending.tile_weights(*tiles, *sampling, *coding, room)
-            return CropWeights(first, self._sources[kept], room[: len(kept)], left)
+            first_tile, end_tile = band
+            weights = np.empty((starts[end_tile] - starts[first_tile], blending.CROP_TILE**2), dtype)
+            block_starts, kept, transmittance = blending.tile_weights(
+                self._splats, starts, members, first_tile, end_tile, *sampling, *coding, weights
+            )
+            return CropWeights(block_starts, self._sources[kept], weights[: len(kept)], transmittance)
 
         return CropWeights.joined(parallel.each(band_weights, _bands(across * across)))
 
     def matrix(self, wanted: Array) -> tuple[csr_array, Array]:
         """The blending weights (H * W, N) of the pixels that `wanted` (H, W) marks, and the transmittance (H, W)."""
-        side, across = blending.CROP_TILE, tiles_across(max(self._width, self._height))
-        blocks = self.crop_weights(Warp(np.eye(2, 3), side * across), exact=True)
-        pixels = np.full((side * across, side * across), -1, np.int32)
-        pixels[: self._height, : self._width] = np.where(wanted, np.arange(wanted.size).reshape(wanted.shape), -1)
-        pixels = pixels.reshape(across, side, across, side).swapaxes(1, 2).reshape(-1, side * side)[blocks.tiles]
+        side = blending.CROP_TILE
+        across = tiles_across(max(self._width, self._height))
+        square = side * across  # px, of whole tiles that cover the frame
+        blocks = self.crop_weights(Warp(np.eye(2, 3), square), exact=True)
+
+        pixel_numbers = np.full((square, square), -1, np.int32)  # -1 where no row is wanted
+        pixel_numbers[: self._height, : self._width] = np.where(
+            wanted, np.arange(wanted.size).reshape(wanted.shape), -1
+        )
+        by_tile = pixel_numbers.reshape(across, side, across, side).swapaxes(1, 2).reshape(-1, side * side)
+        pixels = by_tile[blocks.tiles]  # (B, 16)
         kept = (blocks.weights > 0) & (pixels >= 0)  # (B, 16)
-        entries = blocks.weights[kept], (pixels[kept], np.repeat(blocks.sources.astype(np.int32), kept.sum(axis=1)))
-        left = blocks.transmittance.reshape(across, across, side, side).swapaxes(1, 2).reshape(side * across, -1)
-        return csr_array(entries, shape=(wanted.size, self._count)), left[: self._height, : self._width]
+        columns = np.repeat(blocks.sources.astype(np.int32), kept.sum(axis=1))
+        matrix = csr_array((blocks.weights[kept], (pixels[kept], columns)), shape=(wanted.size, self._count))
+
+        transmittance = blocks.transmittance.reshape(across, across, side, side).swapaxes(1, 2).reshape(square, square)
+        return matrix, transmittance[: self._height, : self._width]
 
     def _tile_lists(self, to_pixels: Array, side: int, margins: Array, columns: int, rows: int) -> tuple[Array, Array]:
         # A tile's square reaches half a pixel beyond its outermost pixels' centres, which the margins take back.
@@ -126,6 +144,7 @@ class Raster:
 
 
 def _bands(tiles: int) -> list[tuple[int, int]]:
+    """Splits the tiles into ranges, two for each thread."""
     return list(pairwise(np.linspace(0, tiles, 2 * parallel.WORKERS + 1).astype(int).tolist()))
 
 

@@ -1,7 +1,7 @@
 """Finds the face on an avatar, whatever its axes, units and surroundings."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -29,7 +29,8 @@ DOUBTFUL_HEAD = "This avatar's face is hard to make out. Check that the report s
 
 # Landmarks are too rough to correct a smaller tilt than this, so such a head keeps the file's axes. In radians.
 _TILT_TO_CORRECT = np.array([0.3, 0.3, 0.15])
-_SHARES_OF_TILT = (1, 1, 0.8, 0.6, 0.4, 0.3)
+_MAX_TILT = 1.5 * _TILT_TO_CORRECT  # of a true face, once it is levelled
+_SHARES_OF_TILT = (1, 1, 0.8, 0.6, 0.4, 0.3)  # one for each round of levelling
 
 # In the template's pixels: a typical face's nose stands out this far, and its mouth this far, from its eyes.
 _TYPICAL_LANDMARKS = np.column_stack([TEMPLATE * [1, -1], [0, 0, 16, 1, 1]])
@@ -37,16 +38,23 @@ _TYPICAL_LANDMARKS = np.column_stack([TEMPLATE * [1, -1], [0, 0, 16, 1, 1]])
 # Detectors also fire on a face that is upside down, and on hair, with nearly the same score. But there the landmarks
 # do not follow when the picture is rolled: most are off by over 0.09 head sizes, and true ones by up to 0.07.
 _TEST_ROLL_DEGREES = 25
-_ROLL_ERROR_CERTAIN, _ROLL_ERROR_ACCEPTED, _ROLL_ERROR_LAST_RESORT = 0.06, 0.075, 0.1
+_ROLL_ERROR_CERTAIN = 0.06
+_ROLL_ERROR_ACCEPTED = 0.075
+_ROLL_ERROR_LAST_RESORT = 0.1
 
 _SCORE_NOISE = 0.02
 _CANDIDATES = 4
-_OVERVIEW_SIZE, _OVERVIEW_REACH = 256, Reach(36, 36)
+_OVERVIEW_SIZE = 256  # px
+_OVERVIEW_REACH = Reach(36, 36)
 _SMALL_FACE = FRAME_SIZE / 5
 _SURROUNDINGS = 3.0  # head sizes; a close-up leaves out what is further off
 _FAINT = 0.02  # an opacity
-# Gaussians. Among fewer than the second, a head with any detail is a large part, which the search crops to by itself.
-_FEWEST_TO_DETECT, _FEWEST_WITH_SURROUNDINGS = 2000, 50_000
+_FEWEST_TO_DETECT = 2000  # Gaussians
+# Among fewer Gaussians, a head with any detail is a large part, which the search crops to by itself.
+_FEWEST_WITH_SURROUNDINGS = 50_000
+
+_VERTICAL_COSINE = 0.9  # a camera that looks more nearly along y takes z for up
+_LEAST_SINE_TO_UP = 0.1  # a direction that is nearer to the named up cannot be the front
 
 _AXES = np.array([(0, 0, 1), (0, 0, -1), (0, -1, 0), (0, 1, 0), (1, 0, 0), (-1, 0, 0)], float)  # the likeliest first
 _DIAGONALS = np.array([(x, y, z) for z in (1, -1) for y in (1, -1) for x in (1, -1)], float)
@@ -66,31 +74,17 @@ def find_head(
     gaussians: Gaussians, detector: Detector, front: Sequence[float] | None = None, up: Sequence[float] | None = None
 ) -> Head:
     """Renders the avatar from all sides until a face is detected. Naming `front` or `up` narrows the search."""
-    search, sides = _HeadSearch(gaussians, detector), _camera_axes(_AXES, front, up)
-    for part in head_candidates(gaussians):
-        if head := search.search_part(part, sides):
-            return head
-        diagonals = _camera_axes(_DIAGONALS, None, up) if part is gaussians and front is None else []
-        if diagonals and (head := search.search_part(part, diagonals, keep_axes=False)):
-            return head
-    # Only the detector's best face may be a last resort: another might be judged in the owner's place.
-    if (found := search.best()[1]) and found.face.score > search.top_score - _SCORE_NOISE:
-        log.warning(DOUBTFUL_HEAD)
-        return replace(found.head, is_doubtful=True)
-    if front is not None or up is not None:
-        raise InputError(
-            Code.NO_FACE, "No face was found from the front that was named.", "Name another, or let AEGIS find it."
-        )
-    raise _no_face(gaussians)
+    return HeadSearch(gaussians, detector).find(front, up)
 
 
-def _no_face(gaussians: Gaussians) -> InputError:
-    cause, visible = "No face was found on this avatar from any side.", int((gaussians.opacities > _FAINT).sum())
+def _no_face_error(gaussians: Gaussians) -> InputError:
+    cause = "No face was found on this avatar from any side."
+    visible = int((gaussians.opacities > _FAINT).sum())
     if visible < _FEWEST_TO_DETECT:
         return InputError(
             Code.NO_FACE, f"{cause} Only {visible:,} of its Gaussians are visible.", "Use the whole, trained avatar."
         )
-    crop = "crop away its surroundings in a splat editor, or " * (visible >= _FEWEST_WITH_SURROUNDINGS)
+    crop = "crop away its surroundings in a splat editor, or " if visible >= _FEWEST_WITH_SURROUNDINGS else ""
     return InputError(Code.NO_FACE, cause, f"If it has a human head, {crop}name its front with ", Option("front"), ".")
 
 
@@ -101,61 +95,97 @@ def find_any_head(
     part = thinned(gaussians)
 
     def places_from(side: Array) -> list[tuple[float, Head]]:
-        camera, places = overview_camera(part, axes @ side, _OVERVIEW_SIZE), []
+        """The wanted heads that one side shows, each with the detector's score."""
+        camera = overview_camera(part, axes @ side, _OVERVIEW_SIZE)
         image, depths = render_with_depth(part, camera)
+        places = []
         for face in find_faces(detector, image, _OVERVIEW_REACH):
             upright = axes @ side @ Rotation.from_euler("z", -face.landmark_roll).as_matrix()
-            if (head := _lifted(face, depths, camera, upright)) and is_wanted(head):
+            head = _lift_onto_avatar(face, depths, camera, upright)
+            if head and is_wanted(head):
                 places.append((face.score, head))
         return places
 
-    places = chain.from_iterable(parallel.each(places_from, _camera_axes(np.vstack([_AXES, _DIAGONALS]), None, None)))
-    search = _HeadSearch(gaussians, detector)
-    confirmed = (search.confirm(head) for _, head in sorted(places, key=lambda each: -each[0])[:_CANDIDATES])
-    return next((head for head in confirmed if head and is_wanted(head)), None)
+    sides = _camera_axes(np.vstack([_AXES, _DIAGONALS]), None, None)
+    places = chain.from_iterable(parallel.each(places_from, sides))
+    search = HeadSearch(gaussians, detector)
+    for _, rough in sorted(places, key=lambda place: -place[0])[:_CANDIDATES]:
+        head = search.confirm(rough)
+        if head and is_wanted(head):
+            return head
+    return None
 
 
 def _camera_axes(directions: Array, front: Sequence[float] | None, up: Sequence[float] | None) -> list[Array]:
     """Camera axes (3, 3) for each direction that the user's choices leave."""
+    if front is not None:
+        directions = np.array([front], float)
     sides = []
-    for back in directions if front is None else np.array([front], float):
-        back = back / np.linalg.norm(back)
-        upwards = np.array(up if up is not None else (0, 1, 0) if abs(back[1]) < 0.9 else (0, 0, 1), float)
+    for direction in directions:
+        back = direction / np.linalg.norm(direction)
+        usual_up = (0, 1, 0) if abs(back[1]) < _VERTICAL_COSINE else (0, 0, 1)
+        upwards = np.array(usual_up if up is None else up, float)
         right = np.cross(upwards / np.linalg.norm(upwards), back)
-        if np.linalg.norm(right) > 0.1:
+        if np.linalg.norm(right) > _LEAST_SINE_TO_UP:
             right /= np.linalg.norm(right)
             sides.append(np.column_stack([right, np.cross(back, right), back]))
     return sides
 
 
-class _HeadSearch:
-    def __init__(self, gaussians: Gaussians, detector: Detector) -> None:
-        self._gaussians, self._detector = gaussians, detector
-        self._tested: list[tuple[float, _Detection]] = []
-        self.top_score = 0.0
+class HeadSearch:
+    """One search of an avatar, which remembers the faces that it has tested.
 
-    def search_part(self, part: Gaussians, sides: Sequence[Array], keep_axes: bool = True) -> Head | None:
+    A face whose landmarks miss a roll of the picture by `accepted_roll_error` head sizes is only a last resort.
+    """
+
+    def __init__(
+        self, gaussians: Gaussians, detector: Detector, accepted_roll_error: float = _ROLL_ERROR_ACCEPTED
+    ) -> None:
+        self._gaussians = gaussians
+        self._detector = detector
+        self._accepted_roll_error = accepted_roll_error
+        self._tested: list[tuple[float, _Detection]] = []  # with their roll errors
+        self._top_score = 0.0
+
+    def find(self, front: Sequence[float] | None = None, up: Sequence[float] | None = None) -> Head:
+        """Searches the whole avatar, and then ever smaller parts of it."""
+        sides = _camera_axes(_AXES, front, up)
+        for part in head_candidates(self._gaussians):
+            head = self._search_part(part, sides)
+            if head is None and part is self._gaussians and front is None:
+                head = self._search_part(part, _camera_axes(_DIAGONALS, None, up), keep_axes=False)
+            if head:
+                return head
+        # Only the detector's best face may be a last resort: another might be judged in the owner's place.
+        _, found = self._best()
+        if found and found.face.score > self._top_score - _SCORE_NOISE:
+            log.warning(DOUBTFUL_HEAD)
+            return replace(found.head, is_doubtful=True)
+        if front is not None or up is not None:
+            raise InputError(
+                Code.NO_FACE, "No face was found from the front that was named.", "Name another, or let AEGIS find it."
+            )
+        raise _no_face_error(self._gaussians)
+
+    def _search_part(self, part: Gaussians, sides: Sequence[Array], keep_axes: bool = True) -> Head | None:
         """Returns at once a head that squarely faces one of the sides. Tilted ones are tried after all the sides."""
-        part, waiting = thinned(part), []
+        part = thinned(part)
+        waiting = []
         for axes in sides:
-            rough_ones = sorted(self._detect_at_each_roll(part, axes), key=lambda found: -found.face.score)
-            found = self._close_up(rough_ones[0]) if rough_ones and keep_axes else None
-            if (
-                found
-                and (np.abs(_tilt(found.head)) < _TILT_TO_CORRECT).all()
-                and self._roll_error(found) < _ROLL_ERROR_ACCEPTED
-            ):
-                return found.head
+            rough_ones = _best_first(self._detect_at_each_roll(part, axes))
+            if rough_ones and keep_axes:
+                found = self._close_up(rough_ones[0])
+                if found and _faces_squarely(found.head) and self._test_roll(found) < self._accepted_roll_error:
+                    return found.head
             waiting += rough_ones
-        for rough in sorted(waiting, key=lambda found: -found.face.score)[:_CANDIDATES]:
-            if found := self._close_up(rough):
-                found = self._levelled(found)
-                if self._roll_error(found) < _ROLL_ERROR_CERTAIN:
-                    break
-        roll_error, found = self.best()
-        return found.head if found and roll_error < _ROLL_ERROR_ACCEPTED else None
+        for rough in _best_first(waiting)[:_CANDIDATES]:
+            found = self._close_up(rough)
+            if found and self._test_roll(self._levelled(found)) < _ROLL_ERROR_CERTAIN:
+                break
+        roll_error, found = self._best()
+        return found.head if found and roll_error < self._accepted_roll_error else None
 
-    def best(self) -> tuple[float, _Detection | None]:
+    def _best(self) -> tuple[float, _Detection | None]:
         """The most convincing face tested so far, with its roll error."""
         return min(self._tested, key=lambda entry: entry[0] - entry[1].face.score, default=(np.inf, None))
 
@@ -164,11 +194,12 @@ class _HeadSearch:
         image, depths = render_with_depth(part, camera)
         for quarters in range(4):
             turned = np.ascontiguousarray(np.rot90(image, quarters))
-            if self._detector.may_show_face(turned) and (
-                found := self._detect(turned, np.rot90(depths, quarters), camera, axes)
-            ):
-                yield found
-            axes, camera = axes @ _QUARTER_ROLL, _rolled(camera)
+            if self._detector.may_show_face(turned):
+                found = self._detect(turned, np.rot90(depths, quarters), camera, axes)
+                if found:
+                    yield found
+            axes = axes @ _QUARTER_ROLL
+            camera = _rolled(camera)
 
     def _detect(self, image: Array, depths: Array, camera: Camera, axes: Array) -> _Detection | None:
         """Detects an upright face, and lifts its landmarks onto the avatar by the depth map."""
@@ -176,23 +207,27 @@ class _HeadSearch:
         if not faces or not _is_upright(faces[0]):
             return None
         face = faces[0]
-        self.top_score = max(self.top_score, face.score)
-        head = _lifted(face, depths, camera, axes)
+        self._top_score = max(self._top_score, face.score)
+        head = _lift_onto_avatar(face, depths, camera, axes)
         return _Detection(head, face, image) if head else None
 
     def confirm(self, rough: Head) -> Head | None:
         """The head, if a close-up shows that it is one."""
-        if found := self._detect_from_front(rough):
-            found = self._levelled(found)
-            is_sure = found.face.score >= self._detector.sure_score
-            if self._roll_error(found) < (_ROLL_ERROR_LAST_RESORT if is_sure else _ROLL_ERROR_ACCEPTED):
-                return found.head
-        return None
+        found = self._detect_from_front(rough)
+        if found is None:
+            return None
+        found = self._levelled(found)
+        is_sure = found.face.score >= self._detector.sure_score
+        allowed_error = _ROLL_ERROR_LAST_RESORT if is_sure else self._accepted_roll_error
+        return found.head if self._test_roll(found) < allowed_error else None
 
     def _detect_from_front(self, head: Head) -> _Detection | None:
         near = within(self._gaussians, head.landmarks.mean(axis=0), _SURROUNDINGS * head.size)
+        if not len(near):
+            return None
         camera = head.camera()
-        return self._detect(*render_with_depth(thinned(near), camera), camera, head.axes) if len(near) else None
+        image, depths = render_with_depth(thinned(near), camera)
+        return self._detect(image, depths, camera, head.axes)
 
     def _close_up(self, rough: _Detection) -> _Detection | None:
         found = self._detect_from_front(rough.head)
@@ -206,19 +241,21 @@ class _HeadSearch:
             tilt = share * _tilt(found.head)
             if abs(tilt[2]) > 2 * _TILT_TO_CORRECT[2]:
                 tilt[:2] /= 2  # on a rolled face, the nose's landmark suggests a turn that is not there
-            turned = self._detect_from_front(
-                replace(found.head, axes=found.head.axes @ Rotation.from_rotvec(tilt).as_matrix())
-            )
+            axes = found.head.axes @ Rotation.from_rotvec(tilt).as_matrix()
+            turned = self._detect_from_front(replace(found.head, axes=axes))
             if turned is None:
                 break
             found = turned
         return found
 
-    def _roll_error(self, found: _Detection) -> float:
-        """How far, in head sizes, the landmarks fail to follow a roll of the picture. Infinite for a false face."""
+    def _test_roll(self, found: _Detection) -> float:
+        """Measures and records how far, in head sizes, the landmarks fail to follow a roll of the picture.
+
+        The error is infinite for a false face.
+        """
         # From behind, a hollow mask shows a face too, but its nose points away.
-        nose = (found.head.landmarks[2] - found.head.landmarks[:2].mean(axis=0)) @ found.head.axes[:, 2]
-        if nose <= 0 or (np.abs(_tilt(found.head)) > 1.5 * _TILT_TO_CORRECT).any():
+        eyes_to_nose = found.head.landmarks[2] - found.head.landmarks[:2].mean(axis=0)
+        if eyes_to_nose @ found.head.axes[:, 2] <= 0 or (np.abs(_tilt(found.head)) > _MAX_TILT).any():
             return np.inf
         errors = []
         for degrees in (-_TEST_ROLL_DEGREES, _TEST_ROLL_DEGREES):
@@ -247,7 +284,12 @@ def _rolled(camera: Camera) -> Camera:
     return replace(camera, world_to_camera=world_to_camera)
 
 
-def _lifted(face: Face, depths: Array, camera: Camera, axes: Array) -> Head | None:
+def _best_first(detections: Iterable[_Detection]) -> list[_Detection]:
+    return sorted(detections, key=lambda found: -found.face.score)
+
+
+def _lift_onto_avatar(face: Face, depths: Array, camera: Camera, axes: Array) -> Head | None:
+    """The head whose landmarks lie on the surface under the face's. None if any is on the background."""
     columns, rows = np.clip(np.rint(face.landmarks), 0, camera.width - 1).astype(int).T
     if np.isnan(depths[rows, columns]).any():
         return None
@@ -260,9 +302,16 @@ def _head_size(landmarks: Array) -> float:  # (5, 2) -> the side of a recognizer
 
 
 def _is_upright(face: Face) -> bool:
-    across, down = face.landmarks[1] - face.landmarks[0], face.landmarks[3:].mean(0) - face.landmarks[:2].mean(0)
+    across = face.landmarks[1] - face.landmarks[0]  # from eye to eye
+    down = face.landmarks[3:].mean(0) - face.landmarks[:2].mean(0)  # from the eyes to the mouth
     return bool(across[0] > abs(across[1]) and down[1] > abs(down[0]))
 
 
+def _faces_squarely(head: Head) -> bool:
+    return bool((np.abs(_tilt(head)) < _TILT_TO_CORRECT).all())
+
+
 def _tilt(head: Head) -> Array:  # (3,) about the head's axes
-    return Rotation.from_matrix(head.axes.T @ fit_similarity(_TYPICAL_LANDMARKS, head.landmarks)[0]).as_rotvec()
+    """The rotation from the head's axes to those that its landmarks suggest."""
+    suggested_axes = fit_similarity(_TYPICAL_LANDMARKS, head.landmarks)[0]
+    return Rotation.from_matrix(head.axes.T @ suggested_axes).as_rotvec()
