@@ -16,7 +16,7 @@ from aegis.files.images import encode_png
 from aegis.pipeline import avatar_io
 from aegis.pipeline.session import AvatarSession
 from aegis.views.sampling import View
-from benchmarks.release import LAST_RELEASE, ROOT, Cost, backend_of, run_aegis
+from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, ROOT, THIS_BACKEND, Cost, extract_backend, run_aegis
 
 SHARED = ROOT.parent / "shared"
 
@@ -27,8 +27,10 @@ HEAD_SHOT = np.s_[180:, 500:1400]  # 900 px square
 def write_frames(options: argparse.Namespace, folder: Path) -> None:
     """The head turns in front of a photo that pans, so no part of a frame is flat or stays the same."""
     settings = CheckSettings(models=options.models[0])
-    subject = AvatarSession(avatar_io.load(options.original, settings)[1], settings).subject
-    mask = Mask.of(avatar_io.load(options.masked, settings)[1])
+    _, original = avatar_io.load(options.original, settings)
+    _, masked = avatar_io.load(options.masked, settings)
+    subject = AvatarSession(original, settings).subject
+    mask = Mask.of(masked)
     backdrop = np.hstack([cv2.resize(photo, (1200, 1200)) for photo in (data.coffee(), data.rocket())])
     for number in range(FRAMES):
         camera = subject.head.camera(0.4 * np.sin(number / 16), 0.1 * np.cos(number / 9), 900)
@@ -59,21 +61,22 @@ def main() -> None:
     parser.add_argument("--original", type=Path, default=SHARED / "avatars/james.ply")
     parser.add_argument("--masked", type=Path, default=SHARED / "cases/verdict/james_masked.ply")
     parser.add_argument("--models", type=Path, nargs="+", default=[SHARED / "models", SHARED / "recognizers"])
-    parser.add_argument("--against", default=LAST_RELEASE, help="a commit (default: that of 0.2.0)")
+    parser.add_argument("--against", default=LAST_RELEASE_COMMIT, help=f"a commit (default: that of {LAST_RELEASE})")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         write_frames(options, folder)
-        release, tenth = backend_of(options.against, folder), copy_a_tenth(folder)
+        earlier_backend = extract_backend(options.against, folder)
+        tenth_folder = copy_a_tenth(folder)
         for models in options.models:
-            few, then, now = (
-                verify(frames, options.original, models, backend)
-                for frames, backend in ((tenth, ROOT / "backend"), (folder, release), (folder, ROOT / "backend"))
-            )
+            tenth = verify(tenth_folder, options.original, models, THIS_BACKEND)
+            earlier = verify(folder, options.original, models, earlier_backend)
+            current = verify(folder, options.original, models, THIS_BACKEND)
             print(
-                f"{models.name}: {now.seconds / then.seconds:.2f}x ({now.seconds:.1f} against {then.seconds:.1f} s); "
-                f"{now.seconds / few.seconds:.1f}x a tenth of the frames, in {now.gigabytes:.2f} against "
-                f"{few.gigabytes:.2f} GB",
+                f"{models.name}: {current.seconds / earlier.seconds:.2f}x "
+                f"({current.seconds:.1f} against {earlier.seconds:.1f} s); "
+                f"{current.seconds / tenth.seconds:.1f}x a tenth of the frames, "
+                f"in {current.gigabytes:.2f} against {tenth.gigabytes:.2f} GB",
                 flush=True,
             )
 

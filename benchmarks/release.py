@@ -16,7 +16,10 @@ import psutil
 from aegis.cli.console import NOT_SHOWN_PROTECTED
 
 ROOT = Path(__file__).resolve().parents[1]
-LAST_RELEASE = "c16ffff"  # 0.2.0
+THIS_BACKEND = ROOT / "backend"
+LAST_RELEASE = "0.3.0"
+# The release itself, 15f97b3, cannot mask or verify with the NumPy of constraints.txt. This commit adds only that fix.
+LAST_RELEASE_COMMIT = "23f00d1"
 
 
 @dataclass(frozen=True)
@@ -25,25 +28,26 @@ class Cost:
     gigabytes: float  # resident, at the peak
 
 
-def backend_of(commit: str, folder: Path) -> Path:
+def extract_backend(commit: str, folder: Path) -> Path:
+    """Writes that commit's backend into the folder. Returns the path to give to `run_aegis`."""
     archive = subprocess.check_output(["git", "archive", commit, "backend"], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     return folder / "backend"
 
 
-def run_aegis(*arguments: object, backend: Path = ROOT / "backend") -> Cost:
-    # Each version sets its own thread policy.
-    variables = {name: value for name, value in os.environ.items() if not name.startswith(("OPENBLAS_T", "OPENCV_T"))}
-    variables |= {"PYTHONPATH": os.pathsep.join([str(backend), os.environ.get("PYTHONPATH", "")])}
-    command, start, peak = [sys.executable, "-m", "aegis", *map(str, arguments)], time.perf_counter(), 0
+def run_aegis(*arguments: object, backend: Path = THIS_BACKEND) -> Cost:
+    variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(backend), os.environ.get("PYTHONPATH", "")])}
+    command = [sys.executable, "-m", "aegis", *map(str, arguments)]
+    peak_bytes = 0
+    start = time.perf_counter()
     with tempfile.TemporaryFile() as log:
         process = psutil.Popen(command, stdout=log, stderr=log, env=variables)
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
-                peak = max(peak, process.memory_info().rss)
+                peak_bytes = max(peak_bytes, process.memory_info().rss)
             time.sleep(0.05)
         if process.returncode not in (0, NOT_SHOWN_PROTECTED):
             log.seek(0)
             raise SystemExit(log.read().decode(errors="replace"))
-    return Cost(time.perf_counter() - start, peak / 1e9)
+    return Cost(time.perf_counter() - start, peak_bytes / 1e9)

@@ -1,4 +1,4 @@
-"""Times masking against the last release, its floor and the paper's loop, and measures its memory."""
+"""Times masking against the last release, the recognizers alone and the paper's loop, and measures its memory."""
 
 import argparse
 import os
@@ -13,14 +13,14 @@ import torch
 from aegis.core.settings import DEVICES
 from aegis.masking.gpu.device_proof import choose_device
 from benchmarks.protection import SHARED
-from benchmarks.speed.commands import again, against_cpu, against_release, scaling
+from benchmarks.speed.commands import against_cpu, against_release, scaling, warm_start
 from benchmarks.speed.masks import default_mask, reshaping, time_to_protection
 from benchmarks.speed.steps import full_run, steps
 from benchmarks.speed.workload import Workload
 
 PARTS = {
     "command": against_release,
-    "again": again,
+    "again": warm_start,
     "steps": steps,
     "mask": default_mask,
     "reshape": reshaping,
@@ -43,7 +43,7 @@ def main() -> None:
     if missing := [path for path in (options.avatar, options.models) if not path.exists()]:
         raise SystemExit(f"{missing[0]} does not exist. Name your own avatar, and a model folder with --models.")
     device = choose_device(options.device)
-    torch.backends.cudnn.enabled = False  # as in a mask, also for what a step is compared with
+    torch.backends.cudnn.enabled = False  # masks run without it, so what they are compared with must too
     on_cuda = device.torch_device.type == "cuda"
     hardware = torch.cuda.get_device_name() if on_cuda else torch.backends.cpu.get_cpu_capability()
     print(f"{device.description}: {hardware}, {torch.get_num_threads()} threads, torch {torch.__version__}", flush=True)

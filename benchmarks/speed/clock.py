@@ -33,7 +33,8 @@ class StepClock:
     """A progress hook. After every so many steps it times `reference`, and leaves that out of the mask's own time."""
 
     def __init__(self, reference: Callable[[], object] | None = None, every: int = 1) -> None:
-        self._reference, self._every = reference, every
+        self._reference = reference
+        self._every = every
         self.steps: list[float] = []
         self._references: list[float] = []
         if reference:
@@ -48,16 +49,18 @@ class StepClock:
         self._last = now()
 
     @property
-    def step(self) -> float:
+    def median_step(self) -> float:
         return statistics.median(self.steps)
 
     @property
-    def reference(self) -> float:
+    def median_reference(self) -> float:
         return statistics.median(self._references)
 
-    def totals(self, steps: int) -> tuple[float, float]:
-        """Seconds of that many steps, and of that many turns of the reference."""
-        return steps * statistics.mean(self.steps), steps * statistics.mean(self._references or [0])
+    def seconds_for_steps(self, count: int) -> float:
+        return count * statistics.mean(self.steps)
+
+    def seconds_for_references(self, count: int) -> float:
+        return count * statistics.mean(self._references)
 
     def elapsed(self) -> float:
         return now() - self._start - sum(self._references)

@@ -1,30 +1,30 @@
 """The command as users run it, from its start to its verdict."""
 
-import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from statistics import mean
 
-from benchmarks.release import LAST_RELEASE, Cost, backend_of, run_aegis
+from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, THIS_BACKEND, Cost, extract_backend, run_aegis
 from benchmarks.speed.workload import Workload
 
 _OTHER_AVATARS = ("nyx.zip", "ink.zip", "statue.zip")
 
 
 def against_release(workload: Workload) -> Iterator[str]:
-    """On the avatar as it is, and on the benchmark's others where they lie beside it."""
-    release = backend_of(LAST_RELEASE, workload.folder / "release")
-    _mask(workload, workload.source, "--steps", 2, backend=release)  # these compile the kernels
-    _mask(workload, workload.source, "--steps", 2)
-    totals = [0.0, 0.0]
-    for avatar in dict.fromkeys(
-        filter(Path.exists, [workload.source, *map(workload.source.with_name, _OTHER_AVATARS)])
-    ):
-        now, then = _mask(workload, avatar).seconds, _mask(workload, avatar, backend=release).seconds
-        totals = [totals[0] + now, totals[1] + then]
-        yield f"aegis mask {avatar.name}, against 0.2.0: {_ratio(now, then)}"
-    yield f"All of them: {_ratio(*totals)}"
+    """The default mask against the last release's, on the unsplit avatar and any of `_OTHER_AVATARS` in its folder."""
+    release = extract_backend(LAST_RELEASE_COMMIT, workload.folder / "release")
+    for backend in (release, THIS_BACKEND):
+        _mask(workload, workload.source, "--steps", 2, backend=backend)  # compiles the kernels
+    others = [workload.source.with_name(name) for name in _OTHER_AVATARS if name != workload.source.name]
+    current_total = released_total = 0.0
+    for avatar in filter(Path.exists, [workload.source, *others]):
+        current = _mask(workload, avatar).seconds
+        released = _mask(workload, avatar, backend=release).seconds
+        current_total += current
+        released_total += released
+        yield f"aegis mask {avatar.name}, against {LAST_RELEASE}: {_ratio(current, released)}"
+    yield f"All of them: {_ratio(current_total, released_total)}"
 
 
 def against_cpu(workload: Workload) -> Iterator[str]:
@@ -32,24 +32,33 @@ def against_cpu(workload: Workload) -> Iterator[str]:
     _mask(workload, workload.source, "--steps", 2)  # compiles the kernels, and the card proves itself
     on_cpu = replace(workload, device="cpu")
     for avatar in (workload.source, workload.ply()):
-        turns = [[_mask(side, avatar).seconds for side in (workload, on_cpu)] for _ in range(2)]
-        yield f"aegis mask {avatar.name}, against the CPU: {_ratio(*map(statistics.mean, zip(*turns)))}"
+        gpu_seconds = []
+        cpu_seconds = []
+        for _ in range(2):
+            gpu_seconds.append(_mask(workload, avatar).seconds)
+            cpu_seconds.append(_mask(on_cpu, avatar).seconds)
+        yield f"aegis mask {avatar.name}, against the CPU: {_ratio(mean(gpu_seconds), mean(cpu_seconds))}"
 
 
-def again(workload: Workload) -> Iterator[str]:
-    """From `subtle` to the default preset."""
+def warm_start(workload: Workload) -> Iterator[str]:
+    """The default mask when it starts from a `subtle` one, against one that starts from nothing."""
     _mask(workload, workload.source, "--preset", "subtle")
     earlier = _output(workload, workload.source).rename(workload.folder / f"earlier{workload.source.suffix}")
-    first, second = (_mask(workload, workload.source, *each).seconds for each in ((), ("--start-from", earlier)))
-    yield f"Masking again, against a first mask: {_ratio(second, first)}"
+    cold = _mask(workload, workload.source).seconds
+    warm = _mask(workload, workload.source, "--start-from", earlier).seconds
+    yield f"Masking again, against a first mask: {_ratio(warm, cold)}"
 
 
 def scaling(workload: Workload) -> Iterator[str]:
-    """The R100 takes every face for the owner, so there is no search, whose length would depend on the mask."""
-    costs = [_mask(workload, workload.ply(times), "--held-out", workload.add_r100()) for times in (1, 10)]
-    for times, cost in zip((1, 10), costs):
+    """Time and memory at ten times the Gaussians.
+
+    The held-out R100 has random weights and matches every face. That spares the search for the worst view, whose
+    length would depend on the mask.
+    """
+    costs = {times: _mask(workload, workload.ply(times), "--held-out", workload.add_r100()) for times in (1, 10)}
+    for times, cost in costs.items():
         yield f"aegis mask on {times * workload.count:,} Gaussians: {cost.seconds:.0f} s, {cost.gigabytes:.2f} GB"
-    yield f"Ten times the Gaussians: {costs[1].seconds / costs[0].seconds:.1f}x the time"
+    yield f"Ten times the Gaussians: {costs[10].seconds / costs[1].seconds:.1f}x the time"
 
 
 def _ratio(first: float, second: float) -> str:
@@ -60,6 +69,6 @@ def _output(workload: Workload, avatar: Path) -> Path:
     return workload.folder / f"masked{avatar.suffix}"
 
 
-def _mask(workload: Workload, avatar: Path, *options: object, **keywords: Any) -> Cost:
+def _mask(workload: Workload, avatar: Path, *options: object, backend: Path = THIS_BACKEND) -> Cost:
     common = "--models", workload.models, "--device", workload.device
-    return run_aegis("mask", avatar, "-o", _output(workload, avatar), *common, *options, **keywords)
+    return run_aegis("mask", avatar, "-o", _output(workload, avatar), *common, *options, backend=backend)

@@ -21,49 +21,54 @@ _EPSILON = 0.2  # at the paper's 0.1, these recognizers still match most views, 
 
 
 def default_mask(workload: Workload) -> Iterator[str]:
-    settings, avatar = MaskSettings(device=workload.device), read(workload.ply())
+    """Finding the default mask, against the forward and backward passes of its recognizers alone."""
+    avatar = read(workload.ply())
     start = now()
     session = AvatarSession(avatar, CheckSettings(models=workload.models))
-    start_up, inputs = now() - start, session.mask_inputs(settings)
+    start_up = now() - start
+    inputs = session.mask_inputs(MaskSettings(device=workload.device))
     device = inputs.device.recognizer_device
-    passes = [
-        forward_and_backward(
-            DifferentiableRecognizer(each, device, allow_bf16=True), VIEWS_PER_STEP, each.spec.size, device
-        )
-        for each in inputs.recognizers
-    ]
-    clock = StepClock(lambda: [each() for each in passes], every=10)
+    passes = []
+    for recognizer in inputs.recognizers:
+        network = DifferentiableRecognizer(recognizer, device, allow_bf16=True)
+        passes.append(forward_and_backward(network, VIEWS_PER_STEP, recognizer.spec.size, device))
+    clock = StepClock(lambda: [run_pass() for run_pass in passes], every=10)
     mask = find_mask(replace(inputs, progress=clock))
-    whole, (stepping, recognizers) = clock.elapsed(), clock.totals(len(clock.steps) + 1)
-    times = f"{whole:.1f} s against {recognizers:.1f} s; its steps took {stepping:.1f} s"
+    whole = clock.elapsed()
+    step_count = len(clock.steps) + 1  # the clock leaves out the first
+    recognizers = clock.seconds_for_references(step_count)
+    times = f"{whole:.1f} s against {recognizers:.1f} s; its steps took {clock.seconds_for_steps(step_count):.1f} s"
     yield f"The default mask with its views, against its recognizers: {whole / recognizers:.2f}x ({times})"
     verifying = seconds(lambda: session.verifier.check(session.views_of(mask.apply(avatar))))
     yield f"Apart from that, start-up: {start_up:.1f} s; verification: {verifying:.1f} s"
 
 
 def reshaping(workload: Workload) -> Iterator[str]:
-    """The whole command on the avatar as it is. The masks take turns, and the first one warms the caches."""
+    """Masking and verifying the unsplit avatar, with and without reshaping, by turns."""
     output = workload.folder / f"masked{workload.source.suffix}"
     mask = partial(aegis.mask, workload.source, output, models=workload.models, device=workload.device)
-    mask(steps=2, reshape=_RESHAPE)
+    mask(steps=2, reshape=_RESHAPE)  # warms the caches
     times = np.reshape([seconds(partial(mask, reshape=limit)) for limit in (0, _RESHAPE, 0, _RESHAPE)], (2, 2))
     without, reshaped = times.mean(axis=0)
     yield f"--reshape {_RESHAPE}, against colours alone: {reshaped / without:.2f}x ({reshaped:.0f} s, {without:.0f} s)"
 
 
 def time_to_protection(workload: Workload) -> Iterator[str]:
-    """On the avatar as it is, and on new views through the whole pipeline."""
-    session, clocks = AvatarSession(read(workload.source), CheckSettings(models=workload.models)), {}
+    """How long `pgd` and `momentum` take on the unsplit avatar, and how many new views still match afterwards."""
+    session = AvatarSession(read(workload.source), CheckSettings(models=workload.models))
+    whole: dict[str, float] = {}
+    stepping: dict[str, float] = {}
     for method in ("pgd", "momentum"):
         inputs = session.mask_inputs(MaskSettings(method=method, epsilon=_EPSILON, device=workload.device))
         clock = StepClock()
         mask = find_mask(replace(inputs, progress=clock))
-        clocks[method] = whole, stepping = clock.elapsed(), clock.totals(inputs.steps)[0]
+        whole[method] = clock.elapsed()
+        stepping[method] = clock.seconds_for_steps(inputs.steps)
         (result,) = judge_conditions(session, mask, robustness=False).values()
         tallies = [
-            f"{each['name']} {each['matched']} of {each['judged']} at {each['similarity_after']:.3f}"
-            for each in result["recognizers"]
+            f"{tally['name']} {tally['matched']} of {tally['judged']} at {tally['similarity_after']:.3f}"
+            for tally in result["recognizers"]
         ]
-        times = f"{inputs.steps} steps in {stepping:.1f} s, {whole:.1f} s with its views"
+        times = f"{inputs.steps} steps in {stepping[method]:.1f} s, {whole[method]:.1f} s with its views"
         yield f"{method}: {times}; matched by {', '.join(tallies)}; SSIM {result['ssim']:.3f}, {result['psnr']:.1f} dB"
-    yield f"momentum with its views, against the steps of pgd: {clocks['pgd'][1] / clocks['momentum'][0]:.1f}x shorter"
+    yield f"momentum with its views, against the steps of pgd: {stepping['pgd'] / whole['momentum']:.1f}x shorter"

@@ -1,7 +1,12 @@
-"""One step of the paper's method with an IR-50: ours, its floor, and the loop as the paper's authors run it."""
+"""Times one step of the paper's method with an IR-50.
+
+It is compared with the floor, which is the network's forward and backward pass alone, and with the baseline, which is
+the loop as the paper's authors run it.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -30,20 +35,21 @@ def steps(workload: Workload) -> Iterator[str]:
     frozen.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     floor = forward_and_backward(frozen, VIEWS_PER_STEP, 112, device)
     scrfd = load_detector(ModelStore(workload.models), "scrfd")
-    for name, each, reference_name, reference, every in (
-        ("in float32", replace(inputs, allow_bf16=False), "floor", floor, 1),
-        ("as shipped", inputs, "floor", floor, 1),
-        ("as shipped", inputs, "baseline", _papers_step(replace(inputs, detector=scrfd)), 3),
-    ):
-        clock = StepClock(reference, every)
-        pgd(replace(each, progress=clock))
-        times = f"{1000 * clock.step:.1f} ms against {1000 * clock.reference:.1f} ms"
-        ratio = (
-            f"{clock.step / clock.reference:.2f}x"
-            if reference is floor
-            else f"{clock.reference / clock.step:.1f}x faster"
-        )
-        yield f"A step {name}, against the {reference_name}: {ratio} ({times})"
+    baseline = _papers_step(replace(inputs, detector=scrfd))
+
+    for name, variant in (("in float32", replace(inputs, allow_bf16=False)), ("as shipped", inputs)):
+        clock = StepClock(floor)
+        pgd(replace(variant, progress=clock))
+        yield f"A step {name}, against the floor: {clock.median_step / clock.median_reference:.2f}x ({_times(clock)})"
+
+    clock = StepClock(baseline, every=3)
+    pgd(replace(inputs, progress=clock))
+    speed_up = clock.median_reference / clock.median_step
+    yield f"A step as shipped, against the baseline: {speed_up:.1f}x faster ({_times(clock)})"
+
+
+def _times(clock: StepClock) -> str:
+    return f"{1000 * clock.median_step:.1f} ms against {1000 * clock.median_reference:.1f} ms"
 
 
 def full_run(workload: Workload) -> Iterator[str]:
@@ -52,20 +58,19 @@ def full_run(workload: Workload) -> Iterator[str]:
         inputs = workload.session(*names).mask_inputs(MaskSettings(method="pgd", device=workload.device))
         pgd(replace(inputs, steps=2))  # warms up
         clock = StepClock()
-        whole = seconds(lambda: pgd(replace(inputs, progress=clock)))  # noqa: B023
-        recognizers = " and ".join(each.name for each in inputs.recognizers)
+        whole = seconds(partial(pgd, replace(inputs, progress=clock)))
+        recognizers = " and ".join(recognizer.name for recognizer in inputs.recognizers)
         title = f"{inputs.steps} steps of {VIEWS_PER_STEP} views with {recognizers}"
-        yield f"{title}: {clock.totals(inputs.steps)[0]:.2f} s, and {whole:.1f} s with building the views"
+        yield f"{title}: {clock.seconds_for_steps(inputs.steps):.2f} s, and {whole:.1f} s with building the views"
 
 
 def _papers_step(inputs: MaskInputs) -> Callable[[], object]:
     """For each view: a render of 960 x 540 with gradients, the detector, and the unfrozen recognizer on one crop."""
-    device, gaussians = inputs.device.torch_device, inputs.subject.avatar.gaussians
+    device = inputs.device.torch_device
+    gaussians = inputs.subject.avatar.gaussians
     network = load_adaface(inputs.recognizers[0].path).to(device).requires_grad_(True)
-    dc, reference = (
-        inputs.tensor(gaussians.dc).requires_grad_(),
-        functional.normalize(torch.ones(512, device=device), dim=0),
-    )
+    dc = inputs.tensor(gaussians.dc).requires_grad_()
+    reference = functional.normalize(torch.ones(512, device=device), dim=0)
     views = inputs.subject.views(np.random.default_rng(0), posed=False)
 
     def similarity() -> torch.Tensor:

@@ -72,6 +72,7 @@ class Workload:
         return R100
 
     def ply(self, times: int = 1) -> Path:
+        """The avatar, split into `times * count` Gaussians."""
         path = self.folder / f"avatar_{times}.ply"
         if not path.exists():
             path.write_bytes(encode_ply(_split(read(self.source).gaussians, times * self.count)))
@@ -86,8 +87,9 @@ def read(path: Path) -> Avatar:
 
 
 def _split(parents: Gaussians, count: int) -> Gaussians:
-    """Smaller Gaussians of SH degree 3 that look the same and lie as many layers deep."""
-    random, rows = np.random.default_rng(0), np.arange(count) % len(parents)
+    """Splits them into `count` smaller ones of SH degree 3, which look the same and overlap as much."""
+    random = np.random.default_rng(0)
+    rows = np.arange(count) % len(parents)
     shrink = min(1, len(parents) / count) ** 0.5
     spread = random.normal(0, (1 - shrink**2) ** 0.5, (count, 3)) * parents.scales[rows]
     means = parents.means[rows] + Rotation.from_quat(parents.quats[rows], scalar_first=True).apply(spread)
