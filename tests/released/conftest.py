@@ -14,3 +14,9 @@ def released(tmp_path, test_models, monkeypatch):
     monkeypatch.setenv("AEGIS_CACHE", str(folder / "cache"))
     monkeypatch.setenv("AEGIS_MODELS", str(test_models))
     return folder
+
+
+@pytest.fixture
+def batch_of_0_3_0(released):
+    """A copy of what `aegis batch avatars` of 0.3.0 wrote in that working folder, with its default settings."""
+    return shutil.copytree(Path(__file__).with_name("0.3.0") / "batch", released / "batch-0.3.0")

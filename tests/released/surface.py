@@ -33,20 +33,20 @@ def key_paths(document, prefix=""):
 def properties(rna):
     """A Blender type's own properties. Saved files hold an enum's items by their numbers."""
 
-    def described(each):
-        if each.type != "ENUM":
-            return {"type": each.type, "default": getattr(each, "default", None)}
-        default = sorted(each.default_flag) if each.is_enum_flag else each.default
-        return {"type": "ENUM", "default": default, "items": {item.identifier: item.value for item in each.enum_items}}
+    def described(prop):
+        if prop.type != "ENUM":
+            return {"type": prop.type, "default": getattr(prop, "default", None)}
+        default = sorted(prop.default_flag) if prop.is_enum_flag else prop.default
+        return {"type": "ENUM", "default": default, "items": {item.identifier: item.value for item in prop.enum_items}}
 
-    return {each.identifier: described(each) for each in rna.properties if each.is_runtime}
+    return {prop.identifier: described(prop) for prop in rna.properties if prop.is_runtime}
 
 
 def blender(bpy, package):
     types = {f"aegis.{name}": getattr(bpy.ops.aegis, name).get_rna_type() for name in dir(bpy.ops.aegis)}
     types["Scene.aegis"] = bpy.context.scene.aegis.bl_rna
     types["preferences"] = bpy.context.preferences.addons[package].preferences.bl_rna
-    on_objects = {name: each for name, each in properties(bpy.types.Object.bl_rna).items() if name.startswith("aegis")}
+    on_objects = {name: prop for name, prop in properties(bpy.types.Object.bl_rna).items() if name.startswith("aegis")}
     return {name: properties(rna) for name, rna in types.items()} | {"Object": on_objects}
 
 
@@ -55,6 +55,6 @@ def missing(released, present, path=""):
     if isinstance(released, dict):
         lost = [f"{path}/{key}" for key in released if key not in present]
         kept = (key for key in released if key in present)
-        return lost + [each for key in kept for each in missing(released[key], present[key], f"{path}/{key}")]
+        return lost + [loss for key in kept for loss in missing(released[key], present[key], f"{path}/{key}")]
     kept = set(released) <= set(present) if isinstance(released, list) else released == present
     return [] if kept else [f"{path}: {released!r} is now {present!r}"]

@@ -1,4 +1,4 @@
-"""A script that was written against the `aegis` command of 0.2.0 keeps working."""
+"""A script that follows the docs of 0.3.0 for the `aegis` command keeps working."""
 
 import json
 from pathlib import Path
@@ -6,18 +6,20 @@ from pathlib import Path
 import pytest
 
 from aegis.cli.main import build_parser
-from released import surface
+from released import json_keys, surface
 from released.commands import COMMANDS, VERIFY
 
 pytestmark = pytest.mark.slow
 
-
-def stored(name):
-    return json.loads(Path(name).read_text(encoding="utf-8"))
+FLAGS = Path(__file__).with_name("0.3.0") / "flags.json"  # all that its --help shows
 
 
-def test_every_command_and_flag_is_kept(released):
-    assert surface.missing(stored("flags.json"), surface.flags(build_parser())) == []
+def stored(path):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+def test_every_command_and_flag_is_kept():
+    assert surface.missing(stored(FLAGS), surface.flags(build_parser())) == []
 
 
 def test_the_comparison_notices_a_loss_and_allows_an_addition():
@@ -28,15 +30,15 @@ def test_the_comparison_notices_a_loss_and_allows_an_addition():
     )
 
 
-@pytest.mark.parametrize("name", [name for name in COMMANDS if name != "verify"])
+@pytest.mark.parametrize("name", COMMANDS)
 def test_json_keys_and_exit_statuses_are_kept(released, aegis, name, monkeypatch):
     monkeypatch.setattr("aegis.verification.view_sets.MAX_VIEWS", 2)  # for time
-    line, status = COMMANDS[name]
-    run, keys = aegis(*line.split(), "--json"), stored("keys.json")
+    line, status, keys = COMMANDS[name]
+    run = aegis(*line.split(), "--json")
     assert run.status == status
-    assert set(keys[name]) <= surface.key_paths(run.json())
+    assert keys - surface.key_paths(run.json()) == set()
     if "--report" in line:
-        assert set(keys["report"]) <= surface.key_paths(stored("report.json"))
+        assert json_keys.REPORT - surface.key_paths(stored("report.json")) == set()
 
 
 def assert_alike(found, expected, path=""):
@@ -53,6 +55,7 @@ def assert_alike(found, expected, path=""):
 def test_a_file_gets_the_verdict_counts_and_similarities_that_it_got(released, aegis):
     run = aegis(*VERIFY.split(), "--json")
     assert run.status == 0
+    assert json_keys.VERDICT - surface.key_paths(run.json()) == set()
     assert_alike(run.json(), stored("verdict.json"))
 
 

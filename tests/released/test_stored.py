@@ -1,4 +1,4 @@
-"""What 0.2.0 stored opens whole. tests/addon/test_released.py has the .blend files and the install record."""
+"""What each release stored opens whole. tests/addon/test_released.py has the .blend files and the install record."""
 
 import csv
 import json
@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import aegis as aegis_api
+from aegis.batch.state import OutputFolder
 from aegis.pipeline import known_masks
 from released.commands import BATCH, STUDY
 
@@ -63,7 +64,7 @@ logits = true
 
 def test_a_model_list_with_every_key(released, aegis):
     Path("models.toml").write_text(EVERY_KEY)
-    models = {each["name"]: each for each in aegis("models", "--models", ".", "--json").json()["models"]}
+    models = {model["name"]: model for model in aegis("models", "--models", ".", "--json").json()["models"]}
     roles = [(models[name]["role"], models[name]["default"]) for name in ("mine", "first", "second", "years")]
     assert roles == [
         ("detector", "detects"),
@@ -92,27 +93,52 @@ def test_the_list_of_masks(released, aegis, original, is_mask):
     assert ("itself a mask" in aegis("verify", "people/anna/1.jpg", "--original", original).err) == is_mask
 
 
-def test_a_batchs_state_and_summary(released, aegis):
-    def table():
-        with Path("batch/summary.csv").open(encoding="utf-8-sig", newline="") as file:
-            return list(csv.DictReader(file))
+def summary_row(batch):
+    with (batch / "summary.csv").open(encoding="utf-8-sig", newline="") as file:
+        (row,) = csv.DictReader(file)
+    return row
 
-    (before,), masked = table(), Path("batch/head.spz").read_bytes()
-    summary = aegis(*BATCH.split(), "--json").json()
-    assert (summary["version"], summary["counts"], summary["avatars"][0]["reused"]) == (1, {"protected": 1}, True)
-    assert Path("batch/head.spz").read_bytes() == masked
-    (after,) = table()
+
+def resume(aegis, line, batch):
+    """Runs a finished batch again, which must keep its mask and its summary. Returns the avatar's verification."""
+    before = summary_row(batch)
+    masked = (batch / "head.spz").read_bytes()
+    run = aegis(*line.split(), "--json")
+    summary = run.json()
+    (avatar,) = summary["avatars"]
+    assert (run.status, summary["version"], summary["counts"], avatar["reused"]) == (0, 1, {"protected": 1}, True)
+    assert (batch / "head.spz").read_bytes() == masked
+    after = summary_row(batch)
     # Versions of OpenCV resample crops a little differently.
     assert float(after["sface_highest"]) == pytest.approx(float(before.pop("sface_highest")), abs=0.01)
     assert before.items() - {("warnings", "")} <= after.items()
-    assert all(summary["avatars"][0]["verification"]["criteria"].values())  # its pass was checked anew
+    return avatar["verification"]
+
+
+def test_the_state_and_summary_of_a_batch_of_0_2_0(released, aegis):
+    verification = resume(aegis, BATCH, Path("batch"))
+    assert all(verification["criteria"].values())  # 0.2.0 stored none, so its pass was checked anew
+
+
+def test_the_state_summary_and_mark_of_a_batch_of_0_3_0(batch_of_0_3_0, aegis):
+    (record,) = batch_of_0_3_0.glob(".aegis-batch/results/*.json")
+    stored = json.loads(record.read_bytes())["outcome"]
+    opened = OutputFolder(batch_of_0_3_0).intact_record("head.spz").outcome
+    assert {key: getattr(opened, key) for key in stored} == stored | {"warnings": tuple(stored["warnings"])}
+
+    line = f"batch avatars -o {batch_of_0_3_0.name}"
+    verification = resume(aegis, line, batch_of_0_3_0)
+    assert verification["roles"] == "mark"
+    assert json.loads(record.read_bytes())["outcome"]["aegis"] == aegis_api.__version__  # its pass was checked anew
+
+    checked = record.stat().st_mtime_ns
+    assert resume(aegis, line, batch_of_0_3_0) == verification
+    assert record.stat().st_mtime_ns == checked  # and only once
 
 
 def test_a_studys_results_and_changes_and_the_cached_embeddings(released, aegis):
-    table, result = (
-        json.loads(Path("study/optimisers.json").read_bytes()),
-        Path("study/results/head/fgsm_0.1_sface.json"),
-    )
+    table = json.loads(Path("study/optimisers.json").read_bytes())
+    result = Path("study/results/head/fgsm_0.1_sface.json")
     assert (
         aegis("study", "optimisers", "-o", "study", "--json").json()["studies"]["optimisers"]["rows"] == table["rows"]
     )
