@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from aegis import __version__
+from aegis import AegisError, __version__
 from aegis.avatar.sample import sample_head
 from aegis.batch import isolation, running
-from aegis.cli.main import main
+from aegis.cli.batch import batch
+from aegis.cli.main import build_parser, main
 from aegis.core.settings import ModelSettings
 from aegis.formats.ply.ply_file import encode_ply
 
@@ -21,8 +22,12 @@ class Studio:
     """A folder of avatars, whose jobs stand_in_job.py does."""
 
     def __init__(self, folder, models, ply):
-        self.root, self.models, self.ply = folder, models, ply
-        self.avatars, self.out, self.control = folder / "avatars", folder / "out", folder / "control"
+        self.root = folder
+        self.models = models
+        self.ply = ply
+        self.avatars = folder / "avatars"
+        self.out = folder / "out"
+        self.control = folder / "control"
         self.avatars.mkdir()
         self.control.mkdir()
         (self.control / "started").touch()
@@ -36,12 +41,20 @@ class Studio:
             (self.avatars / name).write_bytes(self.ply)
 
     def arguments(self, *more):
-        return [str(each) for each in ("batch", self.avatars, "-o", self.out, "--models", self.models, *more)]
+        return [str(argument) for argument in ("batch", self.avatars, "-o", self.out, "--models", self.models, *more)]
 
     def run(self, *more):
         """The exit status, and the avatars that were masked."""
         before = len(self.started())
-        return main(self.arguments(*more)), [each["name"] for each in self.started()[before:]]
+        return main(self.arguments(*more)), [job["name"] for job in self.started()[before:]]
+
+    def fail(self, *more, after_starting=()):
+        """The error that ends the batch, which must have started the jobs of just those avatars."""
+        before = len(self.started())
+        with pytest.raises(AegisError) as raised:
+            batch(build_parser().parse_args(self.arguments(*more)))
+        assert [job["name"] for job in self.started()[before:]] == list(after_starting)
+        return raised.value
 
     def started(self):
         return [json.loads(line) for line in (self.control / "started").read_text().split("\n")[:-1]]

@@ -9,6 +9,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from aegis.core.error_codes import Code
+
 distributed = pytest.importorskip("distributed")
 
 _LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
@@ -27,7 +29,7 @@ def start():
         yield start
 
 
-def test_a_batch_survives_a_worker_and_reports_a_lost_scheduler(studio, start, capsys):
+def test_a_batch_survives_a_worker_and_reports_a_lost_scheduler(studio, start):
     contact = studio.root / "scheduler.json"
     scheduler = start("scheduler", "--port", "0", "--scheduler-file", contact)
     options = ["--no-nanny", "--nthreads", "3", "--resources", "GPU=1", "--local-directory", studio.root]
@@ -47,7 +49,7 @@ def test_a_batch_survives_a_worker_and_reports_a_lost_scheduler(studio, start, c
             batch = thread.submit(studio.run, "--scheduler", address)
             studio.wait_for_jobs(2)
             time.sleep(0.5)
-            assert sorted(each["parent"] for each in studio.started()) == sorted(workers)  # one job for each GPU
+            assert sorted(job["parent"] for job in studio.started()) == sorted(workers)  # one job for each GPU
             interrupted = studio.started()[0]
             workers[interrupted["parent"]].kill()
             for hold in holds:
@@ -58,12 +60,13 @@ def test_a_batch_survives_a_worker_and_reports_a_lost_scheduler(studio, start, c
 
             studio.add("e.ply")
             (studio.control / "hold e.ply").touch()
-            batch = thread.submit(studio.run, "--scheduler", address)
+            batch = thread.submit(studio.fail, "--scheduler", address, after_starting=["e.ply"])
             studio.wait_for_jobs(6)
         finally:
             scheduler.kill()
-        assert batch.result(timeout=120) == (1, ["e.ply"])
-    assert "The scheduler is gone" in capsys.readouterr().err
+        error = batch.result(timeout=120)
+    assert (error.code, error.exit_status) == (Code.NO_CLUSTER, 1)
+    assert "run the batch again" in error.fix
     assert studio.statuses() == dict.fromkeys(names, "protected") | {"e.ply": "waiting"}
 
 
@@ -85,9 +88,12 @@ def test_only_jobs_that_can_use_a_gpu_wait_for_a_worker_with_one(studio, start):
     assert (set(workers[:2]), set(workers[2:])) == ({with_gpu.pid}, {with_gpu.pid, without.pid})
 
 
-def test_a_cluster_needs_an_address_and_the_extra(studio, monkeypatch, capsys):
-    assert studio.run("--scheduler", "127.0.0.1") == (2, [])
-    assert "missing port" in capsys.readouterr().err
+def test_a_cluster_needs_an_address_and_the_extra(studio, monkeypatch):
+    error = studio.fail("--scheduler", "127.0.0.1")
+    assert (error.code, error.exit_status) == (Code.INVALID_VALUE, 2)
+    assert "missing port" in error.cause  # Dask's reason is passed on
+
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert studio.run("--scheduler", "127.0.0.1") == (2, [])
-    assert "[cluster]" in capsys.readouterr().err
+    error = studio.fail("--scheduler", "127.0.0.1")
+    assert (error.code, error.exit_status) == (Code.NO_CLUSTER, 2)
+    assert "[cluster]" in error.fix

@@ -7,6 +7,7 @@ import pytest
 import aegis
 from aegis.batch.__main__ import run
 from aegis.cli.main import main
+from aegis.core.error_codes import Code
 from aegis.core.types import no_progress
 from aegis.jobs.protocol import Request
 
@@ -46,5 +47,6 @@ def test_a_job_refuses_an_avatar_that_changed_after_the_batch_began(studio, samp
     studio.run()
     (studio.avatars / "a.ply").write_bytes(sample_ply.read_bytes())
     job = studio.started()[0]["job"]
-    with pytest.raises(aegis.AegisError, match="not those that the batch started with"):
+    with pytest.raises(aegis.AegisError) as raised:
         run(Request(tmp_path, job["kind"], job["settings"], job["options"]), no_progress)
+    assert raised.value.code == Code.BATCH_CHANGED

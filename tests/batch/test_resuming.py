@@ -7,6 +7,7 @@ import pytest
 
 from aegis import __version__
 from aegis.avatar.sample import sample_head
+from aegis.core.error_codes import Code
 from aegis.formats.ply.ply_file import encode_ply
 
 
@@ -64,17 +65,17 @@ def test_the_summary_names_no_folder_of_this_computer(studio, capsys):
         assert [text for text in texts if studio.root.name in text or "cut.ply" not in text] == []
 
 
-def test_a_killed_run_resumes_and_kept_a_second_one_out(studio, capsys):
+def test_a_killed_run_resumes_and_kept_a_second_one_out(studio):
     studio.add("a.ply", "b.ply", "c.ply")
     (studio.control / "hold b.ply").touch()
     script = f"{studio.stand_in_source}; from aegis.cli.main import main; main()"
     with subprocess.Popen([sys.executable, "-c", script, *studio.arguments()]) as first:
         try:
             studio.wait_for_jobs(2)
-            assert studio.run() == (1, [])
+            error = studio.fail()
         finally:
             first.kill()
-    assert "Another batch" in capsys.readouterr().err
+    assert (error.code, error.exit_status) == (Code.BATCH_RUNNING, 1)
     assert studio.statuses() == {"a.ply": "protected", "b.ply": "waiting", "c.ply": "waiting"}
     assert not (studio.out / "b.ply").exists()  # its job had written it, but not verified it
     finished = (studio.out / "a.ply").read_bytes()
@@ -132,7 +133,7 @@ def test_each_avatar_gets_its_owners_photos(studio):
     for name in ("Ann.JPG", "anna.jpg", "bo.b/1.png", "bo.b/2.jpeg", "bo.b/._1.png", "bo.b/Thumbs.db"):
         (photos / name).write_text(name)
     assert studio.run("--photos", photos) == (2, ["ann.ply", "bo.b.ply"])
-    assert [each["job"]["settings"]["references"] for each in studio.started()] == [
+    assert [started["job"]["settings"]["references"] for started in studio.started()] == [
         [str(photos / name) for name in names] for names in (["Ann.JPG"], ["bo.b/1.png", "bo.b/2.jpeg"])
     ]
     assert "no photo" in studio.rows()["cy.ply"]["message"]
@@ -151,20 +152,22 @@ def test_nothing_from_an_earlier_run_speaks_for_a_new_one(studio):
     assert "earlier run" in row["warnings"]
 
 
-def test_folders_that_would_lose_an_avatar_are_refused(studio, capsys):
+def test_folders_that_would_lose_an_avatar_are_refused(studio):
     studio.add("a.ply")
     other = shutil.copytree(studio.avatars, studio.root / "other")
+    # The two have one code, so only the words tell the user which it is.
     for out, cause in ((studio.avatars, "never overwritten"), (other, "not written by a batch")):
-        assert studio.run("-o", out) == (2, [])
-        assert cause in capsys.readouterr().err
+        error = studio.fail("-o", out)
+        assert (error.code, error.exit_status) == (Code.WOULD_OVERWRITE, 2)
+        assert cause in error.cause
         assert [path.read_bytes() for path in out.iterdir()] == [studio.ply]
 
 
-def test_masks_are_never_taken_for_originals(studio, capsys):
+def test_masks_are_never_taken_for_originals(studio):
     studio.add("a.ply")
     studio.out = studio.avatars / "masked"
     assert studio.run() == (0, ["a.ply"])
     assert studio.run() == (0, [])
     studio.avatars, studio.out = studio.out, studio.root / "twice"
-    assert studio.run() == (2, [])
-    assert "is a batch's output" in capsys.readouterr().err
+    error = studio.fail()
+    assert (error.code, error.exit_status) == (Code.NOT_A_BATCH, 2)

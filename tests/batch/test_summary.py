@@ -34,7 +34,7 @@ def test_names_stay_text(studio, capsys):
     }
     studio.add(*in_table, "<i>.fbx")
     assert studio.run("--reports", "--json")[0] == 0
-    assert {each["avatar"] for each in json.loads(capsys.readouterr().out)["avatars"]} == set(in_table)
+    assert {row["avatar"] for row in json.loads(capsys.readouterr().out)["avatars"]} == set(in_table)
     assert {row["output"] for row in studio.rows().values()} == set(studio.rows()) == set(in_table.values())
     assert studio.rows()["'-2.ply"]["sface_highest"] == "-0.25"
 

@@ -41,7 +41,7 @@ def on_cluster(address: str, wants_gpu: bool) -> Iterator[Executor]:
             Code.NO_CLUSTER, "--scheduler needs Dask.", 'In the source folder, run: pip install ".[cluster]"'
         ) from error
     try:
-        get_address_host_port(address)  # a Client that fails on this hangs at exit
+        get_address_host_port(address)  # checked first, since a Client with a bad address hangs at exit
     except ValueError as error:
         raise InputError(
             Code.INVALID_VALUE, f"{address} is not a scheduler's address, such as tcp://farm:8786: {error}."
@@ -64,9 +64,9 @@ def _execute(client: Any, wants_gpu: bool, job_files: Sequence[Path]) -> Iterato
 def _submit_and_gather(client: Any, wants_gpu: bool, job_files: Sequence[Path]) -> Iterator[tuple[Path, Attempt]]:
     from distributed import KilledWorker
 
-    if not _workers(client):
+    if not _check_workers(client):
         client.wait_for_workers(1)
-    has_gpus = any(worker["resources"].get(_GPU) for worker in _workers(client))
+    has_gpus = any(worker["resources"].get(_GPU) for worker in _check_workers(client))
     resources = {_GPU: 1} if wants_gpu and has_gpus else None
     futures = {client.submit(run_on_worker, str(path), pure=False, resources=resources): path for path in job_files}
     ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
@@ -76,7 +76,7 @@ def _submit_and_gather(client: Any, wants_gpu: bool, job_files: Sequence[Path]) 
         try:
             future = ended.get(timeout=_WORKER_POLL_SECONDS)
         except queue.Empty:
-            _workers(client)
+            _check_workers(client)
             continue
         try:
             attempt = TypeAdapter(Attempt).validate_json(future.result())
@@ -90,7 +90,8 @@ def _submit_and_gather(client: Any, wants_gpu: bool, job_files: Sequence[Path]) 
         yield futures.pop(future), attempt
 
 
-def _workers(client: Any) -> list[dict[str, Any]]:
+def _check_workers(client: Any) -> list[dict[str, Any]]:
+    """Returns the cluster's workers. Warns if there are none, and raises if the scheduler is gone."""
     if client.status != "running":
         raise _lost_scheduler()
     workers = list(client.scheduler_info(n_workers=-1)["workers"].values())

@@ -12,37 +12,53 @@ from aegis.formats.flame.gaussian_avatars import GaussianAvatarsFile
 from aegis.pipeline.avatar_io import motion_for
 from aegis.recognition.models import Models
 
-# These are hashed in the layout of batch state 1. Any other option joins the hash where it is not at its default.
-_FIRST_OPTIONS = {
+# Stored results hold these hashes. What goes into one, and in which order, must stay the same for the same job, or
+# every finished batch would be masked again.
+
+# The options that batch state 1 began with. Each has a fixed place in the hash, or is left out of it. Any other option
+# is added at the end, and only where it is not at its default.
+_STATE_1_OPTIONS = {
     *("models", "flame", "flame_masks", "motion", "references", "report", "no_unmasked_pictures", "device"),
     *("recognizers", "held_out", "seed", "front", "up", "preset", "method", "epsilon", "steps", "regions"),
 }
-_LATER_KEYS = {"least_alike", "strangers", "other_builds", "allow_higher", "weights_sha256"}  # of a recognizer
+# The keys of a recognizer's spec that batch state 1 did not begin with.
+_LATER_SPEC_KEYS = {"least_alike", "strangers", "other_builds", "allow_higher", "weights_sha256"}
 
 
 def models_fingerprint(models: Models) -> str:
     # The specs hold the thresholds and the preprocessing.
-    specs = [each.spec.model_dump(exclude=_LATER_KEYS) for each in models.recognizers]
-    allowed = [each.name for each in models.recognizers if each.spec.allow_higher]
-    return _digest(models.to_json(), specs, *allowed)
+    specs = [recognizer.spec.model_dump(exclude=_LATER_SPEC_KEYS) for recognizer in models.recognizers]
+    allowed_higher = [recognizer.name for recognizer in models.recognizers if recognizer.spec.allow_higher]
+    return _digest(models.to_json(), specs, *allowed_higher)
 
 
 def job_fingerprint(file: AvatarFile, settings: MaskSettings, models: str) -> str:
-    values, defaults = settings.to_json(), type(settings)().to_json()
-    views = {name: values[name] for name in ("recognizers", "held_out", "seed", "front", "up")}
-    motion = motion_for(file, settings.motion)
-    rig = (settings.flame, motion) if isinstance(file, GaussianAvatarsFile) else (motion,) if motion else ()
+    """`models` is the `models_fingerprint` of the job's models."""
+    values = settings.to_json()
+    defaults = type(settings)().to_json()
+    check_options = {name: values[name] for name in ("recognizers", "held_out", "seed", "front", "up")}
+    later_options = [
+        (name, value) for name, value in values.items() if name not in _STATE_1_OPTIONS and value != defaults[name]
+    ]
+    # The literals fill places that batch state 1 has for what does not count: the version, the device and paths.
     return _digest(
-        "0.2.0",  # batch state 1 has the version here, but an update is no reason to replace delivered masks
+        "0.2.0",  # an update is no reason to replace delivered masks
         models,
         {"preset": settings.chosen_preset.name, "device": "auto"} | settings.describe_mask(),
-        {"models": None, "references": [], "offline": False} | views,
+        {"models": None, "references": [], "offline": False} | check_options,
         [(path.name, _hash(path)) for path in file.inputs],
         [_hash(path) for path in settings.references],
-        [_hash(path) for path in rig],
+        [_hash(path) for path in _rig_files(file, settings)],
         _hash(settings.flame_masks) if settings.regions else None,
-        *((name, value) for name, value in values.items() if name not in _FIRST_OPTIONS and value != defaults[name]),
+        *later_options,
     )
+
+
+def _rig_files(file: AvatarFile, settings: MaskSettings) -> list[StrPath | None]:
+    motion = motion_for(file, settings.motion)
+    if isinstance(file, GaussianAvatarsFile):
+        return [settings.flame, motion]
+    return [motion] if motion else []
 
 
 def _hash(path: StrPath | None) -> str | None:

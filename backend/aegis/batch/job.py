@@ -1,6 +1,6 @@
 """What a batch asks for one avatar, and what comes back."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -23,9 +23,13 @@ class Job:
     earlier_mask: Path | None = None  # to verify again, in place of masking
 
     def to_json(self) -> dict[str, Any]:
-        """The settings and options of its process's request."""
-        options: dict[str, Any] = {"avatar": str(self.avatar), "report": self.report, "fingerprint": self.fingerprint}
-        options["earlier_mask"] = self.earlier_mask and str(self.earlier_mask)
+        """The settings and options of the request that the job's process gets."""
+        options = {
+            "avatar": str(self.avatar),
+            "report": self.report,
+            "fingerprint": self.fingerprint,
+            "earlier_mask": str(self.earlier_mask) if self.earlier_mask else None,
+        }
         return {"settings": self.settings.to_json(), "options": options}
 
 
@@ -41,8 +45,11 @@ class Outcome:
 
     @property
     def is_outdated_pass(self) -> bool:
-        """Another version may have passed it on other criteria or thresholds."""
+        """Whether the pass is another version's, whose criteria or thresholds may differ."""
         return self.status == "protected" and self.aegis != __version__
+
+    def with_warning(self, warning: str) -> "Outcome":
+        return replace(self, warnings=(*self.warnings, warning))
 
     @classmethod
     def of_error(cls, error: AegisError) -> "Outcome":

@@ -23,13 +23,18 @@ def find_avatars(folder: Path, output: OutputFolder) -> list[Path]:
             Code.NOT_A_BATCH, f"{folder} is a batch's output, and a mask must start from the original avatars."
         )
     avatars = [path for path in list_avatars(folder) if not (path / STATE_FOLDER).exists()]
-    # A folder that holds nothing but an unzipped avatar passes for that avatar, and is a batch of one as well.
+    # `is_avatar` is also true of a folder whose only entry is an unzipped avatar, but that is a batch of one.
     if is_avatar(folder) and not any(path.is_dir() for path in avatars):
         raise InputError(
             Code.NOT_A_BATCH, f"{folder} is itself one avatar.", "Use `aegis mask`, or name the folder that holds it."
         )
     if not avatars:
         raise InputError(Code.EMPTY, f"{folder} holds no avatars.", "Its subfolders are not searched.")
+    _refuse_overwriting(folder, avatars, output)
+    return avatars
+
+
+def _refuse_overwriting(folder: Path, avatars: list[Path], output: OutputFolder) -> None:
     target = output.path.resolve()
     if target == folder.resolve() or any(target.is_relative_to(path.resolve()) for path in avatars):
         raise InputError(
@@ -44,16 +49,15 @@ def find_avatars(folder: Path, output: OutputFolder) -> list[Path]:
                 f"{output.path / path.name} was not written by a batch, and would be replaced.",
                 "Move it, or choose another output folder.",
             )
-    return avatars
 
 
-def left_out(folder: Path, avatars: list[Path], output: OutputFolder) -> list[str]:
+def names_left_out(folder: Path, avatars: list[Path], output: OutputFolder) -> list[str]:
     """The names of the folder's other entries, which may be avatars in a form that AEGIS does not know."""
     return [path.name for path in sorted(set(entries(folder)) - {*avatars, output.path})]
 
 
-def check_name(name: str, taken: set[str]) -> None:
-    """Refuses a name that is taken in the output folder, in upper or lower case, and otherwise adds it to `taken`."""
+def claim_name(name: str, taken: set[str]) -> None:
+    """Adds the name to `taken`. Refuses one that is taken in the output folder, in upper or lower case."""
     if name.encode(errors="replace").decode() != name:
         raise InputError(Code.CANNOT_WRITE, "Its name is not valid Unicode.", "Rename it.")
     if name.casefold() in taken | {REPORTS, CSV_NAME, HTML_NAME}:
@@ -66,8 +70,9 @@ def check_name(name: str, taken: set[str]) -> None:
 
 
 def photos_of(avatar: Path, folder: Path) -> tuple[Path, ...]:
-    """The pictures called NAME, and those in the folder NAME."""
-    name, photos = (avatar.name if avatar.is_dir() else avatar.stem).casefold(), []
+    """The pictures in `folder` that have the avatar's name, and those in the subfolder of that name."""
+    name = (avatar.name if avatar.is_dir() else avatar.stem).casefold()
+    photos = []
     for entry in entries(folder):
         if entry.is_dir() and entry.name.casefold() == name:
             photos += entries(entry)
@@ -78,12 +83,13 @@ def photos_of(avatar: Path, folder: Path) -> tuple[Path, ...]:
 
 def plan_job(avatar: Path, settings: MaskSettings, report: bool, photos: Path | None, models: str) -> Job:
     if photos:
-        # Going on without them would judge by something other than what was asked for.
-        if not (own := photos_of(avatar, photos)):
+        owner_photos = photos_of(avatar, photos)
+        # Without them, the verdict would not be the one that was asked for.
+        if not owner_photos:
             raise InputError(
                 Code.MISSING_PHOTOS,
                 f"{photos} has no photo for it.",
                 f"Add {avatar.stem}.jpg, or a folder {avatar.stem} of them.",
             )
-        settings = replace(settings, references=[*settings.references, *own])
+        settings = replace(settings, references=[*settings.references, *owner_photos])
     return Job(avatar, settings, report, job_fingerprint(open_avatar(avatar), settings, models))

@@ -23,6 +23,8 @@ STATE_FOLDER = ".aegis-batch"
 
 @dataclass(frozen=True)
 class Record:
+    """The stored result of one avatar."""
+
     version: Literal[1]
     name: str
     fingerprint: str
@@ -36,7 +38,8 @@ class OutputFolder:
         self._work = self._state / "work"
 
     def _record_path(self, name: str) -> Path:
-        return self._state / "results" / f"{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:16]}.json"
+        name_hash = hashlib.sha256(name.encode(errors="replace")).hexdigest()
+        return self._state / "results" / f"{name_hash[:16]}.json"
 
     def holds_foreign(self, name: str) -> bool:
         """Whether a file or folder of this name exists that no batch wrote."""
@@ -62,12 +65,14 @@ class OutputFolder:
             shutil.rmtree(self._work, ignore_errors=True)
             lock.release()
 
-    def reusable(self, job: Job) -> Outcome | None:
+    def reusable_outcome(self, job: Job) -> Outcome | None:
         """An earlier outcome of the same job, if its files are unchanged."""
         record = self.intact_record(job.avatar.name)
         if record is None or record.fingerprint != job.fingerprint:
             return None
-        return record.outcome if report_path(record.name) in record.outcome.files or not job.report else None
+        if job.report and report_path(record.name) not in record.outcome.files:
+            return None
+        return record.outcome
 
     def intact_record(self, name: str) -> Record | None:
         """What a batch wrote under this name, if its files are unchanged."""
@@ -87,7 +92,8 @@ class OutputFolder:
     def publish(self, job: Job, outcome: Outcome, source: Path) -> None:
         """Moves a job's verified files into place."""
         name = job.avatar.name
-        # First, so that a kill leaves no file that looks foreign. A record counts only while its hashes hold.
+        # The record comes first, so that a kill cannot leave a file that no batch seems to have written. A record
+        # without its files does no harm, since it counts only while their hashes match.
         record = Record(1, name, job.fingerprint, outcome)
         write_atomically({self._record_path(name): TypeAdapter(Record).dump_json(record, indent=2)})
         report = self.path / report_path(name)

@@ -16,7 +16,8 @@ from aegis.batch.job import Outcome, Status, report_path
 from aegis.files.access import write_atomically
 from aegis.files.spreadsheet import encode_csv
 
-CSV_NAME, HTML_NAME = "summary.csv", "summary.html"
+CSV_NAME = "summary.csv"
+HTML_NAME = "summary.html"
 JSON_VERSION = 1
 
 _ABSOLUTE_FOLDER = re.compile(r"""(?<![^\s'"(])(?:[A-Za-z]:)?(?:[/\\][^\s/\\]+)+[/\\]""")
@@ -40,9 +41,10 @@ class Row:
     reused: bool = False
 
     def to_json(self) -> dict[str, Any]:
-        outcome, report = self.outcome, report_path(self.name)
+        outcome = self.outcome
+        report = report_path(self.name)
         # With its slash, a folder called 007 or 3-1 is no number or date to a spreadsheet.
-        shown = self.name + "/" * self.is_folder
+        shown = f"{self.name}/" if self.is_folder else self.name
         return {
             "avatar": shown,
             "status": outcome.status,
@@ -66,12 +68,16 @@ class Summary:
     private_folders: Sequence[Path] = ()  # messages name files relative to these, since the summary gets handed on
 
     def put(self, row: Row) -> None:
-        message, *warnings = map(self._without_folders, (row.outcome.message, *row.outcome.warnings))
-        self.rows[row.name] = replace(row, outcome=replace(row.outcome, message=message, warnings=tuple(warnings)))
+        """Adds the row, or replaces the one of that name."""
+        message = self._without_folders(row.outcome.message)
+        warnings = tuple(self._without_folders(warning) for warning in row.outcome.warnings)
+        self.rows[row.name] = replace(row, outcome=replace(row.outcome, message=message, warnings=warnings))
 
     def _without_folders(self, text: str) -> str:
-        for folder in sorted(self.private_folders, key=lambda each: -len(each.parts)):
-            text = text.replace(f"{folder}{os.sep}", "") if folder.name else text
+        deepest_first = sorted(self.private_folders, key=lambda folder: len(folder.parts), reverse=True)
+        for folder in deepest_first:
+            if folder.name:  # a root has none
+                text = text.replace(f"{folder}{os.sep}", "")
         return _ABSOLUTE_FOLDER.sub("", text)
 
     def counts(self) -> dict[Status, int]:
@@ -94,9 +100,9 @@ class Summary:
         data = self.to_json()
         recognizers = [model for model in self.models if model["role"] != "detector"]
         page = _template().render(data, title=self.title, recognizers=recognizers, headings=HEADINGS)
-        table = encode_csv([_cells(avatar, [each["name"] for each in recognizers]) for avatar in data["avatars"]])
-        contents = {HTML_NAME: page.encode(errors="replace"), CSV_NAME: table}
-        write_atomically({folder / name: each for name, each in contents.items()})
+        names = [recognizer["name"] for recognizer in recognizers]
+        table = encode_csv([_csv_row(avatar, names) for avatar in data["avatars"]])
+        write_atomically({folder / HTML_NAME: page.encode(errors="replace"), folder / CSV_NAME: table})
 
 
 @cache
@@ -105,17 +111,17 @@ def _template() -> Template:
     return templates.get_template(HTML_NAME)
 
 
-def _cells(avatar: Mapping[str, Any], recognizers: Sequence[str]) -> dict[str, object]:
-    found = avatar["verification"] or {}
+def _csv_row(avatar: Mapping[str, Any], recognizers: Sequence[str]) -> dict[str, object]:
+    verification = avatar["verification"] or {}
     cells = {key: avatar[key] for key in ("avatar", "status", "message", "output")}
-    cells |= {key: found.get(key) for key in ("reference", "views", "faces_lost", "ssim", "psnr")}
-    tallies = {each["name"]: each for each in found.get("recognizers", ())}
+    cells |= {key: verification.get(key) for key in ("reference", "views", "faces_lost", "ssim", "psnr")}
+    tallies = {tally["name"]: tally for tally in verification.get("recognizers", ())}
     for name in recognizers:
         tally = tallies.get(name, {})
         # Without a threshold nothing can match, and a 0 would read as a pass.
-        judges = tally.get("threshold") is not None
-        cells[f"{name}_matched"] = tally["matched"] + tally["matched_unjudged"] if judges else None
-        cells[f"{name}_judged"] = tally["judged"] if judges else None
+        has_threshold = tally.get("threshold") is not None
+        cells[f"{name}_matched"] = tally["matched"] + tally["matched_unjudged"] if has_threshold else None
+        cells[f"{name}_judged"] = tally["judged"] if has_threshold else None
         cells[f"{name}_highest"] = tally.get("highest_after")
-    cells |= {key: avatar[key] for key in ("seconds", "report")} | {"warnings": " ".join(avatar["warnings"])}
+    cells |= {"seconds": avatar["seconds"], "report": avatar["report"], "warnings": " ".join(avatar["warnings"])}
     return {key: round(value, 4) if isinstance(value, float) else value for key, value in cells.items()}
