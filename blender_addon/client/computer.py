@@ -12,7 +12,9 @@ GET_VISUAL_CPP = (
     "Install Microsoft's Visual C++ Redistributable from https://aka.ms/vs/17/release/vc_redist.x64.exe and try again."
 )
 
-_OLDEST_MACOS, _OLDEST_GLIBC = (14,), (2, 28)  # from the tags of PyTorch's wheels
+# From the tags of PyTorch's wheels.
+_OLDEST_MACOS = (14,)
+_OLDEST_GLIBC = (2, 28)
 # What the wheels of PyTorch and ONNX Runtime link to, and do not carry.
 _VISUAL_CPP = ("msvcp140.dll", "msvcp140_1.dll", "msvcp140_atomic_wait.dll", "vcruntime140.dll", "vcruntime140_1.dll")
 _OLDEST_VISUAL_CPP = (14, 40)  # ONNX Runtime crashes with an older msvcp140.dll
@@ -20,7 +22,7 @@ _VERSION_BLOCK = struct.pack("<II", 0xFEEF04BD, 0x10000)  # how a Windows progra
 
 
 def obstacle(python: Path) -> str:
-    """The cause and what to do about it. Empty where this Python can have the backend."""
+    """Why this Python cannot run the backend, and what to do about it. Empty if it can."""
     if sys.platform == "win32":
         return _on_windows(python)
     if sys.platform == "darwin":
@@ -34,7 +36,8 @@ def obstacle(python: Path) -> str:
 def _on_macos() -> str:
     if platform.machine() != "arm64":
         return "PyTorch is no longer built for Intel Macs. On Apple silicon, use the Blender made for it."
-    if _numbers(version := platform.mac_ver()[0]) < _OLDEST_MACOS:
+    version = platform.mac_ver()[0]
+    if _numbers(version) < _OLDEST_MACOS:
         return f"PyTorch needs macOS 14 or later, and this Mac has {version}. Update macOS in System Settings."
     return ""
 
@@ -43,18 +46,30 @@ def _on_windows(python: Path) -> str:
     # Not platform.machine(), which can name the processor under an emulated Python.
     if sysconfig.get_platform() == "win-arm64":
         return "Blender for Windows on ARM cannot install PyTorch. Try the x64 Blender, which Windows emulates."
-    # Loading them would prove nothing: Blender has copies of its own, which its Python does not see.
-    folders = (python.parent, Path(os.environ["SYSTEMROOT"], "System32"))
-    found = {name: next((each / name for each in folders if (each / name).exists()), None) for name in _VISUAL_CPP}
-    if not (all(found.values()) and (library := found["msvcp140.dll"])):
+    libraries = {name: _find_library(name, python) for name in _VISUAL_CPP}
+    main_library = libraries["msvcp140.dll"]
+    if main_library is None or None in libraries.values():
         return f"PyTorch needs a part of Windows that this computer lacks. {GET_VISUAL_CPP}"
-    if (version := _file_version(library)) and version < _OLDEST_VISUAL_CPP:
+    version = _file_version(main_library)
+    if version and version < _OLDEST_VISUAL_CPP:
         return f"This computer's Visual C++ runtime, {version[0]}.{version[1]}, is too old. {GET_VISUAL_CPP}"
     return ""
 
 
+def _find_library(name: str, python: Path) -> Path | None:
+    """The file that this Python would load.
+
+    Loading it here would prove nothing: Blender has copies of its own, which its Python does not see.
+    """
+    for folder in (python.parent, Path(os.environ["SYSTEMROOT"], "System32")):
+        if (folder / name).exists():
+            return folder / name
+    return None
+
+
 def _file_version(library: Path) -> tuple[int, int] | None:
-    if not (block := library.read_bytes().partition(_VERSION_BLOCK)[2]):
+    _, _, block = library.read_bytes().partition(_VERSION_BLOCK)
+    if not block:
         return None
     minor, major = struct.unpack_from("<HH", block)
     return major, minor

@@ -21,18 +21,21 @@ from .torch_build import AUTOMATIC, TorchBuild, choose_torch, named_torch
 
 Steps: TypeAlias = Generator[Update, None, str]
 
-_REPORT_PROGRESS = ("--progress-bar", "raw")
-_GIGABYTES_FOR_CPU, _GIGABYTES_FOR_CUDA = 4, 14  # the downloads count twice while they are unpacked
+# The free space that installing needs. The downloads count twice while they are unpacked.
+_GIGABYTES_FOR_CPU = 4
+_GIGABYTES_FOR_CUDA = 14
 # Windows allows 259 characters, and the deepest file of PyTorch adds 192 to an environment's folder.
 _LONGEST_WINDOWS_FOLDER = 259 - 192
 _PATH_TOO_LONG = "PyTorch's paths would be too long for Windows. Choose a short Install Folder, such as C:\\aegis."
 _IN_USE = "A file is in use or protected. Stop other AEGIS jobs and try again."
 _NO_CARD = "PyTorch finds no NVIDIA card. If there is one, try updating its driver, or another PyTorch Build."
 _SECONDS_FOR_FILES_IN_USE = 20  # a virus scanner holds new files open for a while
+# What a failed installation means for the user, by the state of the backend that is left.
 _AFTER_FAILURE = {
     "ready": "Your backend is unchanged.",
     "outdated": "The backend was not updated. If that happens again, press Remove Backend first.",
 }
+# Patterns in the output of a program that failed, each with its explanation. The first that matches counts.
 _CAUSES = {
     "No space left|Errno 28|not enough space": "The disk is full. Free some space, or choose another Install Folder.",
     "Long Path|WinError 206": _PATH_TOO_LONG,
@@ -46,10 +49,10 @@ _CAUSES = {
 
 @dataclass(frozen=True)
 class _Trial:
-    """What a backend that works says of itself."""
+    """The result of a trial render that passed."""
 
     summary: str
-    finds_gpu: bool  # whether or not that works
+    finds_gpu: bool  # even one that failed its own trial
 
 
 def install(backend: PrivateBackend, base_python: Path, variant: str = AUTOMATIC) -> Steps:
@@ -69,15 +72,18 @@ def install(backend: PrivateBackend, base_python: Path, variant: str = AUTOMATIC
         yield from _delete(runner, base_python, Stage("Clearing up", 0.0, 0.01), *leftovers)
         if any(folder.exists() for folder in leftovers):
             raise AddonError(_IN_USE)
-        torch = torch or choose_torch(sys.platform, (yield from _driver_report(runner, base_python)))
+        if torch is None:
+            driver_report = yield from _driver_report(runner, base_python)
+            torch = choose_torch(sys.platform, driver_report)
         try:
             record = yield from _build(backend, runner, base_python, torch, backend.wheel)
             yield from _put_in_place(backend, record)
         except AddonError as error:
             yield from _delete(runner, base_python, Stage("Clearing up", 0.99, 1.0), backend.new_environment)
-            raise AddonError(f"{_AFTER_FAILURE.get(backend.state(), '')} {error}".strip()) from error
-        done_with = (backend.old_environment, backend.downloads)
-        yield from _delete(runner, base_python, Stage("Tidying up", 0.99, 1.0), *done_with)
+            consequence = _AFTER_FAILURE.get(backend.state(), "")
+            raise AddonError(f"{consequence} {error}".strip()) from error
+        unneeded = (backend.old_environment, backend.downloads)
+        yield from _delete(runner, base_python, Stage("Tidying up", 0.99, 1.0), *unneeded)
         return record.summary
 
 
@@ -120,14 +126,16 @@ def _locked_runner(backend: PrivateBackend) -> Iterator[Runner]:
 def _driver_report(runner: Runner, python: Path) -> Steps:
     # In a process of its own, so that a broken driver cannot take Blender with it.
     command = (python, "-I", Path(__file__).with_name("nvidia_cards.py"))
-    return (yield from runner.run(Stage("Looking for an NVIDIA card", 0.01, 0.02), command)).output
+    ended = yield from runner.run(Stage("Looking for an NVIDIA card", 0.01, 0.02), command)
+    return ended.output
 
 
 def _build(
     backend: PrivateBackend, runner: Runner, base_python: Path, torch: TorchBuild, wheel: Wheel
 ) -> Generator[Update, None, Record]:
     """Fills the new environment, and tries it."""
-    record, python = backend.record(), python_in(backend.new_environment)
+    record = backend.record()
+    python = python_in(backend.new_environment)
     if record and backend.state() == "outdated" and record.torch == torch.name:
         base_python = Path(backend.follow_python(record, base_python).base_python)
         folders = (backend.environment, backend.new_environment)
@@ -136,7 +144,7 @@ def _build(
         yield from _new_environment(backend, runner, base_python, torch, wheel)
     # The constraints also keep pip from exchanging the chosen build of torch for a newer, default one.
     yield from _pip(runner, Stage("Libraries", 0.45, 0.88), python, "--constraint", wheel.constraints, wheel.path)
-    # pip leaves another build of the same version in place.
+    # Without force, pip would keep another build of AEGIS that has the same version.
     yield from _pip(runner, Stage("AEGIS", 0.88, 0.9), python, "--no-deps", "--force-reinstall", wheel.path)
     trial = yield from _trial(runner, python, Stage("Trial render", 0.9, 0.99))
     advice = _NO_CARD if torch.has_cuda and not trial.finds_gpu else torch.advice
@@ -160,22 +168,24 @@ def _new_environment(
     backend: PrivateBackend, runner: Runner, base_python: Path, torch: TorchBuild, wheel: Wheel
 ) -> Iterator[Update]:
     needed = _GIGABYTES_FOR_CUDA if torch.has_cuda else _GIGABYTES_FOR_CPU
-    if (free := shutil.disk_usage(backend.folder).free / 1e9) < needed:
+    free = shutil.disk_usage(backend.folder).free / 1e9
+    if free < needed:
         raise AddonError(
             f"Installing needs {needed} GB, and {backend.folder} has {free:.1f} GB free. "
             "Free some space, or choose another Install Folder."
         )
-    folder, python = backend.new_environment, python_in(backend.new_environment)
+    folder = backend.new_environment
+    python = python_in(folder)
     yield from _python(runner, Stage("Making an environment", 0.02, 0.04), base_python, "-m", "venv", folder)
     # The pip in Blender's Python can neither report a download's progress nor resume it.
-    tested_pip = "install", "--constraint", wheel.constraints, "pip"
-    yield from _python(runner, Stage("Updating pip", 0.04, 0.06), python, "-m", "pip", *tested_pip)
+    update_pip = ("install", "--constraint", wheel.constraints, "pip")
+    yield from _python(runner, Stage("Updating pip", 0.04, 0.06), python, "-m", "pip", *update_pip)
     # Without its dependencies, so that nothing but torch comes from PyTorch's index.
     yield from _pip(runner, Stage("PyTorch", 0.06, 0.45), python, "--no-deps", *torch.pip_arguments())
 
 
 def _pip(runner: Runner, stage: Stage, python: Path, *arguments: str | Path) -> Iterator[Update]:
-    options = ("--prefer-binary", "--disable-pip-version-check", *_REPORT_PROGRESS)
+    options = ("--prefer-binary", "--disable-pip-version-check", "--progress-bar", "raw")
     return _python(runner, stage, python, "-m", "pip", "install", *options, *arguments)
 
 
@@ -193,11 +203,16 @@ def _delete(runner: Runner, python: Path, stage: Stage, *folders: Path) -> Itera
 
 
 def explain(ended: Ended) -> str:
+    """Why a program failed: a known cause, or else its last error, or else its last line."""
     lines = ended.output.strip().splitlines() or [f"It ended with status {ended.status}"]
     # An early error from which pip recovered is not the cause.
     ending = "\n".join(lines[-30:])
-    known = next((cause for pattern, cause in _CAUSES.items() if re.search(pattern, ending)), None)
-    return known or next((line for line in reversed(lines) if line.startswith("ERROR")), lines[-1]).rstrip(".") + "."
+    for pattern, cause in _CAUSES.items():
+        if re.search(pattern, ending):
+            return cause
+    errors = [line for line in lines if line.startswith("ERROR")]
+    last_line = errors[-1] if errors else lines[-1]
+    return last_line.rstrip(".") + "."
 
 
 def _trial(runner: Runner, python: Path, stage: Stage) -> Generator[Update, None, _Trial]:
@@ -206,8 +221,9 @@ def _trial(runner: Runner, python: Path, stage: Stage) -> Generator[Update, None
     unset = dict.fromkeys(("AEGIS_MODELS", "AEGIS_FLAME", "AEGIS_FLAME_MASKS"), "")
     runner = Runner(runner.log, {**runner.variables, **unset}, runner.lock)
     ended = yield from runner.run(stage, [python, "-E", "-P", "-X", "utf8", "-m", "aegis", "doctor", "--json"])
-    # Libraries print around it. The status is no guide, as the models need not be downloaded yet.
-    if not (document := re.search(r"^\{\r?$.*^\}", ended.output, re.MULTILINE | re.DOTALL)):
+    # Libraries may print before and after the JSON. The exit status is no guide, since missing models also set it.
+    document = re.search(r"^\{\r?$.*^\}", ended.output, re.MULTILINE | re.DOTALL)
+    if not document:
         raise AddonError(f"The backend does not start in {python}: {explain(ended)} {HOW_TO_INSTALL}")
     report = json.loads(document[0])
     if report["aegis"] != addon_version():

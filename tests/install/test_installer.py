@@ -2,6 +2,8 @@
 
 import json
 import os
+import platform
+import shutil
 import subprocess
 import sys
 import time
@@ -10,9 +12,10 @@ from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import pip
 import psutil
 import pytest
-from addon_parts.client import computer, environment, installer, torch_build
+from addon_parts.client import environment, installer, torch_build
 from addon_parts.client.backend import PrivateBackend, Record, Wheel, addon_version, find_python
 from addon_parts.client.commands import Ended, Series, Stage, pip_progress
 from addon_parts.errors import AddonError
@@ -20,6 +23,14 @@ from addon_parts.errors import AddonError
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="its stand-in programs and wheels are Linux's")
 
 PYTHON = Path(sys.executable)
+
+# Stands for the pip that the installer updates to. It takes `--progress-bar raw`, which the pip of a new environment
+# refuses, and leaves the work to the tests' own pip.
+NEWER_PIP = f"""
+import os, sys
+arguments = ["off" if argument == "raw" else argument for argument in sys.argv[1:]]
+os.execv(sys.executable, [sys.executable, "-I", {str(Path(pip.__file__).with_name("__pip-runner__.py"))!r}, *arguments])
+"""
 
 
 def make_wheel(folder, name, version, files=None, requires="", commands=""):
@@ -48,13 +59,18 @@ def backend_wheel(folder, detail, library="1", **report):
     files, commands = {"aegis/__main__.py": main}, "aegis = aegis.__main__:main"
     requires = "Requires-Dist: torch>=2\nRequires-Dist: library\n"
     wheel = make_wheel(folder, "aegis_avatar", addon_version(), files, requires, commands)
-    (folder / "constraints.txt").write_text(f"library=={library}\ntorch=={torch_build.TORCH_VERSION}\n")
+    (folder / "constraints.txt").write_text(f"library=={library}\npip==99\ntorch=={torch_build.TORCH_VERSION}\n")
     return Wheel.at(wheel)
 
 
-def publish(index, name, *versions):
-    wheels = [make_wheel(index / name, name, version) for version in versions]
-    (index / name / "index.html").write_text("".join(f'<a href="{each.as_uri()}">{each.name}</a>' for each in wheels))
+def publish(index, name, *versions, files=None):
+    wheels = [make_wheel(index / name, name, version, files) for version in versions]
+    links = [f'<a href="{wheel.as_uri()}">{wheel.name}</a>' for wheel in wheels]
+    (index / name / "index.html").write_text("".join(links))
+
+
+def set_free_space(monkeypatch, gigabytes):
+    monkeypatch.setattr(shutil, "disk_usage", lambda folder: SimpleNamespace(free=gigabytes * 1e9))
 
 
 def installed(backend, name):
@@ -101,13 +117,12 @@ def backend(driver, tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
     monkeypatch.setenv("PIP_INDEX_URL", (tmp_path / "default").as_uri())
     monkeypatch.setenv("AEGIS_TORCH_INDEX", (tmp_path / "pytorch").as_uri())
+    publish(tmp_path / "default", "pip", "99", "100", files={"pip/__main__.py": NEWER_PIP})
     publish(tmp_path / "default", "torch", "99")
     publish(tmp_path / "default", "library", "1", "2", "3")
     publish(tmp_path / "pytorch/cu126", "torch", f"{torch_build.TORCH_VERSION}+cu126")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(driver.parent), prepend=os.pathsep)
-    # There is no newer pip to be had here.
-    monkeypatch.setattr(installer, "_REPORT_PROGRESS", ())
-    monkeypatch.setattr(installer, "_GIGABYTES_FOR_CUDA", 0)
+    set_free_space(monkeypatch, gigabytes=100)
     return PrivateBackend(tmp_path / "Zoë's data", backend_wheel(tmp_path / "Zoë's first", "A card, first", used=True))
 
 
@@ -130,6 +145,7 @@ def test_install_after_an_interruption_then_update_in_a_moved_blender_and_remove
     assert backend.ready_python() == backend.python
     assert not (backend.environment / "half").exists()
     assert installed(backend, "library").name == "library-1.dist-info"  # the tested one, and not the newest
+    assert installed(backend, "pip").name == "pip-99.dist-info"
     torch = installed(backend, "torch")
     assert "+cu126" in torch.name
     (torch / "kept").touch()
@@ -193,8 +209,10 @@ def test_a_cancelled_or_failed_reinstall_ends_every_process_and_keeps_the_backen
 
 
 def test_too_little_space_leaves_a_working_backend_alone(working, monkeypatch):
-    monkeypatch.setattr(installer, "_GIGABYTES_FOR_CUDA", 10**9)
-    assert "GB free" in finish(installer.install(working, PYTHON)).error
+    set_free_space(monkeypatch, gigabytes=13.9)
+    error = finish(installer.install(working, PYTHON)).error
+    assert "needs 14 GB" in error
+    assert "13.9 GB free" in error
     assert working.state() == "ready"
 
 
@@ -233,14 +251,14 @@ def test_a_released_backend_follows_its_blender_without_a_download(backend, tmp_
 
 
 def test_a_computer_that_cannot_have_the_backend_is_told_first(backend, monkeypatch):
-    monkeypatch.setattr(computer, "_OLDEST_GLIBC", (99,))
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.27"))
     assert "PyTorch needs a Linux" in finish(installer.install(backend, PYTHON)).error
     assert not backend.folder.exists()
 
 
 def test_a_chosen_build_counts_whatever_the_card(backend, monkeypatch):
-    monkeypatch.setattr(installer, "_GIGABYTES_FOR_CPU", 10**9)
-    assert "needs 1000000000 GB" in finish(installer.install(backend, PYTHON, "cpu")).error
+    set_free_space(monkeypatch, gigabytes=3.9)
+    assert "needs 4 GB" in finish(installer.install(backend, PYTHON, "cpu")).error
     assert "Use auto, cpu, cu126, cu130." in finish(installer.install(backend, PYTHON, "cuda")).error
     with pytest.raises(AddonError, match="Macs have no CUDA"):
         torch_build.named_torch("darwin", "cu130")
