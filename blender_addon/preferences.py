@@ -10,7 +10,7 @@ from bpy.props import EnumProperty, StringProperty
 from .client.backend import PrivateBackend, bundled_wheel, default_parent, find_python
 from .client.commands import Series
 from .client.torch_build import AUTOMATIC, VARIANTS
-from .text import paragraph
+from .messages import paragraph
 
 # What a path property needs in order to take paths that start with //.
 RELATIVE_PATHS = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()

@@ -7,8 +7,7 @@ from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, Po
 
 from .preferences import RELATIVE_PATHS
 from .scene.avatar.avatar import Avatar, is_avatar
-from .scene.drawing import native
-from .scene.nodes import lighting, modifiers
+from .scene.nodes import lighting, modifiers, native
 from .scene.retouch import retouching
 from .scene.verdicts import markers, verdict_data
 

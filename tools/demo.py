@@ -50,7 +50,7 @@ def main() -> int:
 
     picture = folder / "before_after.png"
     _draw_before_and_after(avatar.root, picture)
-    verdict = avatar.verdict
+    verdict = addon.scene.verdicts.staleness.leading_verdict(avatar)
     print("", *verdict.lines, verdict.sentence, f"Avatar:  {output}", f"Picture: {picture}", sep="\n")
     return 0 if avatar.root.aegis_verdict["protected"] else _NOT_PROTECTED
 

@@ -7,8 +7,9 @@ from typing import Any
 import bpy
 
 from ..errors import AddonError
+from ..scene.avatar import choices, masks, posing
 from ..scene.avatar.avatar import ORIGINAL_SOURCE, Avatar, is_avatar
-from ..scene.shots.rendered_avatars import Rendered, rendered
+from ..scene.avatar.rendered_avatars import Rendered, rendered
 
 
 def avatar_inputs(
@@ -16,12 +17,20 @@ def avatar_inputs(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arrays and the settings. The large source is fetched later, from the avatar that `find_again` gives."""
     original, colours = avatar.colours()
-    arrays: dict[str, Any] = {"source": lambda: find_again().source(), "colours": colours, **avatar.posed(context)}
-    settings = context.scene.aegis.check_settings() | avatar.front | {"references": [avatar.photo] * bool(avatar.photo)}
+    arrays: dict[str, Any] = {
+        "source": lambda: find_again().source(),
+        "colours": colours,
+        **posing.gaussians(context, avatar),
+    }
+    settings = (
+        context.scene.aegis.check_settings()
+        | choices.front(avatar)
+        | {"references": [choices.photo(avatar)] * bool(choices.photo(avatar))}
+    )
     if avatar.mesh.get(ORIGINAL_SOURCE):
         arrays["original_source"] = lambda: find_again().source(ORIGINAL_SOURCE)
-    if avatar.original_file and not for_masking:
-        settings["original"] = avatar.original_file
+    if choices.original_file(avatar) and not for_masking:
+        settings["original"] = choices.original_file(avatar)
     elif avatar.has_original():
         arrays["original"] = original
     return arrays, settings
@@ -43,17 +52,17 @@ def other_avatars(
             continue
         avatar, folder = Avatar(each.root, each.instancers), f"other{len(entries)}"
         name = f"An instance of {avatar.name}" if each.is_scattered else avatar.name
-        entry, find = {"name": name, "masked": avatar.renders_masked()}, partial(_by_key, avatar.key, name)
+        entry, find = {"name": name, "masked": masks.renders_masked(avatar)}, partial(_by_key, avatar.key, name)
         try:
             if each.is_scattered:
                 raise AddonError("Make it real, or instance its collection with an empty.")
             avatar.check_intact()
-            avatar.matrix_world(context.evaluated_depsgraph_get())
+            posing.matrix_world(context, avatar)
             own, settings = avatar_inputs(context, avatar, find)
         except AddonError as error:
             entries.append(entry | {"problem": str(error)})
             continue
-        entries.append(entry | {"folder": folder, "settings": settings, "recipe": avatar.recipe})
+        entries.append(entry | {"folder": folder, "settings": settings, "recipe": masks.recipe(avatar)})
         arrays |= {f"{folder}-{key}": values for key, values in own.items()}
         finders[folder] = find
     return entries, arrays, finders

@@ -4,11 +4,12 @@ import bpy
 from bpy.props import EnumProperty
 
 from ..errors import AddonError
-from ..scene.avatar import objects
+from ..messages import report_error
+from ..scene.avatar import choices
 from ..scene.avatar.avatar import Avatar
+from ..scene.data import objects
 from ..scene.drawing import render_settings
 from ..scene.nodes import lighting
-from ..text import report_error
 
 
 class AvatarOperator(bpy.types.Operator):
@@ -59,7 +60,7 @@ class SetFront(LocalOperator):
         else:
             raise AddonError("Press this in a 3D viewport, or give the scene a camera that looks at the face.")
         _, up, front = (avatar.root.matrix_world.inverted_safe() @ view_to_world).to_3x3().col
-        avatar.set_front({"front": list(front.normalized()), "up": list(up.normalized())})
+        choices.set_front(avatar, {"front": list(front.normalized()), "up": list(up.normalized())})
         self.report({"INFO"}, "Mask and Verify now seek the face from this side.")
 
 
@@ -70,7 +71,7 @@ class ClearFront(LocalOperator):
     bl_label = "Find the Front Automatically"
 
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        avatar.set_front({})
+        choices.set_front(avatar, {})
 
 
 class PoseBones(AvatarOperator):

@@ -10,9 +10,9 @@ from bpy.props import BoolProperty, EnumProperty, StringProperty
 
 from ..client.job import Request, Result
 from ..errors import AddonError
+from ..scene.avatar import masks
 from ..scene.avatar.avatar import Avatar
-from ..scene.shots import cameras
-from ..scene.shots.cameras import Plan
+from ..scene.verdicts.plan import Plan
 from .files import AVATAR_SUFFIXES
 from .protecting import VerdictJob
 from .sharing import SaveJob
@@ -72,7 +72,9 @@ class ExportAvatar(SaveJob, VerdictJob):
     )
 
     def name_ending(self, avatar: Avatar | None) -> str:
-        return ("masked" if _is_mask(avatar) else "unmasked") + (avatar.file["suffix"] if avatar else "")
+        return ("masked" if avatar and masks.carries_mask(avatar) else "unmasked") + (
+            avatar.file["suffix"] if avatar else ""
+        )
 
     def check(self, context: bpy.types.Context) -> bool:
         """Blender calls this after each change in the file browser."""
@@ -90,17 +92,17 @@ class ExportAvatar(SaveJob, VerdictJob):
         )
         self.layout.column().prop(self, "pose", expand=True)
         self.layout.prop(self, "no_mark")
-        if (avatar := Avatar.active(context)) and not _is_mask(avatar):
+        if (avatar := Avatar.active(context)) and not masks.carries_mask(avatar):
             self.layout.alert = True
             self.layout.label(text="This avatar is not masked", icon="ERROR")
 
     def request(self, context: bpy.types.Context) -> Request:
         avatar, path, scene = self.take_avatar(context), Path(self.path()), context.scene
-        self._masked, self._names = _is_mask(avatar), []
+        self._masked, self._names = masks.carries_mask(avatar), []
         options = {"path": str(path), "inputs": avatar.file["inputs"], "no_mark": self.no_mark, "pose": self.pose}
         if self.pose != "ANIMATION":
             return self.avatar_request(context, avatar, "export", **options)
-        plan = Plan("orbit", cameras.frame_range(scene, scene.frame_step), [], scene.frame_step)
+        plan = Plan.of_range(scene, "orbit", [], scene.frame_step)
         self._names = [numbered(path.name, frame) for frame in plan.frames]
         request = self.avatar_request(context, avatar, "export", names=self._names, **options)
         return replace(self.with_shots(context, request, plan), staging_near=path.parent)
@@ -145,10 +147,6 @@ class ExportAvatar(SaveJob, VerdictJob):
                 f"The folder has {len(others)} more numbered files, such as {min(others)}, which were not checked.",
             )
         return f"{len(moved)} files, {moved[0]} to {moved[-1]}" if len(moved) > 1 else moved[0]
-
-
-def _is_mask(avatar: Avatar | None) -> bool:
-    return avatar is not None and (avatar.is_masked() or bool(avatar.already_masked))
 
 
 CLASSES = (ExportAvatar,)

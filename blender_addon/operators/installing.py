@@ -11,7 +11,7 @@ from .. import preferences
 from ..client import installer
 from ..client.commands import Series
 from ..errors import AddonError
-from ..text import redraw_sidebars, report_error
+from ..messages import redraw_sidebars, report_error
 from . import jobs
 
 _POLL_SECONDS = 0.2

@@ -15,9 +15,9 @@ from .. import preferences
 from ..client.job import Array, Job, Request, Result
 from ..client.steps import WAITING, Steps, run
 from ..errors import AddonError
+from ..messages import redraw_sidebars, report_error
 from ..scene.avatar.avatar import Avatar
 from ..settings import name_option
-from ..text import redraw_sidebars, report_error
 
 _TICK_SECONDS = 0.03
 _WORK_SECONDS = 0.015  # of each tick; a step that has begun by then still ends

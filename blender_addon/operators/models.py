@@ -8,8 +8,8 @@ import bpy
 from .. import preferences
 from ..client.job import Job, Request, Result
 from ..errors import AddonError
+from ..messages import redraw_sidebars
 from ..settings import name_option
-from ..text import redraw_sidebars
 from .jobs import JobOperator
 
 _POLL_SECONDS = 0.2

@@ -11,14 +11,15 @@ from bpy.props import BoolProperty, IntProperty
 from ..client.job import Array, Request, Result
 from ..client.steps import Steps
 from ..errors import AddonError
-from ..scene.avatar import blob_store, reshaping
+from ..scene.avatar import choices, masks, reshaping
 from ..scene.avatar.avatar import Avatar, fingerprint
+from ..scene.data import blob_store
 from ..scene.drawing import render_problems, viewport
 from ..scene.retouch import painting, retouching, versions
-from ..scene.shots import cameras
-from ..scene.shots.cameras import Plan
+from ..scene.shots import planning
 from ..scene.shots.shots import Shots
-from ..scene.verdicts import markers
+from ..scene.verdicts import markers, recording, staleness, verdict_store
+from ..scene.verdicts.plan import Plan
 from ..scene.verdicts.verdicts import Verdict
 from .avatar_inputs import avatar_inputs, other_avatars
 from .jobs import AvatarJobOperator
@@ -34,7 +35,7 @@ class VerdictJob(AvatarJobOperator):
     )
 
     def repeated_plan(self, context: bpy.types.Context, avatar: Avatar) -> Plan | None:
-        history = avatar.history()
+        history = verdict_store.read(avatar)
         if self.repeat >= len(history):
             raise AddonError(f"{avatar.root.name} has no verdict {self.repeat}.")
         plan = history[self.repeat].plan
@@ -42,15 +43,15 @@ class VerdictJob(AvatarJobOperator):
 
     def avatar_request(self, context: bpy.types.Context, avatar: Avatar, kind: str, **options: Any) -> Request:
         self._sent = avatar.colours()
-        self._fingerprints = avatar.common_fingerprints()
+        self._fingerprints = staleness.common_fingerprints(avatar)
         self._shots: Shots | None = None
-        options |= {"recipe": avatar.recipe, "offline": not bpy.app.online_access}
+        options |= {"recipe": masks.recipe(avatar), "offline": not bpy.app.online_access}
         arrays, settings = avatar_inputs(context, avatar, self.same_avatar, for_masking=kind == "mask")
         return Request(kind, options, arrays, settings=settings)
 
     def with_shots(self, context: bpy.types.Context, request: Request, plan: Plan) -> Request:
         avatar = self.same_avatar()
-        if plan.cameras and avatar.has_animated_switch():
+        if plan.cameras and masks.has_animated_switch(avatar):
             raise AddonError(f"The Masked / Original switch of {avatar.root.name} is animated. Remove its keys.")
         others, arrays, finders = other_avatars(context, avatar) if plan.cameras else ([], {}, {})
         self._shots = Shots(plan, self.unchanged_avatar, finders)
@@ -83,7 +84,7 @@ class VerdictJob(AvatarJobOperator):
 
     def warn_of_earlier_leaks(self, avatar: Avatar, result: Result) -> None:
         """Repeats the leaks of other checks than the result's, which an exported file or a report does not show."""
-        present, history = avatar.on_present_colours(), avatar.history()
+        present, history = verdict_store.on_present_colours(avatar), verdict_store.read(avatar)
         for earlier in history[: len(history) - len(result.info["verifications"])]:
             if earlier.found_leak:
                 finding = earlier.sentence if earlier in present else "They leaked with other colours. Verify again."
@@ -96,7 +97,7 @@ class VerdictJob(AvatarJobOperator):
             shots = None if found["scope"] == "standard" else self._shots
             fingerprints = self._fingerprints | (shots.fingerprints if shots else {})
             verdict = Verdict.from_backend(found, judged, shots.plan if shots else None, fingerprints)
-            avatar.set_verdict(verdict, [view["label"] for view in found["view_results"]])
+            recording.record(avatar, verdict, [view["label"] for view in found["view_results"]])
         markers.refresh(context.scene)
 
 
@@ -130,7 +131,7 @@ class Mask(VerdictJob):
         self._keeps = self.keep_rest and retouching.has_mask(avatar)
         if (settings.reshape or avatar.shape) and not self._keeps:
             reshaping.check_rig(avatar)
-        leaking = [label for verdict in avatar.history() for label in verdict.leaks]
+        leaking = [label for verdict in verdict_store.read(avatar) for label in verdict.leaks]
         request = self.avatar_request(
             context, avatar, "mask", leaking=leaking, preview=self.is_modal(), keep_rest=self._keeps
         )
@@ -143,7 +144,7 @@ class Mask(VerdictJob):
         self._drops_rest = is_partial and avatar.is_masked() and not self._keeps
         if not (self.use_shots or settings.mask_shots):
             return request
-        plan = (self.repeated_plan(context, avatar) if self.repeat >= 0 else None) or cameras.plan(context)
+        plan = (self.repeated_plan(context, avatar) if self.repeat >= 0 else None) or planning.from_settings(context)
         return self.with_shots(context, request, plan.for_masking())
 
     def preview(self, colours: Array | None) -> None:
@@ -159,7 +160,7 @@ class Mask(VerdictJob):
         if self._keeps:
             retouching.add_to_mask(avatar, colours, result.arrays["area"], result.info["recipe"])
         else:
-            avatar.set_masked_colours(colours, result.info["recipe"])
+            masks.set_colours(avatar, colours, result.info["recipe"])
         blob_store.remove_unused()
         if self._drops_rest:
             self.announce(
@@ -186,7 +187,7 @@ class Mask(VerdictJob):
 class Check(VerdictJob):
     @classmethod
     def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
-        if not (avatar.original_file or avatar.photo):
+        if not (choices.original_file(avatar) or choices.photo(avatar)):
             if not avatar.has_original():
                 return "The original colours were discarded. Choose the Original File or a Photo"
             if avatar.already_masked and not avatar.is_masked():
@@ -200,7 +201,9 @@ class Check(VerdictJob):
             return "The scene has no camera"
         if views == "FOOTAGE" and not context.scene.aegis.footage:
             return "Choose the rendered video, picture or folder"
-        return "Shift-click the cameras to check" if views == "SELECTED" and not cameras.selected(context) else ""
+        return (
+            "Shift-click the cameras to check" if views == "SELECTED" and not planning.selected_cameras(context) else ""
+        )
 
     def request(self, context: bpy.types.Context) -> Request:
         return self.check_request(context)
@@ -210,7 +213,7 @@ class Check(VerdictJob):
         if self.repeat >= 0:
             plan = self.repeated_plan(context, avatar)
         else:
-            plan = None if context.scene.aegis.views == "STANDARD" else cameras.plan(context)
+            plan = None if context.scene.aegis.views == "STANDARD" else planning.from_settings(context)
         if plan and plan.scope == "frames" and (unsaved := [each.name for each in bpy.data.images if each.is_dirty]):
             self.report({"WARNING"}, f"The renders will lack the unsaved changes to {', '.join(unsaved)}.")
         for problem in (

@@ -4,12 +4,13 @@ import bpy
 from bpy.props import BoolProperty, IntProperty
 
 from ..errors import AddonError
-from ..scene.avatar import blob_store, original_colours, reshaping
+from ..messages import report_error
+from ..scene import discarding
+from ..scene.avatar import original_colours, reshaping
 from ..scene.avatar.avatar import Avatar
-from ..scene.retouch import painting
-from ..scene.verdicts import markers
+from ..scene.data import blob_store
+from ..scene.verdicts import markers, recording, staleness
 from ..scene.verdicts.verdict_data import headline
-from ..text import report_error
 from . import jobs
 from .editing import AvatarOperator
 
@@ -21,7 +22,7 @@ class ShowWorstView(AvatarOperator):
     bl_label = "Show Worst View"
 
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        verdict = avatar.verdict
+        verdict = staleness.leading_verdict(avatar)
         if verdict is None or verdict.worst is None or verdict.worst["frame"] is None:
             raise AddonError("Verify through a camera or an orbit first.")
         _go_to(context, verdict.worst["frame"], verdict.worst["camera"])
@@ -36,7 +37,7 @@ class ShowUnjudgedView(AvatarOperator):
     backwards: BoolProperty(name="Backwards", options={"SKIP_SAVE"})
 
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        changes, scene = avatar.changes(), context.scene
+        changes, scene = staleness.changes(avatar), context.scene
         unjudged = changes[headline(changes)][0].unjudged if changes else []
         shots = sorted(((frame, camera) for frame, camera in unjudged), reverse=self.backwards)
         if not shots:
@@ -65,10 +66,10 @@ class ForgetVerdict(AvatarOperator):
     verdict: IntProperty(name="Verdict", description="Its place among the stored ones, from 0", min=0)
 
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        changes = avatar.changes()
+        changes = staleness.changes(avatar)
         if self.verdict >= len(changes) or not changes[self.verdict][1]:
             raise AddonError("Only a verdict that is out of date can be forgotten.")
-        avatar.forget(changes[self.verdict][0])
+        recording.forget(avatar, changes[self.verdict][0])
         markers.refresh(context.scene)
 
 
@@ -86,7 +87,7 @@ class DiscardOriginal(bpy.types.Operator):
             return False
         cls.poll_message_set("No avatar in this file has its original colours")
         is_packed = any(library.packed_file for library in bpy.data.libraries)
-        return is_packed or any(block.users for block in original_colours.holders(bpy.data))
+        return is_packed or any(block.users for block in original_colours.datablocks(bpy.data))
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         message = "Kept versions and retouching go too. To mask again, you will have to import the avatar anew."
@@ -94,39 +95,20 @@ class DiscardOriginal(bpy.types.Operator):
 
     def execute(self, context: bpy.types.Context) -> set[str]:
         avatars, (used, unused) = original_colours.local_avatars(), original_colours.libraries()
-        if obstacle := _obstacle(avatars, used):
+        if obstacle := discarding.obstacle(avatars, used):
             report_error(self, f"Nothing was discarded. {obstacle}")
             return {"CANCELLED"}
         for name in unused:
             self.report({"WARNING"}, f"The library {name} holds original colours too, so do not hand it on as it is.")
         reshaping.discard_originals(avatars)
         for avatar in avatars:
-            avatar.discard_original()
-            if not ((verdict := avatar.verdict) and verdict.status == "protected"):
+            discarding.discard_original_colours(avatar)
+            verdict = staleness.leading_verdict(avatar)
+            if verdict is None or verdict.status != "protected":
                 self.report({"WARNING"}, f"The masked colours of {avatar.root.name} are not shown to be protected.")
         blob_store.remove_unused()
         self.report({"WARNING"}, "Discarded. Save under a new name: earlier saves and .blend1 files still hold them.")
         return {"FINISHED"}
-
-
-def _obstacle(avatars: list[Avatar], libraries: list[str]) -> str:
-    """Why the file would still show an owner after discarding, if it would."""
-    unmasked = [avatar.root.name for avatar in avatars if not (avatar.is_masked() or avatar.already_masked)]
-    if unsafe := original_colours.other_holders(avatars) + unmasked:
-        return f"Leave Edit Mode, and mask or delete these first: {', '.join(unsafe)}."
-    if painted := [avatar.name for avatar in avatars if painting.shell_of(avatar)]:
-        return f"Press Done Painting on {', '.join(painted)} first."
-    if pair := original_colours.amounts_of_one_mask(avatars):
-        return f"{' and '.join(pair)} have one mask at two strengths, which gives the original back. Delete one first."
-    if copies := [mesh.name for mesh in reshaping.copies_of_originals(avatars) if mesh.users]:
-        return f"A reshaped avatar's original shape is still in {', '.join(copies)}. Reshape or delete those first."
-    if libraries:
-        fix = "Discard them there and reload the library, and pack it again if it was packed."
-        return f"Original colours are linked or packed from {', '.join(libraries)}. {fix}"
-    for avatar in avatars:
-        if extras := avatar.extras:
-            return f"The stored file of {avatar.root.name} holds {', '.join(extras)}. Import it with Strip Extras."
-    return ""
 
 
 CLASSES = (ShowWorstView, ShowUnjudgedView, ForgetVerdict, DiscardOriginal)

@@ -9,8 +9,7 @@ from ..client.job import Request, Result
 from ..errors import AddonError
 from ..scene.avatar.avatar import Avatar
 from ..scene.drawing.playblast import Playblast
-from ..scene.shots import cameras
-from ..scene.shots.cameras import Plan
+from ..scene.verdicts.plan import Plan
 from .files import FileJob
 from .protecting import Check, VerdictJob
 
@@ -83,7 +82,7 @@ class SaveComparison(SaveJob, VerdictJob):
         scene, step = context.scene, context.scene.aegis.frame_step
         fps = scene.render.fps / scene.render.fps_base / step
         request = self.avatar_request(context, self.take_avatar(context), "compare", path=self.path(), fps=fps)
-        return self.with_shots(context, request, Plan("cameras", cameras.frame_range(scene, step), [], step))
+        return self.with_shots(context, request, Plan.of_range(scene, "cameras", [], step))
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         self.report({"WARNING"}, f"Wrote {Path(self.path()).name}. It shows the unmasked face, so keep it private.")

@@ -4,11 +4,10 @@ from typing import Any
 
 import bpy
 
+from ..messages import paragraph
 from ..scene.avatar.avatar import Avatar
 from ..scene.avatar.rig import CORRECTIVE_PREFIX
-from ..scene.drawing import native
-from ..scene.nodes import lighting
-from ..text import paragraph
+from ..scene.nodes import lighting, native
 from .panels import AvatarPanel, MainPanel, is_read_only
 
 

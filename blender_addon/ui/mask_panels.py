@@ -2,10 +2,11 @@
 
 import bpy
 
-from ..scene.avatar import attributes
+from ..messages import paragraph
+from ..scene.avatar import choices
 from ..scene.avatar.avatar import RETOUCHING, Avatar
+from ..scene.data import attributes
 from ..scene.retouch import painting, retouching, versions
-from ..text import paragraph
 from .panels import AvatarPanel, MaskPanel
 
 _LAST_CHECK = {"protected": "passed", "not_protected": "leaked", "no_verdict": "no verdict"}
@@ -81,11 +82,12 @@ class FrontPanel(AvatarPanel):
     bl_parent_id = AdvancedPanel.bl_idname
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        is_chosen = bool(choices.front(avatar))
         automatic = "Found automatically. If that fails, look straight at the face and press this."
-        paragraph(self.layout, context, "Taken from your view." if avatar.front else automatic)
+        paragraph(self.layout, context, "Taken from your view." if is_chosen else automatic)
         row = self.layout.row(align=True)
         row.operator("aegis.set_front", icon="VIEW_CAMERA")
-        if avatar.front:
+        if is_chosen:
             row.operator("aegis.clear_front", text="", icon="X")
 
 

@@ -2,11 +2,11 @@
 
 import bpy
 
+from ..messages import paragraph
 from ..operators import jobs
 from ..scene.avatar.avatar import Avatar
 from ..scene.drawing import render_problems
 from ..scene.retouch import retouching
-from ..text import paragraph
 from . import readiness
 from .verdict import can_keep_rest, draw_verdict, keeps_rest
 

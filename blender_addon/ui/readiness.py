@@ -3,9 +3,9 @@
 import bpy
 
 from .. import preferences
+from ..messages import paragraph
 from ..operators import jobs, models
 from ..scene.avatar.avatar import Avatar
-from ..text import paragraph
 
 
 def has_backend() -> bool:

@@ -5,8 +5,8 @@ import textwrap
 
 import bpy
 
+from ..messages import POPUP_COLUMNS
 from ..scene.drawing import render_problems
-from ..text import POPUP_COLUMNS
 
 _POLL_SECONDS = 0.5
 

@@ -4,13 +4,15 @@ import time
 
 import bpy
 
-from ..scene.avatar import attributes
-from ..scene.avatar.avatar import Avatar, is_current
+from ..messages import paragraph, redraw_sidebars
+from ..scene.avatar.avatar import Avatar
+from ..scene.data import attributes
 from ..scene.retouch import painting, retouching
+from ..scene.verdicts import staleness, verdict_store
 from ..scene.verdicts.digests import OutOfTimeError
-from ..scene.verdicts.verdict_data import Changes, headline
+from ..scene.verdicts.staleness import Changes, is_current
+from ..scene.verdicts.verdict_data import headline
 from ..scene.verdicts.verdicts import Verdict
-from ..text import paragraph, redraw_sidebars
 
 _COMPARING_SECONDS = 0.015  # at a time; a large scene takes several turns
 _WATCH_SECONDS = 0.25
@@ -81,7 +83,7 @@ def stop_watching() -> None:
 
 def _changes(avatar: Avatar) -> Changes | None:
     try:
-        return avatar.changes(_COMPARING_SECONDS)
+        return staleness.changes(avatar, _COMPARING_SECONDS)
     except OutOfTimeError:
         return None
 
@@ -89,7 +91,7 @@ def _changes(avatar: Avatar) -> Changes | None:
 def _watch() -> float | None:
     """A timer that redraws the sidebar when a light, a marker, a setting or a file changes. Blender does not."""
     avatar = Avatar.active(bpy.context)
-    if avatar is None or not avatar.history():
+    if avatar is None or not verdict_store.read(avatar):
         return None
     start, changes = time.monotonic(), _changes(avatar)
     if changes != _drawn[0]:

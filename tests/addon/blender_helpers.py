@@ -40,17 +40,46 @@ def import_avatar(path: Path) -> Any:
 def posed(avatar: Any, frame: float | None = None) -> Any:
     if frame is not None:
         bpy.context.scene.frame_set(int(frame), subframe=frame % 1)
-    return avatar.posed(bpy.context)
+    return addon().scene.avatar.posing.gaussians(bpy.context, avatar)
 
 
 def shown_colours(avatar: Any) -> Any:
     mesh = avatar.root.evaluated_get(bpy.context.evaluated_depsgraph_get()).data
-    return addon().scene.avatar.attributes.read(mesh, "aegis_rgb")
+    return addon().scene.data.attributes.read(mesh, "aegis_rgb")
+
+
+def set_mask(avatar: Any, colours: Any, recipe: dict[str, Any] | None = None) -> None:
+    addon().scene.avatar.masks.set_colours(avatar, colours, recipe)
+
+
+def recipe_of(avatar: Any) -> Any:
+    return addon().scene.avatar.masks.recipe(avatar)
+
+
+def stored_verdicts(avatar: Any) -> Any:
+    return addon().scene.verdicts.verdict_store.read(avatar)
+
+
+def verdict_changes(avatar: Any) -> Any:
+    return addon().scene.verdicts.staleness.changes(avatar)
+
+
+def current_verdicts(avatar: Any) -> Any:
+    return addon().scene.verdicts.staleness.current_verdicts(avatar)
+
+
+def stale_verdicts(avatar: Any) -> Any:
+    current = current_verdicts(avatar)
+    return [verdict for verdict in stored_verdicts(avatar) if verdict not in current]
+
+
+def leading_verdict(avatar: Any) -> Any:
+    return addon().scene.verdicts.staleness.leading_verdict(avatar)
 
 
 def recolour(avatar: Any, change: float = 0.3) -> None:
     """Stands in for a mask where a test needs only other colours."""
-    avatar.set_masked_colours(avatar.colours()[0] + np.float32(change))
+    set_mask(avatar, avatar.colours()[0] + np.float32(change))
 
 
 def paint(weight_at: Any) -> None:

@@ -43,7 +43,7 @@ def test_a_zipped_dialect_is_shown_as_it_is_meant_and_exported_as_it_came(rows, 
     assert (tmp_path / "out.ply").read_bytes().endswith(b"end_header\n" + rows.tobytes())
 
     # A source of release 0.2.0, which showed the sizes without their filter.
-    avatar.mesh["aegis_source"] = addon().scene.avatar.blob_store.of_bytes("old source", zipped(rows))
+    avatar.mesh["aegis_source"] = addon().scene.data.blob_store.of_bytes("old source", zipped(rows))
     with pytest.raises(RuntimeError, match="An earlier AEGIS misread"):
         bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "posed.ply"), pose="FRAME")
     assert bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "again.ply")) == {"FINISHED"}

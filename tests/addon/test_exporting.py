@@ -3,7 +3,17 @@
 import pytest
 from numpy.testing import assert_allclose
 
-from addon.blender_helpers import BACKEND_PYTHON, addon, bpy, headless, import_avatar, posed, recolour, reference
+from addon.blender_helpers import (
+    BACKEND_PYTHON,
+    addon,
+    bpy,
+    headless,
+    import_avatar,
+    posed,
+    recolour,
+    reference,
+    stored_verdicts,
+)
 from addon.marks import once_is_enough
 
 
@@ -37,7 +47,7 @@ def test_a_pose_and_a_sequence_are_written_and_verified(synthetic, quick_mask, t
     assert sorted(each.name for each in folder.iterdir()) == ["head_0001.spz", "head_0008.spz", "head_0009.spz"]
     assert_allclose(reference(folder / "head_0008.spz")["means"][0], late, atol=2e-4)
     assert "such as head_0009.spz, which were not checked" in notices()
-    assert {label.rpartition(", ")[2] for label in avatar.history()[-1].leaks} == {"frame 1", "frame 8"}
+    assert {label.rpartition(", ")[2] for label in stored_verdicts(avatar)[-1].leaks} == {"frame 1", "frame 8"}
     assert import_avatar(folder / "head_0008.spz").already_masked
 
 
@@ -48,7 +58,7 @@ def test_a_converted_pass_repeats_the_leak_of_a_shot(warm_backend, masked_head, 
     bpy.ops.aegis.verify()
     bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.spz"), pose="REST")
     assert notices() == "Exported out.spz. protected In the 1 views checked earlier: not_protected"
-    assert [each.scope for each in masked_head.history()] == ["cameras"]
+    assert [each.scope for each in stored_verdicts(masked_head)] == ["cameras"]
 
 
 @once_is_enough

@@ -50,7 +50,7 @@ def test_each_missing_thing_comes_with_its_button(warm_backend, test_models, tmp
 def test_a_click_gets_an_error_in_lines_and_a_script_in_one(monkeypatch):
     text, clicked, scripted = "word " * 40, MagicMock(), MagicMock(in_background=False)
     scripted.options.is_invoke = False
-    monkeypatch.setattr(addon().text, "bpy", SimpleNamespace(app=SimpleNamespace(background=False)))
+    monkeypatch.setattr(addon().messages, "bpy", SimpleNamespace(app=SimpleNamespace(background=False)))
     for operator in (clicked, scripted):
-        addon().text.report_error(operator, text)
+        addon().messages.report_error(operator, text)
     assert [len(each.report.call_args.args[1].splitlines()) for each in (clicked, scripted)] == [3, 1]

@@ -10,7 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from addon.blender_helpers import active_avatar, addon, bpy, import_avatar, recolour
+from addon.blender_helpers import (
+    active_avatar,
+    addon,
+    bpy,
+    import_avatar,
+    leading_verdict,
+    recipe_of,
+    recolour,
+)
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses a shell script and signals")
 
@@ -112,7 +120,7 @@ def test_a_worker_that_dies_leaves_the_scene_as_it_was(last_act, message, sample
     monkeypatch.setenv("AEGIS_PYTHON", str(script))
     with pytest.raises(RuntimeError, match=message):
         bpy.ops.aegis.mask()
-    assert (datablocks(), avatar.is_masked(), avatar.verdict) == (before, False, None)
+    assert (datablocks(), avatar.is_masked(), leading_verdict(avatar)) == (before, False, None)
 
 
 def test_bad_files_get_the_backends_message(synthetic, tmp_path, monkeypatch):
@@ -205,14 +213,14 @@ def test_a_mask_does_not_land_on_the_avatar_that_took_its_place(sample_ply, scri
     while_the_job_runs(monkeypatch, replace_it)
     with pytest.raises(RuntimeError, match="deleted or replaced"):
         bpy.ops.aegis.mask()
-    assert (active_avatar().recipe, active_avatar().verdict) == (None, None)
+    assert (recipe_of(active_avatar()), leading_verdict(active_avatar())) == (None, None)
 
 
 def test_cancelling_ends_the_worker_and_changes_nothing(masked_head, monkeypatch):
     while_the_job_runs(monkeypatch, bpy.ops.aegis.cancel)
     assert bpy.ops.aegis.mask() == {"CANCELLED"}
     assert addon().operators.jobs.JobOperator.latest._process.returncode not in (None, 0)
-    assert masked_head.recipe is None
+    assert recipe_of(masked_head) is None
 
 
 @pytest.mark.parametrize("interruption", ["undo", "cancel"])
@@ -243,7 +251,7 @@ def test_colours_that_change_during_a_check_get_no_verdict(sample_ply, scripted_
     while_the_job_runs(monkeypatch, lambda: recolour(avatar))
     with pytest.raises(RuntimeError, match="colours changed"):
         bpy.ops.aegis.verify()
-    assert avatar.verdict is None
+    assert leading_verdict(avatar) is None
 
 
 @pytest.mark.parametrize("edit", ["add", "reorder"])

@@ -78,7 +78,7 @@ def test_only_checks_of_renders_go_stale_with_the_amount(head, scripted_backend)
     scripted_backend()
     settings.views = "CAMERA"
     bpy.ops.aegis.verify()
-    plan = addon().scene.shots.cameras.Plan("frames", [1], [None])
+    plan = addon().scene.verdicts.plan.Plan("frames", [1], [None])
     before = addon().scene.verdicts.scene_fingerprint.describe(head, (), plan)
     head.aegis_scene_lights, head.aegis_as_rendered = 0.5, True
     after = addon().scene.verdicts.scene_fingerprint.describe(head, (), plan)

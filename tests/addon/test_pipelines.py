@@ -7,7 +7,17 @@ import pytest
 from mathutils import Matrix
 from numpy.testing import assert_allclose
 
-from addon.blender_helpers import active_avatar, addon, bpy, headless, import_avatar, posed, recolour
+from addon.blender_helpers import (
+    active_avatar,
+    addon,
+    bpy,
+    headless,
+    import_avatar,
+    leading_verdict,
+    posed,
+    recolour,
+    stored_verdicts,
+)
 from addon.marks import once_is_enough
 
 PLACE = Matrix.Translation((0.02, 0.1, 0.01)) @ Matrix.Rotation(0.1, 4, "Z")
@@ -64,8 +74,8 @@ def test_the_shot_file_keeps_the_verdict(warm_backend, synthetic, scripted_backe
         avatar, scene = active_avatar(), bpy.context.scene
         assert_allclose(posed(avatar, 3)["means"], means, atol=1e-6)
         expected = PLACE @ place if how == "instanced" else place
-        assert_allclose(avatar.matrix_world(bpy.context.evaluated_depsgraph_get()), expected, atol=1e-6)
-        assert avatar.photo == str(tmp_path / "assets/owner.jpg")
+        assert_allclose(addon().scene.avatar.posing.matrix_world(bpy.context, avatar), expected, atol=1e-6)
+        assert addon().scene.avatar.choices.photo(avatar) == str(tmp_path / "assets/owner.jpg")
         assert bpy.context.object.aegis_verdict["scope"] == "standard"
         with pytest.raises(RuntimeError, match="linked from another file"):
             bpy.ops.aegis.mask()
@@ -120,7 +130,7 @@ def test_an_instance_of_two_avatars_is_as_protected_as_the_worse(
     both.instance_type, both.instance_collection, bpy.context.view_layer.objects.active = "COLLECTION", cast, both
     scripted_backend()
     bpy.ops.aegis.verify()
-    assert (active_avatar().verdict.status, both.aegis_verdict["status"]) == ("protected", "not_verified")
+    assert (leading_verdict(active_avatar()).status, both.aegis_verdict["status"]) == ("protected", "not_verified")
     scene.aegis.member = 2
     assert active_avatar().root == other
 
@@ -174,4 +184,7 @@ def test_rendered_frames_of_an_instance_are_checked_against_the_scene(quick_mask
 
     settings.compare_footage = False
     bpy.ops.aegis.verify()
-    assert (active_avatar().history()[-1].leaks, active_avatar().history()[-1].leaking_frames) == (["0002.png"], [])
+    assert (stored_verdicts(active_avatar())[-1].leaks, stored_verdicts(active_avatar())[-1].leaking_frames) == (
+        ["0002.png"],
+        [],
+    )

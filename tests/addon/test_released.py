@@ -5,7 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
-from addon.blender_helpers import active_avatar, addon, bpy, headless, reference
+from addon.blender_helpers import (
+    active_avatar,
+    addon,
+    bpy,
+    headless,
+    leading_verdict,
+    recipe_of,
+    reference,
+    stored_verdicts,
+)
 from released import surface
 
 RELEASED = Path(__file__).parents[1] / "released/0.2.0"
@@ -22,15 +31,15 @@ def test_a_blend_keeps_its_avatar_settings_verdicts_and_node_groups(warm_backend
     bpy.ops.wm.open_mainfile(filepath=str(RELEASED / "masked.blend"))
     avatar, settings = active_avatar(), bpy.context.scene.aegis
     assert (settings.method, settings.seed, settings.regions) == ("momentum", 2, {"face", "nose"})
-    assert [(each.scope, each.status) for each in avatar.history()] == [
+    assert [(each.scope, each.status) for each in stored_verdicts(avatar)] == [
         ("standard", "protected"),
         ("cameras", "protected"),
     ]
-    assert (avatar.verdict, avatar.root.aegis_verdict["changed"]) == (None, ["the version of AEGIS"])
-    assert (avatar.history()[1].plan.frames, avatar.recipe["recognizers"]) == ([1], ["sface"])
+    assert (leading_verdict(avatar), avatar.root.aegis_verdict["changed"]) == (None, ["the version of AEGIS"])
+    assert (stored_verdicts(avatar)[1].plan.frames, recipe_of(avatar)["recognizers"]) == ([1], ["sface"])
     np.testing.assert_array_equal(avatar.colours()[0], reference(RELEASED / "head.spz")["colours"])
     assert (avatar.root.aegis_verdict["recognizers"], avatar.root.aegis_verdict["ssim"]) == ([], None)
-    assert avatar.history()[1].fingerprints["the camera"]
+    assert stored_verdicts(avatar)[1].fingerprints["the camera"]
     masked = headless.render()
     avatar.root.aegis_show = "ORIGINAL"
     assert np.abs(headless.render() - masked).max() > 0.02

@@ -10,6 +10,7 @@ from addon.blender_helpers import (
     bpy,
     headless,
     import_avatar,
+    posed,
     psnr,
     recolour,
     reference,
@@ -124,13 +125,13 @@ def test_native_splats_look_like_the_quads(synthetic):
     headless.set_up_render(256, 256)
     bpy.ops.aegis.set_up_render(view_transform="Standard")
     bpy.context.scene.frame_set(5)
-    quads, means = headless.render(), avatar.posed(bpy.context)["means"]
+    quads, means = headless.render(), posed(avatar)["means"]
     avatar.root.aegis_native = True
     geometry = avatar.root.evaluated_get(bpy.context.evaluated_depsgraph_get()).evaluated_geometry()
     assert geometry.pointcloud.type == "GAUSSIAN_SPLAT"
     bpy.context.scene.cycles.samples = 32  # native splats are sampled at random
     assert psnr(headless.render(), quads) > 28
-    np.testing.assert_array_equal(avatar.posed(bpy.context)["means"], means)
+    np.testing.assert_array_equal(posed(avatar)["means"], means)
 
     avatar.root.aegis_native, bpy.context.scene.cycles.samples = False, 1
     np.testing.assert_array_equal(headless.render(), quads)

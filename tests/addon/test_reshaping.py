@@ -8,13 +8,18 @@ from addon.blender_helpers import (
     active_avatar,
     addon,
     bpy,
+    current_verdicts,
     headless,
     import_avatar,
+    leading_verdict,
     pose_error,
     posed,
     recolour,
     reference,
     shown_colours,
+    stale_verdicts,
+    stored_verdicts,
+    verdict_changes,
 )
 from addon.marks import once_is_enough
 
@@ -39,7 +44,7 @@ def test_it_follows_the_rig_and_the_switch_and_discarding_leaves_no_trace(synthe
     recolour(copy)
     avatar, read, output = (
         import_avatar(synthetic / name),
-        addon().scene.avatar.attributes.read,
+        addon().scene.data.attributes.read,
         tmp_path / f"out-{name}",
     )
     root, before, source = avatar.root, posed(avatar, 1)["means"], avatar.source().tobytes()
@@ -56,22 +61,20 @@ def test_it_follows_the_rig_and_the_switch_and_discarding_leaves_no_trace(synthe
     red, _, blue = shown_colours(avatar).T
     assert (blue - red)[moved > 0.0003].mean() > 0.02
     root.aegis_show = "MASKED"
-    addon().scene.avatar.objects.select(
-        bpy.context, root
-    )  # Blender's exporter crashes on meshes with unlike attributes
+    addon().scene.data.objects.select(bpy.context, root)  # Blender's exporter crashes on meshes with unlike attributes
     bpy.ops.wm.ply_export(filepath=str(tmp_path / "points.ply"), export_selected_objects=True)
     header = (tmp_path / "points.ply").read_bytes().partition(b"end_header")[0]
     assert b"aegis_opacity" in header and b"aegis_original" not in header and b"aegis_movement" not in header
 
     new = [read(avatar.mesh, "position"), read(avatar.mesh, "aegis_offset"), read(avatar.skin.data, "position")]
     traces = [block for was, now in zip(old, new) for block in set(blocks_of(was)) - set(blocks_of(now))]
-    verdict = avatar.verdict
+    verdict = leading_verdict(avatar)
     for parts in ([copy.root], [copy.skin, copy.armature]):
         with pytest.raises(RuntimeError, match="original shape is still in"):
             bpy.ops.aegis.discard_original()
         bpy.data.batch_remove(parts)
     bpy.ops.aegis.discard_original()
-    assert avatar.verdict.lines == verdict.lines
+    assert leading_verdict(avatar).lines == verdict.lines
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shared.blend"), compress=False)
     saved = (tmp_path / "shared.blend").read_bytes()
     assert len(traces) > 60 and blocks_of(new[0])[0] in saved
@@ -92,19 +95,21 @@ def test_shots_are_checked_on_the_new_shape_and_masking_again_starts_from_the_or
     headless.add_camera(avatar.root)
     headless.set_up_render(256, 256)
     bpy.ops.aegis.mask(use_shots=True)
-    current, stale = avatar.verdicts()
+    current, stale = current_verdicts(avatar), stale_verdicts(avatar)
     assert ([each.scope for each in current], stale) == (["standard", "cameras"], [])
     assert "made on 1 of these views" in current[1].sentence
 
     reshaped, reshaped_source = posed(avatar)["means"], avatar.source()
     avatar.root.aegis_show = "ORIGINAL"  # which must not decide what is judged
     bpy.ops.aegis.verify_again(repeat=1)
-    again, first = (each.figures["recognizers"][0]["highest_after"] for each in (avatar.history()[-1], current[1]))
+    again, first = (
+        each.figures["recognizers"][0]["highest_after"] for each in (stored_verdicts(avatar)[-1], current[1])
+    )
     assert again == pytest.approx(first, abs=0.01)  # rounding the pose gives 0.003, and the old shape 0.09
 
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
     bpy.ops.aegis.discard_original()
-    assert [changed for _, changed in avatar.changes()] == [[], []]
+    assert [changed for _, changed in verdict_changes(avatar)] == [[], []]
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
     avatar, reshaping = active_avatar(), bpy.context.scene.aegis
     reshaping.reshape, reshaping.method = False, "pgd"
@@ -116,7 +121,7 @@ def test_shots_are_checked_on_the_new_shape_and_masking_again_starts_from_the_or
     bpy.ops.aegis.use_version(name="Previous")
     assert_allclose(posed(avatar)["means"], reshaped, atol=1e-6)
     assert_array_equal(avatar.source(), reshaped_source)
-    assert avatar.changes()[0][1] == [] and avatar.root.aegis_verdict["movement"]
+    assert verdict_changes(avatar)[0][1] == [] and avatar.root.aegis_verdict["movement"]
     bpy.ops.aegis.use_version(name="Previous")
     bpy.ops.aegis.remove_version(name="Previous")
     assert_allclose(posed(avatar)["means"], before, atol=1e-5)

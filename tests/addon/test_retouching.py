@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from addon.blender_helpers import active_avatar, addon, bpy, headless, import_avatar, paint, posed, shown_colours
+from addon.blender_helpers import (
+    active_avatar,
+    addon,
+    bpy,
+    headless,
+    import_avatar,
+    paint,
+    posed,
+    set_mask,
+    shown_colours,
+    verdict_changes,
+)
 from addon.marks import once_is_enough
 
 
@@ -31,7 +42,7 @@ def speckled(warm_backend, sample_ply):
     """A mask that is 0.1 on average, and varies by as much from one Gaussian to the next."""
     avatar = import_avatar(sample_ply)
     original = avatar.colours()[0]
-    avatar.set_masked_colours(original + np.random.default_rng(0).normal(0.1, 0.1, original.shape).astype(np.float32))
+    set_mask(avatar, original + np.random.default_rng(0).normal(0.1, 0.1, original.shape).astype(np.float32))
     return avatar
 
 
@@ -94,7 +105,7 @@ def test_versions_keep_their_verdicts_and_discarding_removes_them(speckled, scri
     assert_array_equal(avatar.colours()[1], half)
     evaluated = avatar.root.evaluated_get(bpy.context.evaluated_depsgraph_get()).data  # as exporters get it
     vectors = (each.name for each in evaluated.attributes if each.data_type == "FLOAT_VECTOR")
-    assert not any(np.array_equal(addon().scene.avatar.attributes.read(evaluated, name), full) for name in vectors)
+    assert not any(np.array_equal(addon().scene.data.attributes.read(evaluated, name), full) for name in vectors)
 
     twin = avatar.root.copy()
     twin.data = avatar.mesh.copy()
@@ -102,7 +113,7 @@ def test_versions_keep_their_verdicts_and_discarding_removes_them(speckled, scri
     twin.aegis_amount = 0.8
     with pytest.raises(RuntimeError, match="one mask at two strengths"):
         bpy.ops.aegis.discard_original()
-    addon().scene.avatar.avatar.Avatar(twin).discard_original()
+    addon().scene.discarding.discard_original_colours(addon().scene.avatar.avatar.Avatar(twin))
     with pytest.raises(RuntimeError, match="one mask at two strengths"):
         bpy.ops.aegis.discard_original()
     bpy.data.objects.remove(twin)
@@ -117,7 +128,7 @@ def test_no_amount_tells_the_original_of_a_rounding_format_or_marks_it_as_masked
     avatar = import_avatar(tmp_path / "head.splat")
     levels = np.unique(original := avatar.colours()[0])
     masked = levels[(np.searchsorted(levels, original) + 7).clip(max=len(levels) - 1)]
-    avatar.set_masked_colours(masked, {"settings": {}, "recognizers": ["sface"]})
+    set_mask(avatar, masked, {"settings": {}, "recognizers": ["sface"]})
     avatar.root.aegis_amount = 0
     bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "none.ply"))
     avatar.root.aegis_amount = 0.6
@@ -134,7 +145,7 @@ def test_no_amount_tells_the_original_of_a_rounding_format_or_marks_it_as_masked
 def test_a_flame_mask_is_made_again_in_its_region_but_not_where_it_is_erased(synthetic, quick_mask):
     avatar = import_avatar(synthetic / "flame_avatar")
     x = (means := posed(avatar)["means"])[:, 0]
-    avatar.set_masked_colours(avatar.colours()[0] + np.float32(0.2))
+    set_mask(avatar, avatar.colours()[0] + np.float32(0.2))
     stroke("ERASE", lambda place: 1 if place.x > 0.01 else None)
     avatar.root.aegis_amount, quick_mask.regions = 0.5, {"nose"}
     before = change_of(avatar)
@@ -144,7 +155,7 @@ def test_a_flame_mask_is_made_again_in_its_region_but_not_where_it_is_erased(syn
     assert np.ptp(means[is_new], axis=0).max() < 0.4 * np.ptp(means, axis=0).max()
     assert np.abs(after[is_new]).max() < 0.011  # one step, from the original
     assert not after[x > 0.02].any()
-    assert (avatar.root.aegis_amount, avatar.changes()[0][1]) == (1, [])
+    assert (avatar.root.aegis_amount, verdict_changes(avatar)[0][1]) == (1, [])
     bpy.ops.aegis.clear_retouching()
     assert_allclose(change_of(avatar)[x > 0.02], 0.1, atol=1e-6)
     assert_allclose(change_of(avatar)[x < 0], after[x < 0], atol=1e-6)

@@ -85,7 +85,7 @@ def test_a_flame_model_alone_is_a_rig(synthetic):
     (skin,) = armature.children
 
     def vertices():
-        return addon().scene.avatar.attributes.read(
+        return addon().scene.data.attributes.read(
             skin.evaluated_get(bpy.context.evaluated_depsgraph_get()).data, "position"
         )
 
@@ -137,7 +137,7 @@ def test_a_duplicate_has_its_own_pose_and_colours(synthetic):
     bpy.ops.aegis.play_clip(clip=-1)
     recolour(second)
     second.check_intact()
-    rest = addon().scene.avatar.attributes.read(second.mesh, "position")
+    rest = addon().scene.data.attributes.read(second.mesh, "position")
     np.testing.assert_allclose(posed(second, 4)["means"], rest, atol=1e-6)
     np.testing.assert_array_equal(posed(first)["means"], before)
     assert (first.is_masked(), second.is_masked()) == (False, True)
@@ -145,7 +145,7 @@ def test_a_duplicate_has_its_own_pose_and_colours(synthetic):
 
 def test_a_duplicate_of_the_root_alone_shares_the_rig(synthetic):
     first = import_avatar(synthetic / "lam.zip")
-    addon().scene.avatar.objects.select(bpy.context, first.root)
+    addon().scene.data.objects.select(bpy.context, first.root)
     bpy.ops.object.duplicate()
     second = active_avatar()
     assert second.root != first.root

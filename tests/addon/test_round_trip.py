@@ -15,10 +15,13 @@ from addon.blender_helpers import (
     bpy,
     headless,
     import_avatar,
+    leading_verdict,
     paint,
     posed,
+    recipe_of,
     recolour,
     reference,
+    set_mask,
     shown_colours,
 )
 from addon.marks import once_is_enough
@@ -33,7 +36,7 @@ def test_the_default_method_protects_the_sample_head_in_a_process_of_its_own(sam
     bpy.context.scene.aegis.steps = 20
     assert bpy.ops.aegis.mask() == {"FINISHED"}
     verdict = root.aegis_verdict
-    assert (active_avatar().recipe["settings"]["method"], verdict["status"]) == ("perceptual", "protected")
+    assert (recipe_of(active_avatar())["settings"]["method"], verdict["status"]) == ("perceptual", "protected")
     assert (verdict["recognizers"][0]["judged"], verdict["recognizers"][0]["matched"]) == (20, 0)
     assert 0.85 < verdict["ssim"] < 1 and verdict["psnr"] > 27
 
@@ -43,12 +46,12 @@ def test_a_mask_is_shown_exported_and_verified_until_it_is_edited(sample_ply, qu
     avatar = import_avatar(sample_ply)
     before = shown_colours(avatar)
     assert bpy.ops.aegis.verify() == {"FINISHED"}
-    assert avatar.verdict.status == "not_protected"
+    assert leading_verdict(avatar).status == "not_protected"
 
     quick_mask.method = "momentum"
     assert bpy.ops.aegis.mask() == {"FINISHED"}
     original, masked = avatar.colours()
-    masked_on = avatar.verdict
+    masked_on = leading_verdict(avatar)
     assert 0.1 < np.abs(masked.astype(float) - original).max() <= 0.3
     assert not np.allclose(shown_colours(avatar), before)
 
@@ -56,17 +59,17 @@ def test_a_mask_is_shown_exported_and_verified_until_it_is_edited(sample_ply, qu
     np.testing.assert_array_equal(shown_colours(avatar), before)
     del avatar.mesh["aegis_verdict"]
     assert bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.ply")) == {"FINISHED"}
-    assert avatar.verdict == masked_on
+    assert leading_verdict(avatar) == masked_on
     np.testing.assert_array_equal(reference(tmp_path / "out.ply")["colours"], masked)
 
     avatar.mesh.attributes["aegis_colour"].data[0].vector = original[0] + 1
-    assert avatar.verdict is None
+    assert leading_verdict(avatar) is None
 
 
 @once_is_enough
 def test_a_recognizer_that_the_mask_was_made_on_is_never_held_out_later(masked_head, quick_mask):
     recipe = {"settings": {}, "recognizers": ["sface"], "shots": [], "leaks": []}
-    masked_head.set_masked_colours(masked_head.colours()[1], recipe)
+    set_mask(masked_head, masked_head.colours()[1], recipe)
     quick_mask.recognizers, quick_mask.held_out = "", "sface"
     bpy.ops.aegis.verify()
     assert [(each["name"], each["held_out"]) for each in masked_head.root.aegis_verdict["recognizers"]] == [
@@ -90,8 +93,8 @@ def test_a_lam_mask_starts_from_the_original_and_keeps_to_the_painted_area(synth
     headless.set_up_render(256, 256)
 
     bpy.ops.aegis.mask(use_shots=True)
-    assert avatar.recipe["shots"] == ["Camera, frame 8"]
-    assert "made on 1 of these views" in avatar.verdict.sentence
+    assert recipe_of(avatar)["shots"] == ["Camera, frame 8"]
+    assert "made on 1 of these views" in leading_verdict(avatar).sentence
     original, masked = avatar.colours()
     changed = (original != masked).any(axis=1)
     assert changed[means[:, 0] > 0.01].mean() > 0.1
@@ -116,7 +119,7 @@ def test_a_saved_file_exports_without_its_source_and_warns_when_unmasked(synthet
 
     bpy.ops.aegis.export_avatar(filepath="//out")
     assert "unmasked" in capfd.readouterr().out
-    assert active_avatar().verdict is None
+    assert leading_verdict(active_avatar()) is None
     for name in ("point_cloud.ply", "flame_param.npz"):
         assert (tmp_path / "out" / name).read_bytes() == (synthetic / "flame_avatar" / name).read_bytes()
 
@@ -136,10 +139,10 @@ def test_formats_that_round_colours_are_stored_blank_and_exported_as_shown(sampl
 
     bpy.ops.aegis.mask()
     assert avatar.is_masked()
-    masked_on, output = avatar.verdict, tmp_path / "masked.sog"
+    masked_on, output = leading_verdict(avatar), tmp_path / "masked.sog"
     bpy.ops.aegis.export_avatar(filepath=str(output))
     np.testing.assert_array_equal(reference(output)["colours"], avatar.colours()[1])
-    assert avatar.verdict.lines == masked_on.lines
+    assert leading_verdict(avatar).lines == masked_on.lines
 
 
 def test_the_stored_source_holds_no_colours(sample_ply, tmp_path):

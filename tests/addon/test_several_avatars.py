@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from addon.blender_helpers import active_avatar, addon, bpy, headless, import_avatar, recolour
+from addon.blender_helpers import (
+    active_avatar,
+    addon,
+    bpy,
+    headless,
+    import_avatar,
+    recolour,
+    set_mask,
+    stored_verdicts,
+)
 from addon.marks import once_is_enough
 
 pytestmark = pytest.mark.slow
@@ -17,7 +26,7 @@ def james(shared, warm_backend, monkeypatch):
     colours = mask.colours()[1]
     bpy.data.batch_remove([mask.root, mask.mesh])
     avatar = import_avatar(shared / "avatars/james.ply")
-    avatar.set_masked_colours(colours)
+    set_mask(avatar, colours)
     headless.set_up_render(384, 192)
     headless.add_camera(avatar.root).data.lens = 40
     bpy.context.scene.aegis.views = "CAMERA"
@@ -27,7 +36,7 @@ def james(shared, warm_backend, monkeypatch):
 def verify(avatar):
     bpy.context.view_layer.objects.active = avatar.root
     bpy.ops.aegis.verify()
-    return avatar.history()[-1]
+    return stored_verdicts(avatar)[-1]
 
 
 @once_is_enough
@@ -45,7 +54,7 @@ def test_a_shot_is_verified_for_each_avatar_in_it(james, shared):
     assert ("for nyx, which is also in the shot, still recognised" in leak.sentence, leak.leaking_frames) == (True, [1])
 
     bpy.context.scene.aegis.use_renders = False
-    nyx.set_masked_colours(nyx.colours()[0])
+    set_mask(nyx, nyx.colours()[0])
     nyx.root.location.x = 5
     assert verify(james).status == "protected"
 

@@ -12,8 +12,10 @@ from addon.blender_helpers import (
     add_file_output,
     backend_camera,
     bpy,
+    current_verdicts,
     headless,
     import_avatar,
+    leading_verdict,
     posed,
     recolour,
     reference,
@@ -76,7 +78,7 @@ def test_renders_show_which_frame_leaks_and_leave_the_scene_as_it_was(sample_ply
     empty, face = report["view_results"]
     assert (empty["outcome"], face["outcome"], face["camera"]) == ("no_face", "matched", front.name)
     assert face["recognizers"]["sface"]["before"] != face["recognizers"]["sface"]["after"]
-    assert (avatar.verdict.status, avatar.verdict.scope) == ("not_protected", "frames")
+    assert (leading_verdict(avatar).status, leading_verdict(avatar).scope) == ("not_protected", "frames")
     markers = [(marker.name, marker.frame, marker.camera) for marker in scene.timeline_markers]
     assert markers == [("away", 1, away), ("front", 2, front), ("AEGIS leak", 2, None)]
     image = scene.render.image_settings
@@ -128,7 +130,7 @@ def test_a_discarded_original_is_gone_from_the_file(sample_ply, quick_mask, scri
 
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
     avatar, settings = active_avatar(), bpy.context.scene.aegis
-    assert avatar.verdict.status == "protected"
+    assert leading_verdict(avatar).status == "protected"
     for operator in (bpy.ops.aegis.mask, bpy.ops.aegis.verify):
         with pytest.raises(RuntimeError, match="were discarded"):
             operator()
@@ -140,7 +142,7 @@ def test_a_discarded_original_is_gone_from_the_file(sample_ply, quick_mask, scri
     camera.select_set(True)
     settings.views, settings.original_file = "SELECTED", str(sample_ply)
     bpy.ops.aegis.verify()
-    assert avatar.verdict.leaks == ["Camera, frame 1"]
+    assert leading_verdict(avatar).leaks == ["Camera, frame 1"]
 
 
 def test_blenders_own_exporter_does_not_get_the_original_colours(masked_head, tmp_path):
@@ -170,7 +172,7 @@ def test_with_only_a_photo_a_check_shows_a_leak_but_gives_no_pass(masked_head, q
     quick_mask.reference = str(tmp_path / "owner.png")
 
     bpy.ops.aegis.verify()  # New Angles, which becomes an orbit
-    leak = masked_head.verdict
+    leak = leading_verdict(masked_head)
     assert (leak.status, leak.checked) == ("not_protected", "25 orbit views")
     assert "yaw +0.00, pitch +0.00" in leak.leaks
     assert "the reference photos" in leak.lines[0]
@@ -178,7 +180,7 @@ def test_with_only_a_photo_a_check_shows_a_leak_but_gives_no_pass(masked_head, q
 
     camera.rotation_euler.z, quick_mask.views = 3, "CAMERA"
     bpy.ops.aegis.verify()
-    assert [each.status for each in masked_head.verdicts()[0]] == ["not_protected", "no_verdict"]
+    assert [each.status for each in current_verdicts(masked_head)] == ["not_protected", "no_verdict"]
 
 
 @once_is_enough
@@ -190,6 +192,6 @@ def test_an_orbit_follows_the_posed_head_and_marks_its_frame(synthetic, quick_ma
     avatar.armature.pose.bones[0].rotation_quaternion = (0.5, 0, 0.866, 0)  # its back is now nearly to the front
     quick_mask.views = "ORBIT"
     bpy.ops.aegis.verify()
-    assert (avatar.verdict.status, avatar.verdict.checked) == ("not_protected", "25 orbit views")
-    assert "yaw +0.00, pitch +0.00, frame 3" in avatar.verdict.leaks
+    assert (leading_verdict(avatar).status, leading_verdict(avatar).checked) == ("not_protected", "25 orbit views")
+    assert "yaw +0.00, pitch +0.00, frame 3" in leading_verdict(avatar).leaks
     assert [marker.frame for marker in scene.timeline_markers] == [3]

@@ -15,10 +15,16 @@ from addon.blender_helpers import (
     add_file_output,
     addon,
     bpy,
+    current_verdicts,
     headless,
     import_avatar,
+    leading_verdict,
+    recipe_of,
     recolour,
     reference,
+    stale_verdicts,
+    stored_verdicts,
+    verdict_changes,
 )
 
 
@@ -89,7 +95,7 @@ def test_a_pass_on_one_frame_does_not_hide_a_leak_in_the_range(shot, masked_head
         "People can still recognise the face",
         "Checked 4 views: Active camera, frames 1 to 4.",
     ]
-    assert not any(each.found_leak for each in masked_head.history())
+    assert not any(each.found_leak for each in stored_verdicts(masked_head))
 
 
 def test_a_script_reads_the_verdict_that_the_panel_leads_with(shot, masked_head, scripted_backend):
@@ -131,7 +137,7 @@ def test_a_leak_outlasts_a_laxer_check_of_the_same_views(views, shot, masked_hea
         bpy.ops.aegis.forget_verdict(verdict=0)
     recolour(masked_head)
     bpy.ops.aegis.forget_verdict(verdict=0)
-    assert (len(masked_head.history()), masked_head.verdict, markers()) == (1, None, [])
+    assert (len(stored_verdicts(masked_head)), leading_verdict(masked_head), markers()) == (1, None, [])
 
 
 def test_a_pass_does_not_cover_a_photo_that_was_chosen_later(masked_head, scripted_backend):
@@ -240,7 +246,7 @@ def test_fixing_takes_the_shots_that_leaked_whatever_is_chosen_now(shot, masked_
     check("RANGE")
     bpy.context.scene.aegis.frames = "CURRENT"
     bpy.ops.aegis.mask(use_shots=True, repeat=0)
-    assert masked_head.history()[-1].plan.frames == [1, 2, 3, 4]
+    assert stored_verdicts(masked_head)[-1].plan.frames == [1, 2, 3, 4]
 
 
 def test_a_pass_goes_stale_with_whatever_changes_the_picture(synthetic, scripted_backend, tmp_path, monkeypatch):
@@ -268,7 +274,7 @@ def test_a_pass_goes_stale_with_whatever_changes_the_picture(synthetic, scripted
     bpy.ops.aegis.verify()
     check("RANGE")
 
-    curves = addon().scene.verdicts.digests._action_curves
+    curves = addon().scene.data.animation._action_curves
     edits = [
         (camera.data, "shift_x", 0.1, "the camera"),
         (camera, "location", (0.01, -5, 0), "the camera"),
@@ -303,10 +309,10 @@ def test_a_pass_goes_stale_with_whatever_changes_the_picture(synthetic, scripted
         assert lead() == heading
     cut = scene.timeline_markers.new("cut", frame=2)
     cut.camera = camera
-    assert [each.scope for each in avatar.verdicts()[1]] == ["frames"]
+    assert [each.scope for each in stale_verdicts(avatar)] == ["frames"]
     scene.timeline_markers.remove(cut)
     bpy.ops.aegis.set_front()
-    assert avatar.verdict is None
+    assert leading_verdict(avatar) is None
     bpy.ops.aegis.clear_front()
 
     scene.frame_set(2)
@@ -317,16 +323,17 @@ def test_a_pass_goes_stale_with_whatever_changes_the_picture(synthetic, scripted
     bpy.ops.aegis.discard_original()
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
-    assert [changed for _, changed in active_avatar().changes()] == [[], []]
+    assert [changed for _, changed in verdict_changes(active_avatar())] == [[], []]
 
 
 def test_a_file_of_the_first_release_opens_whole(warm_backend, scripted_backend, tmp_path):
     """released.blend is from version 0.1.0: 50 Gaussians, masked, with a pass on new angles and through the camera."""
     bpy.ops.wm.open_mainfile(filepath=str(Path(__file__).with_name("released.blend")))
     avatar = active_avatar()
-    assert [[each.scope for each in verdicts] for verdicts in avatar.verdicts()] == [[], ["standard", "cameras"]]
+    assert [verdict.scope for verdict in stale_verdicts(avatar)] == ["standard", "cameras"]
+    assert current_verdicts(avatar) == []
     assert lead() == "Stale: 2 camera views"
-    assert avatar.recipe["recognizers"] == ["sface"]
+    assert recipe_of(avatar)["recognizers"] == ["sface"]
     masked = headless.render()
     avatar.root.aegis_show = "ORIGINAL"
     assert np.abs(headless.render() - masked).max() > 0.02
@@ -337,4 +344,4 @@ def test_a_file_of_the_first_release_opens_whole(warm_backend, scripted_backend,
     scripted_backend()
     bpy.context.scene.aegis.original_file = str(tmp_path / "unused.ply")
     check("RANGE")
-    assert (lead(), len(avatar.history())) == ("Stale: 20 new views", 2)
+    assert (lead(), len(stored_verdicts(avatar))) == ("Stale: 20 new views", 2)

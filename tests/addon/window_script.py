@@ -22,6 +22,8 @@ bpy.context.preferences.extensions.repos.new(name="t", module="t", custom_direct
 bpy.ops.preferences.addon_enable(module="bl_ext.t.aegis")
 addon = importlib.import_module("bl_ext.t.aegis")
 jobs, previews = addon.operators.jobs, addon.scene.drawing.viewport._previews
+choices, masks, posing = addon.scene.avatar.choices, addon.scene.avatar.masks, addon.scene.avatar.posing
+staleness = addon.scene.verdicts.staleness
 longest_calls = {}
 
 
@@ -111,11 +113,11 @@ def a_large_avatar_is_imported_and_checked():
     press("ESC")
     yield from ended(job)
     assert len(avatar().source()) > 20e6  # it is back, after the copy was saved without it
-    avatar().set_masked_colours(avatar().colours()[0] + np.float32(0.01))
+    masks.set_colours(avatar(), avatar().colours()[0] + np.float32(0.01))
     settings.frames, bpy.context.scene.frame_end = "RANGE", 5
     with patch.dict(os.environ, AEGIS_PYTHON=str(FOLDER / "scripted-python"), LEAKING_FRAMES="2"):
         yield from ended(click(bpy.ops.aegis.mask, use_shots=True))
-    assert avatar().verdict.leaking_frames == [2]
+    assert staleness.leading_verdict(avatar()).leaking_frames == [2]
     bpy.context.scene.timeline_markers.clear()
     bpy.data.batch_remove([root, root.data])
     yield from ended(click(bpy.ops.aegis.import_avatar, filepath=str(FOLDER / "rigged.zip")))
@@ -139,7 +141,7 @@ def set_the_scene():
 
 def a_leaking_shot_is_found_and_fixed():
     settings = bpy.context.scene.aegis
-    avatar().set_masked_colours(avatar().colours()[0] + np.float32(0.01))
+    masks.set_colours(avatar(), avatar().colours()[0] + np.float32(0.01))
     settings.views, settings.frames, settings.use_renders = "CAMERA", "RANGE", True
     job = click(bpy.ops.aegis.verify)
     yield from until(lambda: job.stage.startswith("Rendering"))
@@ -148,7 +150,10 @@ def a_leaking_shot_is_found_and_fixed():
     yield from until(lambda: bpy.context.scene.frame_current == 2)
     assert (job.stage.startswith("Rendering"), avatar().root.aegis_show) == (True, "MASKED")
     yield from ended(job)
-    assert (avatar().verdict.scope, avatar().verdict.leaking_frames) == ("frames", [1, 2])
+    assert (staleness.leading_verdict(avatar()).scope, staleness.leading_verdict(avatar()).leaking_frames) == (
+        "frames",
+        [1, 2],
+    )
     assert (avatar().root.aegis_show, len(bpy.context.scene.timeline_markers)) == ("MASKED", 2)
     bpy.ops.aegis.show_worst_view()
     yield from picture("leak")
@@ -158,11 +163,14 @@ def a_leaking_shot_is_found_and_fixed():
     assert np.array_equal(avatar().colours()[1], before)
     yield from picture("masking")
     yield from ended(job)
-    assert (avatar().verdict.status, avatar().verdict.scope) == ("protected", "cameras")
+    assert (staleness.leading_verdict(avatar()).status, staleness.leading_verdict(avatar()).scope) == (
+        "protected",
+        "cameras",
+    )
     assert not len(bpy.context.scene.timeline_markers)
     yield from picture("fixed")
     yield from ended(click(bpy.ops.aegis.verify_again, repeat=0))
-    assert [(each.scope, each.status) for each in avatar().verdicts()[0]][-1] == ("frames", "protected")
+    assert [(each.scope, each.status) for each in staleness.current_verdicts(avatar())][-1] == ("frames", "protected")
     yield from picture("protected")
 
 
@@ -181,7 +189,9 @@ def the_panel_notices_a_change_by_itself():
     with_view.view_perspective, with_view.view_rotation = "ORTHO", (0.5**0.5, 0.5**0.5, 0, 0)
     yield from picture("front")
     bpy.ops.aegis.set_front()
-    assert np.allclose([avatar().front["front"], avatar().front["up"]], [(0, 0, 1), (0, 1, 0)], atol=1e-5)
+    assert np.allclose(
+        [choices.front(avatar())["front"], choices.front(avatar())["up"]], [(0, 0, 1), (0, 1, 0)], atol=1e-5
+    )
     bpy.ops.aegis.clear_front()
 
 
@@ -197,7 +207,7 @@ def a_render_of_the_original_warns():
 
 
 def cancelling_changes_nothing():
-    colours, verdict = avatar().colours()[1], avatar().verdict
+    colours, verdict = avatar().colours()[1], staleness.leading_verdict(avatar())
     job = click(bpy.ops.aegis.mask)
     yield from until(lambda: previews)
     press("ESC")
@@ -207,26 +217,26 @@ def cancelling_changes_nothing():
     yield from until(lambda: job.stage.startswith("Rendering"))
     bpy.ops.aegis.cancel()
     yield from ended(job)
-    assert (avatar().root.aegis_show, avatar().verdict) == ("MASKED", verdict)
+    assert (avatar().root.aegis_show, staleness.leading_verdict(avatar())) == ("MASKED", verdict)
     assert np.array_equal(avatar().colours()[1], colours)
 
 
 def a_new_shape_is_previewed_and_its_shots_are_checked_and_undo_takes_it_back():
-    settings, before = bpy.context.scene.aegis, avatar().posed(bpy.context)["means"]
+    settings, before = bpy.context.scene.aegis, posing.gaussians(bpy.context, avatar())["means"]
     bpy.ops.ed.undo_push(message="before reshaping")
     settings.method, settings.steps, settings.reshape = "perceptual", 12, True
     first = click(bpy.ops.aegis.mask, use_shots=True)
     yield from until(lambda: previews)
     assert next(iter(previews.values())).shape[1] == 6
-    assert np.array_equal(avatar().posed(bpy.context)["means"], before)
+    assert np.array_equal(posing.gaussians(bpy.context, avatar())["means"], before)
     yield from ended(first)
     assert jobs.JobOperator.latest is not first
-    assert [each.scope for each in avatar().verdicts()[0]] == ["standard", "cameras"]
-    assert np.abs(avatar().posed(bpy.context)["means"] - before).max() > 0.001
+    assert [each.scope for each in staleness.current_verdicts(avatar())] == ["standard", "cameras"]
+    assert np.abs(posing.gaussians(bpy.context, avatar())["means"] - before).max() > 0.001
     yield from picture("reshaped")
     bpy.ops.ed.undo()
     yield
-    assert np.array_equal(avatar().posed(bpy.context)["means"], before) and not avatar().shape
+    assert np.array_equal(posing.gaussians(bpy.context, avatar())["means"], before) and not avatar().shape
 
 
 def discarding_asks_first_and_can_be_undone():
@@ -244,13 +254,15 @@ def discarding_asks_first_and_can_be_undone():
 def undoing_and_deleting_leave_no_wrong_verdict():
     bpy.context.scene.aegis.use_renders = False
     bpy.ops.ed.undo_push(message="masked")
-    avatar().set_masked_colours(avatar().colours()[0] + np.float32(0.02))
+    masks.set_colours(avatar(), avatar().colours()[0] + np.float32(0.02))
     bpy.ops.ed.undo_push(message="recoloured")
     job = click(bpy.ops.aegis.verify)
     yield from until(lambda: job.step is None)
     bpy.ops.ed.undo()
     yield from ended(job)
-    assert avatar().verdict.status == "protected"  # the earlier one, and not that on the undone colours
+    assert (
+        staleness.leading_verdict(avatar()).status == "protected"
+    )  # the earlier one, and not that on the undone colours
 
     bpy.ops.wm.save_as_mainfile(filepath=str(FOLDER / "shot.blend"))
     job = click(bpy.ops.aegis.mask, use_shots=True)
@@ -265,7 +277,7 @@ def loading_a_file_ends_the_job():
         yield
         if job:
             yield from ended(job)
-        assert avatar().verdict.status == "protected"
+        assert staleness.leading_verdict(avatar()).status == "protected"
         click(bpy.ops.aegis.mask)
         yield
 

@@ -1,1 +1,1 @@
-"""An avatar as Blender data: its object, its mesh's attributes, its rig and its clips."""
+"""An avatar in a scene: its objects, its mask, its pose, its rig and its clips."""

@@ -9,10 +9,11 @@ import numpy as np
 
 from ...client.job import Array, Result
 from ...client.steps import Steps
+from ..data import attributes, blob_store, objects
 from ..nodes import lighting, modifiers
 from ..nodes.pose_nodes import pose_parts, pose_tree
 from ..nodes.render_nodes import render_parts, render_tree
-from . import attributes, avatar, blob_store, clips, objects, rig
+from . import avatar, clips, rig
 
 # The object's rotation for each up axis of a file. A head that faces +Z with +Y up then faces Blender's front view.
 UPRIGHT = {"Y": (pi / 2, 0, 0), "-Y": (-pi / 2, 0, 0), "Z": (0, 0, 0)}

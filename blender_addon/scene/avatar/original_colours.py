@@ -8,7 +8,7 @@ from pathlib import Path
 import bpy
 import numpy as np
 
-from . import attributes
+from ..data import attributes
 from .avatar import DISCARDED, FILE, Avatar, is_avatar
 
 _KINDS = ("meshes", "pointclouds", "hair_curves")
@@ -20,17 +20,17 @@ def local_avatars() -> list[Avatar]:
     return [Avatar(root) for root in bpy.data.objects if is_avatar(root) and not root.data.library]
 
 
-def holders(data: bpy.types.BlendData) -> Iterator[bpy.types.ID]:
+def datablocks(data: bpy.types.BlendData) -> Iterator[bpy.types.ID]:
     blocks = (block for kind in _KINDS for block in getattr(data, kind))
     return (
         each for each in blocks if attributes.ORIGINAL in each.attributes or (FILE in each and DISCARDED not in each)
     )
 
 
-def other_holders(avatars: Iterable[Avatar]) -> list[str]:
+def other_datablocks(avatars: Iterable[Avatar]) -> list[str]:
     """The names of this file's other datablocks that hold original colours, such as joined or converted copies."""
     used = {avatar.mesh for avatar in avatars}
-    return [block.name for block in holders(bpy.data) if block.users and not block.library and block not in used]
+    return [block.name for block in datablocks(bpy.data) if block.users and not block.library and block not in used]
 
 
 def amounts_of_one_mask(avatars: Iterable[Avatar]) -> list[str]:
@@ -46,7 +46,7 @@ def amounts_of_one_mask(avatars: Iterable[Avatar]) -> list[str]:
 
 def libraries() -> tuple[list[str], list[str]]:
     """The libraries with original colours that this file links or packs, and those that have them in other data."""
-    used = [block.library for block in holders(bpy.data) if block.library and block.users]
+    used = [block.library for block in datablocks(bpy.data) if block.library and block.users]
     rest = [library for library in bpy.data.libraries if library not in used and _holds_originals(library)]
     packed = [library for library in rest if library.packed_file]
     return [each.name for each in dict.fromkeys(used + packed)], [each.name for each in rest if each not in packed]
@@ -65,4 +65,4 @@ def _holds_originals(library: bpy.types.Library) -> bool:
                     setattr(loaded, kind, getattr(listed, kind))
         except (OSError, RuntimeError):
             return bool(library.packed_file)  # a missing file is not handed on
-        return any(holders(data))
+        return any(datablocks(data))

@@ -7,9 +7,10 @@ import numpy as np
 
 from ...client.job import Array
 from ...errors import AddonError
+from ..data import attributes, blob_store
 from ..nodes import modifiers
 from ..nodes.pose_nodes import pose_tree
-from . import attributes, blob_store, rig
+from . import rig
 from .avatar import FILE, ORIGINAL_SOURCE, RESHAPED_VERSION, SOURCE, VERSION, Avatar, fingerprint, is_avatar
 from .building import geometry_columns
 

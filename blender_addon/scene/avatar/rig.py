@@ -10,8 +10,8 @@ from mathutils import Vector
 from ...client.job import Array, Result
 from ...client.steps import Steps
 from ...errors import AddonError
+from ..data import attributes, objects
 from ..nodes.pose_nodes import PROBE_LENGTH
-from . import attributes, objects
 
 CORRECTIVE_PREFIX = "corrective_"
 CHANNELS = "aegis_channels"  # an ID property of the armature

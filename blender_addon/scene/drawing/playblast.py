@@ -8,6 +8,7 @@ import numpy as np
 
 from ...client.job import Array, Feed, Step
 from ...errors import AddonError
+from ..avatar import masks
 from . import viewport
 
 _MOST_WAITING = 4  # pictures that the worker has not yet taken
@@ -41,7 +42,7 @@ class Playblast:
         width, height = (max(side * scene.render.resolution_percentage // 200, 1) * 2 for side in sides)  # for H.264
         self._size, self.has_sound = (width, height), has_sound(scene)
         self.unmasked = [
-            each.name for each in viewport.visible_avatars(area.spaces.active) if not each.renders_masked()
+            each.name for each in viewport.visible_avatars(area.spaces.active) if not masks.renders_masked(each)
         ]
 
     def feed(self, folder: Path) -> Feed:

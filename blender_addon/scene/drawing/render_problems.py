@@ -4,11 +4,11 @@ from math import degrees
 
 import bpy
 
-from ..avatar import instances
 from ..avatar.avatar import Avatar, is_avatar
-from ..nodes import modifiers
-from ..shots.rendered_avatars import rendered
-from . import native, render_settings
+from ..avatar.rendered_avatars import rendered
+from ..data import instances
+from ..nodes import modifiers, native
+from . import render_settings
 
 BLACKENED = "With these Cycles settings the face comes out black or charred. Press Set Up Render."
 

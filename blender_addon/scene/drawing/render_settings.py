@@ -3,9 +3,7 @@
 import bpy
 
 from ..nodes.formulas import ROLE
-
-# A scene property that says whether the view transform is Raw. Drivers cannot read that by name.
-RAW_FLAG = "aegis_raw_view"
+from ..nodes.render_nodes import RAW_FLAG
 
 _PASS_THRESHOLD = 0.05  # few single Gaussians reach the default of 0.5, which leaves holes in Cycles' depth
 _LAYERS = 1024  # Cycles' limit; a ray through a head crosses hundreds of quads

@@ -9,7 +9,7 @@ from gpu_extras.batch import batch_for_shader
 from mathutils import Matrix
 
 from ...client.job import Array
-from ..avatar import attributes
+from ..data import attributes
 
 _TEXTURE_WIDTH = 4096
 

@@ -5,12 +5,12 @@ import gpu
 from mathutils import Matrix, Vector
 
 from ...client.job import Array
-from ..avatar import attributes, instances
 from ..avatar.avatar import Avatar
-from ..handlers import Handlers
-from ..nodes import lighting
+from ..data import attributes, instances
+from ..data.handlers import Handlers
+from ..nodes import lighting, native
 from ..retouch import painting
-from . import native, splat_shader
+from . import splat_shader
 from .splat_shader import Splats
 
 _SEE_THROUGH = {"POSE": 0.45, "WEIGHT_PAINT": 0.25}  # the splats' opacity while bones or paint lie under them

@@ -2,7 +2,7 @@
 
 import bpy
 
-from ..avatar import attributes
+from ..data import attributes
 from . import modifiers
 from .quad_nodes import SCENE_LIGHTS, SMOOTHING
 from .render_nodes import render_tree

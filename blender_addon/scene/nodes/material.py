@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import bpy
 
-from ..avatar import attributes
+from ..data import attributes
 from .formulas import ROLE, VERSION, Graph, Socket
 
 SPOT = "aegis_spot"  # the place on the quad, in standard deviations from its centre

@@ -35,12 +35,12 @@ def replace_tree(modifier: bpy.types.NodesModifier, tree: bpy.types.NodeTree) ->
 
 
 def get_input(modifier: bpy.types.NodesModifier, name: str) -> Any:
-    key = modifier.node_group.interface.items_tree[name].identifier
+    key = _identifier(modifier, name)
     return getattr(modifier.properties.inputs, key).value if hasattr(modifier, "properties") else modifier[key]
 
 
 def set_input(modifier: bpy.types.NodesModifier, name: str, value: object) -> None:
-    key = modifier.node_group.interface.items_tree[name].identifier
+    key = _identifier(modifier, name)
     if hasattr(modifier, "properties"):  # Blender 5.2 and later
         getattr(modifier.properties.inputs, key).value = value
     else:
@@ -72,13 +72,16 @@ def shown(root: bpy.types.Object) -> str:
     return next((colours for colours, name in _SWITCHES.items() if pose and get_input(pose, name)), "MASKED")
 
 
-def switch_keys(root: bpy.types.Object) -> list[str]:
+def switch_keys(pose: bpy.types.NodesModifier) -> list[str]:
     """The identifiers of the inputs that choose the colours."""
-    pose = find(root, POSE)
-    return list(switches(pose, "")) if pose else []
+    return [_identifier(pose, name) for name in _SWITCHES.values()]
 
 
 def show(root: bpy.types.Object, colours: str) -> None:
     if pose := find(root, POSE):
         for candidate, name in _SWITCHES.items():
             set_input(pose, name, candidate == colours)
+
+
+def _identifier(modifier: bpy.types.NodesModifier, name: str) -> str:
+    return modifier.node_group.interface.items_tree[name].identifier

@@ -5,7 +5,7 @@ from functools import partial, reduce
 
 import bpy
 
-from ..avatar import attributes
+from ..data import attributes
 from .formulas import Graph, Socket, geometry_tree, part
 from .modifiers import POSE
 

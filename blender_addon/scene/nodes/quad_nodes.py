@@ -5,7 +5,7 @@ from math import e
 
 import bpy
 
-from ..avatar import attributes
+from ..data import attributes
 from . import material, surface_nodes
 from .formulas import Graph, Socket, part
 

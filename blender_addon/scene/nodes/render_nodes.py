@@ -6,14 +6,15 @@ from math import e, isqrt, pi, sqrt
 
 import bpy
 
-from ..avatar import attributes
-from ..drawing.render_settings import RAW_FLAG
+from ..data import attributes
 from . import quad_nodes
 from .formulas import Graph, Socket, geometry_tree, part
 from .modifiers import RENDER
 from .quad_nodes import ACROSS, REACH, SCENE_LIGHTS, SMOOTHING, UP
 
 DILATION = 0.3  # px², which 3DGS adds to each projected covariance
+# A scene property that says whether the view transform is Raw. Drivers cannot read that by name.
+RAW_FLAG = "aegis_raw_view"
 
 
 def render_parts(sh_count: int) -> list[Callable[[], bpy.types.NodeTree]]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import bpy
 
-from ..avatar import attributes
+from ..data import attributes
 from . import material
 from .formulas import Graph, Socket, part
 

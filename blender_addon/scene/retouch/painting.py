@@ -5,8 +5,9 @@ import numpy as np
 
 from ...client.job import Array
 from ...errors import AddonError
-from ..avatar import attributes, objects
+from ..avatar import posing
 from ..avatar.avatar import Avatar
+from ..data import attributes, objects
 from ..nodes import modifiers
 from . import retouching, shell_mesh
 from .retouching import Layers
@@ -40,7 +41,7 @@ def painted(avatar: Avatar) -> Array | None:  # (N,) bool
 def start(context: bpy.types.Context, avatar: Avatar, brush: str = "") -> None:
     """Without a brush, the artist paints where the mask may act."""
     objects.leave_mode()
-    means = avatar.posed(context)["means"]
+    means = posing.gaussians(context, avatar)["means"]
     opacities = attributes.read(avatar.mesh, attributes.OPACITY)
     vertices, quads = shell_mesh.around(means[opacities >= min(0.1, opacities.max())])
     nearest = shell_mesh.nearest(vertices, means)  # (N,)

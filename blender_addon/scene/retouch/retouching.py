@@ -7,8 +7,9 @@ from itertools import product
 import numpy as np
 
 from ...client.job import Array
-from ..avatar import attributes, blob_store
+from ..avatar import masks
 from ..avatar.avatar import AMOUNT, RETOUCHING, Avatar
+from ..data import attributes, blob_store
 
 BRUSHES = ("erased", "softened")
 
@@ -107,7 +108,7 @@ def add_to_mask(avatar: Avatar, colours: Array, is_new: Array, recipe: dict[str,
     unerased = layers.original + (colours - layers.original) / np.maximum(left, _LEAST_SHARE)
     earlier = at_amount(avatar, layers.original, layers.mask)
     mask = np.where(is_new[:, None] & (left >= _LEAST_SHARE), unerased.clip(colours.min(), colours.max()), earlier)
-    avatar.set_masked_colours(colours, recipe)
+    masks.set_colours(avatar, colours, recipe)
     if is_retouched:
         _store(avatar, replace(layers, mask=mask, softened=layers.softened * ~is_new), colours)
 

@@ -4,10 +4,11 @@ from itertools import count
 from typing import Any
 
 from ...errors import AddonError
-from ..avatar import attributes, blob_store, reshaping
+from ..avatar import reshaping
 from ..avatar.avatar import AMOUNT, RECIPE, RETOUCHING, SOURCE, Avatar
+from ..data import attributes, blob_store
 from ..nodes import modifiers
-from ..verdicts import verdicts
+from ..verdicts import verdict_store, verdicts
 from ..verdicts.verdict_store import ON_MESH, VERSIONS
 from ..verdicts.verdicts import Verdict
 from . import retouching
@@ -100,7 +101,7 @@ def _snapshot(avatar: Avatar, name: str) -> dict[str, Any]:
         "name": name,
         "colours": avatar.fingerprint(),
         "shape": avatar.shape,
-        "verdicts": verdicts.encode(avatar.history()),
+        "verdicts": verdicts.encode(verdict_store.read(avatar)),
         "properties": {key: mesh[key] for key in _PROPERTIES if key in mesh},
         "arrays": blob_store.of_arrays(f"{mesh.name} version", arrays),
         "source": mesh[SOURCE],

@@ -12,11 +12,12 @@ import numpy as np
 
 from ...client.job import Array, Feed, Step
 from ...errors import AddonError
+from ..avatar import masks, posing
 from ..avatar.avatar import Avatar
 from ..verdicts import scene_fingerprint
 from ..verdicts.digests import OutOfTimeError
+from ..verdicts.plan import Plan
 from . import cameras, stills
-from .cameras import Plan
 
 _READING = "Reading the shots"
 _SECONDS_A_STEP = 0.01
@@ -41,8 +42,7 @@ class Shots:
             return
         if self.plan.scope == "frames":
             yield Step("Saving a copy to render", 0, waiting=True)  # the longest step gets a turn of its own
-            with self._avatar().without_source():
-                stills.save_copy(folder)
+            stills.save_copy(folder, self._avatar())
             yield Step(_READING, 0)
         as_posed = self.plan.frames == [bpy.context.scene.frame_current]
         frames = yield from self._read_frames(folder, as_posed)
@@ -89,7 +89,7 @@ class Shots:
                 # Setting the frame discards poses that are not keyed.
                 if not (as_posed or subfolder) or number != scene.frame_current:
                     scene.frame_set(number)
-                pose: dict[str, Any] = avatar.posed(bpy.context)
+                pose: dict[str, Any] = posing.gaussians(bpy.context, avatar)
                 if subfolder in latest and all(np.array_equal(pose[name], latest[subfolder][name]) for name in pose):
                     pose_file = frames[subfolder][-1]["pose"]
                 else:
@@ -97,7 +97,7 @@ class Shots:
                     (folder / subfolder).mkdir(exist_ok=True)
                     np.savez(folder / subfolder / pose_file, **pose)
                 chosen = [scene.objects.get(name) if name else scene.camera for name in self.plan.cameras]
-                place = avatar.matrix_world(bpy.context.evaluated_depsgraph_get())
+                place = posing.matrix_world(bpy.context, avatar)
                 views = [cameras.described(bpy.context, camera, avatar.root, place) for camera in chosen]
                 frames[subfolder].append({"number": number, "pose": pose_file, "cameras": views})
                 yield Step(_READING, done / len(self.plan.frames))
@@ -116,7 +116,7 @@ class Shots:
                 for subfolder, avatar in avatars.items():
                     pictures, up = frames[subfolder][done]["cameras"][place], "../" * bool(subfolder)
                     pictures["masked"] = up + masked
-                    if subfolder and not avatar.renders_masked():
+                    if subfolder and not masks.renders_masked(avatar):
                         pictures |= {} if self.plan.footage else {"original": up + masked}
                     elif avatar.has_original():
                         pictures["original"] = up + (name := f"render-{done}-{place}-original{subfolder}.tga")

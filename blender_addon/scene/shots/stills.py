@@ -5,7 +5,8 @@ import os
 import subprocess
 import sys
 import zlib
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +14,8 @@ import bpy
 
 from ...client.commands import NO_WINDOW
 from ...errors import AddonError
-from ..avatar import attributes
+from ..avatar.avatar import ORIGINAL_SOURCE, SOURCE, Avatar
+from ..data import attributes
 from ..nodes import modifiers
 
 _COPY = "scene.blend"
@@ -27,11 +29,12 @@ class Still:
     picture: str  # its file's name
 
 
-def save_copy(folder: Path) -> None:
+def save_copy(folder: Path, avatar: Avatar) -> None:
     paths = bpy.context.preferences.filepaths
     preview, paths.file_preview_type = paths.file_preview_type, "NONE"  # which would draw the scene once more
     try:
-        bpy.ops.wm.save_as_mainfile(filepath=str(folder / _COPY), copy=True, compress=False, relative_remap=True)
+        with _without_sources(avatar):
+            bpy.ops.wm.save_as_mainfile(filepath=str(folder / _COPY), copy=True, compress=False, relative_remap=True)
     except RuntimeError as error:
         raise AddonError(f"Blender could not save the copy of this file that it renders from. {error}") from error
     finally:
@@ -55,6 +58,20 @@ def render(
         message = folder / "render-error.txt"
         cause = message.read_text(encoding="utf-8") if message.exists() else f"Exit status {process.returncode}."
         raise AddonError(f"Blender could not render the shots, so nothing was checked. {cause}")
+
+
+@contextmanager
+def _without_sources(avatar: Avatar) -> Iterator[None]:
+    """Detaches the stored files for a while. They are half of what a save writes, and renders need none."""
+    mesh = avatar.mesh
+    sources = {key: mesh[key] for key in (SOURCE, ORIGINAL_SOURCE) if key in mesh and avatar.is_local}
+    for key in sources:
+        del mesh[key]
+    try:
+        yield
+    finally:
+        for key, blob in sources.items():
+            mesh[key] = blob
 
 
 def _write_task(roots: dict[str, bpy.types.Object], stills: list[Still], folder: Path, samples: int) -> Path:

@@ -7,7 +7,7 @@ import re
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cache, partial
 from math import inf
@@ -17,7 +17,8 @@ import bpy
 import numpy as np
 from numpy.typing import NDArray
 
-from ..avatar import attributes
+from ..data import attributes
+from ..data.animation import curves
 from ..nodes import modifiers
 from ..nodes.formulas import ROLE
 
@@ -319,28 +320,3 @@ def _fields(items: bpy.types.bpy_prop_collection, names: Iterable[str] = ("value
 def _weights(mesh: bpy.types.Mesh, start: int) -> int:
     vertices = mesh.vertices[start : start + _WEIGHTS_AT_ONCE]
     return zlib.crc32(np.array([each.group + each.weight for vertex in vertices for each in vertex.groups]).data)
-
-
-def curves(block: bpy.types.ID) -> Iterator[tuple[bpy.types.FCurve, bool]]:
-    """The F-curves and drivers that act on a datablock, and whether each alone gives its property's value."""
-    animation = getattr(block, "animation_data", None)
-    if animation is None:
-        return
-    drivers = [curve for curve in animation.drivers if not curve.mute]
-    yield from ((curve, False) for curve in drivers)
-    driven = {curve.data_path for curve in drivers}
-    strips = [strip for track in animation.nla_tracks for strip in track.strips]
-    unmixed = not strips and animation.action_influence == 1 and animation.action_blend_type == "REPLACE"
-    for user in (animation, *strips):
-        for curve in _action_curves(user):
-            if not (curve.mute or curve.is_empty):
-                yield curve, unmixed and curve.data_path not in driven
-
-
-def _action_curves(user: Any) -> list[bpy.types.FCurve]:
-    if user.action is None:
-        return []
-    if not hasattr(user, "action_slot"):  # before Blender 4.4
-        return list(user.action.fcurves)
-    strips = (strip for layer in user.action.layers for strip in layer.strips) if user.action_slot else ()
-    return [curve for strip in strips if (bag := strip.channelbag(user.action_slot)) for curve in bag.fcurves]

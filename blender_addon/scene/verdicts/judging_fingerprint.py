@@ -20,14 +20,6 @@ from .digests import checksum
 _SAMPLE_BYTES = 8 << 20  # of each end of a file; a model may have hundreds of megabytes
 
 
-def chosen_path(root: bpy.types.Object, name: str, default: str = "") -> str:
-    """The path in one of the object's properties, which may be relative to its library, or else the scene's default."""
-    own, override = getattr(root, name), root.override_library
-    inherited = override and override.reference and getattr(override.reference, name) == own
-    library = override.reference.library if inherited else root.library
-    return bpy.path.abspath(own, library=library) if own else default and bpy.path.abspath(default)
-
-
 def of_footage(path: str) -> str:
     """Its files count by their sizes and times, since reading them whole would take too long."""
     footage = Path(bpy.path.abspath(path))

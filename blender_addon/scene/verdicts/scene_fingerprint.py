@@ -6,14 +6,15 @@ from math import inf
 
 import bpy
 
-from ..avatar import attributes
-from ..avatar.instances import Instancers
-from ..handlers import Handlers
+from ..avatar import choices
+from ..avatar.rendered_avatars import Rendered, rendered
+from ..data import attributes
+from ..data.handlers import Handlers
+from ..data.instances import Instancers
 from ..nodes import modifiers
-from ..shots.cameras import Plan
-from ..shots.rendered_avatars import Rendered, rendered
 from . import judging_fingerprint
 from .digests import Digests, checksum, is_pictured
+from .plan import Plan
 
 UNKEYED = "a pose that is not keyed"
 _POSE, _CAMERA, _CUTS, _OTHERS = "the avatar's pose or animation", "the camera", "the camera markers", "another avatar"
@@ -96,9 +97,7 @@ def _describe_data(digests: Digests, own: Rendered, scope: str, camera_names: li
         others = [each.root for each in avatars if each != own]
         instancers = [instancer for each in avatars if each != own for instancer in each.instancers]
         colours = [digests.cached(("colours", each.as_pointer()), partial(_shown_colours, each)) for each in others]
-        photos = [
-            judging_fingerprint.of_photo(judging_fingerprint.chosen_path(each, "aegis_reference")) for each in others
-        ]
+        photos = [judging_fingerprint.of_photo(choices.own_photo(each)) for each in others]
         parts[_OTHERS] = (
             str(checksum([colours, photos, digests.follow(others + instancers, seen)[0]])) if others else ""
         )

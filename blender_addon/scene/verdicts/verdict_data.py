@@ -4,11 +4,11 @@ from typing import Any
 
 import bpy
 
-from ..avatar.avatar import COLOURS, Avatar, is_current
+from ..avatar.avatar import Avatar
 from ..nodes import modifiers
-from .verdicts import Verdict, leading
-
-Changes = list[tuple[Verdict, list[str]]]  # each stored verdict, with what has changed since
+from . import staleness
+from .staleness import COLOURS, Changes, is_current
+from .verdicts import leading
 
 _SWITCH = "the Masked / Original / Change switch"
 
@@ -28,7 +28,7 @@ def describe(holder: bpy.types.Object) -> dict[str, Any] | None:
 
 
 def _describe(avatar: Avatar) -> dict[str, Any]:
-    root, changes = avatar.root, avatar.changes()
+    root, changes = avatar.root, staleness.changes(avatar)
     data: dict[str, Any] = {"status": "not_verified", "protected": False, "changed": [], "recognizers": []}
     data |= {"leaks": [], "leaking_frames": []} | dict.fromkeys(("verdict", "scope", "checked", "worst_view"))
     data |= dict.fromkeys(("ssim", "psnr", "movement")) | {"warnings": [], "not_checked": [], "unjudged_frames": []}

@@ -1,12 +1,11 @@
-"""Where verdicts are kept: on the avatar's mesh, or in the scene for an avatar that is linked or instanced."""
+"""Reads and writes an avatar's verdicts: on its mesh, or in the scene for an avatar that is linked or instanced."""
 
 import json
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import bpy
 
+from ..avatar.avatar import Avatar
 from . import verdicts
 from .verdicts import Verdict
 
@@ -16,70 +15,111 @@ VERSIONS = "aegis_versions"  # on the mesh too; each kept version has its own ve
 _RENAMED = "aegis_discarded_colours"  # the fingerprints of the same colours before and after discarding the original
 _IN_SCENE = "aegis_verdicts"  # by names, since a pointer would keep a deleted avatar in the file
 
-
-@dataclass(frozen=True)
-class Store:
-    mesh: bpy.types.Mesh
-    place: str  # the names of a linked or instanced avatar's objects; empty for any other
-    colours: Callable[[], str]  # gives the fingerprint of those that it has now
-    places: Callable[[], Collection[str]]  # gives those of all the scene's avatars
-
-    def read(self) -> list[Verdict]:
-        """Its own verdicts, after those that were given elsewhere on the same colours."""
-        entries, versions = _entries(), self.mesh.get(VERSIONS, ())
-        on_mesh = self._decoded(self.mesh.get(ON_MESH, "[]"))
-        if not (self.place or entries or versions):
-            return on_mesh
-        own, elsewhere = on_mesh, [each for text in self._abandoned(entries).values() for each in self._decoded(text)]
-        if self.place:
-            entry = entries.get(self.place, {})
-            own, seen = (self._decoded(entry.get(key, "[]")) for key in ("verdicts", "seen"))
-            # A pass on the asset's own shots says nothing of these.
-            elsewhere += (
-                each for each in on_mesh if (each.found_leak or each.scope == "standard") and each not in seen
-            )
-        else:
-            elsewhere += (each for version in versions for each in self._decoded(version["verdicts"]))
-        return [each for each in self._on_present(elsewhere) if each not in own] + own
-
-    def write(self, history: list[Verdict]) -> None:
-        entries, text, present = _entries(), verdicts.encode(history), self.colours()
-        for place, abandoned in self._abandoned(entries).items():  # `read` has passed on those on these colours
-            entries[place]["verdicts"] = verdicts.encode(
-                [each for each in self._decoded(abandoned) if each.colours != present]
-            )
-        if self.place:
-            seen = self._on_present(self._decoded(self.mesh.get(ON_MESH, "[]")))
-            entries[self.place] = {"verdicts": text, "seen": verdicts.encode(seen)}
-        else:
-            self.mesh[ON_MESH] = text
-            for version in self.mesh.get(VERSIONS, ()):
-                if version["colours"] == present:
-                    version["verdicts"] = text
-        if entries:
-            kept = {place: each for place, each in entries.items() if place == self.place or each["verdicts"] != "[]"}
-            bpy.context.scene[_IN_SCENE] = json.dumps(kept)
-
-    def note_discarding(self, before: str) -> None:
-        """Keeps the verdicts on these colours current, also those in other files."""
-        self.mesh[_RENAMED] = json.dumps({before: self.colours()})
-        self.mesh[ON_MESH] = verdicts.encode(self._decoded(self.mesh.get(ON_MESH, "[]")))
-
-    def _decoded(self, text: str) -> list[Verdict]:
-        renamed = json.loads(self.mesh.get(_RENAMED, "{}"))
-        return [replace(each, colours=renamed.get(each.colours, each.colours)) for each in verdicts.decode(text)]
-
-    def _on_present(self, candidates: Iterable[Verdict]) -> list[Verdict]:
-        present, found = self.colours(), list[Verdict]()
-        for each in candidates:
-            found += [each] if each.colours == present and each not in found else []
-        return found
-
-    def _abandoned(self, entries: dict[str, Any]) -> dict[str, str]:
-        """The verdicts of avatars that were renamed, overridden, made local or deleted since."""
-        places = self.places() if entries else ()
-        return {place: each["verdicts"] for place, each in entries.items() if place not in places}
+# By `_scene_key`: an avatar's own encoded "verdicts", and those of its mesh that it has already "seen".
+_SceneEntries = dict[str, dict[str, str]]
 
 
-def _entries() -> dict[str, Any]:
+def read(avatar: Avatar) -> list[Verdict]:
+    """The verdicts that no later one has replaced, oldest first.
+
+    Those that were given elsewhere on the same colours come before the avatar's own.
+    """
+    if not avatar.is_known_version():
+        return []
+    key = _scene_key(avatar)
+    entries = _scene_entries()
+    versions = avatar.mesh.get(VERSIONS, ())
+    on_mesh = _on_mesh(avatar)
+    if not (key or entries or versions):
+        return on_mesh
+
+    elsewhere = [verdict for text in _orphaned(entries).values() for verdict in _decode(avatar, text)]
+    if key:
+        entry = entries.get(key, {})
+        own = _decode(avatar, entry.get("verdicts", "[]"))
+        seen = _decode(avatar, entry.get("seen", "[]"))
+        # A pass on the asset's own shots says nothing of this scene's.
+        relevant = [verdict for verdict in on_mesh if verdict.found_leak or verdict.scope == "standard"]
+        elsewhere += [verdict for verdict in relevant if verdict not in seen]
+    else:
+        own = on_mesh
+        for version in versions:
+            elsewhere += _decode(avatar, version["verdicts"])
+    inherited = _unique_on_colours(elsewhere, avatar.fingerprint())
+    return [verdict for verdict in inherited if verdict not in own] + own
+
+
+def on_present_colours(avatar: Avatar) -> list[Verdict]:
+    """The stored verdicts that were given on the colours and the shape that the avatar has."""
+    stored = read(avatar)
+    if not stored:
+        return []
+    present = avatar.fingerprint()
+    return [verdict for verdict in stored if verdict.colours == present]
+
+
+def write(avatar: Avatar, history: list[Verdict]) -> None:
+    """Replaces all that `read` gives."""
+    key = _scene_key(avatar)
+    entries = _scene_entries()
+    text = verdicts.encode(history)
+    present = avatar.fingerprint()
+    # The avatar takes over the orphaned verdicts on its colours, since `read` has included them.
+    for orphan, encoded in _orphaned(entries).items():
+        remaining = [verdict for verdict in _decode(avatar, encoded) if verdict.colours != present]
+        entries[orphan]["verdicts"] = verdicts.encode(remaining)
+    if key:
+        seen = _unique_on_colours(_on_mesh(avatar), present)
+        entries[key] = {"verdicts": text, "seen": verdicts.encode(seen)}
+    else:
+        avatar.mesh[ON_MESH] = text
+        for version in avatar.mesh.get(VERSIONS, ()):
+            if version["colours"] == present:
+                version["verdicts"] = text
+    if entries:
+        kept = {name: entry for name, entry in entries.items() if name == key or entry["verdicts"] != "[]"}
+        bpy.context.scene[_IN_SCENE] = json.dumps(kept)
+
+
+def note_discarding(avatar: Avatar, fingerprint_before: str) -> None:
+    """Keeps verdicts current, also those in other files, although discarding the original changes the fingerprint."""
+    avatar.mesh[_RENAMED] = json.dumps({fingerprint_before: avatar.fingerprint()})
+    avatar.mesh[ON_MESH] = verdicts.encode(_on_mesh(avatar))
+
+
+def _scene_key(avatar: Avatar) -> str:
+    """The names of a linked or instanced avatar's objects. Empty for a local avatar."""
+    if avatar.is_local:
+        return ""
+    return json.dumps([part.name_full for part in (*avatar.instancers, avatar.root)])
+
+
+def _scene_entries() -> _SceneEntries:
     return json.loads(bpy.context.scene.get(_IN_SCENE, "{}"))
+
+
+def _orphaned(entries: _SceneEntries) -> dict[str, str]:
+    """The encoded verdicts of avatars that were renamed, overridden, made local or deleted since, by their keys."""
+    if not entries:
+        return {}
+    in_use = {_scene_key(avatar) for avatar in Avatar.among(bpy.context.scene.objects)}
+    return {key: entry["verdicts"] for key, entry in entries.items() if key not in in_use}
+
+
+def _on_mesh(avatar: Avatar) -> list[Verdict]:
+    return _decode(avatar, avatar.mesh.get(ON_MESH, "[]"))
+
+
+def _decode(avatar: Avatar, text: str) -> list[Verdict]:
+    renamed = json.loads(avatar.mesh.get(_RENAMED, "{}"))
+    return [
+        replace(verdict, colours=renamed.get(verdict.colours, verdict.colours)) for verdict in verdicts.decode(text)
+    ]
+
+
+def _unique_on_colours(candidates: list[Verdict], colours: str) -> list[Verdict]:
+    found: list[Verdict] = []
+    for verdict in candidates:
+        if verdict.colours == colours and verdict not in found:
+            found.append(verdict)
+    return found

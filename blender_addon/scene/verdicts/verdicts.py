@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ..shots.cameras import Plan
+from .plan import Plan
 
 VERSION = 4
 FIRST_WITH_FINGERPRINTS = 2

@@ -6,7 +6,7 @@ from functools import partial
 
 import bpy
 
-from ..avatar import attributes
+from ..data import attributes
 from ..nodes import modifiers
 from ..nodes.formulas import Graph, Socket, geometry_tree
 

@@ -70,3 +70,10 @@ def write(mesh: bpy.types.Mesh, name: str, data_type: str, values: Array) -> Non
     attribute = mesh.attributes.get(name) or mesh.attributes.new(name, data_type, "POINT")
     attribute.data.foreach_set(key, np.ascontiguousarray(values, dtype).ravel())
     mesh.update_tag()
+
+
+def remove(mesh: bpy.types.Mesh, *names: str) -> None:
+    """Removes those of the attributes that the mesh has."""
+    for name in names:
+        if name in mesh.attributes:
+            mesh.attributes.remove(mesh.attributes[name])

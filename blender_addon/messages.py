@@ -1,4 +1,4 @@
-"""Wrapped text in panels and errors, and redrawing the sidebar."""
+"""Shows messages to the artist: wrapped in panels and in error popups, and kept current in the sidebar."""
 
 import textwrap
 

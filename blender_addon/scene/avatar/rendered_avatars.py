@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import bpy
 
-from ..avatar import attributes, instances
-from ..avatar.instances import Instancers
+from ..data import attributes, instances
+from ..data.animation import curves
+from ..data.instances import Instancers
 from ..nodes import modifiers
 from ..nodes.formulas import ROLE
-from ..verdicts.digests import curves
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,56 @@
+"""Removes the unmasked colours and shapes from a .blend, so that it can be handed on."""
+
+import json
+
+from .avatar import masks, original_colours, reshaping
+from .avatar.avatar import AMOUNT, DISCARDED, RECIPE, RETOUCHING, Avatar
+from .data import attributes
+from .nodes import modifiers
+from .retouch import painting
+from .verdicts import verdict_store
+
+
+def obstacle(avatars: list[Avatar], libraries: list[str]) -> str:
+    """Why the file would still show an owner after discarding. Empty if it would not.
+
+    `libraries` names those whose original colours the file links or packs.
+    """
+    unmasked = [avatar.root.name for avatar in avatars if not masks.carries_mask(avatar)]
+    if unsafe := original_colours.other_datablocks(avatars) + unmasked:
+        return f"Leave Edit Mode, and mask or delete these first: {', '.join(unsafe)}."
+    if painted := [avatar.name for avatar in avatars if painting.shell_of(avatar)]:
+        return f"Press Done Painting on {', '.join(painted)} first."
+    if pair := original_colours.amounts_of_one_mask(avatars):
+        return f"{' and '.join(pair)} have one mask at two strengths, which gives the original back. Delete one first."
+    if copies := [mesh.name for mesh in reshaping.copies_of_originals(avatars) if mesh.users]:
+        return f"A reshaped avatar's original shape is still in {', '.join(copies)}. Reshape or delete those first."
+    if libraries:
+        fix = "Discard them there and reload the library, and pack it again if it was packed."
+        return f"Original colours are linked or packed from {', '.join(libraries)}. {fix}"
+    for avatar in avatars:
+        if extras := _extras(avatar):
+            return f"The stored file of {avatar.root.name} holds {', '.join(extras)}. Import it with Strip Extras."
+    return ""
+
+
+def discard_original_colours(avatar: Avatar) -> None:
+    """Removes them with all that would give them back, and keeps the verdicts and the recipe."""
+    mesh = avatar.mesh
+    fingerprint_before = avatar.fingerprint()
+    # Both are read in part from the versions and the retouching, which are about to go.
+    verdict_store.write(avatar, verdict_store.read(avatar))
+    mesh[RECIPE] = json.dumps(masks.recipe(avatar))
+    for key in (RETOUCHING, AMOUNT, verdict_store.VERSIONS):
+        mesh.pop(key, None)
+    # Applying the Pose modifier stores RGB. PAINTED tells where the colours are still the owner's.
+    attributes.remove(mesh, attributes.ORIGINAL, attributes.RGB, attributes.PAINTED)
+    mesh[DISCARDED] = True
+    modifiers.show(avatar.root, "MASKED")
+    verdict_store.note_discarding(avatar, fingerprint_before)
+
+
+def _extras(avatar: Avatar) -> list[str]:
+    """What the stored file holds that may show the face. Where the import noted none, a check may have found some."""
+    if noted := avatar.file.get("extras"):
+        return noted
+    return list(dict.fromkeys(name for verdict in verdict_store.read(avatar) for name in verdict.extras))

@@ -1,0 +1,68 @@
+"""Tells which of an avatar's verdicts still hold, and what has changed since the others were given."""
+
+import json
+
+from ..avatar import choices
+from ..avatar.avatar import Avatar
+from . import judging_fingerprint, scene_fingerprint, verdict_store, verdicts
+from .verdicts import Verdict
+
+# Why a verdict may be stale, besides the parts of the scene. Verdicts store their fingerprints under these names.
+COLOURS = "the colours"
+_FRONT = "the avatar's front"
+_ADDON_VERSION = "the version of AEGIS"
+_PHOTO = "the owner's photo"
+_RECOGNIZERS = "the recognizers"
+_THRESHOLDS = "the calibrated thresholds"
+
+Changes = list[tuple[Verdict, list[str]]]  # each stored verdict, with what has changed since
+
+
+def changes(avatar: Avatar, seconds: float | None = None) -> Changes:
+    """Each verdict with what has changed since. `seconds` is as for `scene_fingerprint.describe`."""
+    present = verdict_store.on_present_colours(avatar)
+    return [
+        (verdict, _changed_since(avatar, verdict, seconds) if verdict in present else [COLOURS])
+        for verdict in verdict_store.read(avatar)
+    ]
+
+
+def is_current(verdict: Verdict, changed: list[str]) -> bool:
+    """Whether a verdict still holds. Any change ends a pass, and only a change of colours ends a leak."""
+    return COLOURS not in changed if verdict.found_leak else not changed
+
+
+def current_verdicts(avatar: Avatar) -> list[Verdict]:
+    return [verdict for verdict, changed in changes(avatar) if is_current(verdict, changed)]
+
+
+def leading_verdict(avatar: Avatar) -> Verdict | None:
+    """The one that counts most of those that still hold."""
+    return verdicts.leading(current_verdicts(avatar))
+
+
+def common_fingerprints(avatar: Avatar) -> dict[str, str]:
+    """Fingerprints of what every check depends on, whatever its views."""
+    front = choices.front(avatar)
+    return {
+        _FRONT: json.dumps(front) if front else "",
+        _PHOTO: judging_fingerprint.of_photo(choices.photo(avatar)),
+        _RECOGNIZERS: judging_fingerprint.of_recognizers(),
+        _THRESHOLDS: judging_fingerprint.of_thresholds(),
+    }
+
+
+def _changed_since(avatar: Avatar, verdict: Verdict, seconds: float | None) -> list[str]:
+    if verdict.version < verdicts.FIRST_WITH_FINGERPRINTS and verdict.scope != "standard":
+        return [_ADDON_VERSION]
+    if verdict.version < verdicts.FIRST_WITH_CRITERIA and verdict.status == "protected":
+        return [_ADDON_VERSION]
+    present = common_fingerprints(avatar)
+    # A pass says nothing of a photo that was chosen later. Taking a photo away changes no result.
+    if verdict.found_leak or not present[_PHOTO] or _PHOTO not in verdict.fingerprints:
+        del present[_PHOTO]
+    if verdict.found_leak:  # or leaving out the recognizer that found it would let a pass replace it
+        del present[_RECOGNIZERS], present[_THRESHOLDS]
+    if verdict.plan:
+        present |= scene_fingerprint.describe(avatar.root, avatar.instancers, verdict.plan, seconds)
+    return [name for name, value in present.items() if verdict.fingerprints.get(name, "") != value]
