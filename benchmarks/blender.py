@@ -80,7 +80,7 @@ def _masking(path: Path) -> str:
     """A first mask with its previews, and one after a retouch: the mask is half erased on a third of the head."""
     headless.empty_scene()
     avatar, package, previews = import_avatar(path), addon(), []
-    job, operator = package.client.job.Job, package.operators.protecting.Mask
+    job, operator = package.client.job.Job, package.operators.masking.Mask
     poll, request = job.poll, operator.request
 
     def watching(self: Any) -> bool:

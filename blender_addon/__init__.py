@@ -4,19 +4,21 @@ import sys
 
 import bpy
 
-from . import preferences, settings
+from . import object_properties, preferences, settings
 from .operators import (
+    discarding,
     editing,
     exporting,
     files,
     installing,
     jobs,
+    masking,
     models,
     motion,
-    protecting,
     retouching,
     reviewing,
     sharing,
+    verifying,
 )
 from .scene.drawing import render_settings, viewport
 from .scene.verdicts import scene_fingerprint
@@ -30,24 +32,28 @@ _CLASSES = (
     *models.CLASSES,
     *installing.CLASSES,
     *files.CLASSES,
-    *protecting.CLASSES,
+    *masking.CLASSES,
+    *verifying.CLASSES,
     *retouching.CLASSES,
     *sharing.CLASSES,
     *exporting.CLASSES,
     *editing.CLASSES,
     *motion.CLASSES,
     *reviewing.CLASSES,
+    *discarding.CLASSES,
     *menus.CLASSES,
     *panels.CLASSES,
     *avatar_panels.CLASSES,
     *mask_panels.CLASSES,
 )
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(_CLASSES)
-_HOOKED = (settings, menus, render_settings, viewport, scene_fingerprint, render_warning)
+_HOOKED = (settings, object_properties, menus, render_settings, viewport, scene_fingerprint, render_warning)
 
 # The bpy 4.2 module crashes at exit if anything still refers to `bpy`, and it never lets go of Settings, whose methods
 # do through their globals. Python empties the globals of modules that are still alive at exit, so this keeps ours so.
-settings.Settings.modules = [each for name, each in sys.modules.copy().items() if f"{name}.".startswith(f"{__name__}.")]
+settings.Settings.modules = [
+    module for name, module in sys.modules.copy().items() if f"{name}.".startswith(f"{__name__}.")
+]
 
 
 def register() -> None:

@@ -4,21 +4,26 @@ import textwrap
 
 import bpy
 
-_CHARACTER_WIDTH, _MARGINS = 6.2, 60  # in pixels, at an interface scale of 1
+# In pixels, at an interface scale of 1.
+_CHARACTER_WIDTH = 6.2
+_MARGINS = 60
+
 POPUP_COLUMNS = 80
 
 
 def paragraph(layout: bpy.types.UILayout, context: bpy.types.Context, text: str, alert: bool = False) -> None:
     """Draws text as several labels, since a label does not wrap."""
-    width = (context.region.width / (context.preferences.system.ui_scale or 1) - _MARGINS) / _CHARACTER_WIDTH
+    pixels = context.region.width / (context.preferences.system.ui_scale or 1) - _MARGINS
+    characters = max(int(pixels / _CHARACTER_WIDTH), 12)
     column = layout.column(align=True)
-    column.alert, column.scale_y = alert, 0.8
-    for line in textwrap.wrap(text, max(int(width), 12)):
+    column.alert = alert
+    column.scale_y = 0.8
+    for line in textwrap.wrap(text, characters):
         column.label(text=line, translate=False)
 
 
 def report_error(operator: bpy.types.Operator, text: str) -> None:
-    """Blender's popup does not wrap. A script gets the text as it is."""
+    """Reports an error: wrapped after a click, since Blender's popup does not wrap, and as it is to a script."""
     is_clicked = not bpy.app.background and (operator.options.is_invoke or getattr(operator, "in_background", False))
     operator.report({"ERROR"}, textwrap.fill(text, POPUP_COLUMNS, break_on_hyphens=False) if is_clicked else text)
 

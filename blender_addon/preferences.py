@@ -91,7 +91,9 @@ def _stored() -> Preferences:
 def torch_variant() -> str:
     """The build in the preferences, or else in its environment variable."""
     chosen = _stored().torch_build
-    return chosen if chosen != AUTOMATIC else os.environ.get("AEGIS_TORCH_BUILD") or AUTOMATIC
+    if chosen != AUTOMATIC:
+        return chosen
+    return os.environ.get("AEGIS_TORCH_BUILD") or AUTOMATIC
 
 
 def location(name: str) -> str:
@@ -128,7 +130,8 @@ def draw_backend(layout: bpy.types.UILayout, context: bpy.types.Context) -> None
         row.progress(factor=max(series.fraction, 0.03), text=series.stage, translate=False)
         row.operator("aegis.cancel_install", text="", icon="X")
         return
-    error, summary = (Setup.latest.error, Setup.latest.summary) if Setup.latest else ("", "")
+    error = Setup.latest.error if Setup.latest else ""
+    summary = Setup.latest.summary if Setup.latest else ""
     if error:
         paragraph(layout, context, error, alert=True)
     if chosen := location("python"):
@@ -136,7 +139,8 @@ def draw_backend(layout: bpy.types.UILayout, context: bpy.types.Context) -> None
         layout.operator("aegis.check_backend", icon="CHECKMARK")
         return
     backend = private_backend()
-    state, record = backend.state(), backend.record()
+    state = backend.state()
+    record = backend.record()
     paragraph(layout, context, backend.problem() or summary or (record.summary if record else ""))
     if state != "ready" and not bpy.app.online_access:
         paragraph(layout, context, "Installing downloads packages, which needs online access.")

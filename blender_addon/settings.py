@@ -1,4 +1,4 @@
-"""The scene's masking settings, and the switches on an avatar's object."""
+"""The scene's settings for masking and verifying: `Scene.aegis`."""
 
 from typing import Any
 
@@ -6,10 +6,6 @@ import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, PointerProperty, StringProperty
 
 from .preferences import RELATIVE_PATHS
-from .scene.avatar.avatar import Avatar, is_avatar
-from .scene.nodes import lighting, modifiers, native
-from .scene.retouch import retouching
-from .scene.verdicts import markers, verdict_data
 
 # Saved files hold each region as the bit of its position, so add new ones at the end.
 _REGIONS = (
@@ -41,16 +37,6 @@ _OTHER_CONTROLS = {
     "strip_extras": "Strip Extras in the Import dialog",
     "original": "Original File, under Verify",
 }
-
-_SHOWN = [
-    ("MASKED", "Masked", "Show and render the masked avatar"),
-    ("ORIGINAL", "Original", "Show and render the original avatar, which recognizers match"),
-    (
-        "DIFFERENCE",
-        "Change",
-        "Show and render what the mask changed, five times as strong. Grey is unchanged, and blue has moved",
-    ),
-]
 
 
 class Settings(bpy.types.PropertyGroup):
@@ -205,10 +191,9 @@ class Settings(bpy.types.PropertyGroup):
         return {
             "method": self.method,
             "preset": self.preset if self.method == "perceptual" else None,
-            # Blender's float32 0.3 is above 0.3, and epsilon is a hard bound.
-            "epsilon": float(f"{self.epsilon:.6g}") or None,
+            "epsilon": _as_typed(self.epsilon) or None,
             "steps": self.steps or None,
-            "reshape": float(f"{self.reshape_limit:.6g}") if self.reshape else 0,
+            "reshape": _as_typed(self.reshape_limit) if self.reshape else 0,
             "regions": sorted(self.regions),
             "device": self.device,
         }
@@ -221,89 +206,25 @@ class Settings(bpy.types.PropertyGroup):
         }
 
 
+def _as_typed(value: float) -> float:
+    """Undoes the rounding to float32. Blender's 0.3 is above 0.3, and the limits are hard bounds."""
+    return float(f"{value:.6g}")
+
+
 def name_option(name: str, value: str | None = None) -> str:
     """The panel's words for an option of the backend, and for one of its choices."""
     control = Settings.bl_rna.properties.get(name)
     if name in _OTHER_CONTROLS or control is None:
         return _OTHER_CONTROLS.get(name, name)
-    if name == "preset" and value:
-        return control.enum_items[value].name
-    return f"{control.name}: {control.enum_items[value].name}, under Mask > Advanced" if value else control.name
-
-
-def _set_amount(root: bpy.types.Object, amount: float) -> None:
-    if is_avatar(root) and retouching.has_mask(avatar := Avatar(root)) and not avatar.mesh.is_editmode:
-        retouching.set_amount(avatar, amount)
-        markers.refresh(bpy.context.scene)
+    if not value:
+        return control.name
+    choice = control.enum_items[value].name
+    return choice if name == "preset" else f"{control.name}: {choice}, under Mask > Advanced"
 
 
 def register() -> None:
     bpy.types.Scene.aegis = PointerProperty(type=Settings)
-    # The modifiers hold both switches, so that they keep working without the add-on.
-    bpy.types.Object.aegis_show = EnumProperty(
-        name="Show",
-        items=_SHOWN,
-        options=set(),
-        get=lambda root: [item[0] for item in _SHOWN].index(modifiers.shown(root)),
-        set=lambda root, value: modifiers.show(root, _SHOWN[value][0]),
-    )
-    bpy.types.Object.aegis_native = BoolProperty(
-        name="Native Splats",
-        description="Draw and render with Blender's own Gaussian splats (Blender 5.3 and later)",
-        options=set(),
-        get=lambda root: native.is_used(root),
-        set=lambda root, value: native.use(root, value),
-    )
-    bpy.types.Object.aegis_amount = FloatProperty(
-        name="Amount",
-        description="How much of the mask's change of colours to use. Less protects less, so verify again",
-        subtype="FACTOR",
-        min=0,
-        max=1,
-        default=1,
-        options=set(),
-        get=lambda root: retouching.amount(Avatar(root)) if is_avatar(root) else 1,
-        set=_set_amount,
-    )
-    bpy.types.Object.aegis_scene_lights = FloatProperty(
-        name="Scene Lights",
-        description="How far the scene's lights and shadows act on the avatar in renders. 0 is unlit",
-        subtype="FACTOR",
-        min=0,
-        max=1,
-        options=set(),
-        override={"LIBRARY_OVERRIDABLE"},
-        get=lambda root: lighting.scene_lights(root),
-        set=lambda root, value: lighting.set_scene_lights(root, value),
-    )
-    bpy.types.Object.aegis_as_rendered = BoolProperty(
-        name="In Rendered Viewports",
-        description="Let the render engine draw the avatar in Rendered viewports, with its light. Look through the "
-        "camera. Frames change more slowly",
-        options=set(),
-        override={"LIBRARY_OVERRIDABLE"},
-        get=lambda root: lighting.shows_quads(root),
-        set=lambda root, value: lighting.show_quads(root, value),
-    )
-    bpy.types.Object.aegis_reference = StringProperty(
-        name="Photo",
-        description="A photo of this avatar's owner, to compare with as well as the unmasked avatar",
-        override={"LIBRARY_OVERRIDABLE"},
-        subtype="FILE_PATH",
-        options=RELATIVE_PATHS,
-    )
-    bpy.types.Object.aegis_original_file = StringProperty(
-        name="Original File",
-        description="The unmasked file of this avatar, to verify against where the .blend lacks its original colours",
-        override={"LIBRARY_OVERRIDABLE"},
-        subtype="FILE_PATH",
-        options=RELATIVE_PATHS,
-    )
-    # A Python property, since Blender's own cannot hold a dictionary.
-    bpy.types.Object.aegis_verdict = property(verdict_data.describe)
 
 
 def unregister() -> None:
-    del bpy.types.Scene.aegis, bpy.types.Object.aegis_show, bpy.types.Object.aegis_native
-    del bpy.types.Object.aegis_amount, bpy.types.Object.aegis_scene_lights, bpy.types.Object.aegis_as_rendered
-    del bpy.types.Object.aegis_verdict, bpy.types.Object.aegis_reference, bpy.types.Object.aegis_original_file
+    del bpy.types.Scene.aegis

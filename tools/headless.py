@@ -44,7 +44,8 @@ def add_camera(root: bpy.types.Object, yaw: float = 0.0, pitch: float = 0.0) -> 
     scene.collection.objects.link(camera)
     camera.data.lens = 85
     distance = 0.65 * np.ptp(corners, axis=0).max() / tan(camera.data.angle / 2)
-    camera.data.clip_start, camera.data.clip_end = distance / 100, distance * 10
+    camera.data.clip_start = distance / 100
+    camera.data.clip_end = distance * 10
     camera.rotation_euler = turn = Euler((np.pi / 2 - pitch, 0, yaw))
     camera.location = Vector(corners.mean(axis=0)) + turn.to_matrix() @ Vector((0, 0, distance))
     return camera
@@ -54,7 +55,8 @@ def add_sun(direction: tuple[float, float, float], strength: float = np.pi) -> b
     """A sun that lies in this direction. At the default strength, a surface that faces it shows its own colour."""
     sun = bpy.data.objects.new("Sun", bpy.data.lights.new("Sun", "SUN"))
     bpy.context.scene.collection.objects.link(sun)
-    sun.data.energy, sun.rotation_euler = strength, Vector(direction).to_track_quat("Z", "Y").to_euler()
+    sun.data.energy = strength
+    sun.rotation_euler = Vector(direction).to_track_quat("Z", "Y").to_euler()
     return sun
 
 
@@ -98,15 +100,18 @@ def render(name: str = "render.png") -> NDArray[np.float32]:  # (H, W, 3)
 
 def render_passes(*names: str) -> list[NDArray[np.float32]]:  # (H, W, 3) each
     """Passes that the view layer has on, each through the compositor and an OpenEXR file."""
-    scene, pictures = bpy.context.scene, []
+    scene = bpy.context.scene
     if bpy.app.version < (5, 0):
         scene.use_nodes = True
-        tree, output = scene.node_tree, scene.node_tree.nodes["Composite"]
+        tree = scene.node_tree
+        output = tree.nodes["Composite"]
     else:
         tree = scene.compositing_node_group = bpy.data.node_groups.new("Passes", "CompositorNodeTree")
         tree.interface.new_socket("Image", in_out="OUTPUT", socket_type="NodeSocketColor")
         output = tree.nodes.new("NodeGroupOutput")
-    layers, scene.render.image_settings.file_format = tree.nodes.new("CompositorNodeRLayers"), "OPEN_EXR"
+    layers = tree.nodes.new("CompositorNodeRLayers")
+    scene.render.image_settings.file_format = "OPEN_EXR"
+    pictures = []
     for name in names:
         tree.links.new(layers.outputs[name], output.inputs[0])
         pictures.append(render("render.exr"))

@@ -1,6 +1,7 @@
 """What a job is sent of an avatar, and of the other avatars in its shots."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -17,58 +18,62 @@ def avatar_inputs(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arrays and the settings. The large source is fetched later, from the avatar that `find_again` gives."""
     original, colours = avatar.colours()
-    arrays: dict[str, Any] = {
-        "source": lambda: find_again().source(),
-        "colours": colours,
-        **posing.gaussians(context, avatar),
-    }
-    settings = (
-        context.scene.aegis.check_settings()
-        | choices.front(avatar)
-        | {"references": [choices.photo(avatar)] * bool(choices.photo(avatar))}
-    )
+    pose = posing.gaussians(context, avatar)
+    arrays: dict[str, Any] = {"source": lambda: find_again().source(), "colours": colours, **pose}
     if avatar.mesh.get(ORIGINAL_SOURCE):
         arrays["original_source"] = lambda: find_again().source(ORIGINAL_SOURCE)
-    if choices.original_file(avatar) and not for_masking:
-        settings["original"] = choices.original_file(avatar)
+
+    settings = context.scene.aegis.check_settings() | choices.front(avatar)
+    photo = choices.photo(avatar)
+    settings["references"] = [photo] if photo else []
+    original_file = choices.original_file(avatar)
+    if original_file and not for_masking:
+        settings["original"] = original_file
     elif avatar.has_original():
         arrays["original"] = original
     return arrays, settings
 
 
-def other_avatars(
-    context: bpy.types.Context, checked: Avatar
-) -> tuple[list[dict[str, Any]], dict[str, Any], dict[str, Callable[[], Avatar]]]:
-    """An entry for each other avatar that the scene renders. For those that can be posed, also their arrays, and what
-    finds them again by their folder."""
-    entries: list[dict[str, Any]] = []
-    arrays: dict[str, Any] = {}
-    finders: dict[str, Callable[[], Avatar]] = {}
-    for each in rendered(context.scene):
-        if each == Rendered(checked.root, checked.instancers):
+@dataclass
+class OtherAvatars:
+    entries: list[dict[str, Any]] = field(default_factory=list)  # one for each, as the job takes it
+    # Of those that can be posed.
+    arrays: dict[str, Any] = field(default_factory=dict)
+    finders: dict[str, Callable[[], Avatar]] = field(default_factory=dict)  # by its subfolder of the job
+
+
+def other_avatars(context: bpy.types.Context, checked: Avatar) -> OtherAvatars:
+    """The avatars that the scene renders besides the checked one."""
+    others = OtherAvatars()
+    for found in rendered(context.scene):
+        if found == Rendered(checked.root, checked.instancers):
             continue
-        if not is_avatar(each.root):
-            entries.append({"name": each.root.name, "masked": True, "problem": "It is a joined or converted copy."})
+        if not is_avatar(found.root):
+            problem = "It is a joined or converted copy."
+            others.entries.append({"name": found.root.name, "masked": True, "problem": problem})
             continue
-        avatar, folder = Avatar(each.root, each.instancers), f"other{len(entries)}"
-        name = f"An instance of {avatar.name}" if each.is_scattered else avatar.name
-        entry, find = {"name": name, "masked": masks.renders_masked(avatar)}, partial(_by_key, avatar.key, name)
+        avatar = Avatar(found.root, found.instancers)
+        name = f"An instance of {avatar.name}" if found.is_scattered else avatar.name
+        entry = {"name": name, "masked": masks.renders_masked(avatar)}
+        find_again = partial(_find_by_key, avatar.key, name)
         try:
-            if each.is_scattered:
+            if found.is_scattered:
                 raise AddonError("Make it real, or instance its collection with an empty.")
             avatar.check_intact()
-            posing.matrix_world(context, avatar)
-            own, settings = avatar_inputs(context, avatar, find)
+            posing.matrix_world(context, avatar)  # raises if the avatar is disabled
+            arrays, settings = avatar_inputs(context, avatar, find_again)
         except AddonError as error:
-            entries.append(entry | {"problem": str(error)})
+            others.entries.append(entry | {"problem": str(error)})
             continue
-        entries.append(entry | {"folder": folder, "settings": settings, "recipe": masks.recipe(avatar)})
-        arrays |= {f"{folder}-{key}": values for key, values in own.items()}
-        finders[folder] = find
-    return entries, arrays, finders
+        folder = f"other{len(others.entries)}"
+        others.entries.append(entry | {"folder": folder, "settings": settings, "recipe": masks.recipe(avatar)})
+        others.arrays |= {f"{folder}-{key}": values for key, values in arrays.items()}
+        others.finders[folder] = find_again
+    return others
 
 
-def _by_key(key: tuple[int, ...], name: str) -> Avatar:
-    if (avatar := Avatar.with_key(key)) is None:
+def _find_by_key(key: tuple[int, ...], name: str) -> Avatar:
+    avatar = Avatar.with_key(key)
+    if avatar is None:
         raise AddonError(f"{name} was deleted while AEGIS read the shots. Try again.")
     return avatar

@@ -1,49 +1,15 @@
-"""The operators that need no backend."""
+"""The operators that set an avatar up: its front, its rig and its renders."""
 
 import bpy
 from bpy.props import EnumProperty
 
 from ..errors import AddonError
-from ..messages import report_error
 from ..scene.avatar import choices
 from ..scene.avatar.avatar import Avatar
 from ..scene.data import objects
 from ..scene.drawing import render_settings
 from ..scene.nodes import lighting
-
-
-class AvatarOperator(bpy.types.Operator):
-    bl_options = {"UNDO"}
-
-    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        raise NotImplementedError
-
-    @classmethod
-    def poll(cls, context: bpy.types.Context) -> bool:
-        cls.poll_message_set("Select an avatar, outside Edit Mode")
-        avatar = Avatar.active(context)
-        return avatar is not None and not avatar.mesh.is_editmode
-
-    def execute(self, context: bpy.types.Context) -> set[str]:
-        try:
-            if avatar := Avatar.active(context):
-                self.act(context, avatar)
-        except AddonError as error:
-            report_error(self, str(error))
-            return {"CANCELLED"}
-        return {"FINISHED"}
-
-
-class LocalOperator(AvatarOperator):
-    """Changes the avatar's mesh, which must be this file's own."""
-
-    @classmethod
-    def poll(cls, context: bpy.types.Context) -> bool:
-        avatar = Avatar.active(context)
-        if avatar and not avatar.is_local:
-            cls.poll_message_set(avatar.why_not_local())
-            return False
-        return super().poll(context)
+from .avatar_operator import AvatarOperator, LocalOperator
 
 
 class SetFront(LocalOperator):
@@ -59,7 +25,8 @@ class SetFront(LocalOperator):
             view_to_world = context.scene.camera.matrix_world
         else:
             raise AddonError("Press this in a 3D viewport, or give the scene a camera that looks at the face.")
-        _, up, front = (avatar.root.matrix_world.inverted_safe() @ view_to_world).to_3x3().col
+        view_to_avatar = avatar.root.matrix_world.inverted_safe() @ view_to_world
+        _, up, front = view_to_avatar.to_3x3().col
         choices.set_front(avatar, {"front": list(front.normalized()), "up": list(up.normalized())})
         self.report({"INFO"}, "Mask and Verify now seek the face from this side.")
 

@@ -14,8 +14,8 @@ from ..scene.avatar import masks
 from ..scene.avatar.avatar import Avatar
 from ..scene.verdicts.plan import Plan
 from .files import AVATAR_SUFFIXES
-from .protecting import VerdictJob
 from .sharing import SaveJob
+from .verdict_job import VerdictJob
 
 _FORMATS = {
     ".ply": "PLY",
@@ -29,18 +29,24 @@ _FORMATS = {
 
 
 def split_ending(name: str) -> tuple[str, str]:
-    endings = (each for each in (*_FORMATS, ".zip") if name.lower().endswith(each))
-    start = len(name) - len(max(endings, key=len, default=""))
+    """A file's stem, and the longest ending of a known format that it has, which may be empty."""
+    endings = [ending for ending in (*_FORMATS, ".zip") if name.lower().endswith(ending)]
+    start = len(name) - max(map(len, endings), default=0)
     return name[:start], name[start:]
 
 
 def numbered(name: str, frame: int) -> str:
     """The frame takes the place of the name's last run of #, as in Blender's own output, or else follows the name."""
     stem, ending = split_ending(name)
-    before, digits, after = re.fullmatch(
-        r"(.*?)(#+)([^#]*)", stem if "#" in stem else f"{stem}_####", re.DOTALL
-    ).groups()  # type: ignore[union-attr]
-    return f"{before}{frame:0{len(digits)}}{after}{ending}"
+    if "#" not in stem:
+        stem += "_####"
+    run = list(re.finditer("#+", stem))[-1]
+    digits = len(run.group())
+    return f"{stem[: run.start()]}{frame:0{digits}}{stem[run.end() :]}{ending}"
+
+
+def _without_numbers(name: str) -> str:
+    return re.sub(r"-?\d+", "#", name)
 
 
 class ExportAvatar(SaveJob, VerdictJob):
@@ -72,33 +78,40 @@ class ExportAvatar(SaveJob, VerdictJob):
     )
 
     def name_ending(self, avatar: Avatar | None) -> str:
-        return ("masked" if avatar and masks.carries_mask(avatar) else "unmasked") + (
-            avatar.file["suffix"] if avatar else ""
-        )
+        if avatar is None:
+            return "unmasked"
+        state = "masked" if masks.carries_mask(avatar) else "unmasked"
+        return state + avatar.file["suffix"]
 
     def check(self, context: bpy.types.Context) -> bool:
         """Blender calls this after each change in the file browser."""
         stem, ending = split_ending(self.filepath)
         if self.ending != "NAME":
-            ending, self.ending = self.ending, "NAME"  # so that a name that is typed later counts
+            ending = self.ending
+            self.ending = "NAME"  # so that a name that is typed later counts
         elif self.pose != "RIG" and ending.lower() not in _FORMATS:
             ending = ".ply"
-        is_changed, self.filepath = self.filepath != stem + ending, stem + ending
+        is_changed = self.filepath != stem + ending
+        self.filepath = stem + ending
         return is_changed
 
     def draw(self, context: bpy.types.Context) -> None:
-        self.layout.prop_menu_enum(
-            self, "ending", text=f"Format: {_FORMATS.get(split_ending(self.filepath)[1].lower(), 'As Imported')}"
-        )
+        _, ending = split_ending(self.filepath)
+        format_name = _FORMATS.get(ending.lower(), "As Imported")
+        self.layout.prop_menu_enum(self, "ending", text=f"Format: {format_name}")
         self.layout.column().prop(self, "pose", expand=True)
         self.layout.prop(self, "no_mark")
-        if (avatar := Avatar.active(context)) and not masks.carries_mask(avatar):
+        avatar = Avatar.active(context)
+        if avatar and not masks.carries_mask(avatar):
             self.layout.alert = True
             self.layout.label(text="This avatar is not masked", icon="ERROR")
 
     def request(self, context: bpy.types.Context) -> Request:
-        avatar, path, scene = self.take_avatar(context), Path(self.path()), context.scene
-        self._masked, self._names = masks.carries_mask(avatar), []
+        avatar = self.take_avatar(context)
+        path = Path(self.path())
+        scene = context.scene
+        self._masked = masks.carries_mask(avatar)
+        self._names: list[str] = []  # of an animation's files
         options = {"path": str(path), "inputs": avatar.file["inputs"], "no_mark": self.no_mark, "pose": self.pose}
         if self.pose != "ANIMATION":
             return self.avatar_request(context, avatar, "export", **options)
@@ -108,39 +121,47 @@ class ExportAvatar(SaveJob, VerdictJob):
         return replace(self.with_shots(context, request, plan), staging_near=path.parent)
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
-        exported = f"Exported {self._move_sequence() if self._names else Path(self.path()).name}"
+        written = self._move_sequence() if self._names else Path(self.path()).name
+        exported = f"Exported {written}"
         if not self._masked:
             self.announce("WARNING", f"{exported} unmasked: recognizers can match it. Press Mask and export again.")
         elif "verifications" not in result.info:
             self.announce("WARNING", f"{exported} without a check, since this file lacks the original colours.")
         else:
-            *earlier, (level, sentence) = self.worded_verdicts(result)
-            sweep = f"No file matched in {result.info['verifications'][0]['checked']}. The closest: " * bool(earlier)
-            self.announce(level, f"{exported}. {sweep}{sentence}")
-            if result.info.get("converted"):  # its pass is about one pose in another format, but its leak is the mask's
-                result.info["verifications"] = [
-                    each for each in result.info["verifications"] if each["status"] == "not_protected"
-                ]
-            with suppress(AddonError):  # the file is written, whatever became of the avatar
-                avatar = self.unchanged_avatar()
-                self.store_verdicts(context, avatar, result, self._sent[1])
-                self.warn_of_earlier_leaks(avatar, result)
+            self._announce_verdict(exported, result)
+            self._keep_verdicts(context, result)
+
+    def _announce_verdict(self, exported: str, result: Result) -> None:
+        *earlier, (level, sentence) = self.worded_verdicts(result)
+        if earlier:
+            sentence = f"No file matched in {result.info['verifications'][0]['checked']}. The closest: {sentence}"
+        self.announce(level, f"{exported}. {sentence}")
+
+    def _keep_verdicts(self, context: bpy.types.Context, result: Result) -> None:
+        if result.info.get("converted"):  # its pass is about one pose in another format, but its leak is the mask's
+            result.info["verifications"] = [
+                found for found in result.info["verifications"] if found["status"] == "not_protected"
+            ]
+        with suppress(AddonError):  # the file is written, whatever became of the avatar
+            avatar = self.unchanged_avatar()
+            self.store_verdicts(context, avatar, result, self._sent_colours)
+            self.warn_of_earlier_leaks(avatar, result)
 
     def _move_sequence(self) -> str:
         """Moves the files into place, and describes them."""
-        path, staging = Path(self.path()), self._job.staging
+        path = Path(self.path())
         moved: list[str] = []
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             for name in self._names:
-                (staging / name).replace(path.parent / name)
+                (self._job.staging / name).replace(path.parent / name)
                 moved.append(name)
         except OSError as error:
             for name in moved:
                 (path.parent / name).unlink(missing_ok=True)
             raise AddonError(f"Cannot write {error.filename2 or error.filename}: {error.strerror}.") from error
-        pattern = re.sub(r"-?\d+", "#", self._names[0])
-        others = {each.name for each in path.parent.iterdir() if re.sub(r"-?\d+", "#", each.name) == pattern} - {*moved}
+        pattern = _without_numbers(self._names[0])
+        others = {file.name for file in path.parent.iterdir() if _without_numbers(file.name) == pattern} - set(moved)
         if others:
             self.announce(
                 "WARNING",

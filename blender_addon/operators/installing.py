@@ -40,10 +40,11 @@ class SetupOperator(bpy.types.Operator):
 
     def execute(self, context: bpy.types.Context) -> set[str]:
         try:
-            series = preferences.Setup.latest = Series(self.steps())
+            series = Series(self.steps())
         except AddonError as error:
             report_error(self, str(error))
             return {"CANCELLED"}
+        preferences.Setup.latest = series
         preferences.Setup.needs_network = self.needs_network
         if self.in_background and not bpy.app.background:
             # Not modal: that would end when the Preferences window is closed, or another file is loaded.
@@ -54,8 +55,11 @@ class SetupOperator(bpy.types.Operator):
             _wait(series)
         finally:
             series.close()
-        self.report({"ERROR" if series.error else "INFO"}, series.error or series.summary)
-        return {"CANCELLED" if series.error else "FINISHED"}
+        if series.error:
+            self.report({"ERROR"}, series.error)
+            return {"CANCELLED"}
+        self.report({"INFO"}, series.summary)
+        return {"FINISHED"}
 
 
 class Install(SetupOperator):
@@ -130,7 +134,8 @@ def _wait(series: Series) -> None:
     while not series.poll():
         status = f"AEGIS: {series.stage.partition(':')[0]}, {int(series.fraction * 10) / 10:.0%}"
         if status != printed:
-            print(printed := status, file=sys.stderr, flush=True)
+            print(status, file=sys.stderr, flush=True)
+            printed = status
         time.sleep(_POLL_SECONDS)
 
 

@@ -8,9 +8,10 @@ from bpy.props import BoolProperty, FloatProperty, IntProperty, StringProperty
 from ..client.job import Request, Result
 from ..client.steps import Steps
 from ..errors import AddonError
-from ..scene.avatar import building, clips
+from ..scene.avatar import clips
 from ..scene.avatar.avatar import Avatar
-from .editing import AvatarOperator
+from ..scene.data import transactions
+from .avatar_operator import AvatarOperator
 from .files import FileJob
 from .jobs import AvatarJobOperator
 
@@ -46,23 +47,23 @@ class ImportMotion(FileJob, AvatarJobOperator):
 
     def request(self, context: bpy.types.Context) -> Request:
         avatar = self.take_avatar(context)
-        _rig(avatar)
+        _editable_rig(avatar)
         options = {name: getattr(self, name) for name in ("frame_rate", "mirror", "strength", "head_strength")}
         return Request("import_motion", {"path": self.path(), **options}, {"source": avatar.source()})
 
     def finish_gradually(self, result: Result) -> Steps[None]:
-        armature = yield from building.all_or_nothing(lambda: self._add(result))
+        armature = yield from transactions.all_or_nothing(lambda: self._add(result))
         if not self._job.warnings:  # the status bar shows only the last report
             first, last = _whole_frames(*clips.frame_range(armature, -1))
             self.report({"INFO"}, f"{clips.names(armature)[-1]} plays in frames {first} to {last}.")
 
     def _add(self, result: Result) -> Steps[bpy.types.Object]:
-        armature, _ = _rig(self.same_avatar())
+        armature, _ = _editable_rig(self.same_avatar())
         made = yield from clips.make(bpy.context.scene, armature, result, self.start_frame, sparse=True)
-        avatar = self.same_avatar()  # the artist went on working
-        armature, skin = _rig(avatar)
+        avatar = self.same_avatar()  # the artist may have changed it between the steps
+        armature, skin = _editable_rig(avatar)
         clips.add(armature, skin, made)
-        clips.play(armature, skin, -1, _is_flame(avatar))
+        clips.play(armature, skin, -1, whole=_is_flame(avatar))
         return armature
 
 
@@ -82,12 +83,14 @@ class PlayClip(AvatarOperator):
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
         if avatar.armature is None or self.clip >= len(clips.names(avatar.armature)):
             raise AddonError(f"{avatar.root.name} has no clip {self.clip}.")
-        armature, skin = _rig(avatar)
-        clips.play(armature, skin, self.clip if self.clip >= 0 else None, _is_flame(avatar))
-        if self.clip < 0:
+        armature, skin = _editable_rig(avatar)
+        is_rest_pose = self.clip < 0
+        clips.play(armature, skin, None if is_rest_pose else self.clip, whole=_is_flame(avatar))
+        if is_rest_pose:
             return
-        by_default = _is_flame(avatar) or not clips.moves_only_bones(armature, self.clip)
-        if self.fit_range if self.properties.is_property_set("fit_range") else by_default:
+        fits_by_default = _is_flame(avatar) or not clips.moves_only_bones(armature, self.clip)
+        fits_range = self.fit_range if self.properties.is_property_set("fit_range") else fits_by_default
+        if fits_range:
             _set_range(context.scene, *clips.frame_range(armature, self.clip))
 
 
@@ -98,13 +101,14 @@ class FitFrameRange(AvatarOperator):
     bl_label = "Fit Frame Range"
 
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        frames = clips.animated_range(*_rig(avatar))
+        frames = clips.animated_range(*_editable_rig(avatar))
         if frames is None:
             raise AddonError(f"{avatar.root.name} is not animated. Choose a clip first.")
         _set_range(context.scene, *frames)
 
 
-def _rig(avatar: Avatar) -> tuple[bpy.types.Object, bpy.types.Object]:
+def _editable_rig(avatar: Avatar) -> tuple[bpy.types.Object, bpy.types.Object]:
+    """The armature and the skin. Refuses an avatar that cannot be animated."""
     if avatar.file["binding"] == "none":
         raise AddonError(f"{avatar.root.name} has no rig. Only LAM and GaussianAvatars avatars can be animated.")
     if avatar.armature is None or avatar.skin is None:

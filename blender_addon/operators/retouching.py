@@ -7,7 +7,7 @@ from ..errors import AddonError
 from ..scene.avatar.avatar import Avatar
 from ..scene.retouch import painting, retouching, versions
 from ..scene.verdicts import markers
-from .editing import LocalOperator
+from .avatar_operator import LocalOperator
 
 
 class PaintArea(LocalOperator):
@@ -22,7 +22,9 @@ class PaintArea(LocalOperator):
             painting.check_done(avatar)
         if shell is None:
             painting.start(context, avatar)
-        elif count := painting.finish(context, avatar, shell):
+            return
+        count = painting.finish(context, avatar, shell)
+        if count:
             self.report({"INFO"}, f"The next mask may change {count:,} Gaussians.")
         else:
             self.report({"WARNING"}, "Nothing is painted, so the next mask may act anywhere.")
@@ -39,7 +41,7 @@ class ClearArea(LocalOperator):
 
 
 class MaskOperator(LocalOperator):
-    """Changes the avatar's mask, to which the timeline's markers belong."""
+    """Changes the avatar's mask, and then refreshes the timeline's markers of its leaks."""
 
     def change(self, context: bpy.types.Context, avatar: Avatar) -> None:
         raise NotImplementedError
@@ -67,7 +69,8 @@ class Retouch(MaskOperator):
     )
 
     def change(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        if painting.brush_of(shell := painting.shell_of(avatar)):
+        shell = painting.shell_of(avatar)
+        if painting.brush_of(shell):
             painting.finish(context, avatar, shell)
             return
         painting.check_done(avatar)
@@ -98,7 +101,8 @@ class KeepVersion(MaskOperator):
 
     def change(self, context: bpy.types.Context, avatar: Avatar) -> None:
         painting.check_done(avatar)
-        self.report({"INFO"}, f"Kept as {versions.keep(avatar, self.name)}.")
+        name = versions.keep(avatar, self.name)
+        self.report({"INFO"}, f"Kept as {name}.")
 
 
 class UseVersion(MaskOperator):

@@ -1,18 +1,13 @@
-"""What follows a verdict: going to the worst view, forgetting it, and making the file safe to hand on."""
+"""The operators that go to the views of a verdict, or forget it."""
 
 import bpy
 from bpy.props import BoolProperty, IntProperty
 
 from ..errors import AddonError
-from ..messages import report_error
-from ..scene import discarding
-from ..scene.avatar import original_colours, reshaping
 from ..scene.avatar.avatar import Avatar
-from ..scene.data import blob_store
 from ..scene.verdicts import markers, recording, staleness
 from ..scene.verdicts.verdict_data import headline
-from . import jobs
-from .editing import AvatarOperator
+from .avatar_operator import AvatarOperator
 
 
 class ShowWorstView(AvatarOperator):
@@ -37,13 +32,22 @@ class ShowUnjudgedView(AvatarOperator):
     backwards: BoolProperty(name="Backwards", options={"SKIP_SAVE"})
 
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        changes, scene = staleness.changes(avatar), context.scene
-        unjudged = changes[headline(changes)][0].unjudged if changes else []
-        shots = sorted(((frame, camera) for frame, camera in unjudged), reverse=self.backwards)
-        if not shots:
+        changes = staleness.changes(avatar)
+        unjudged = []
+        if changes:
+            verdict, _ = changes[headline(changes)]
+            unjudged = verdict.unjudged
+        if not unjudged:
             raise AddonError("The verdict has no frames without a judged face.")
-        now = scene.frame_current, scene.camera.name if scene.camera else ""
-        _go_to(context, *next((each for each in shots if (each < now if self.backwards else each > now)), shots[0]))
+        shots = sorted(((frame, camera) for frame, camera in unjudged), reverse=self.backwards)
+        scene = context.scene
+        present = (scene.frame_current, scene.camera.name if scene.camera else "")
+        if self.backwards:
+            ahead = [shot for shot in shots if shot < present]
+        else:
+            ahead = [shot for shot in shots if shot > present]
+        frame, camera = (ahead or shots)[0]  # after the last, it starts again
+        _go_to(context, frame, camera)
 
 
 def _go_to(context: bpy.types.Context, frame: int, camera: str | None) -> None:
@@ -67,48 +71,11 @@ class ForgetVerdict(AvatarOperator):
 
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
         changes = staleness.changes(avatar)
-        if self.verdict >= len(changes) or not changes[self.verdict][1]:
+        verdict, changed = changes[self.verdict] if self.verdict < len(changes) else (None, [])
+        if verdict is None or not changed:
             raise AddonError("Only a verdict that is out of date can be forgotten.")
-        recording.forget(avatar, changes[self.verdict][0])
+        recording.forget(avatar, verdict)
         markers.refresh(context.scene)
 
 
-class DiscardOriginal(bpy.types.Operator):
-    """Remove the unmasked colours, shape and kept versions of every avatar here, so that you can hand the .blend on"""
-
-    bl_idname = "aegis.discard_original"
-    bl_label = "Discard Original"
-    bl_options = {"UNDO"}
-
-    @classmethod
-    def poll(cls, context: bpy.types.Context) -> bool:
-        if jobs.running():
-            cls.poll_message_set("Another AEGIS job is running")
-            return False
-        cls.poll_message_set("No avatar in this file has its original colours")
-        is_packed = any(library.packed_file for library in bpy.data.libraries)
-        return is_packed or any(block.users for block in original_colours.datablocks(bpy.data))
-
-    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
-        message = "Kept versions and retouching go too. To mask again, you will have to import the avatar anew."
-        return context.window_manager.invoke_confirm(self, event, message=message, confirm_text="Discard")
-
-    def execute(self, context: bpy.types.Context) -> set[str]:
-        avatars, (used, unused) = original_colours.local_avatars(), original_colours.libraries()
-        if obstacle := discarding.obstacle(avatars, used):
-            report_error(self, f"Nothing was discarded. {obstacle}")
-            return {"CANCELLED"}
-        for name in unused:
-            self.report({"WARNING"}, f"The library {name} holds original colours too, so do not hand it on as it is.")
-        reshaping.discard_originals(avatars)
-        for avatar in avatars:
-            discarding.discard_original_colours(avatar)
-            verdict = staleness.leading_verdict(avatar)
-            if verdict is None or verdict.status != "protected":
-                self.report({"WARNING"}, f"The masked colours of {avatar.root.name} are not shown to be protected.")
-        blob_store.remove_unused()
-        self.report({"WARNING"}, "Discarded. Save under a new name: earlier saves and .blend1 files still hold them.")
-        return {"FINISHED"}
-
-
-CLASSES = (ShowWorstView, ShowUnjudgedView, ForgetVerdict, DiscardOriginal)
+CLASSES = (ShowWorstView, ShowUnjudgedView, ForgetVerdict)

@@ -11,7 +11,8 @@ from ..scene.avatar.avatar import Avatar
 from ..scene.drawing.playblast import Playblast
 from ..scene.verdicts.plan import Plan
 from .files import FileJob
-from .protecting import Check, VerdictJob
+from .verdict_job import VerdictJob
+from .verifying import Check
 
 
 class SaveJob(FileJob):
@@ -23,7 +24,8 @@ class SaveJob(FileJob):
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         avatar = Avatar.active(context)
         if not self.filepath:
-            self.filepath = f"{bpy.path.clean_name((avatar or context.scene).name)}_{self.name_ending(avatar)}"
+            name = avatar.name if avatar else context.scene.name
+            self.filepath = f"{bpy.path.clean_name(name)}_{self.name_ending(avatar)}"
         return self.browse(context)
 
 
@@ -79,7 +81,8 @@ class SaveComparison(SaveJob, VerdictJob):
         return "comparison.mp4"
 
     def request(self, context: bpy.types.Context) -> Request:
-        scene, step = context.scene, context.scene.aegis.frame_step
+        scene = context.scene
+        step = scene.aegis.frame_step
         fps = scene.render.fps / scene.render.fps_base / step
         request = self.avatar_request(context, self.take_avatar(context), "compare", path=self.path(), fps=fps)
         return self.with_shots(context, request, Plan.of_range(scene, "cameras", [], step))
@@ -103,20 +106,19 @@ class SavePlayblast(SaveJob):
     def request(self, context: bpy.types.Context) -> Request:
         if not self.path().lower().endswith(".mp4"):
             raise AddonError("A playblast is an MP4 video, so its name must end in .mp4.")
-        scene, playblast = context.scene, Playblast(context)
+        scene = context.scene
+        playblast = Playblast(context)
         fps = scene.render.fps / scene.render.fps_base / scene.frame_step
         options = {"path": self.path(), "count": len(playblast.frames), "fps": fps, "has_sound": playblast.has_sound}
         self._unmasked = playblast.unmasked
         return Request("playblast", options, feed=playblast.feed)
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
+        wrote = f"Wrote {Path(self.path()).name}."
         if self._unmasked:
-            self.announce(
-                "WARNING",
-                f"Wrote {Path(self.path()).name}. It shows {', '.join(self._unmasked)} unmasked, so keep it private.",
-            )
+            self.announce("WARNING", f"{wrote} It shows {', '.join(self._unmasked)} unmasked, so keep it private.")
         else:
-            self.report({"INFO"}, f"Wrote {Path(self.path()).name}. It is not verified.")
+            self.report({"INFO"}, f"{wrote} It is not verified.")
 
 
 CLASSES = (SaveReport, SaveComparison, SavePlayblast)

@@ -33,7 +33,7 @@ class ShapeList(bpy.types.UIList):
             and self.filter_name.lower() in shape.name.lower()
             for shape in getattr(keys, name)
         ]
-        return [self.bitflag_filter_item * shown for shown in wanted], []
+        return [self.bitflag_filter_item if is_wanted else 0 for is_wanted in wanted], []
 
 
 class PosePanel(AvatarPanel):
@@ -42,7 +42,8 @@ class PosePanel(AvatarPanel):
     bl_parent_id = MainPanel.bl_idname
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        layout, skin, armature = self.layout, avatar.skin, avatar.armature
+        layout = self.layout
+        skin, armature = avatar.skin, avatar.armature
         if skin is None or armature is None:
             layout.label(text="This avatar has no rig")
             return
@@ -60,9 +61,12 @@ class RenderPanel(AvatarPanel):
     bl_parent_id = MainPanel.bl_idname
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        layout, root, scene = self.layout, avatar.root, context.scene
+        layout = self.layout
+        root = avatar.root
+        scene = context.scene
         # Native splats convert their own colours to linear light, so Raw would show them dark.
-        if scene.view_settings.view_transform not in (("Standard",) if native.is_used(root) else ("Raw", "Standard")):
+        suitable_transforms = ("Standard",) if native.is_used(root) else ("Raw", "Standard")
+        if scene.view_settings.view_transform not in suitable_transforms:
             paragraph(layout, context, "With this view transform, splats come out dull.")
         if "EEVEE" in scene.render.engine and context.view_layer.use_pass_normal:
             paragraph(layout, context, "The normal pass makes EEVEE's splats grainy. Give it a view layer of its own.")

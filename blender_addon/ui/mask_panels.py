@@ -34,7 +34,9 @@ class RetouchPanel(AvatarPanel):
                 row.operator("aegis.clear_retouching", text="", icon="X")
         column = self.layout.column(align=True)
         for name, is_used, verdict in versions.listed(avatar):
-            row, text = column.row(align=True), f"{name} ({_LAST_CHECK[verdict.status] if verdict else 'unchecked'})"
+            last_check = _LAST_CHECK[verdict.status] if verdict else "unchecked"
+            text = f"{name} ({last_check})"
+            row = column.row(align=True)
             row.operator("aegis.use_version", text=text, translate=False, depress=is_used).name = name
             row.operator("aegis.remove_version", text="", icon="X").name = name
         column.operator("aegis.keep_version", icon="ADD")
@@ -51,7 +53,8 @@ class AreaPanel(AvatarPanel):
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
         row = self.layout.row(align=True)
-        if (shell := painting.shell_of(avatar)) and not painting.brush_of(shell):
+        shell = painting.shell_of(avatar)
+        if shell and not painting.brush_of(shell):
             row.operator("aegis.paint_area", text="Done Painting", icon="CHECKMARK", depress=True)
         elif attributes.PAINTED in avatar.mesh.attributes:
             row.operator("aegis.paint_area", text="Edit Painted Area", icon="BRUSH_DATA")
@@ -68,7 +71,8 @@ class AdvancedPanel(AvatarPanel):
     bl_parent_id = MaskPanel.bl_idname
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        self.layout.use_property_split, self.layout.use_property_decorate = True, False
+        self.layout.use_property_split = True
+        self.layout.use_property_decorate = False
         for name in ("method", "epsilon", "steps", "recognizers", "held_out", "seed", "device"):
             self.layout.prop(context.scene.aegis, name)
         self.layout.label(text="For avatars without their own:")

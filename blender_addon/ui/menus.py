@@ -28,11 +28,13 @@ class ClipMenu(bpy.types.Menu):
         avatar = Avatar.active(context)
         if not (avatar and avatar.armature and avatar.skin):
             return
-        layout, playing = self.layout, clips.playing(avatar.armature, avatar.skin)
+        layout = self.layout
+        playing = clips.playing(avatar.armature, avatar.skin)
         for number, name in enumerate(["Rest Pose", *clips.names(avatar.armature)], start=-1):
             icon = "CHECKMARK" if number in playing else "BLANK1"
             entry = layout.operator("aegis.play_clip", text=name, translate=False, icon=icon)
-            entry.clip, entry.fit_range = number, False
+            entry.clip = number
+            entry.fit_range = False
         layout.separator()
         layout.operator("aegis.fit_frame_range", icon="PREVIEW_RANGE")
         layout.operator_context = "INVOKE_DEFAULT"

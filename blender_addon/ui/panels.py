@@ -7,8 +7,9 @@ from ..operators import jobs
 from ..scene.avatar.avatar import Avatar
 from ..scene.drawing import render_problems
 from ..scene.retouch import retouching
-from . import readiness
-from .verdict import can_keep_rest, draw_verdict, keeps_rest
+from ..settings import Settings
+from . import keep_rest, readiness
+from .verdict import draw_verdict
 
 
 class SidebarPanel(bpy.types.Panel):
@@ -22,7 +23,8 @@ class MainPanel(SidebarPanel):
     bl_label = "Avatar"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, avatar = self.layout, Avatar.active(context)
+        layout = self.layout
+        avatar = Avatar.active(context)
         readiness.draw_missing(layout, context, avatar)
         readiness.draw_notices(layout, context)
         if job := jobs.running():
@@ -39,8 +41,9 @@ class MainPanel(SidebarPanel):
         if avatar is None:
             paragraph(layout, context, "Import an avatar, or click the box around one.")
             return
-        if avatar.instancers and (count := len(Avatar.among(avatar.instancers[:1]))) > 1:
-            layout.prop(context.scene.aegis, "member", text=f"Avatar, of {count} in this instance")
+        member_count = len(Avatar.among(avatar.instancers[:1]))
+        if member_count > 1:
+            layout.prop(context.scene.aegis, "member", text=f"Avatar, of {member_count} in this instance")
         for problem in render_problems.of_avatar(context.scene, avatar):
             paragraph(layout, context, problem, alert=True)
             if problem == render_problems.BLACKENED:
@@ -52,7 +55,8 @@ class MaskPanel(SidebarPanel):
     bl_label = "Mask"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, avatar = self.layout, Avatar.active(context)
+        layout = self.layout
+        avatar = Avatar.active(context)
         if avatar and not avatar.is_local:
             paragraph(layout, context, f"{avatar.why_not_local()}.")
             return
@@ -66,8 +70,8 @@ class MaskPanel(SidebarPanel):
             row.prop(context.scene.aegis, "reshape_limit")
         column.prop(context.scene.aegis, "mask_shots")
         row = layout.row()
-        _main_button(row, "aegis.mask", "MOD_MASK").keep_rest = bool(avatar and keeps_rest(context, avatar))
-        if avatar and can_keep_rest(context, avatar):
+        _main_button(row, "aegis.mask", "MOD_MASK").keep_rest = keep_rest.is_wanted(context)
+        if avatar and keep_rest.is_possible(context, avatar):
             row.prop(context.scene.aegis, "keep_rest")
         if avatar and retouching.has_mask(avatar):
             layout.row().prop(avatar.root, "aegis_show", expand=True)
@@ -78,36 +82,51 @@ class VerifyPanel(SidebarPanel):
     bl_label = "Verify"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, settings, avatar = self.layout, context.scene.aegis, Avatar.active(context)
-        column = layout.column(align=True)
+        settings = context.scene.aegis
+        avatar = Avatar.active(context)
+        self._draw_views(settings)
+        if avatar:
+            self._draw_owner_files(settings, avatar)
+        _main_button(self.layout, "aegis.verify", "VIEWZOOM")
+        if avatar:
+            draw_verdict(self.layout.box(), context, avatar)
+
+    def _draw_views(self, settings: Settings) -> None:
+        column = self.layout.column(align=True)
         column.prop(settings, "views", text="")
         is_footage = settings.views == "FOOTAGE"
         if is_footage:
             column.prop(settings, "footage", text="", placeholder="Video, picture or folder")
-        if settings.compare_footage if is_footage else settings.views != "STANDARD":
+        uses_scene_frames = settings.compare_footage if is_footage else settings.views != "STANDARD"
+        if uses_scene_frames:
             row = column.row(align=True)
             row.prop(settings, "frames", text="")
             if settings.frames == "RANGE" and not is_footage:
                 row.prop(settings, "frame_step")
         if is_footage or settings.views in ("CAMERA", "SELECTED"):
-            renders = "compare_footage" if is_footage else "use_renders"
-            row = column.split(factor=0.78) if getattr(settings, renders) else column
-            row.prop(settings, renders)
-            if getattr(settings, renders):
+            render_switch = "compare_footage" if is_footage else "use_renders"
+            if getattr(settings, render_switch):
+                row = column.split(factor=0.78)
+                row.prop(settings, render_switch)
                 row.prop(settings, "render_samples", text="")
-        if avatar and is_read_only(avatar.root):
+            else:
+                column.prop(settings, render_switch)
+
+    def _draw_owner_files(self, settings: Settings, avatar: Avatar) -> None:
+        """The photo and the original file: the avatar's own, or the scene's where its own cannot be edited."""
+        layout = self.layout
+        needs_original = avatar.already_masked or not avatar.has_original()
+        if is_read_only(avatar.root):
             column = layout.column(align=True)
             column.prop(settings, "reference", text="", placeholder="Owner's photo (optional)")
-            if avatar.already_masked or not avatar.has_original():
+            if needs_original:
                 column.prop(settings, "original_file", text="", placeholder="Original file")
-        elif avatar:
-            photo, original = bpy.path.basename(settings.reference), bpy.path.basename(settings.original_file)
-            layout.prop(avatar.root, "aegis_reference", text="", placeholder=photo or "Owner's photo (optional)")
-            if avatar.already_masked or not avatar.has_original():
-                layout.prop(avatar.root, "aegis_original_file", text="", placeholder=original or "Original file")
-        _main_button(layout, "aegis.verify", "VIEWZOOM")
-        if avatar:
-            draw_verdict(layout.box(), context, avatar)
+        else:
+            photo = bpy.path.basename(settings.reference) or "Owner's photo (optional)"
+            layout.prop(avatar.root, "aegis_reference", text="", placeholder=photo)
+            if needs_original:
+                original = bpy.path.basename(settings.original_file) or "Original file"
+                layout.prop(avatar.root, "aegis_original_file", text="", placeholder=original)
 
 
 class SharePanel(SidebarPanel):
@@ -130,7 +149,8 @@ def is_read_only(root: bpy.types.Object) -> bool:
 
 def _main_button(layout: bpy.types.UILayout, operator: str, icon: str) -> bpy.types.OperatorProperties:
     row = layout.row()
-    row.scale_y, row.enabled = 1.2, readiness.has_models()
+    row.scale_y = 1.2
+    row.enabled = readiness.has_models()
     return row.operator(operator, icon=icon)
 
 
@@ -146,7 +166,8 @@ class AvatarPanel(SidebarPanel):
 
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
-        return (avatar := Avatar.active(context)) is not None and cls.applies_to(avatar)
+        avatar = Avatar.active(context)
+        return avatar is not None and cls.applies_to(avatar)
 
     def draw(self, context: bpy.types.Context) -> None:
         if avatar := Avatar.active(context):

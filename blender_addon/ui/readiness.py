@@ -13,9 +13,11 @@ def has_backend() -> bool:
 
 
 def has_models() -> bool:
-    """Or can get them, as a job does by itself."""
-    if not has_backend() or jobs.running():
-        return has_backend()
+    """Whether the face models are there, or a job can download them."""
+    if not has_backend():
+        return False
+    if jobs.running():
+        return True
     status = models.status()
     return not status.problem and (bpy.app.online_access or not status.missing)
 
@@ -23,15 +25,20 @@ def has_models() -> bool:
 def draw_missing(layout: bpy.types.UILayout, context: bpy.types.Context, avatar: Avatar | None) -> None:
     if not has_backend():
         preferences.draw_backend(layout.box(), context)
-    elif jobs.running():
         return
-    elif (status := models.status()).problem:
-        paragraph(box := layout.box(), context, status.problem, alert=True)
-        _preferences_button(row := box.row(align=True), "Preferences")
+    if jobs.running():
+        return
+    status = models.status()
+    if status.problem:
+        box = layout.box()
+        paragraph(box, context, status.problem, alert=True)
+        row = box.row(align=True)
+        _preferences_button(row, "Preferences")
         row.operator("aegis.fetch_models", text="Try Again", icon="FILE_REFRESH")
     elif status.missing:
         offline = "" if bpy.app.online_access else ", and online access is off"
-        paragraph(box := layout.box(), context, f"The face models are not downloaded yet{offline}.")
+        box = layout.box()
+        paragraph(box, context, f"The face models are not downloaded yet{offline}.")
         column = box.column(align=True)
         if offline:
             preferences.online_access_button(column)
@@ -39,7 +46,8 @@ def draw_missing(layout: bpy.types.UILayout, context: bpy.types.Context, avatar:
             column.operator("aegis.fetch_models", icon="IMPORT")
         _preferences_button(column, "Use a Models Folder")
     elif avatar and avatar.file["binding"] == "triangle" and not preferences.location("flame"):
-        paragraph(box := layout.box(), context, "Masking and verifying this avatar need the FLAME model.")
+        box = layout.box()
+        paragraph(box, context, "Masking and verifying this avatar need the FLAME model.")
         _preferences_button(box, "Choose the FLAME Model")
 
 

@@ -16,18 +16,23 @@ _waiting: list[str] = []
 
 @bpy.app.handlers.persistent
 def _on_render(scene: bpy.types.Scene, *_: object) -> None:
-    _waiting[:] = problems = render_problems.of_scene(scene)
+    problems = render_problems.of_scene(scene)
+    _waiting[:] = problems
     for problem in problems:
         print(f"AEGIS warning: {problem}", file=sys.stderr, flush=True)
 
 
 def _show() -> float:
-    if _waiting and (windows := bpy.context.window_manager.windows):
-        problems, _waiting[:] = list(_waiting), []
+    """A timer that opens a popup with the problems that the render's thread has left."""
+    windows = bpy.context.window_manager.windows
+    if _waiting and windows:
+        problems = list(_waiting)
+        _waiting.clear()
 
         def draw(menu: bpy.types.UIPopupMenu, context: bpy.types.Context) -> None:
-            for line in (line for problem in problems for line in textwrap.wrap(problem, POPUP_COLUMNS)):
-                menu.layout.label(text=line, translate=False)
+            for problem in problems:
+                for line in textwrap.wrap(problem, POPUP_COLUMNS):
+                    menu.layout.label(text=line, translate=False)
             if render_problems.BLACKENED in problems:
                 menu.layout.operator("aegis.set_up_render", icon="RENDER_STILL").view_transform = "Standard"
 

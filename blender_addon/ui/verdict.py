@@ -6,13 +6,13 @@ import bpy
 
 from ..messages import paragraph, redraw_sidebars
 from ..scene.avatar.avatar import Avatar
-from ..scene.data import attributes
 from ..scene.retouch import painting, retouching
 from ..scene.verdicts import staleness, verdict_store
 from ..scene.verdicts.digests import OutOfTimeError
 from ..scene.verdicts.staleness import Changes, is_current
 from ..scene.verdicts.verdict_data import headline
 from ..scene.verdicts.verdicts import Verdict
+from . import keep_rest
 
 _COMPARING_SECONDS = 0.015  # at a time; a large scene takes several turns
 _WATCH_SECONDS = 0.25
@@ -38,7 +38,7 @@ _OUTCOMES = {
     "not_judged": "not judged",
 }
 
-_drawn: list[Changes | None] = [None]
+_drawn: list[Changes | None] = [None]  # what the panel last showed, for `_watch` to compare with
 
 
 def draw_verdict(box: bpy.types.UILayout, context: bpy.types.Context, avatar: Avatar) -> None:
@@ -48,9 +48,11 @@ def draw_verdict(box: bpy.types.UILayout, context: bpy.types.Context, avatar: Av
     if painting.brush_of(context.view_layer.objects.active):
         box.label(text="No verdict while you retouch", icon="QUESTION")
         return
-    masked, changes = avatar.is_masked(), _changes(avatar)
+    masked = avatar.is_masked()
+    changes = _changes(avatar)
     _drawn[0] = changes
-    if changes != [] and not bpy.app.timers.is_registered(_watch):
+    may_change = changes is None or bool(changes)
+    if may_change and not bpy.app.timers.is_registered(_watch):
         bpy.app.timers.register(_watch)
     if masked and avatar.has_original() and avatar.root.aegis_show != "MASKED":
         paragraph(box, context, "The viewport and renders do not show the mask. Switch back to Masked.", alert=True)
@@ -66,22 +68,13 @@ def draw_verdict(box: bpy.types.UILayout, context: bpy.types.Context, avatar: Av
         box.label(text="Not verified yet" if masked or avatar.already_masked else "Not masked yet", icon="INFO")
 
 
-def can_keep_rest(context: bpy.types.Context, avatar: Avatar) -> bool:
-    """Whether the avatar has a mask, of which the next one would cover only a part."""
-    has_area = context.scene.aegis.regions or attributes.PAINTED in avatar.mesh.attributes
-    return bool(has_area or retouching.is_erased(avatar)) and retouching.has_mask(avatar)
-
-
-def keeps_rest(context: bpy.types.Context, avatar: Avatar) -> bool:
-    return context.scene.aegis.keep_rest and can_keep_rest(context, avatar)
-
-
 def stop_watching() -> None:
     if bpy.app.timers.is_registered(_watch):
         bpy.app.timers.unregister(_watch)
 
 
 def _changes(avatar: Avatar) -> Changes | None:
+    """The verdicts with their changes, or None while the comparison needs more turns."""
     try:
         return staleness.changes(avatar, _COMPARING_SECONDS)
     except OutOfTimeError:
@@ -93,11 +86,14 @@ def _watch() -> float | None:
     avatar = Avatar.active(bpy.context)
     if avatar is None or not verdict_store.read(avatar):
         return None
-    start, changes = time.monotonic(), _changes(avatar)
+    start = time.monotonic()
+    changes = _changes(avatar)
     if changes != _drawn[0]:
         redraw_sidebars()
         return None  # drawing starts it again, so it rests while the panel is hidden
-    return max(_WATCH_SECONDS, (time.monotonic() - start) / _WATCH_SHARE) if changes else _COMPARING_SECONDS
+    if not changes:
+        return _COMPARING_SECONDS
+    return max(_WATCH_SECONDS, (time.monotonic() - start) / _WATCH_SHARE)
 
 
 def _draw_first(
@@ -144,7 +140,7 @@ def _draw_renewal(row: bpy.types.UILayout, verdict: Verdict, number: int, text: 
 def _draw_remedies(
     box: bpy.types.UILayout, context: bpy.types.Context, verdict: Verdict, number: int, can_fix: bool
 ) -> None:
-    is_match = verdict.unmet[:1] in ([name] for name in _MATCHES)
+    is_match = bool(verdict.unmet) and verdict.unmet[0] in _MATCHES
     if verdict.leaks_only_to_held_out and is_match:
         fix = "Use Strong" if context.scene.aegis.preset != "strong" else "Add it to Recognizers, under Mask > Advanced"
         paragraph(box, context, f"A recognizer that the mask was not made for sees through it. {fix}, and mask again.")
@@ -159,8 +155,9 @@ def _draw_remedies(
         column.operator("aegis.show_worst_view", text=worst, translate=False, icon="VIEW_CAMERA")
         if verdict.leaks and can_fix and (is_match or not verdict.unmet) and not verdict.leaks_only_to_held_out:
             button = column.operator("aegis.mask", text="Fix These Shots", icon="MOD_MASK")
-            button.use_shots, button.repeat = True, number
-            button.keep_rest = bool((avatar := Avatar.active(context)) and keeps_rest(context, avatar))
+            button.use_shots = True
+            button.repeat = number
+            button.keep_rest = keep_rest.is_wanted(context)
     if verdict.unjudged:
         row = column.row(align=True)
         row.label(text=f"No face judged in {len(verdict.unjudged)} of them")
@@ -171,7 +168,8 @@ def _draw_remedies(
 def _draw_details(box: bpy.types.UILayout, context: bpy.types.Context, verdict: Verdict) -> None:
     header, details = box.panel("aegis_figures", default_closed=True)
     count = len(verdict.warnings)
-    header.label(text=f"Details, {count} warning{'s' * (count > 1)}" if count else "Details")
+    noun = "warning" if count == 1 else "warnings"
+    header.label(text=f"Details, {count} {noun}" if count else "Details")
     if details:
         counts = (f"{verdict.outcomes[key]} {words}" for key, words in _OUTCOMES.items() if key in verdict.outcomes)
         not_checked = [f"Not checked: {'; '.join(verdict.not_checked)}."] if verdict.not_checked else []

@@ -44,7 +44,7 @@ def test_a_pose_and_a_sequence_are_written_and_verified(synthetic, quick_mask, t
     (folder / "head_0009.spz").touch()
     scene.frame_start, scene.frame_end, scene.frame_step = 1, 8, 7
     bpy.ops.aegis.export_avatar(filepath=str(folder / "head.spz"), pose="ANIMATION")
-    assert sorted(each.name for each in folder.iterdir()) == ["head_0001.spz", "head_0008.spz", "head_0009.spz"]
+    assert sorted(file.name for file in folder.iterdir()) == ["head_0001.spz", "head_0008.spz", "head_0009.spz"]
     assert_allclose(reference(folder / "head_0008.spz")["means"][0], late, atol=2e-4)
     assert "such as head_0009.spz, which were not checked" in notices()
     assert {label.rpartition(", ")[2] for label in stored_verdicts(avatar)[-1].leaks} == {"frame 1", "frame 8"}
@@ -58,7 +58,7 @@ def test_a_converted_pass_repeats_the_leak_of_a_shot(warm_backend, masked_head, 
     bpy.ops.aegis.verify()
     bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.spz"), pose="REST")
     assert notices() == "Exported out.spz. protected In the 1 views checked earlier: not_protected"
-    assert [each.scope for each in stored_verdicts(masked_head)] == ["cameras"]
+    assert [verdict.scope for verdict in stored_verdicts(masked_head)] == ["cameras"]
 
 
 @once_is_enough
@@ -80,4 +80,4 @@ def test_a_conversion_rests_and_a_cancelled_sequence_leaves_nothing(synthetic, w
     monkeypatch.setattr(job, "poll", cancel_once_a_file_is_written)
     bpy.context.scene.frame_end = 4
     assert bpy.ops.aegis.export_avatar(filepath=str(folder / "new/head.ply"), pose="ANIMATION") == {"CANCELLED"}
-    assert [each.name for each in folder.iterdir()] == ["rest.ply"]
+    assert [file.name for file in folder.iterdir()] == ["rest.ply"]

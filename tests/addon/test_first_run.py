@@ -53,4 +53,4 @@ def test_a_click_gets_an_error_in_lines_and_a_script_in_one(monkeypatch):
     monkeypatch.setattr(addon().messages, "bpy", SimpleNamespace(app=SimpleNamespace(background=False)))
     for operator in (clicked, scripted):
         addon().messages.report_error(operator, text)
-    assert [len(each.report.call_args.args[1].splitlines()) for each in (clicked, scripted)] == [3, 1]
+    assert [len(caller.report.call_args.args[1].splitlines()) for caller in (clicked, scripted)] == [3, 1]

@@ -33,9 +33,9 @@ def imported(operator, path):
     assert_allclose(splats.matrix_world, np.eye(4), atol=1e-6)
 
     def values(name):
-        return [each.value if hasattr(each, "value") else each.vector for each in splats.data.attributes[name].data]
+        return [item.value if hasattr(item, "value") else item.vector for item in splats.data.attributes[name].data]
 
-    turns = np.array([Quaternion(each).normalized().to_matrix() for each in values("rotation")])
+    turns = np.array([Quaternion(quat).normalized().to_matrix() for quat in values("rotation")])
     axes = turns * np.array(values("scale"))[:, None]
     rest = np.stack([values(f"radiance:sh_{number}") for number in range(15)], axis=1)
     return np.array(values("position")), axes @ axes.transpose(0, 2, 1), np.array(values("radiance:base")), rest

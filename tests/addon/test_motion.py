@@ -19,7 +19,9 @@ def take(tmp_path):
 
 def actions(avatar):
     owners = (avatar.skin.data.shape_keys, avatar.armature)
-    return [each.animation_data and each.animation_data.action and each.animation_data.action.name for each in owners]
+    return [
+        owner.animation_data and owner.animation_data.action and owner.animation_data.action.name for owner in owners
+    ]
 
 
 def weight(avatar, shape, frame):

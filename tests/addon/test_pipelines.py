@@ -26,8 +26,8 @@ PLACE = Matrix.Translation((0.02, 0.1, 0.01)) @ Matrix.Rotation(0.1, 4, "Z")
 def save_asset(avatar, path):
     asset = bpy.data.collections.new("Asset")
     asset.use_fake_user = True
-    for each in (avatar.root, *avatar.root.children):
-        asset.objects.link(each)
+    for part in (avatar.root, *avatar.root.children):
+        asset.objects.link(part)
     camera = headless.add_camera(avatar.root)
     bpy.context.view_layer.update()
     bpy.ops.wm.save_as_mainfile(filepath=str(path))
@@ -49,7 +49,7 @@ def open_shot(asset, how, camera_place):
             linked, collection = collection, collection.override_hierarchy_create(scene, layer, do_fully_editable=True)
             if linked in scene.collection.children[:]:
                 scene.collection.children.unlink(linked)
-        active = next(each for each in collection.objects if each.parent is None)
+        active = next(part for part in collection.objects if part.parent is None)
     scene.camera = bpy.data.objects.new("Camera", bpy.data.cameras.new("Camera"))
     scene.collection.objects.link(scene.camera)
     scene.camera.data.lens, scene.camera.matrix_world = 85, camera_place
@@ -171,7 +171,7 @@ def test_rendered_frames_of_an_instance_are_checked_against_the_scene(quick_mask
     scene.frame_end = 8
     bpy.ops.aegis.save_report(filepath=str(tmp_path / "report.html"))
     views = json.loads((tmp_path / "report.json").read_text())["view_results"]
-    assert [(each["frame"], each["judged"], each["leaks"]) for each in views] == [(7, False, False), (8, True, True)]
+    assert [(view["frame"], view["judged"], view["leaks"]) for view in views] == [(7, False, False), (8, True, True)]
     assert 20 < bpy.context.object.aegis_verdict["psnr"] < 30  # so the other render was of the original
     assert bpy.context.object.aegis_verdict["changed"] == []
     (folder / "0001.png").unlink()

@@ -96,14 +96,14 @@ def test_shots_are_checked_on_the_new_shape_and_masking_again_starts_from_the_or
     headless.set_up_render(256, 256)
     bpy.ops.aegis.mask(use_shots=True)
     current, stale = current_verdicts(avatar), stale_verdicts(avatar)
-    assert ([each.scope for each in current], stale) == (["standard", "cameras"], [])
+    assert ([verdict.scope for verdict in current], stale) == (["standard", "cameras"], [])
     assert "made on 1 of these views" in current[1].sentence
 
     reshaped, reshaped_source = posed(avatar)["means"], avatar.source()
     avatar.root.aegis_show = "ORIGINAL"  # which must not decide what is judged
     bpy.ops.aegis.verify_again(repeat=1)
     again, first = (
-        each.figures["recognizers"][0]["highest_after"] for each in (stored_verdicts(avatar)[-1], current[1])
+        verdict.figures["recognizers"][0]["highest_after"] for verdict in (stored_verdicts(avatar)[-1], current[1])
     )
     assert again == pytest.approx(first, abs=0.01)  # rounding the pose gives 0.003, and the old shape 0.09
 

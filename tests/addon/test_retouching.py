@@ -95,7 +95,7 @@ def test_versions_keep_their_verdicts_and_discarding_removes_them(speckled, scri
 
     def saved(*arrays):
         bpy.ops.wm.save_as_mainfile(filepath=str(path), compress=False)
-        return [each[100:104].tobytes() in path.read_bytes() for each in arrays]
+        return [array[100:104].tobytes() in path.read_bytes() for array in arrays]
 
     assert saved(full, half) == [True, True]
     bpy.ops.wm.open_mainfile(filepath=str(path))
@@ -104,7 +104,7 @@ def test_versions_keep_their_verdicts_and_discarding_removes_them(speckled, scri
     assert (avatar.root.aegis_verdict["status"], avatar.root.aegis_amount) == ("not_protected", 0.5)
     assert_array_equal(avatar.colours()[1], half)
     evaluated = avatar.root.evaluated_get(bpy.context.evaluated_depsgraph_get()).data  # as exporters get it
-    vectors = (each.name for each in evaluated.attributes if each.data_type == "FLOAT_VECTOR")
+    vectors = (attribute.name for attribute in evaluated.attributes if attribute.data_type == "FLOAT_VECTOR")
     assert not any(np.array_equal(addon().scene.data.attributes.read(evaluated, name), full) for name in vectors)
 
     twin = avatar.root.copy()

@@ -72,9 +72,9 @@ def test_a_recognizer_that_the_mask_was_made_on_is_never_held_out_later(masked_h
     set_mask(masked_head, masked_head.colours()[1], recipe)
     quick_mask.recognizers, quick_mask.held_out = "", "sface"
     bpy.ops.aegis.verify()
-    assert [(each["name"], each["held_out"]) for each in masked_head.root.aegis_verdict["recognizers"]] == [
-        ("sface", False)
-    ]
+    assert [
+        (recognizer["name"], recognizer["held_out"]) for recognizer in masked_head.root.aegis_verdict["recognizers"]
+    ] == [("sface", False)]
 
 
 @once_is_enough

@@ -61,8 +61,8 @@ def test_a_shot_is_verified_for_each_avatar_in_it(james, shared):
 
 def test_hidden_avatars_do_not_count_and_instanced_ones_do(masked_head, sample_ply):
     def others():
-        entries, *_ = addon().operators.avatar_inputs.other_avatars(bpy.context, masked_head)
-        return [(each["name"], each["masked"], "problem" in each) for each in entries]
+        entries = addon().operators.avatar_inputs.other_avatars(bpy.context, masked_head).entries
+        return [(entry["name"], entry["masked"], "problem" in entry) for entry in entries]
 
     other, scene = import_avatar(sample_ply).root, bpy.context.scene
     other.name = "Bo"
@@ -89,7 +89,8 @@ def test_hidden_avatars_do_not_count_and_instanced_ones_do(masked_head, sample_p
 
 def test_an_animated_switch_is_refused(masked_head, scripted_backend):
     modifiers = addon().scene.nodes.modifiers
-    pose, (key, _) = modifiers.find(masked_head.root, modifiers.POSE), modifiers.switch_keys(masked_head.root)
+    pose = modifiers.find(masked_head.root, modifiers.POSE)
+    key, _ = modifiers.switch_keys(pose)
     if hasattr(pose, "properties"):
         getattr(pose.properties.inputs, key).keyframe_insert("value")
     else:

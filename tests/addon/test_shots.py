@@ -180,7 +180,7 @@ def test_with_only_a_photo_a_check_shows_a_leak_but_gives_no_pass(masked_head, q
 
     camera.rotation_euler.z, quick_mask.views = 3, "CAMERA"
     bpy.ops.aegis.verify()
-    assert [each.status for each in current_verdicts(masked_head)] == ["not_protected", "no_verdict"]
+    assert [verdict.status for verdict in current_verdicts(masked_head)] == ["not_protected", "no_verdict"]
 
 
 @once_is_enough

@@ -95,7 +95,7 @@ def test_a_pass_on_one_frame_does_not_hide_a_leak_in_the_range(shot, masked_head
         "People can still recognise the face",
         "Checked 4 views: Active camera, frames 1 to 4.",
     ]
-    assert not any(each.found_leak for each in stored_verdicts(masked_head))
+    assert not any(verdict.found_leak for verdict in stored_verdicts(masked_head))
 
 
 def test_a_script_reads_the_verdict_that_the_panel_leads_with(shot, masked_head, scripted_backend):
@@ -309,7 +309,7 @@ def test_a_pass_goes_stale_with_whatever_changes_the_picture(synthetic, scripted
         assert lead() == heading
     cut = scene.timeline_markers.new("cut", frame=2)
     cut.camera = camera
-    assert [each.scope for each in stale_verdicts(avatar)] == ["frames"]
+    assert [verdict.scope for verdict in stale_verdicts(avatar)] == ["frames"]
     scene.timeline_markers.remove(cut)
     bpy.ops.aegis.set_front()
     assert leading_verdict(avatar) is None

@@ -22,7 +22,9 @@ bpy.context.preferences.extensions.repos.new(name="t", module="t", custom_direct
 bpy.ops.preferences.addon_enable(module="bl_ext.t.aegis")
 addon = importlib.import_module("bl_ext.t.aegis")
 jobs, previews = addon.operators.jobs, addon.scene.drawing.viewport._previews
-choices, masks, posing = addon.scene.avatar.choices, addon.scene.avatar.masks, addon.scene.avatar.posing
+choices = addon.scene.avatar.choices
+masks = addon.scene.avatar.masks
+posing = addon.scene.avatar.posing
 staleness = addon.scene.verdicts.staleness
 longest_calls = {}
 
@@ -55,11 +57,19 @@ def window():
 
 def region(kind):
     area = next(area for area in window().screen.areas if area.type == "VIEW_3D")
-    return {"area": area, "region": next(each for each in area.regions if each.type == kind)}
+    return {"area": area, "region": next(region for region in area.regions if region.type == kind)}
 
 
 def avatar():
     return addon.scene.avatar.avatar.Avatar.active(bpy.context)
+
+
+def leading_verdict():
+    return staleness.leading_verdict(avatar())
+
+
+def posed_means():
+    return posing.gaussians(bpy.context, avatar())["means"]
 
 
 def until(condition):
@@ -88,7 +98,7 @@ def has_children():
 
 
 def ended(job):
-    yield from until(lambda: not any(each.bl_idname.startswith("AEGIS") for each in window().modal_operators))
+    yield from until(lambda: not any(modal.bl_idname.startswith("AEGIS") for modal in window().modal_operators))
     assert job._process.poll() is not None
     assert not list(FOLDER.glob("aegis-job-*"))
     assert not previews
@@ -117,7 +127,7 @@ def a_large_avatar_is_imported_and_checked():
     settings.frames, bpy.context.scene.frame_end = "RANGE", 5
     with patch.dict(os.environ, AEGIS_PYTHON=str(FOLDER / "scripted-python"), LEAKING_FRAMES="2"):
         yield from ended(click(bpy.ops.aegis.mask, use_shots=True))
-    assert staleness.leading_verdict(avatar()).leaking_frames == [2]
+    assert leading_verdict().leaking_frames == [2]
     bpy.context.scene.timeline_markers.clear()
     bpy.data.batch_remove([root, root.data])
     yield from ended(click(bpy.ops.aegis.import_avatar, filepath=str(FOLDER / "rigged.zip")))
@@ -150,10 +160,7 @@ def a_leaking_shot_is_found_and_fixed():
     yield from until(lambda: bpy.context.scene.frame_current == 2)
     assert (job.stage.startswith("Rendering"), avatar().root.aegis_show) == (True, "MASKED")
     yield from ended(job)
-    assert (staleness.leading_verdict(avatar()).scope, staleness.leading_verdict(avatar()).leaking_frames) == (
-        "frames",
-        [1, 2],
-    )
+    assert (leading_verdict().scope, leading_verdict().leaking_frames) == ("frames", [1, 2])
     assert (avatar().root.aegis_show, len(bpy.context.scene.timeline_markers)) == ("MASKED", 2)
     bpy.ops.aegis.show_worst_view()
     yield from picture("leak")
@@ -163,14 +170,14 @@ def a_leaking_shot_is_found_and_fixed():
     assert np.array_equal(avatar().colours()[1], before)
     yield from picture("masking")
     yield from ended(job)
-    assert (staleness.leading_verdict(avatar()).status, staleness.leading_verdict(avatar()).scope) == (
-        "protected",
-        "cameras",
-    )
+    assert (leading_verdict().status, leading_verdict().scope) == ("protected", "cameras")
     assert not len(bpy.context.scene.timeline_markers)
     yield from picture("fixed")
     yield from ended(click(bpy.ops.aegis.verify_again, repeat=0))
-    assert [(each.scope, each.status) for each in staleness.current_verdicts(avatar())][-1] == ("frames", "protected")
+    assert [(verdict.scope, verdict.status) for verdict in staleness.current_verdicts(avatar())][-1] == (
+        "frames",
+        "protected",
+    )
     yield from picture("protected")
 
 
@@ -189,9 +196,8 @@ def the_panel_notices_a_change_by_itself():
     with_view.view_perspective, with_view.view_rotation = "ORTHO", (0.5**0.5, 0.5**0.5, 0, 0)
     yield from picture("front")
     bpy.ops.aegis.set_front()
-    assert np.allclose(
-        [choices.front(avatar())["front"], choices.front(avatar())["up"]], [(0, 0, 1), (0, 1, 0)], atol=1e-5
-    )
+    chosen = choices.front(avatar())
+    assert np.allclose([chosen["front"], chosen["up"]], [(0, 0, 1), (0, 1, 0)], atol=1e-5)
     bpy.ops.aegis.clear_front()
 
 
@@ -207,7 +213,7 @@ def a_render_of_the_original_warns():
 
 
 def cancelling_changes_nothing():
-    colours, verdict = avatar().colours()[1], staleness.leading_verdict(avatar())
+    colours, verdict = avatar().colours()[1], leading_verdict()
     job = click(bpy.ops.aegis.mask)
     yield from until(lambda: previews)
     press("ESC")
@@ -217,26 +223,26 @@ def cancelling_changes_nothing():
     yield from until(lambda: job.stage.startswith("Rendering"))
     bpy.ops.aegis.cancel()
     yield from ended(job)
-    assert (avatar().root.aegis_show, staleness.leading_verdict(avatar())) == ("MASKED", verdict)
+    assert (avatar().root.aegis_show, leading_verdict()) == ("MASKED", verdict)
     assert np.array_equal(avatar().colours()[1], colours)
 
 
 def a_new_shape_is_previewed_and_its_shots_are_checked_and_undo_takes_it_back():
-    settings, before = bpy.context.scene.aegis, posing.gaussians(bpy.context, avatar())["means"]
+    settings, before = bpy.context.scene.aegis, posed_means()
     bpy.ops.ed.undo_push(message="before reshaping")
     settings.method, settings.steps, settings.reshape = "perceptual", 12, True
     first = click(bpy.ops.aegis.mask, use_shots=True)
     yield from until(lambda: previews)
     assert next(iter(previews.values())).shape[1] == 6
-    assert np.array_equal(posing.gaussians(bpy.context, avatar())["means"], before)
+    assert np.array_equal(posed_means(), before)
     yield from ended(first)
     assert jobs.JobOperator.latest is not first
-    assert [each.scope for each in staleness.current_verdicts(avatar())] == ["standard", "cameras"]
-    assert np.abs(posing.gaussians(bpy.context, avatar())["means"] - before).max() > 0.001
+    assert [verdict.scope for verdict in staleness.current_verdicts(avatar())] == ["standard", "cameras"]
+    assert np.abs(posed_means() - before).max() > 0.001
     yield from picture("reshaped")
     bpy.ops.ed.undo()
     yield
-    assert np.array_equal(posing.gaussians(bpy.context, avatar())["means"], before) and not avatar().shape
+    assert np.array_equal(posed_means(), before) and not avatar().shape
 
 
 def discarding_asks_first_and_can_be_undone():
@@ -260,9 +266,7 @@ def undoing_and_deleting_leave_no_wrong_verdict():
     yield from until(lambda: job.step is None)
     bpy.ops.ed.undo()
     yield from ended(job)
-    assert (
-        staleness.leading_verdict(avatar()).status == "protected"
-    )  # the earlier one, and not that on the undone colours
+    assert leading_verdict().status == "protected"  # the earlier one, and not that on the undone colours
 
     bpy.ops.wm.save_as_mainfile(filepath=str(FOLDER / "shot.blend"))
     job = click(bpy.ops.aegis.mask, use_shots=True)
@@ -277,7 +281,7 @@ def loading_a_file_ends_the_job():
         yield
         if job:
             yield from ended(job)
-        assert staleness.leading_verdict(avatar()).status == "protected"
+        assert leading_verdict().status == "protected"
         click(bpy.ops.aegis.mask)
         yield
 

@@ -1,7 +1,6 @@
 """Makes Blender objects from what the backend read, in short steps."""
 
 import json
-from collections.abc import Callable
 from math import pi
 
 import bpy
@@ -9,7 +8,7 @@ import numpy as np
 
 from ...client.job import Array, Result
 from ...client.steps import Steps
-from ..data import attributes, blob_store, objects
+from ..data import attributes, blob_store, objects, transactions
 from ..nodes import lighting, modifiers
 from ..nodes.pose_nodes import pose_parts, pose_tree
 from ..nodes.render_nodes import render_parts, render_tree
@@ -21,34 +20,26 @@ _USUAL_HARMONICS = 15
 
 
 def add_avatar(data: Result, up: str = "Y") -> Steps[bpy.types.Object]:
-    return all_or_nothing(lambda: _avatar(data, up))
+    return transactions.all_or_nothing(lambda: _avatar(data, up))
 
 
 def with_render_parts(steps: Steps[set[str]]) -> Steps[set[str]]:
-    """Builds the shared node groups first, while the backend still reads, and at the end removes the unused ones."""
-    made = set[int]()
-    try:
-        for build in render_parts(_USUAL_HARMONICS):
-            before = _datablocks()
-            build()
-            made |= _datablocks().keys() - before.keys()
-            yield None
-        return (yield from steps)
-    finally:
-        while unused := {uid for uid, block in _datablocks().items() if uid in made and not block.users}:
-            _remove(unused)
+    """Builds the shared node groups before an import's steps, while the backend still reads the file."""
+    return transactions.with_prebuilt(render_parts(_USUAL_HARMONICS), steps)
 
 
 def add_flame(data: Result) -> Steps[bpy.types.Object]:
-    return all_or_nothing(lambda: _flame(data))
+    return transactions.all_or_nothing(lambda: _flame(data))
 
 
 def _avatar(data: Result, up: str) -> Steps[bpy.types.Object]:
-    binding, sh_count = data.info["binding"], len(data.arrays["harmonics"])
+    binding = data.info["binding"]
+    sh_count = len(data.arrays["harmonics"])
     for build in (*pose_parts(binding), *render_parts(sh_count)):
         build()
         yield None
-    root = bpy.data.objects.new(data.info["name"], (yield from _gaussian_mesh(data)))
+    mesh = yield from _gaussian_mesh(data)
+    root = bpy.data.objects.new(data.info["name"], mesh)
     root.display_type = "BOUNDS"  # the viewport's splats are drawn by a shader
     yield None
     pose = modifiers.add(root, pose_tree(binding))
@@ -56,11 +47,13 @@ def _avatar(data: Result, up: str) -> Steps[bpy.types.Object]:
     modifiers.set_input(pose, "Colour Bias", data.info["bias"])
     yield None
     quads = modifiers.add(root, render_tree(sh_count))
-    quads.show_viewport, quads.use_pin_to_last = False, True
+    quads.show_viewport = False
+    quads.use_pin_to_last = True
     lighting.set_smoothing(root, quads)
     if binding != "none":
         yield None
-        modifiers.set_input(pose, "Rig", (yield from _hidden_rig(root, data)))
+        skin = yield from _hidden_rig(root, data)
+        modifiers.set_input(pose, "Rig", skin)
     yield None
     return _place(root, up)
 
@@ -76,27 +69,34 @@ def _place(top: bpy.types.Object, up: str) -> bpy.types.Object:
     """Links the objects into the scene. It comes last, so that the artist never sees or saves half an avatar."""
     context = bpy.context
     objects.leave_mode()
-    top.location, top.rotation_euler = context.scene.cursor.location, UPRIGHT[up]
-    objects.select(context, *(objects.link(context, each) for each in (top, *top.children)))
+    top.location = context.scene.cursor.location
+    top.rotation_euler = UPRIGHT[up]
+    parts = (top, *top.children)
+    for part in parts:
+        objects.link(context, part)
+    objects.select(context, *parts)
     return top
 
 
 def _hidden_rig(root: bpy.types.Object, data: Result) -> Steps[bpy.types.Object]:
     armature, skin = yield from rig.build(data, probes=data.info["binding"] == "vertex")
     # A box and not hidden, because Blender leaves hidden objects out of a duplicate.
-    skin.display_type, skin.hide_render = "BOUNDS", True
+    skin.display_type = "BOUNDS"
+    skin.hide_render = True
     lighting.hide_from_rays(skin)
     for part in (armature, skin):
         part.parent = root
         part.lock_location = part.lock_rotation = part.lock_scale = (True, True, True)
-    clips.add(armature, skin, (yield from clips.make(bpy.context.scene, armature, data)))
+    new_clips = yield from clips.make(bpy.context.scene, armature, data)
+    clips.add(armature, skin, new_clips)
     if data.info["clips"]:
         clips.play(armature, skin, 0)
     return skin
 
 
 def _gaussian_mesh(data: Result) -> Steps[bpy.types.Mesh]:
-    arrays, count = data.arrays, len(data.arrays["means"])
+    arrays = data.arrays
+    count = len(arrays["means"])
     mesh = bpy.data.meshes.new(data.info["name"])
     mesh.vertices.add(count)
     columns = [
@@ -112,7 +112,8 @@ def _gaussian_mesh(data: Result) -> Steps[bpy.types.Mesh]:
         columns.append((attributes.ANCHOR, "INT", arrays["index"]))
     if data.info["binding"] == "vertex":
         weights = arrays["weights"][arrays["index"]]  # (N, J)
-        for influence, joints in enumerate(np.argsort(-weights, axis=1).T[: attributes.INFLUENCES]):
+        strongest = np.argsort(-weights, axis=1)[:, : attributes.INFLUENCES]  # (N, INFLUENCES)
+        for influence, joints in enumerate(strongest.T):
             columns.append((attributes.probe(influence), "INT", len(arrays["vertices"]) + 3 * joints))
             columns.append((attributes.weight(influence), "FLOAT", weights[np.arange(count), joints]))
     for name, data_type, values in columns:
@@ -131,47 +132,3 @@ def geometry_columns(arrays: dict[str, Array]) -> list[tuple[str, str, Array]]:
     """The name, type and values of the attributes that hold the shape."""
     columns = [("position", "FLOAT_VECTOR", "means"), *attributes.SHAPE]
     return [(name, data_type, arrays[key]) for name, data_type, key in columns]
-
-
-def all_or_nothing(start: Callable[[], Steps[bpy.types.Object]]) -> Steps[bpy.types.Object]:
-    """Runs the steps, and removes what they made if they do not finish. After an undo, they start again."""
-    undone: list[bool] = []
-
-    def note_undo(*_: object) -> None:
-        undone.append(True)
-
-    events = (bpy.app.handlers.undo_post, bpy.app.handlers.redo_post)
-    for handlers in events:
-        handlers.append(note_undo)
-    steps, made = start(), set[int]()
-    try:
-        while True:
-            before = _datablocks()
-            try:
-                next(steps)
-            except StopIteration as end:
-                made.clear()
-                before = _datablocks()
-                return end.value
-            finally:
-                made |= _datablocks().keys() - before.keys()
-            yield None
-            if undone:
-                undone.clear()
-                _remove(made)
-                steps = start()
-    finally:
-        _remove(made)
-        for handlers in events:
-            if note_undo in handlers:  # loading a file clears them
-                handlers.remove(note_undo)
-
-
-def _datablocks() -> dict[int, bpy.types.ID]:
-    kinds = ("objects", "meshes", "armatures", "actions", "texts", "node_groups", "materials")
-    return {block.session_uid: block for kind in kinds for block in getattr(bpy.data, kind)}
-
-
-def _remove(uids: set[int]) -> None:
-    if uids:
-        bpy.data.batch_remove([block for uid, block in _datablocks().items() if uid in uids])

@@ -15,7 +15,7 @@ FIRST_FRAME = 1
 
 _CLIPS = "aegis_clips"  # an ID property of the armature, which also keeps unassigned actions in the file
 _LINEAR = 1  # Keyframe.interpolation as foreach_set takes it
-_KEYS_A_STEP = 20_000
+_KEYS_PER_STEP = 20_000
 _REST = {"rotation_quaternion": (1, 0, 0, 0), "location": (0, 0, 0)}
 
 # A property's path, the index in it, and its value in each frame (T,).
@@ -39,24 +39,21 @@ def make(
 
     `sparse` leaves out the bones' properties that stay at rest, so that the NLA's lower tracks still move those.
     """
-    bones, shapes = ([*map(bpy.utils.escape_identifier, armature[CHANNELS][part])] for part in ("bones", "shapes"))
-    fps, taken, made = scene.render.fps / scene.render.fps_base, names(armature), []
+    bones = [bpy.utils.escape_identifier(name) for name in armature[CHANNELS]["bones"]]
+    shapes = [bpy.utils.escape_identifier(name) for name in armature[CHANNELS]["shapes"]]
+    scene_fps = scene.render.fps / scene.render.fps_base
+    taken = names(armature)
+    made = []
     for number, clip in enumerate(data.info["clips"]):
-        quats, locations, weights = (
-            data.arrays[f"clip{number}_{part}"] for part in ("quats", "locations", "shape_weights")
-        )
-        frames = start + (fps / clip["fps"] if clip["fps"] else 1) * np.arange(len(quats))
-        titles = (clip["name"], *(f"{clip['name']} {copy + 2}" for copy in range(len(taken))))
-        title = next(each for each in titles if each not in taken)
-        entry = {"name": title, "first_frame": float(start), "last_frame": float(frames[-1])}
+        quats = data.arrays[f"clip{number}_quats"]  # (T, J, 4)
+        locations = data.arrays[f"clip{number}_locations"]  # (T, J, 3)
+        weights = data.arrays[f"clip{number}_shape_weights"]  # (T, S)
+        spacing = scene_fps / clip["fps"] if clip["fps"] else 1
+        frames = start + spacing * np.arange(len(quats))
+        title = _unused_name(clip["name"], taken)
+        entry: dict[str, Any] = {"name": title, "first_frame": float(start), "last_frame": float(frames[-1])}
         if locations.any() or quats[..., 1:].any():
-            curves = [
-                (f'pose.bones["{bone}"].{name}', index, column)
-                for name, values in zip(_REST, (quats, locations))
-                for joint, bone in enumerate(bones)
-                if not sparse or (values[:, joint] != _REST[name]).any()
-                for index, column in enumerate(values[:, joint].T)
-            ]
+            curves = _bone_curves(bones, quats, locations, sparse)
             entry["bones"] = yield from _action(f"{title} Bones", "OBJECT", frames, curves)
         if weights.any():
             curves = [(f'key_blocks["{shape}"].value', 0, column) for shape, column in zip(shapes, weights.T)]
@@ -66,8 +63,9 @@ def make(
 
 
 def add(armature: bpy.types.Object, skin: bpy.types.Object, made: list[NewClip]) -> None:
-    """Adds clips to the rig's list, or changes nothing."""
-    channels, keys = armature[CHANNELS], skin.data.shape_keys
+    """Adds clips to the rig's list. If they do not fit the rig, it raises before it changes anything."""
+    channels = armature[CHANNELS]
+    keys = skin.data.shape_keys
     present = {"bones": armature.data.bones, "shapes": keys.key_blocks if keys else ()}
     if any(name not in present[part] for part in present for name in channels[part]):
         raise AddonError("Bones or shape keys of this rig were renamed or deleted, so motion no longer fits.")
@@ -75,7 +73,8 @@ def add(armature: bpy.types.Object, skin: bpy.types.Object, made: list[NewClip])
     for clip in made:
         for name, (least, most) in zip(channels["shapes"], clip.weight_ranges):
             shape = keys.key_blocks[name]  # Blender clamps it to its slider
-            shape.slider_min, shape.slider_max = min(shape.slider_min, least), max(shape.slider_max, most)
+            shape.slider_min = min(shape.slider_min, least)
+            shape.slider_max = max(shape.slider_max, most)
     armature[_CLIPS] = [clip.to_dict() for clip in armature.get(_CLIPS, ())] + [clip.entry for clip in made]
 
 
@@ -88,14 +87,16 @@ def play(armature: bpy.types.Object, skin: bpy.types.Object, number: int | None,
     clip = {} if number is None else armature[_CLIPS][number]
     parts = {part for part in ("bones", "shapes") if clip.get(part)}
     # A take's head motion goes when another take replaces its face.
-    heads = [each.get("bones") for each in armature.get(_CLIPS, ()) if each.get("shapes")]
-    if whole or not parts or ("shapes" in parts and _assigned(armature) in filter(None, heads)):
+    head_motions = [take["bones"] for take in armature.get(_CLIPS, ()) if take.get("shapes") and take.get("bones")]
+    replaces_take = "shapes" in parts and _assigned(armature) in head_motions
+    if whole or not parts or replaces_take:
         parts = {"bones", "shapes"}
     if "bones" in parts:
         _assign(armature, clip.get("bones"))
         for bone in armature.pose.bones:
             bone.matrix_basis.identity()
-    if "shapes" in parts and (keys := skin.data.shape_keys):
+    keys = skin.data.shape_keys
+    if "shapes" in parts and keys:
         _assign(keys, clip.get("shapes"))
         for shape in keys.key_blocks:
             shape.value = 0
@@ -103,7 +104,8 @@ def play(armature: bpy.types.Object, skin: bpy.types.Object, number: int | None,
 
 def playing(armature: bpy.types.Object, skin: bpy.types.Object) -> set[int]:
     """The numbers of the clips that have an action assigned."""
-    assigned = [action for owner in (armature, skin.data.shape_keys) if (action := _assigned(owner))]
+    actions = (_assigned(armature), _assigned(skin.data.shape_keys))
+    assigned = [action for action in actions if action]
     stored = enumerate(armature.get(_CLIPS, ()))
     return {number for number, clip in stored if clip.get("bones") in assigned or clip.get("shapes") in assigned}
 
@@ -121,9 +123,12 @@ def animated_range(armature: bpy.types.Object, skin: bpy.types.Object) -> tuple[
     """From the first to the last frame of the rig's actions and NLA strips."""
     frames: list[float] = []
     for animation in _animations(armature, skin):
-        frames.extend(animation.action.frame_range if animation.action else ())
-        strips = (strip for track in animation.nla_tracks if not track.mute for strip in track.strips)
-        frames += (frame for strip in strips if not strip.mute for frame in (strip.frame_start, strip.frame_end))
+        if animation.action:
+            frames.extend(animation.action.frame_range)
+        strips = [strip for track in animation.nla_tracks if not track.mute for strip in track.strips]
+        for strip in strips:
+            if not strip.mute:
+                frames += [strip.frame_start, strip.frame_end]
     return (min(frames), max(frames)) if frames else None
 
 
@@ -149,6 +154,26 @@ def _assign(owner: bpy.types.ID, action: bpy.types.Action | None) -> None:
         animation.action_slot = action.slots[0]
 
 
+def _unused_name(name: str, taken: list[str]) -> str:
+    candidate = name
+    number = 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name} {number}"
+    return candidate
+
+
+def _bone_curves(bones: list[str], quats: Array, locations: Array, sparse: bool) -> list[Curve]:  # (T, J, 4), (T, J, 3)
+    curves = []
+    for name, values in (("rotation_quaternion", quats), ("location", locations)):
+        for joint, bone in enumerate(bones):
+            if sparse and (values[:, joint] == _REST[name]).all():
+                continue
+            path = f'pose.bones["{bone}"].{name}'
+            curves += [(path, index, column) for index, column in enumerate(values[:, joint].T)]
+    return curves
+
+
 def _action(name: str, id_type: str, frames: Array, curves: list[Curve]) -> Steps[bpy.types.Action]:
     action = bpy.data.actions.new(name)
     if bpy.app.version >= (4, 4):
@@ -156,8 +181,9 @@ def _action(name: str, id_type: str, frames: Array, curves: list[Curve]) -> Step
         # One name for all, so that Blender finds the slot when the artist swaps actions.
         fcurves = strip.channelbags.new(action.slots.new(id_type, "Avatar")).fcurves
     else:
-        action.id_root, fcurves = id_type, action.fcurves
-    unyielded = 0
+        action.id_root = id_type
+        fcurves = action.fcurves
+    keys_in_step = 0
     for path, index, values in curves:
         keys = np.column_stack([frames, values]).astype(np.float32)
         if len(keys) > 2 and not np.ptp(values):
@@ -167,8 +193,9 @@ def _action(name: str, id_type: str, frames: Array, curves: list[Curve]) -> Step
         curve.keyframe_points.foreach_set("co", keys.ravel())
         curve.keyframe_points.foreach_set("interpolation", np.full(len(keys), _LINEAR, np.int32))
         curve.update()
-        if (unyielded := unyielded + len(keys)) > _KEYS_A_STEP:
-            unyielded = 0
+        keys_in_step += len(keys)
+        if keys_in_step > _KEYS_PER_STEP:
+            keys_in_step = 0
             yield None
     yield None
     return action

@@ -9,6 +9,7 @@ import bpy
 import numpy as np
 
 from ..data import attributes
+from . import masks
 from .avatar import DISCARDED, FILE, Avatar, is_avatar
 
 _KINDS = ("meshes", "pointclouds", "hair_curves")
@@ -21,10 +22,11 @@ def local_avatars() -> list[Avatar]:
 
 
 def datablocks(data: bpy.types.BlendData) -> Iterator[bpy.types.ID]:
-    blocks = (block for kind in _KINDS for block in getattr(data, kind))
-    return (
-        each for each in blocks if attributes.ORIGINAL in each.attributes or (FILE in each and DISCARDED not in each)
-    )
+    """The geometry datablocks that hold original colours."""
+    for kind in _KINDS:
+        for block in getattr(data, kind):
+            if attributes.ORIGINAL in block.attributes or (FILE in block and DISCARDED not in block):
+                yield block
 
 
 def other_datablocks(avatars: Iterable[Avatar]) -> list[str]:
@@ -34,22 +36,25 @@ def other_datablocks(avatars: Iterable[Avatar]) -> list[str]:
 
 
 def amounts_of_one_mask(avatars: Iterable[Avatar]) -> list[str]:
-    """Two copies that have the same mask at other strengths. Their difference leads back to the original."""
-    masks = [(each, *each.colours()) for each in avatars if each.is_masked() or each.already_masked]
-    for (avatar, original, colours), (other, _, others) in permutations(masks, 2):
-        if avatar.has_original() and colours.shape == others.shape and not np.array_equal(colours, others):
-            first, second = (colours - original).ravel(), (others - original).ravel()
-            if first @ second > _SAME_MASK * np.linalg.norm(first) * np.linalg.norm(second):
-                return [avatar.name, other.name]
+    """The names of two avatars that have one mask at two strengths. Their difference leads back to the original."""
+    masked = [(avatar, *avatar.colours()) for avatar in avatars if masks.carries_mask(avatar)]
+    for (avatar, original, colours), (other, _, other_colours) in permutations(masked, 2):
+        if not avatar.has_original() or colours.shape != other_colours.shape or np.array_equal(colours, other_colours):
+            continue
+        change = (colours - original).ravel()
+        other_change = (other_colours - original).ravel()
+        if change @ other_change > _SAME_MASK * np.linalg.norm(change) * np.linalg.norm(other_change):
+            return [avatar.name, other.name]
     return []
 
 
 def libraries() -> tuple[list[str], list[str]]:
-    """The libraries with original colours that this file links or packs, and those that have them in other data."""
-    used = [block.library for block in datablocks(bpy.data) if block.library and block.users]
-    rest = [library for library in bpy.data.libraries if library not in used and _holds_originals(library)]
-    packed = [library for library in rest if library.packed_file]
-    return [each.name for each in dict.fromkeys(used + packed)], [each.name for each in rest if each not in packed]
+    """The names of the libraries with original colours: those that this file links or packs them from, and the rest."""
+    linked = [block.library for block in datablocks(bpy.data) if block.library and block.users]
+    others = [library for library in bpy.data.libraries if library not in linked and _holds_originals(library)]
+    packed = [library for library in others if library.packed_file]
+    included = [library.name for library in dict.fromkeys(linked + packed)]
+    return included, [library.name for library in others if library not in packed]
 
 
 def _holds_originals(library: bpy.types.Library) -> bool:

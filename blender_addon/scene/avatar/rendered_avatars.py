@@ -21,33 +21,34 @@ class Rendered:
 
 def holds_gaussians(candidate: bpy.types.Object) -> bool:
     """Whether it is an avatar, or a joined or converted copy of one."""
-    return bool(modifiers.find(candidate, modifiers.POSE)) or attributes.OPACITY in getattr(
-        candidate.data, "attributes", ()
-    )
+    if modifiers.find(candidate, modifiers.POSE):
+        return True
+    return attributes.OPACITY in getattr(candidate.data, "attributes", ())
 
 
 def rendered(scene: bpy.types.Scene) -> list[Rendered]:
-    """One that is hidden from renders counts too if that is animated."""
-    found: dict[Rendered, None] = {}
+    """The objects with Gaussians that the scene renders. One whose visibility is animated counts even while hidden."""
+    found: dict[Rendered, None] = {}  # an ordered set
     visited: set[bpy.types.Object] = set()
 
     def matters(candidate: bpy.types.Object) -> bool:
         return holds_gaussians(candidate) or any(_scattered_by(candidate))
 
     def add(objects: Iterable[bpy.types.Object], is_scattered: bool) -> None:
-        for each, instancers in instances.find(objects, matters):
-            if instancers and not all(map(_may_render, (*instancers[1:], each))):
+        for candidate, instancers in instances.find(objects, matters):
+            if instancers and not all(_may_render(part) for part in (*instancers[1:], candidate)):
                 continue
-            if holds_gaussians(each):
-                found[Rendered(each, is_scattered=True) if is_scattered else Rendered(each, instancers)] = None
-            sources = [source for source in _scattered_by(each) if source not in visited]
+            if holds_gaussians(candidate):
+                found[Rendered(candidate, () if is_scattered else instancers, is_scattered)] = None
+            sources = [source for source in _scattered_by(candidate) if source not in visited]
             visited.update(sources)
-            add(sources, True)
+            add(sources, is_scattered=True)
 
     stage: bpy.types.Scene | None = scene
     while stage:
-        for layer in (layer for layer in stage.view_layers if layer.use):
-            add(_renderable(layer.layer_collection), stage != scene)
+        for layer in stage.view_layers:
+            if layer.use:
+                add(_renderable(layer.layer_collection), is_scattered=stage != scene)
         stage = stage.background_set
     return list(found)
 
@@ -64,29 +65,29 @@ def _may_render(candidate: bpy.types.Object) -> bool:
 
 
 def _scattered_by(candidate: bpy.types.Object) -> Iterator[bpy.types.Object]:
+    """The objects of which this one may place copies: on its vertices or faces, as particles, or through nodes."""
     if candidate.instance_type in ("VERTS", "FACES"):
         yield from candidate.children
-    sources = [each for system in candidate.particle_systems for each in _particle_sources(system.settings)]
+    sources = [_particle_source(system.settings) for system in candidate.particle_systems]
     for modifier in candidate.modifiers:
-        if (
-            modifier.type == "NODES"
-            and modifier.node_group
-            and modifier.show_render
-            and ROLE not in modifier.node_group
-        ):
-            sources += [value for _, _, value in modifiers.inputs(modifier)] + list(_node_inputs(modifier.node_group))
+        tree = modifier.node_group if modifier.type == "NODES" else None
+        if tree and modifier.show_render and ROLE not in tree:
+            sources += [value for _, _, value in modifiers.inputs(modifier)]
+            sources += _node_inputs(tree)
     for source in sources:
-        if isinstance(source, bpy.types.Object | bpy.types.Collection):
-            yield from getattr(source, "all_objects", [source])
+        if isinstance(source, bpy.types.Collection):
+            yield from source.all_objects
+        elif isinstance(source, bpy.types.Object):
+            yield source
 
 
-def _particle_sources(settings: bpy.types.ParticleSettings) -> list[bpy.types.ID]:
+def _particle_source(settings: bpy.types.ParticleSettings) -> bpy.types.ID | None:
     sources = {"OBJECT": settings.instance_object, "COLLECTION": settings.instance_collection}
-    return [sources.get(settings.render_type)]
+    return sources.get(settings.render_type)
 
 
 def _node_inputs(tree: bpy.types.NodeTree) -> Iterator[bpy.types.ID]:
     for node in tree.nodes:
-        yield from (each.default_value for each in node.inputs if each.type in ("OBJECT", "COLLECTION"))
+        yield from (socket.default_value for socket in node.inputs if socket.type in ("OBJECT", "COLLECTION"))
         if inner := getattr(node, "node_tree", None):
             yield from _node_inputs(inner)

@@ -19,7 +19,8 @@ _EARLIER_MESHES = "earlier_meshes"  # in FILE: the vertex count and a fingerprin
 
 def check_rig(avatar: Avatar) -> None:
     """Refuses an avatar whose rig cannot move with it alone."""
-    name, skin, armature = avatar.root.name, avatar.skin, avatar.armature
+    name = avatar.root.name
+    skin, armature = avatar.skin, avatar.armature
     if modifiers.find(avatar.root, modifiers.POSE) is None:
         raise AddonError(f"{name} has lost its AEGIS Pose modifier. Import it again.")
     if avatar.file["binding"] == "none":
@@ -29,8 +30,10 @@ def check_rig(avatar: Avatar) -> None:
     if skin.data.is_editmode or armature.data.is_editmode:
         raise AddonError(f"The rig of {name} is in Edit Mode. Leave it first.")
     for other in (Avatar(root) for root in bpy.data.objects if is_avatar(root) and root.users):
-        parts = ((other.skin, skin), (other.armature, armature))
-        if {bool(theirs and theirs.data == own.data) for theirs, own in parts} != {other.mesh == avatar.mesh}:
+        shares_mesh = other.mesh == avatar.mesh
+        shares_skin = bool(other.skin and other.skin.data == skin.data)
+        shares_armature = bool(other.armature and other.armature.data == armature.data)
+        if not (shares_mesh == shares_skin == shares_armature):
             raise AddonError(
                 f"Reshaping moves the rig of {name}, and {other.root.name} shares a part of its data. "
                 "Delete that copy, or make it anew with Duplicate with Rig."
@@ -38,27 +41,30 @@ def check_rig(avatar: Avatar) -> None:
 
 
 def set_shape(avatar: Avatar, arrays: dict[str, Array]) -> None:
-    """From a mask's result or a snapshot, whose shape may also be the original one again."""
+    """Gives the avatar the shape of a mask's result or of a snapshot, which may also be the original one again."""
     check_rig(avatar)
-    mesh, is_reshaped = avatar.mesh, "movement" in arrays
+    mesh = avatar.mesh
+    is_reshaped = "movement" in arrays
     meshes = [mesh, avatar.skin.data] if avatar.skin else [mesh]
-    earlier_meshes = avatar.file.get(_EARLIER_MESHES) or list(map(_described, meshes))
+    earlier_meshes = avatar.file.get(_EARLIER_MESHES) or [_signature(part) for part in meshes]
+    original_source = mesh.get(ORIGINAL_SOURCE, mesh[SOURCE])
     if avatar.file["binding"] != "none":
         rig.move(avatar.armature, avatar.skin, arrays["vertex_shifts"], arrays["joint_shifts"])
-    columns = geometry_columns(arrays)
-    original = mesh.get(ORIGINAL_SOURCE, mesh[SOURCE])
     _forget_original(avatar)
-    file = {key: value for key, value in avatar.file.items() if key != "shape"} | {"version": VERSION}
+    for name, data_type, values in geometry_columns(arrays):
+        attributes.write(mesh, name, data_type, values)
+
+    file = avatar.file | {"version": VERSION}
+    file.pop("shape", None)
     if is_reshaped:
-        columns += [
-            (attributes.ORIGINAL_SHAPE[name], kind, arrays[f"original_{key}"]) for name, kind, key in attributes.SHAPE
-        ]
-        columns.append((attributes.MOVEMENT, "FLOAT", arrays["movement"]))
-        mesh[ORIGINAL_SOURCE] = original
+        for name, data_type, key in attributes.SHAPE:
+            attributes.write(mesh, attributes.ORIGINAL_SHAPE[name], data_type, arrays[f"original_{key}"])
+        attributes.write(mesh, attributes.MOVEMENT, "FLOAT", arrays["movement"])
+        mesh[ORIGINAL_SOURCE] = original_source
+        mesh[SOURCE] = blob_store.of_bytes(f"{mesh.name} source", arrays["source"].tobytes())
         file |= {"version": RESHAPED_VERSION, "shape": fingerprint(arrays["means"]), _EARLIER_MESHES: earlier_meshes}
-    for column in columns:
-        attributes.write(mesh, *column)
-    mesh[SOURCE] = blob_store.of_bytes(f"{mesh.name} source", arrays["source"].tobytes()) if is_reshaped else original
+    else:
+        mesh[SOURCE] = original_source
     mesh[FILE] = json.dumps(file)
     _use_tree(avatar, is_reshaped)
     blob_store.remove_unused()
@@ -76,55 +82,57 @@ def snapshot(avatar: Avatar) -> dict[str, Array]:
 def from_snapshot(avatar: Avatar, earlier: dict[str, Array], source: Array) -> dict[str, Array]:
     """What `set_shape` takes to go back to that shape."""
     check_rig(avatar)
-    now = _rig_at_rest(avatar)
-    if any(name not in earlier or earlier[name].shape != values.shape for name, values in now.items()):
+    present = _rig_at_rest(avatar)
+    if any(name not in earlier or earlier[name].shape != values.shape for name, values in present.items()):
         raise AddonError(f"The rig of {avatar.name} was edited after that version was kept, so it no longer fits.")
-    return earlier | {f"{name}_shifts": earlier[name] - values for name, values in now.items()} | {"source": source}
+    shifts = {f"{name}_shifts": earlier[name] - values for name, values in present.items()}
+    return earlier | shifts | {"source": source}
 
 
 def _rig_at_rest(avatar: Avatar) -> dict[str, Array]:  # (V, 3) and (J, 3)
     if avatar.skin is None or avatar.armature is None or rig.CHANNELS not in avatar.armature:
         return {}
-    bones, names = avatar.armature.data.bones, avatar.armature[rig.CHANNELS]["bones"]
+    bones = avatar.armature.data.bones
+    names = avatar.armature[rig.CHANNELS]["bones"]
     joints = np.array([bones[name].head_local for name in names if name in bones])
     return {"vertex": attributes.read(avatar.skin.data, "position"), "joint": joints}
 
 
 def copies_of_originals(avatars: list[Avatar]) -> list[bpy.types.Mesh]:
     """The meshes that are as one of these avatars or its skin was before reshaping, such as a second import."""
-    hidden = [each for avatar in avatars for each in avatar.file.get(_EARLIER_MESHES, ())]
-    counts = {count for count, _ in hidden}
+    signatures = [signature for avatar in avatars for signature in avatar.file.get(_EARLIER_MESHES, ())]
+    counts = {count for count, _ in signatures}
     # Another avatar may have the same stock skin, and one with the same face is found by its Gaussians.
-    skins = {each.skin.data for each in avatars if each.skin}
+    skins = {avatar.skin.data for avatar in avatars if avatar.skin}
     meshes = (mesh for mesh in bpy.data.meshes if len(mesh.vertices) in counts and mesh not in skins)
-    return [mesh for mesh in meshes if _described(mesh) in hidden]
+    return [mesh for mesh in meshes if _signature(mesh) in signatures]
 
 
 def discard_originals(avatars: list[Avatar]) -> None:
-    """Blender would still save the source and the shape keys of a mesh that nothing uses, so those meshes go too."""
+    """Removes the original shapes, and the unused meshes whose source and shape keys Blender would still save."""
     meshes = {*copies_of_originals(avatars), *(mesh for mesh in bpy.data.meshes if FILE in mesh)}
     bpy.data.batch_remove([mesh for mesh in meshes if not mesh.users])
     for avatar in avatars:
         _forget_original(avatar)
 
 
-def _described(mesh: bpy.types.Mesh) -> list[int | str]:
+def _signature(mesh: bpy.types.Mesh) -> list[int | str]:
+    """The vertex count and a fingerprint of the positions."""
     return [len(mesh.vertices), fingerprint(attributes.read(mesh, "position"))]
 
 
 def _forget_original(avatar: Avatar) -> None:
     mesh = avatar.mesh
-    for name in (*attributes.ORIGINAL_SHAPE.values(), attributes.MOVEMENT):
-        if name in mesh.attributes:
-            mesh.attributes.remove(mesh.attributes[name])
+    attributes.remove(mesh, *attributes.ORIGINAL_SHAPE.values(), attributes.MOVEMENT)
     if ORIGINAL_SOURCE in mesh:
         del mesh[ORIGINAL_SOURCE]
         mesh[FILE] = json.dumps({key: value for key, value in avatar.file.items() if key != _EARLIER_MESHES})
 
 
 def _use_tree(avatar: Avatar, is_reshaped: bool) -> None:
-    """For every object of this mesh. The plain tree would pass the original shape on to exporters."""
+    """Swaps the Pose tree of each object of this mesh. The plain tree would pass the original shape on to exporters."""
     tree = pose_tree(avatar.file["binding"], is_reshaped)
     for root in bpy.data.objects:
-        if root.data == avatar.mesh and (pose := modifiers.find(root, modifiers.POSE)):
+        pose = modifiers.find(root, modifiers.POSE) if root.data == avatar.mesh else None
+        if pose:
             modifiers.replace_tree(pose, tree)

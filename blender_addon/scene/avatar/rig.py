@@ -18,7 +18,7 @@ CHANNELS = "aegis_channels"  # an ID property of the armature
 
 _BONE_LENGTH = 0.12  # as a share of the rig's height
 _WIDEST_RANGE = 10.0  # of a shape key
-_WEIGHTS_A_STEP = 5000
+_WEIGHTS_PER_STEP = 5000
 
 # The entries of (R - I), row by row, from a unit quaternion.
 _CORRECTIVE_EXPRESSIONS = (
@@ -38,7 +38,9 @@ def build(data: Result, probes: bool) -> Steps[tuple[bpy.types.Object, bpy.types
     """The armature and the skin, in no scene yet. `probes` are the skin's loose vertices that vertex binding reads."""
     armature, bones = _build_armature(bpy.context, data)
     yield None
-    vertices, weights, joints = data.arrays["vertices"], data.arrays["weights"], data.arrays["joints"]
+    vertices = data.arrays["vertices"]  # (V, 3)
+    weights = data.arrays["weights"]  # (V, J)
+    joints = data.arrays["joints"]  # (J, 3)
     if probes:
         steps = np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0]]) * PROBE_LENGTH
         vertices = np.concatenate([vertices, (joints[:, None] + steps).reshape(-1, 3)])
@@ -50,7 +52,7 @@ def build(data: Result, probes: bool) -> Steps[tuple[bpy.types.Object, bpy.types
     for bone, column in zip(bones, weights.T):
         group = skin.vertex_groups.new(name=bone)
         weighted = np.flatnonzero(column)
-        for chunk in np.array_split(weighted, len(weighted) // _WEIGHTS_A_STEP + 1):
+        for chunk in np.array_split(weighted, len(weighted) // _WEIGHTS_PER_STEP + 1):
             yield None
             for vertex, weight in zip(chunk.tolist(), column[chunk].tolist()):
                 group.add([vertex], weight, "REPLACE")
@@ -64,7 +66,8 @@ def build(data: Result, probes: bool) -> Steps[tuple[bpy.types.Object, bpy.types
         shapes.append(_add_shape(skin, name, displacement, vertices, signed).name)
         yield None
     for number, displacement in enumerate(data.arrays["correctives"]):
-        bone, entry = bones[1 + number // 9], number % 9
+        joint, entry = divmod(number, len(_CORRECTIVE_EXPRESSIONS))
+        bone = bones[1 + joint]  # the root has no correctives
         key = _add_shape(skin, f"{CORRECTIVE_PREFIX}{bone}_{entry}", displacement, vertices, signed=True)
         _drive_by_bone(key, _CORRECTIVE_EXPRESSIONS[entry], armature, bone)
         yield None
@@ -75,22 +78,25 @@ def build(data: Result, probes: bool) -> Steps[tuple[bpy.types.Object, bpy.types
 
 def move(armature: bpy.types.Object, skin: bpy.types.Object, vertex_shifts: Array, joint_shifts: Array) -> None:
     """Moves the skin (V, 3) with all its shape keys, and the joints (J, 3), at rest."""
-    mesh, bones = skin.data, armature[CHANNELS]["bones"]
+    mesh = skin.data
+    bones = armature[CHANNELS]["bones"]
     if len(mesh.vertices) < len(vertex_shifts) or any(name not in armature.data.bones for name in bones):
         raise AddonError(f"{skin.name} has lost vertices, or bones were renamed or deleted. Import the avatar again.")
-    for points in (mesh.vertices, *(key.points for key in (mesh.shape_keys.key_blocks if mesh.shape_keys else ()))):
+    shape_keys = mesh.shape_keys.key_blocks if mesh.shape_keys else ()
+    for points in (mesh.vertices, *(key.points for key in shape_keys)):
         positions = np.empty((len(points), 3), np.float32)
         points.foreach_get("co", positions.ravel())
         positions[: len(vertex_shifts)] += vertex_shifts
         points.foreach_set("co", positions.ravel())
     mesh.update()
     if joint_shifts.any():
-        stand_in = bpy.data.objects.new(armature.name, armature.data)  # the artist may have hidden the real one
-        with _editing(bpy.context, stand_in):
+        proxy = bpy.data.objects.new(armature.name, armature.data)  # the artist may have hidden the real one
+        with _editing(bpy.context, proxy):
             for name, shift in zip(bones, joint_shifts):
                 bone = armature.data.edit_bones[name]
-                bone.head, bone.tail = bone.head + Vector(shift), bone.tail + Vector(shift)
-        bpy.data.objects.remove(stand_in)
+                bone.head = bone.head + Vector(shift)
+                bone.tail = bone.tail + Vector(shift)
+        bpy.data.objects.remove(proxy)
 
 
 def _fill(mesh: bpy.types.Mesh, vertices: Array, triangles: Array) -> None:  # (V, 3), (F, 3)
@@ -113,7 +119,8 @@ def _build_armature(context: bpy.types.Context, data: Result) -> tuple[bpy.types
         for name, joint, parent in zip(data.info["joint_names"], data.arrays["joints"], data.arrays["parents"]):
             bone = skeleton.edit_bones.new(name)
             # A bone along +Y has the file's own axes, so the file's rotations apply as they are.
-            bone.head, bone.tail = joint, joint + np.array([0, length, 0])
+            bone.head = joint
+            bone.tail = joint + np.array([0, length, 0])
             bone.parent = bones[parent] if parent >= 0 else None
             bones.append(bone)
         return armature, [bone.name for bone in bones]
@@ -124,7 +131,8 @@ def _editing(context: bpy.types.Context, armature: bpy.types.Object) -> Iterator
     """Bones can be made and moved only in Edit Mode, which needs the object in the scene for a moment."""
     objects.leave_mode()
     layer = context.view_layer.objects
-    active, selected = layer.active, list(layer.selected)
+    active = layer.active
+    selected = list(layer.selected)
     objects.select(context, objects.link(context, armature))
     bpy.ops.object.mode_set(mode="EDIT")
     try:
@@ -153,8 +161,12 @@ def _drive_by_bone(key: bpy.types.ShapeKey, expression: str, armature: bpy.types
     curve.keyframe_points.clear()  # the default keys would snap values near 0 and 1
     for component in "wxyz":
         variable = curve.driver.variables.new()
-        variable.name, variable.type = component, "TRANSFORMS"
+        variable.name = component
+        variable.type = "TRANSFORMS"
         target = variable.targets[0]
-        target.id, target.bone_target, target.transform_space = armature, bone, "LOCAL_SPACE"
-        target.transform_type, target.rotation_mode = f"ROT_{component.upper()}", "QUATERNION"
+        target.id = armature
+        target.bone_target = bone
+        target.transform_space = "LOCAL_SPACE"
+        target.transform_type = f"ROT_{component.upper()}"
+        target.rotation_mode = "QUATERNION"
     curve.driver.expression = expression

@@ -10,20 +10,20 @@ OFFSET = "aegis_offset"
 ROTATION = "aegis_rotation"
 SCALE = "aegis_scale"
 OPACITY = "aegis_opacity"
-COLOUR = "aegis_colour"  # as the file stores it; masked once there is a mask
-ORIGINAL = "aegis_original"  # the only copy of the unmasked colours after that
-ROW = "aegis_row"  # in the file, to notice points that were reordered
+COLOUR = "aegis_colour"  # as the file stores it; masked, once there is a mask
+ORIGINAL = "aegis_original"  # the only copy of the unmasked colours
+ROW = "aegis_row"  # the Gaussian's index in the file, to notice points that were reordered
 ANCHOR = "aegis_anchor"  # the triangle or vertex
 PAINTED = "aegis_painted"  # where the mask may act
 RGB = "aegis_rgb"  # on the posed mesh only: the base colour to show
-SHOWS_ORIGINAL = "aegis_shows_original"  # likewise: whether a reshaped avatar has its original shape there
+SHOWS_ORIGINAL = "aegis_shows_original"  # on the posed mesh only: whether it has the shape from before reshaping
 MOVEMENT = "aegis_movement"  # how far reshaping moved each Gaussian, in mm
 
 # What reshaping changes, with its type and its name in a job's result, and where its original values are kept.
 SHAPE = ((OFFSET, "FLOAT_VECTOR", "offsets"), (ROTATION, "QUATERNION", "quats"), (SCALE, "FLOAT_VECTOR", "scales"))
 ORIGINAL_SHAPE = {OFFSET: "aegis_original_offset", ROTATION: "aegis_original_rotation", SCALE: "aegis_original_scale"}
 
-INFLUENCES = 4
+INFLUENCES = 4  # the most joints that move one Gaussian
 
 # A type's property name, array type and width.
 _LAYOUTS: dict[str, tuple[str, type, tuple[int, ...]]] = {
@@ -53,8 +53,10 @@ def sh_count(mesh: bpy.types.Mesh) -> int:
 
 
 def extent(points: Array) -> float:  # (N, 3)
-    """The longest side of their box, without stray ones."""
-    return float(np.ptp(np.percentile(points[:: len(points) // 10_000 + 1], [0.5, 99.5], axis=0), axis=0).max())
+    """The longest side of the points' bounding box, without outliers."""
+    sample = points[:: len(points) // 10_000 + 1]
+    corners = np.percentile(sample, [0.5, 99.5], axis=0)  # (2, 3)
+    return float(np.ptp(corners, axis=0).max())
 
 
 def read(mesh: bpy.types.Mesh, name: str) -> Array:  # (N,), (N, 3) or (N, 4)

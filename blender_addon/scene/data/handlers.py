@@ -10,8 +10,13 @@ Handler = Callable[..., None]
 class Handlers:
     def __init__(self, on_update: Handler, on_frame: Handler, on_reload: Handler) -> None:
         """`on_reload` follows undo, redo and loading, which replace all data."""
-        self._by_event = {"depsgraph_update_post": on_update, "frame_change_post": on_frame}
-        self._by_event |= dict.fromkeys(("undo_post", "redo_post", "load_post"), on_reload)
+        self._by_event = {
+            "depsgraph_update_post": on_update,
+            "frame_change_post": on_frame,
+            "undo_post": on_reload,
+            "redo_post": on_reload,
+            "load_post": on_reload,
+        }
 
     def add(self) -> None:
         for event, handler in self._by_event.items():

@@ -17,22 +17,26 @@ def find(
     objects: Iterable[bpy.types.Object], is_wanted: Callable[[bpy.types.Object], bool]
 ) -> list[tuple[bpy.types.Object, Instancers]]:
     """The wanted ones among these objects, and in the collections that they instance, to any depth."""
-    inside: dict[bpy.types.Collection, list[tuple[bpy.types.Object, Instancers]]] = {}  # a set may have many copies
+    # Each collection is searched once, since a set may have many copies.
+    found_in: dict[bpy.types.Collection, list[tuple[bpy.types.Object, Instancers]]] = {}
 
     def search(candidates: Iterable[bpy.types.Object]) -> Iterator[tuple[bpy.types.Object, Instancers]]:
         for candidate in candidates:
             if is_wanted(candidate):
                 yield candidate, ()
-            if collection := instanced_collection(candidate):
-                if collection not in inside:
-                    inside[collection] = list(search(collection.all_objects))
-                yield from ((found, (candidate, *instancers)) for found, instancers in inside[collection])
+            collection = instanced_collection(candidate)
+            if collection is None:
+                continue
+            if collection not in found_in:
+                found_in[collection] = list(search(collection.all_objects))
+            for found, instancers in found_in[collection]:
+                yield found, (candidate, *instancers)
 
     return list(search(objects))
 
 
 def transform(instancers: Instancers, depsgraph: bpy.types.Depsgraph | None = None) -> Matrix:
-    """What they apply to an object's own place."""
+    """The transform that the instancers apply on top of an object's own."""
     matrix = Matrix.Identity(4)
     for instancer in instancers:
         placed = instancer.evaluated_get(depsgraph) if depsgraph else instancer

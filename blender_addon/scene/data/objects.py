@@ -8,10 +8,11 @@ def add(context: bpy.types.Context, name: str, data: bpy.types.ID) -> bpy.types.
 
 
 def link(context: bpy.types.Context, new: bpy.types.Object) -> bpy.types.Object:
-    """Puts it in the active collection, or in the scene's own where that one is hidden or linked."""
+    """Puts an object in the active collection, or in the scene's own where that one is hidden or linked."""
     layer = context.view_layer.active_layer_collection
-    usable = layer.is_visible and layer.collection.is_editable
-    (layer.collection if usable else context.scene.collection).objects.link(new)
+    is_usable = layer.is_visible and layer.collection.is_editable
+    collection = layer.collection if is_usable else context.scene.collection
+    collection.objects.link(new)
     return new
 
 

@@ -15,35 +15,44 @@ _MOST_WAITING = 4  # pictures that the worker has not yet taken
 
 
 def frames(scene: bpy.types.Scene) -> range:
-    first, last = scene.frame_start, scene.frame_end
     if scene.use_preview_range:
-        first, last = scene.frame_preview_start, scene.frame_preview_end
-    return range(first, last + 1, scene.frame_step)
+        return range(scene.frame_preview_start, scene.frame_preview_end + 1, scene.frame_step)
+    return range(scene.frame_start, scene.frame_end + 1, scene.frame_step)
 
 
 def has_sound(scene: bpy.types.Scene) -> bool:
     editor = scene.sequence_editor
-    strips = () if editor is None else editor.strips_all if hasattr(editor, "strips_all") else editor.sequences_all
-    return any(each.type == "SOUND" and not each.mute for each in strips)
+    if editor is None:
+        return False
+    strips = editor.strips_all if hasattr(editor, "strips_all") else editor.sequences_all  # before Blender 4.4
+    return any(strip.type == "SOUND" and not strip.mute for strip in strips)
+
+
+def _video_size(render: bpy.types.RenderSettings) -> tuple[int, int]:
+    """The render's size, rounded down to the even numbers that H.264 needs."""
+    half_width = max(render.resolution_x * render.resolution_percentage // 200, 1)
+    half_height = max(render.resolution_y * render.resolution_percentage // 200, 1)
+    return 2 * half_width, 2 * half_height
 
 
 class Playblast:
-    """Looks its scene and viewport up anew for each frame, since the artist may close or change either."""
+    """Feeds a job its frames. It looks the scene and the viewport up for each, since the artist may close either."""
 
     def __init__(self, context: bpy.types.Context) -> None:
-        areas = [each for each in (context.area, *(context.screen.areas if context.screen else ())) if each]
-        if not (area := next((each for each in areas if each.type == "VIEW_3D"), None)):
+        areas = [context.area, *context.screen.areas] if context.screen else [context.area]
+        area = next((area for area in areas if area and area.type == "VIEW_3D"), None)
+        if area is None:
             raise AddonError("A playblast needs a 3D viewport.")
         scene = context.scene
         if scene.camera is None:
             raise AddonError("A playblast looks through the scene's camera. Add one.")
-        self._area, self._scene_uid, self.frames = area.as_pointer(), scene.session_uid, frames(scene)
-        sides = scene.render.resolution_x, scene.render.resolution_y
-        width, height = (max(side * scene.render.resolution_percentage // 200, 1) * 2 for side in sides)  # for H.264
-        self._size, self.has_sound = (width, height), has_sound(scene)
-        self.unmasked = [
-            each.name for each in viewport.visible_avatars(area.spaces.active) if not masks.renders_masked(each)
-        ]
+        self._area = area.as_pointer()
+        self._scene_uid = scene.session_uid
+        self._size = _video_size(scene.render)
+        self.frames = frames(scene)
+        self.has_sound = has_sound(scene)
+        visible = viewport.visible_avatars(area.spaces.active)
+        self.unmasked = [avatar.name for avatar in visible if not masks.renders_masked(avatar)]
 
     def feed(self, folder: Path) -> Feed:
         start = self._scene().frame_current
@@ -82,18 +91,22 @@ class Playblast:
             scene.frame_start, scene.frame_end = whole
 
     def _draw(self, offscreen: gpu.types.GPUOffScreen) -> Array:  # (H, W, 3) uint8
-        context, (width, height) = bpy.context, self._size
+        context = bpy.context
+        width, height = self._size
         areas = (area for window in context.window_manager.windows for area in window.screen.areas)
-        area = next((each for each in areas if each.as_pointer() == self._area and each.type == "VIEW_3D"), None)
+        area = next((area for area in areas if area.as_pointer() == self._area and area.type == "VIEW_3D"), None)
         if area is None or context.scene.camera is None:
             raise AddonError("The viewport or the camera was removed during the playblast. Try again.")
-        space, region = area.spaces.active, next(each for each in area.regions if each.type == "WINDOW")
-        depsgraph, render = context.evaluated_depsgraph_get(), context.scene.render
+        space = area.spaces.active
+        region = next(region for region in area.regions if region.type == "WINDOW")
+        depsgraph = context.evaluated_depsgraph_get()
+        render = context.scene.render
         camera = context.scene.camera.evaluated_get(depsgraph)
         view = camera.matrix_world.normalized().inverted_safe()
         aspect = {"scale_x": render.pixel_aspect_x, "scale_y": render.pixel_aspect_y}
         projection = camera.calc_matrix_camera(depsgraph, x=width, y=height, **aspect)
-        overlays, space.overlay.show_overlays = space.overlay.show_overlays, False  # such as the avatar's boxes
+        overlays = space.overlay.show_overlays
+        space.overlay.show_overlays = False  # such as the avatar's boxes
         try:
             offscreen.draw_view3d(
                 context.scene, context.view_layer, space, region, view, projection, do_color_management=True

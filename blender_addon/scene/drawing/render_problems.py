@@ -16,16 +16,20 @@ _MOST_TURN = 15  # degrees
 
 
 def of_scene(scene: bpy.types.Scene) -> list[str]:
-    avatars = [Avatar(each.root, each.instancers) for each in rendered(scene) if is_avatar(each.root)]
-    names = dict.fromkeys(each.name for each in avatars if modifiers.shown(each.root) != "MASKED")
-    unmasked = [f"This render does not show the mask of {', '.join(names)}. Switch it back to Masked."] * bool(names)
-    return list(dict.fromkeys(unmasked + [problem for each in avatars for problem in of_avatar(scene, each)]))
+    avatars = [Avatar(found.root, found.instancers) for found in rendered(scene) if is_avatar(found.root)]
+    unmasked = dict.fromkeys(avatar.name for avatar in avatars if modifiers.shown(avatar.root) != "MASKED")
+    problems = []
+    if unmasked:
+        problems.append(f"This render does not show the mask of {', '.join(unmasked)}. Switch it back to Masked.")
+    for avatar in avatars:
+        problems += of_avatar(scene, avatar)
+    return list(dict.fromkeys(problems))
 
 
 def of_avatar(scene: bpy.types.Scene, avatar: Avatar) -> list[str]:
     if native.is_used(avatar.root):
         return []
-    problems = [BLACKENED] * render_settings.blackens_splats(scene)
+    problems = [BLACKENED] if render_settings.blackens_splats(scene) else []
     if avatar.instancers and scene.camera and _turn(avatar, scene.camera) > _MOST_TURN:
         fix = "Place the avatar itself instead: a linked one after Object > Library Override > Make."
         problems.append(f"{avatar.name} is turned or moved too far from its source to render cleanly. {fix}")
@@ -34,9 +38,10 @@ def of_avatar(scene: bpy.types.Scene, avatar: Avatar) -> list[str]:
 
 def _turn(avatar: Avatar, camera: bpy.types.Object) -> float:
     """The angle between the camera's views of the instance and of its source, which is all that nodes know."""
-    outer, source = instances.transform(avatar.instancers), avatar.root.matrix_world
-    centre = avatar.mesh.vertices[0].co
-    seen, assumed = (
-        place.inverted_safe() @ camera.matrix_world.translation - centre for place in (outer @ source, source)
-    )
-    return max(degrees(seen.angle(assumed, 0)), degrees(outer.to_quaternion().angle))
+    instancing = instances.transform(avatar.instancers)
+    source = avatar.root.matrix_world
+    eye = camera.matrix_world.translation
+    point = avatar.mesh.vertices[0].co
+    seen_from = (instancing @ source).inverted_safe() @ eye - point
+    assumed_from = source.inverted_safe() @ eye - point
+    return degrees(max(seen_from.angle(assumed_from, 0), instancing.to_quaternion().angle))

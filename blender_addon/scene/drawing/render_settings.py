@@ -21,7 +21,7 @@ def apply(scene: bpy.types.Scene, view_transform: str) -> list[str]:
         # Below the minimum, Cycles ends rays at random, which shows as noise.
         wanted += [(scene.cycles, name, _LAYERS) for name in ("transparent_max_bounces", "min_transparent_bounces")]
     wanted += [
-        (each, "pass_alpha_threshold", min(each.pass_alpha_threshold, _PASS_THRESHOLD)) for each in scene.view_layers
+        (layer, "pass_alpha_threshold", min(layer.pass_alpha_threshold, _PASS_THRESHOLD)) for layer in scene.view_layers
     ]
     if view_transform == "Raw":
         # Splats come antialiased and free of noise, so filters only blur them.
@@ -45,6 +45,7 @@ def blackens_splats(scene: bpy.types.Scene) -> bool:
 
 @bpy.app.handlers.persistent
 def note_view_transform(scene: bpy.types.Scene, *_: object) -> None:
+    """Keeps the scene's RAW_FLAG current, in files that have the add-on's node trees."""
     raw = scene.view_settings.view_transform == "Raw"
     if raw != scene.get(RAW_FLAG, False) and any(ROLE in tree for tree in bpy.data.node_groups):
         scene[RAW_FLAG] = raw

@@ -116,16 +116,19 @@ class Splats:
         self, mesh: bpy.types.Mesh, harmonics: "gpu.types.GPUTexture | None" = None, preview: Array | None = None
     ) -> None:
         self._means = attributes.read(mesh, "position")
-        table = np.zeros((len(self._means), 4, 4), np.float32)
-        quats, scales = attributes.read(mesh, attributes.ROTATION), attributes.read(mesh, attributes.SCALE)
+        table = np.zeros((len(self._means), 4, 4), np.float32)  # four texels for each Gaussian
+        quats = attributes.read(mesh, attributes.ROTATION)
+        scales = attributes.read(mesh, attributes.SCALE)
         if preview is None or len(preview) != len(table):
             preview = attributes.read(mesh, attributes.RGB)
-        if (shifts := preview[:, 3:]).size:
-            twice = 2 * np.cross(quats[:, 1:], shifts)
-            turned = shifts + quats[:, :1] * twice + np.cross(quats[:, 1:], twice)
-            self._means += scales.max(axis=1, keepdims=True) * turned
-        table[:, 0, :3], table[:, 0, 3] = self._means, attributes.read(mesh, attributes.OPACITY)
-        table[:, 1], table[:, 2, :3], table[:, 3, :3] = quats, scales, preview[:, :3]
+        colours, shifts = preview[:, :3], preview[:, 3:]
+        if shifts.size:
+            self._means += scales.max(axis=1, keepdims=True) * _rotated(shifts, quats)
+        table[:, 0, :3] = self._means
+        table[:, 0, 3] = attributes.read(mesh, attributes.OPACITY)
+        table[:, 1] = quats
+        table[:, 2, :3] = scales
+        table[:, 3, :3] = colours
         self._table = _texture(table.reshape(-1, 4), "RGBA32F")
         self._sh_count = attributes.sh_count(mesh)
         self.harmonics = harmonics or _harmonics(mesh, self._sh_count)
@@ -145,7 +148,8 @@ class Splats:
         # An orthographic camera is a point at infinity behind the view.
         eye = to_view.inverted_safe().col[2 if orthographic else 3]
 
-        layer, (shader, quad) = _layer(size), _splat_program()
+        layer = _layer(size)
+        shader, quad = _splat_program()
         with layer.framebuffer.bind():
             layer.framebuffer.clear(color=(0, 0, 0, 0))
             gpu.state.depth_test_set("NONE")
@@ -172,7 +176,7 @@ class Layer:
         self.framebuffer = gpu.types.GPUFrameBuffer(color_slots=(self.colours, self._depths))
 
     def show(self, opacity: float, behind_objects: bool, encoded: bool = False) -> None:
-        """A viewport takes linear light, and a picture that is `encoded` takes sRGB values."""
+        """Draws the layer over the bound framebuffer: in linear light for a viewport, or `encoded` as sRGB values."""
         shader, quad = _layer_program()
         gpu.state.blend_set("ALPHA_PREMULT")
         gpu.state.depth_test_set("LESS_EQUAL" if behind_objects else "NONE")
@@ -196,6 +200,11 @@ def release() -> None:
 @lru_cache(maxsize=4)  # one for each viewport in a usual layout
 def _layer(size: tuple[int, int]) -> Layer:
     return Layer(size)
+
+
+def _rotated(vectors: Array, quats: Array) -> Array:  # (N, 3), (N, 4) wxyz -> (N, 3)
+    twice_cross = 2 * np.cross(quats[:, 1:], vectors)
+    return vectors + quats[:, :1] * twice_cross + np.cross(quats[:, 1:], twice_cross)
 
 
 def _texture(values: Array, texture_format: str) -> gpu.types.GPUTexture:  # (texels, channels)

@@ -14,13 +14,13 @@ from . import splat_shader
 from .splat_shader import Splats
 
 _SEE_THROUGH = {"POSE": 0.45, "WEIGHT_PAINT": 0.25}  # the splats' opacity while bones or paint lie under them
-_RETOUCHING = 0.85  # and while the artist must see the face change under the brush
+_RETOUCHING = 0.85  # their opacity while the artist must see the face change under the brush
 _NEEDED = (attributes.RGB, attributes.OPACITY, attributes.ROTATION, attributes.SCALE)
 
 # By the root's session_uid. Handlers run without a GPU context, so they only mark, and drawing frees.
 _uploaded: dict[int, Splats] = {}
-_current: set[int] = set()
-_same_mesh: set[int] = set()
+_current: set[int] = set()  # whose uploaded pose and colours still hold
+_same_mesh: set[int] = set()  # whose uploaded harmonics still hold
 _previews: dict[int, Array] = {}
 _draw_handlers: list[object] = []
 
@@ -44,32 +44,42 @@ def draw_avatars(
     context = bpy.context
     for key in _uploaded.keys() - _same_mesh:
         del _uploaded[key]
-    depsgraph, visible = context.evaluated_depsgraph_get(), []
+    depsgraph = context.evaluated_depsgraph_get()
+    drawn = []
     for avatar in visible_avatars(space):
-        root, outer = avatar.root, instances.transform(avatar.instancers, depsgraph)
-        posed = root.evaluated_get(depsgraph)
-        if not _is_drawn_by_blender(root, space) and (splats := _splats(avatar, posed.data)):
-            to_view = view @ outer @ posed.matrix_world
-            visible.append(((to_view @ Vector(splats.centre)).z, splats, to_view, root))
+        if _is_drawn_by_blender(avatar.root, space):
+            continue
+        posed = avatar.root.evaluated_get(depsgraph)
+        splats = _splats(avatar, posed.data)
+        if splats:
+            to_view = view @ instances.transform(avatar.instancers, depsgraph) @ posed.matrix_world
+            depth = (to_view @ Vector(splats.centre)).z
+            drawn.append((depth, splats, to_view, avatar.root))
     active = context.view_layer.objects.active
-    for _, splats, to_view, root in sorted(visible, key=lambda entry: entry[0]):
-        worked_on = not off_screen and active is not None and active.mode in _SEE_THROUGH and active.parent == root
-        opacity = (
-            _RETOUCHING if worked_on and painting.brush_of(active) else _SEE_THROUGH[active.mode] if worked_on else 1.0
-        )
-        splats.render(to_view, projection, size).show(opacity, behind_objects=not worked_on, encoded=off_screen)
+    for _, splats, to_view, root in sorted(drawn, key=lambda entry: entry[0]):  # far to near
+        is_worked_on = not off_screen and active is not None and active.mode in _SEE_THROUGH and active.parent == root
+        opacity = _working_opacity(active) if is_worked_on else 1.0
+        layer = splats.render(to_view, projection, size)
+        layer.show(opacity, behind_objects=not is_worked_on, encoded=off_screen)
+
+
+def _working_opacity(active: bpy.types.Object) -> float:
+    return _RETOUCHING if painting.brush_of(active) else _SEE_THROUGH[active.mode]
 
 
 def _draw() -> None:
     view = bpy.context.region_data
-    draw_avatars(bpy.context.space_data, view.view_matrix, view.window_matrix, tuple(gpu.state.viewport_get()[2:]))
+    _, _, width, height = gpu.state.viewport_get()
+    draw_avatars(bpy.context.space_data, view.view_matrix, view.window_matrix, (width, height))
 
 
 def visible_avatars(space: bpy.types.SpaceView3D) -> list[Avatar]:
-    def is_visible(outermost: bpy.types.Object, *inner: bpy.types.Object) -> bool:
-        return outermost.visible_get(viewport=space) and not any(each.hide_viewport for each in inner)
+    return [avatar for avatar in Avatar.among(bpy.context.view_layer.objects) if _is_visible(avatar, space)]
 
-    return [each for each in Avatar.among(bpy.context.view_layer.objects) if is_visible(*each.instancers, each.root)]
+
+def _is_visible(avatar: Avatar, space: bpy.types.SpaceView3D) -> bool:
+    outermost, *inner = (*avatar.instancers, avatar.root)
+    return outermost.visible_get(viewport=space) and not any(part.hide_viewport for part in inner)
 
 
 def _is_drawn_by_blender(root: bpy.types.Object, space: bpy.types.SpaceView3D) -> bool:
@@ -84,7 +94,8 @@ def _splats(avatar: Avatar, mesh: bpy.types.Mesh) -> Splats | None:
     if before is None or key not in _current:
         # The harmonics are most of the data, and posing leaves them alone.
         harmonics = before.harmonics if before and len(before) == len(mesh.vertices) else None
-        _uploaded[key] = Splats(mesh, harmonics, _previews[key] if key in _previews else painting.preview(avatar))
+        colours = _previews[key] if key in _previews else painting.preview(avatar)
+        _uploaded[key] = Splats(mesh, harmonics, colours)
         _current.add(key)
         _same_mesh.add(key)
     return _uploaded[key]
@@ -97,11 +108,13 @@ def _on_update(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
     for update in depsgraph.updates:
         changed = update.id.original
         if update.is_updated_geometry:
-            _current.discard((changed.parent if painting.brush_of(changed) and changed.parent else changed).session_uid)
+            is_retouching_shell = painting.brush_of(changed) and changed.parent
+            outdated = changed.parent if is_retouching_shell else changed
+            _current.discard(outdated.session_uid)
         if isinstance(changed, bpy.types.Mesh) and attributes.ROW in changed.attributes:
             _same_mesh.clear()
     if depsgraph.id_type_updated("COLLECTION"):  # an avatar may have been deleted
-        _same_mesh.intersection_update(each.root.session_uid for each in Avatar.among(scene.objects))
+        _same_mesh.intersection_update(avatar.root.session_uid for avatar in Avatar.among(scene.objects))
 
 
 @bpy.app.handlers.persistent

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import bpy
@@ -15,7 +16,8 @@ class Socket:
     """An output. Arithmetic on it adds Math or Vector Math nodes."""
 
     def __init__(self, graph: "Graph", output: bpy.types.NodeSocket) -> None:
-        self.graph, self.output = graph, output
+        self.graph = graph
+        self.output = output
 
     def __add__(self, other: "Value") -> "Socket":
         return self.graph.math("ADD", self, other)
@@ -45,21 +47,23 @@ class Graph:
     def outputs(
         self, kind: str, *inputs: Any, named: dict[str, Any] | None = None, **options: Any
     ) -> dict[str, Socket]:
-        """Adds a node, with inputs in their order or by name."""
+        """Adds a node, with inputs in their order or by name, and gives its outputs by name."""
         node = self.tree.nodes.new(kind)
         for option, value in options.items():
             setattr(node, option, value)
         sockets = [socket for socket in node.inputs if socket.enabled]
         by_name = {socket.name: socket for socket in sockets}
+        assignments = list(zip(sockets, inputs))
+        assignments += [(by_name[name], value) for name, value in (named or {}).items()]
         column = 0
-        for socket, value in [*zip(sockets, inputs), *((by_name[key], item) for key, item in (named or {}).items())]:
+        for socket, value in assignments:
             if isinstance(value, Socket):
                 self.tree.links.new(value.output, socket)
                 column = max(column, self._columns[value.output.node.name] + 1)
+            elif socket.type == "VECTOR" and isinstance(value, int | float):
+                socket.default_value = (value, value, value)
             else:
-                socket.default_value = (
-                    (value,) * 3 if socket.type == "VECTOR" and isinstance(value, int | float) else value
-                )
+                socket.default_value = value
         self._columns[node.name] = column
         node.location = (200 * column, -220 * self._rows[column])
         self._rows[column] += 1
@@ -106,10 +110,13 @@ class Graph:
         driver = value.output.driver_add("default_value").driver
         for name, (path, fallback) in variables.items():
             variable = driver.variables.new()
-            variable.name, variable.type = name, "CONTEXT_PROP"
+            variable.name = name
+            variable.type = "CONTEXT_PROP"
             target = variable.targets[0]
-            target.context_property, target.data_path = owner, path
-            target.use_fallback_value, target.fallback_value = True, fallback
+            target.context_property = owner
+            target.data_path = path
+            target.use_fallback_value = True
+            target.fallback_value = fallback
         driver.expression = expression
         return value
 
@@ -130,11 +137,14 @@ def part(
 
     Blender updates a whole tree for each new node and link, so several small trees are far quicker than a large one.
     """
-    return lambda build: (
-        lambda: _tree(
-            name, "Part", lambda graph, given: build(graph, *(given[each] for each in inputs)), inputs, outputs
-        )
-    )
+
+    def decorate(formula: Callable[..., Sequence[Socket]]) -> Callable[[], bpy.types.NodeTree]:
+        def build(graph: Graph, given: dict[str, Socket]) -> Sequence[Socket]:
+            return formula(graph, *(given[input_name] for input_name in inputs))
+
+        return partial(_tree, name, "Part", build, inputs, outputs)
+
+    return decorate
 
 
 def _tree(

@@ -11,7 +11,7 @@ _SMOOTHING = 1 / 75  # of the avatar's size, which is 4 mm of a bust
 
 
 def _controls(root: bpy.types.Object) -> bpy.types.NodesModifier | None:
-    """The node trees of 0.2.0 and earlier have none."""
+    """The Render modifier, if it has the controls. The node trees of 0.2.0 and earlier have none."""
     quads = modifiers.find(root, modifiers.RENDER)
     return quads if quads and SCENE_LIGHTS in quads.node_group.interface.items_tree else None
 
@@ -21,27 +21,31 @@ def has_controls(root: bpy.types.Object) -> bool:
 
 
 def add_controls(root: bpy.types.Object) -> None:
-    """Gives an older avatar today's tree. One that is linked keeps that of its own file."""
+    """Gives an avatar from 0.2.0 or earlier the current tree. One that is linked keeps that of its own file."""
     quads = modifiers.find(root, modifiers.RENDER)
     if quads and not has_controls(root) and not (root.library or root.override_library):
         modifiers.replace_tree(quads, render_tree(attributes.sh_count(root.data)))
         set_smoothing(root, quads)
-        if (pose := modifiers.find(root, modifiers.POSE)) and (skin := modifiers.get_input(pose, "Rig")):
+        pose = modifiers.find(root, modifiers.POSE)
+        skin = modifiers.get_input(pose, "Rig") if pose else None
+        if skin:
             hide_from_rays(skin)
 
 
 def hide_from_rays(skin: bpy.types.Object) -> None:
-    """Rendered viewports draw an object that is shown as a box and disabled in renders."""
+    """Hides the skin from Rendered viewports, which draw it although it is shown as a box and disabled in renders."""
     for ray in ("camera", "diffuse", "glossy", "transmission", "volume_scatter", "shadow"):
         setattr(skin, f"visible_{ray}", False)
 
 
 def set_smoothing(root: bpy.types.Object, quads: bpy.types.NodesModifier) -> None:
-    modifiers.set_input(quads, SMOOTHING, _SMOOTHING * attributes.extent(attributes.read(root.data, "position")))
+    size = attributes.extent(attributes.read(root.data, "position"))
+    modifiers.set_input(quads, SMOOTHING, _SMOOTHING * size)
 
 
 def scene_lights(root: bpy.types.Object) -> float:
-    return modifiers.get_input(quads, SCENE_LIGHTS) if (quads := _controls(root)) else 0.0
+    quads = _controls(root)
+    return modifiers.get_input(quads, SCENE_LIGHTS) if quads else 0.0
 
 
 def set_scene_lights(root: bpy.types.Object, amount: float) -> None:
@@ -51,7 +55,8 @@ def set_scene_lights(root: bpy.types.Object, amount: float) -> None:
 
 
 def shows_quads(root: bpy.types.Object) -> bool:
-    return bool((quads := _controls(root)) and quads.show_viewport)
+    quads = _controls(root)
+    return bool(quads and quads.show_viewport)
 
 
 def show_quads(root: bpy.types.Object, shown: bool) -> None:

@@ -13,8 +13,10 @@ SCENE_LIGHTS = "aegis_scene_lights"
 
 
 def splat(is_lit: bool, method: str) -> bpy.types.Material:
-    """The method is EEVEE's. BLENDED is exact from one sample; DITHERED is grainy, and fills the normal pass."""
-    role = ("Lit Splat" if is_lit else "Splat") + (", Dithered" if method == "DITHERED" else "")
+    """The quads' material. In EEVEE, BLENDED is exact from one sample; DITHERED is grainy but fills the normal pass."""
+    role = "Lit Splat" if is_lit else "Splat"
+    if method == "DITHERED":
+        role += ", Dithered"
     return _material(role, method, _build_lit if is_lit else _build_unlit)
 
 
@@ -23,7 +25,7 @@ def shadow_caster() -> bpy.types.Material:
 
 
 def depth_only() -> bpy.types.Material:
-    """Invisible. EEVEE takes no depth from blended faces unless they may not overlap."""
+    """An invisible material that writes depth. EEVEE takes that from blended faces only if they may not overlap."""
     material = _material("Depth", "BLENDED", _build_invisible)
     material.use_transparency_overlap = False
     return material
@@ -35,7 +37,8 @@ def _material(role: str, method: str, build: Callable[[Graph], None]) -> bpy.typ
     if material is None or ROLE not in material:
         material = bpy.data.materials.new(name)
         material[ROLE] = role
-        material.surface_render_method, material.use_transparent_shadow = method, True
+        material.surface_render_method = method
+        material.use_transparent_shadow = True
         if hasattr(material, "cycles"):
             material.cycles.emission_sampling = "NONE"  # or each quad becomes a lamp
             material.cycles.use_bump_map_correction = False  # which would bend the normals back to the camera
@@ -92,8 +95,9 @@ def _carries_light(graph: Graph) -> Socket:
 
 
 def _build_lit(graph: Graph) -> None:
-    """Quads would shadow those behind them, which also show, so they leave that to the shadow caster."""
-    alpha, surface = _alpha(graph) * (_carries_light(graph) * -1 + 1), _lit_surface(graph)
+    """Lit quads cast no shadow, which would fall on the quads behind them. The shadow caster casts it."""
+    alpha = _alpha(graph) * (_carries_light(graph) * -1 + 1)
+    surface = _lit_surface(graph)
     _output(graph, alpha, surface, "EEVEE")
     # Each ray stops at one quad, chosen by chance. Lighting every quad that it crosses is many times slower.
     chance = graph.node("ShaderNodeTexWhiteNoise", _attribute(graph, SPOT))
@@ -102,6 +106,7 @@ def _build_lit(graph: Graph) -> None:
 
 def _build_shadow_caster(graph: Graph) -> None:
     """The Gaussians lie inside it, so it stops only the rays that enter it on their way to a light."""
-    backfacing, surface = graph.outputs("ShaderNodeNewGeometry")["Backfacing"], _lit_surface(graph)
+    backfacing = graph.outputs("ShaderNodeNewGeometry")["Backfacing"]
+    surface = _lit_surface(graph)
     _output(graph, _carries_light(graph) * (backfacing * -1 + 1), surface, "CYCLES")
     _output(graph, _carries_light(graph) * backfacing, surface, "EEVEE")  # which looks from the light

@@ -7,7 +7,9 @@ import bpy
 
 from .formulas import ROLE
 
-POSE, RENDER, NATIVE = "Pose", "Render", "Native"
+POSE = "Pose"
+RENDER = "Render"
+NATIVE = "Native"
 
 _SWITCHES = {"DIFFERENCE": "Show Difference", "ORIGINAL": "Show Original"}
 
@@ -26,7 +28,7 @@ def add(root: bpy.types.Object, tree: bpy.types.NodeTree) -> bpy.types.NodesModi
 
 
 def replace_tree(modifier: bpy.types.NodesModifier, tree: bpy.types.NodeTree) -> None:
-    """Keeps the values of the inputs that both trees have."""
+    """Gives the modifier another tree, and keeps the values of the inputs that both trees have."""
     names = [item.name for item in modifier.node_group.interface.items_tree if item.name != "Geometry"]
     values = {name: get_input(modifier, name) for name in names if name in tree.interface.items_tree}
     modifier.node_group = tree
@@ -36,7 +38,9 @@ def replace_tree(modifier: bpy.types.NodesModifier, tree: bpy.types.NodeTree) ->
 
 def get_input(modifier: bpy.types.NodesModifier, name: str) -> Any:
     key = _identifier(modifier, name)
-    return getattr(modifier.properties.inputs, key).value if hasattr(modifier, "properties") else modifier[key]
+    if hasattr(modifier, "properties"):  # Blender 5.2 and later
+        return getattr(modifier.properties.inputs, key).value
+    return modifier[key]
 
 
 def set_input(modifier: bpy.types.NodesModifier, name: str, value: object) -> None:
@@ -51,7 +55,9 @@ def set_input(modifier: bpy.types.NodesModifier, name: str, value: object) -> No
 def inputs(modifier: bpy.types.NodesModifier) -> Iterator[tuple[Any, str, Any]]:
     """The owner, property name and value of each input but the switches for the colours to show."""
     tree = modifier.node_group
-    for item in tree.interface.items_tree if tree else ():
+    if tree is None:
+        return
+    for item in tree.interface.items_tree:
         if item.item_type != "SOCKET" or (ROLE in tree and item.name in _SWITCHES.values()):
             continue
         if not hasattr(modifier, "properties"):
@@ -62,14 +68,16 @@ def inputs(modifier: bpy.types.NodesModifier) -> Iterator[tuple[Any, str, Any]]:
 
 def switches(pose: bpy.types.NodesModifier, colours: str) -> dict[str, bool]:
     """The inputs that show these colours, by their identifiers."""
-    sockets = pose.node_group.interface.items_tree
-    return {sockets[name].identifier: candidate == colours for candidate, name in _SWITCHES.items()}
+    return {_identifier(pose, name): candidate == colours for candidate, name in _SWITCHES.items()}
 
 
 def shown(root: bpy.types.Object) -> str:
-    """MASKED, ORIGINAL or DIFFERENCE."""
+    """Which colours the avatar shows: MASKED, ORIGINAL or DIFFERENCE."""
     pose = find(root, POSE)
-    return next((colours for colours, name in _SWITCHES.items() if pose and get_input(pose, name)), "MASKED")
+    for colours, name in _SWITCHES.items():
+        if pose and get_input(pose, name):
+            return colours
+    return "MASKED"
 
 
 def switch_keys(pose: bpy.types.NodesModifier) -> list[str]:

@@ -41,8 +41,10 @@ def pose_tree(binding: str, is_reshaped: bool = False) -> bpy.types.NodeTree:
 def _build_reshaped(binding: str, graph: Graph, inputs: dict[str, Socket]) -> Socket:
     """Chooses the shape and poses it. Nothing of the other shape comes out, since exporters write all attributes."""
     points = inputs["Geometry"]
-    is_kept = graph.outputs("GeometryNodeInputNamedAttribute", attributes.MOVEMENT, data_type="FLOAT")["Exists"]
-    unmasked = graph.node("FunctionNodeBooleanMath", inputs["Show Original"], is_kept, operation="AND")
+    has_original_shape = graph.outputs("GeometryNodeInputNamedAttribute", attributes.MOVEMENT, data_type="FLOAT")[
+        "Exists"
+    ]
+    unmasked = graph.node("FunctionNodeBooleanMath", inputs["Show Original"], has_original_shape, operation="AND")
     for name, data_type, _ in attributes.SHAPE:
         original = graph.attribute(attributes.ORIGINAL_SHAPE[name], data_type)
         named = {"Selection": unmasked, "Name": name, "Value": original}
@@ -56,11 +58,13 @@ def _build_reshaped(binding: str, graph: Graph, inputs: dict[str, Socket]) -> So
 
 
 def _build(binding: str, graph: Graph, inputs: dict[str, Socket]) -> Socket:
-    points, centre = inputs["Geometry"], graph.attribute(attributes.OFFSET)
+    points = inputs["Geometry"]
+    centre = graph.attribute(attributes.OFFSET)
     if binding != "none":
         # In the rig's own space, so that the avatar's transform applies once.
         rig = graph.outputs("GeometryNodeObjectInfo", inputs["Rig"], transform_space="ORIGINAL")["Geometry"]
-        origin, frame_rotation, size = graph.group(pose_parts(binding)[0](), rig)
+        (frame_part,) = pose_parts(binding)
+        origin, frame_rotation, size = graph.group(frame_part(), rig)
         centre = origin + graph.node("FunctionNodeRotateVector", centre, frame_rotation) * size
         rotation = graph.node(
             "FunctionNodeRotateRotation", graph.attribute(attributes.ROTATION, "QUATERNION"), frame_rotation
@@ -88,7 +92,8 @@ def _axes(graph: Graph, along_x: Socket, towards_y: Socket) -> Socket:
 @part("Triangle Frame", {"Rig": "Geometry"}, _FRAME)
 def _triangle_frame(graph: Graph, rig: Socket) -> Frame:
     """Each Gaussian's triangle frame, computed once for each triangle."""
-    position, first_corner = graph.node("GeometryNodeInputPosition"), graph.node("GeometryNodeInputIndex") * 3
+    position = graph.node("GeometryNodeInputPosition")
+    first_corner = graph.node("GeometryNodeInputIndex") * 3
     a, b, c = (
         graph.node(
             "GeometryNodeFieldAtIndex",
@@ -99,7 +104,8 @@ def _triangle_frame(graph: Graph, rig: Socket) -> Frame:
         for corner in range(3)
     )
     edge = b - a
-    normal, length = graph.math("CROSS_PRODUCT", edge, c - a), graph.math("LENGTH", edge)
+    normal = graph.math("CROSS_PRODUCT", edge, c - a)
+    length = graph.math("LENGTH", edge)
     size = (length + graph.math("LENGTH", normal) / length) / 2
     # The normal of a millimetre triangle is so short that the node would take it for zero.
     frame_rotation = _axes(graph, graph.math("NORMALIZE", edge), graph.math("NORMALIZE", normal))
@@ -122,6 +128,7 @@ def _vertex_frame(graph: Graph, rig: Socket) -> Frame:
         joint, along_x, along_y = (graph.sample(rig, "FLOAT_VECTOR", position, probe + step) for step in range(3))
         x_axes.append((along_x - joint) * weight)
         y_axes.append((along_y - joint) * weight)
-    x_axis, y_axis = reduce(Socket.__add__, x_axes), reduce(Socket.__add__, y_axes)
+    x_axis = reduce(Socket.__add__, x_axes)
+    y_axis = reduce(Socket.__add__, y_axes)
     origin = graph.sample(rig, "FLOAT_VECTOR", position, graph.attribute(attributes.ANCHOR, "INT"))
     return origin, _axes(graph, x_axis, y_axis), graph.math("LENGTH", x_axis)

@@ -9,8 +9,14 @@ from ..data import attributes
 from . import material, surface_nodes
 from .formulas import Graph, Socket, part
 
-SCENE_LIGHTS, SMOOTHING = "Scene Lights", "Smoothing"  # the modifier's inputs
-ACROSS, UP, REACH = "aegis_across", "aegis_up", "aegis_reach"  # of each Gaussian's quad
+# The modifier's inputs.
+SCENE_LIGHTS = "Scene Lights"
+SMOOTHING = "Smoothing"
+
+# Attributes that describe each Gaussian's quad.
+ACROSS = "aegis_across"
+UP = "aegis_up"
+REACH = "aegis_reach"
 
 _DEPTH_PASSES = ("z", "mist", "position")
 _LEAST_COVER = 0.15  # the alpha of one Gaussian
@@ -26,29 +32,28 @@ def parts() -> list[Callable[[], bpy.types.NodeTree]]:
     {"Geometry": "Geometry"},
 )
 def shaded_quads(graph: Graph, points: Socket, ray: Socket, amount: Socket, smoothing: Socket) -> list[Socket]:
-    """The surface takes time, so it is computed only for lights, depth of field and passes."""
+    """The quads with their materials. The surface is slow, so only lights, depth of field and passes compute it."""
 
     def with_material(mesh: Socket, chosen: Socket | bpy.types.Material) -> Socket:
         return graph.node("GeometryNodeSetMaterial", mesh, named={"Material": chosen})
 
-    is_lit, (has_depth, has_normals) = graph.math("GREATER_THAN", amount, 0), graph.group(_passes())
+    is_lit = graph.math("GREATER_THAN", amount, 0)
+    has_depth, has_normals = graph.group(_passes())
     (surface,) = graph.group(surface_nodes.surface(), points, smoothing)
     (normal,) = graph.group(surface_nodes.normal_behind(), surface, smoothing, ray)
     lit_points = graph.store(points, material.NORMAL, "FLOAT_VECTOR", normal)
     lit_points = graph.store(lit_points, material.SCENE_LIGHTS, "FLOAT", graph.math("MINIMUM", amount, 1))
     flat, smooth = graph.group(_quads(), graph.switch("GEOMETRY", is_lit + has_normals, lit_points, points))
-    lit, unlit = (
-        graph.switch("MATERIAL", has_normals, material.splat(each, "DITHERED"), material.splat(each, "BLENDED"))
-        for each in (True, False)
-    )
+    lit_material = _splat_material(graph, has_normals, is_lit=True)
+    unlit_material = _splat_material(graph, has_normals, is_lit=False)
     (caster,) = graph.group(surface_nodes.with_colours(), surface, lit_points)
-    lit = graph.join(with_material(smooth, lit), with_material(caster, material.shadow_caster()))
-    mesh = graph.switch(
-        "GEOMETRY", is_lit, lit, with_material(graph.switch("GEOMETRY", has_normals, smooth, flat), unlit)
-    )
+    lit = graph.join(with_material(smooth, lit_material), with_material(caster, material.shadow_caster()))
+    unlit = with_material(graph.switch("GEOMETRY", has_normals, smooth, flat), unlit_material)
+    mesh = graph.switch("GEOMETRY", is_lit, lit, unlit)
     (covered,) = graph.group(_covered(), surface, points, ray, smoothing)
     # EEVEE draws materials in their order, and the depth would hide quads that come after it.
-    mesh = graph.switch("GEOMETRY", has_depth, graph.join(with_material(covered, material.depth_only()), mesh), mesh)
+    with_depth = graph.join(with_material(covered, material.depth_only()), mesh)
+    mesh = graph.switch("GEOMETRY", has_depth, with_depth, mesh)
     # Sorting shuffles the quads between frames, which motion blur would take for movement.
     return [graph.store(mesh, "velocity", "FLOAT_VECTOR", (0, 0, 0))]
 
@@ -59,18 +64,15 @@ def shaded_quads(graph: Graph, points: Socket, ray: Socket, amount: Socket, smoo
     {"Surface": "Geometry"},
 )
 def _covered(graph: Graph, surface: Socket, points: Socket, ray: Socket, smoothing: Socket) -> list[Socket]:
-    """Without the parts that span a gap, such as that between hair and neck, where the background would stay sharp."""
+    """The surface without what spans a gap, as between hair and neck, where the background would stay sharp."""
     levels = graph.attribute(attributes.OPACITY, "FLOAT") / _LEAST_COVER
     solid = graph.node("GeometryNodeDeleteGeometry", points, graph.math("LESS_THAN", levels, 1))
     reach = graph.math("SQRT", graph.math("LOGARITHM", levels, e) * 2) * 0.85  # a square of about the disc's area
     quads, _ = graph.group(_quads(), graph.store(solid, REACH, "FLOAT", reach))
     is_covered = surface_nodes.camera_hit(graph, quads, smoothing, ray, beyond=1)["Is Hit"]
     is_bare = graph.node("FunctionNodeBooleanMath", is_covered, operation="NOT")
-    return [
-        graph.node(
-            "GeometryNodeDeleteGeometry", graph.node("GeometryNodeSubdivideMesh", surface), is_bare, domain="FACE"
-        )
-    ]
+    finer = graph.node("GeometryNodeSubdivideMesh", surface)
+    return [graph.node("GeometryNodeDeleteGeometry", finer, is_bare, domain="FACE")]
 
 
 @part("Passes", {}, {"Depth": "Float", "Normals": "Float"})
@@ -105,3 +107,7 @@ def _quads(graph: Graph, points: Socket) -> list[Socket]:
         smooth = graph.store(smooth, name, "FLOAT_VECTOR", of_gaussian(graph.attribute(material.NORMAL)))
     amount = of_gaussian(graph.attribute(material.SCENE_LIGHTS, "FLOAT"), "FLOAT")
     return [quads, graph.store(smooth, material.SCENE_LIGHTS, "FLOAT", amount)]
+
+
+def _splat_material(graph: Graph, has_normals: Socket, is_lit: bool) -> Socket:
+    return graph.switch("MATERIAL", has_normals, material.splat(is_lit, "DITHERED"), material.splat(is_lit, "BLENDED"))

@@ -32,9 +32,8 @@ def _build(sh_count: int, graph: Graph, inputs: dict[str, Socket]) -> Socket:
     camera = graph.outputs("GeometryNodeObjectInfo", graph.node("GeometryNodeInputActiveCamera"))
     camera_to_world = graph.node("FunctionNodeCombineTransform", camera["Location"], camera["Rotation"])
     to_world = graph.outputs("GeometryNodeObjectInfo", graph.node("GeometryNodeSelfObject"))["Transform"]
-    to_camera = graph.node(
-        "FunctionNodeMatrixMultiply", graph.node("FunctionNodeInvertMatrix", camera_to_world), to_world
-    )
+    world_to_camera = graph.node("FunctionNodeInvertMatrix", camera_to_world)
+    to_camera = graph.node("FunctionNodeMatrixMultiply", world_to_camera, to_world)
     from_camera = graph.node("FunctionNodeInvertMatrix", to_camera)
 
     centre = graph.node("FunctionNodeTransformPoint", graph.node("GeometryNodeInputPosition"), to_camera)
@@ -85,7 +84,8 @@ def _pixel_size(graph: Graph) -> Socket:
 @part("Footprint", {"To Camera": "Matrix", "Ray": "Vector", "Dilation": "Float"}, {"Across": "Vector", "Up": "Vector"})
 def _footprint(graph: Graph, to_camera: Socket, ray: Socket, dilation: Socket) -> tuple[Socket, Socket]:
     """The columns of the Cholesky factor of the covariance, flattened along the ray into the image plane."""
-    rotation, scale = graph.attribute(attributes.ROTATION, "QUATERNION"), graph.attribute(attributes.SCALE)
+    rotation = graph.attribute(attributes.ROTATION, "QUATERNION")
+    scale = graph.attribute(attributes.SCALE)
     xx, xy, yy = dilation, dilation * 0, dilation
     for unit in ((1, 0, 0), (0, 1, 0), (0, 0, 1)):
         axis = graph.node("FunctionNodeRotateVector", scale * unit, rotation)
@@ -128,6 +128,7 @@ def _band(degree: int, graph: Graph, direction: Socket) -> list[Socket]:
 
 
 def _sh_basis(degree: int, x: Socket, y: Socket, z: Socket) -> list[tuple[float, Socket]]:
+    """The real spherical harmonics of one degree, each as a factor times sqrt(pi) and a polynomial."""
     if degree == 1:
         return [(-sqrt(3 / 4), y), (sqrt(3 / 4), z), (-sqrt(3 / 4), x)]
     xx, yy, zz = x * x, y * y, z * z
@@ -140,8 +141,11 @@ def _sh_basis(degree: int, x: Socket, y: Socket, z: Socket) -> list[tuple[float,
             (sqrt(15 / 16), xx - yy),
         ]
     if degree == 4:
-        even, odd, flat = zz * 7 - 1, z * (zz * 7 - 3), xx - yy
-        along_x, along_y = x * (xx - yy * 3), y * (xx * 3 - yy)
+        even = zz * 7 - 1
+        odd = z * (zz * 7 - 3)
+        flat = xx - yy
+        along_x = x * (xx - yy * 3)
+        along_y = y * (xx * 3 - yy)
         return [
             (sqrt(315 / 16), x * y * flat),
             (-sqrt(315 / 32), z * along_y),

@@ -9,8 +9,11 @@ from . import material
 from .formulas import Graph, Socket, part
 
 _LEAST_OPACITY = 0.03
-# In smoothing distances. The first surface is so far out that a hollow head gets no inner wall.
-_FIRST_DISTANCE, _VOXEL, _RAY_LENGTH = 16, 3.5, 100
+# In smoothing distances.
+_FIRST_DISTANCE = 16  # so far out that a hollow head gets no inner wall
+_VOXEL = 3.5
+_RAY_LENGTH = 100
+
 _STEPS = (3, 2)  # towards the Gaussians, with a subdivision after each group but the last
 _NORMAL_PASSES = 10
 
@@ -34,7 +37,8 @@ def surface(graph: Graph, points: Socket, smoothing: Socket) -> list[Socket]:
         volume = graph.node("GeometryNodePointsToVolume", solid, named=sizes, resolution_mode="VOXEL_SIZE")
     mesh = graph.node("GeometryNodeVolumeToMesh", volume)
     for level, steps in enumerate(_STEPS):
-        mesh = graph.node("GeometryNodeSubdivideMesh", mesh) if level else mesh
+        if level:
+            mesh = graph.node("GeometryNodeSubdivideMesh", mesh)
         for _ in range(steps):
             (mesh,) = graph.group(_shrunk(), mesh, solid, smoothing)
     normal = _blurred(graph, graph.node("GeometryNodeInputNormal"), _NORMAL_PASSES)
@@ -64,17 +68,17 @@ def camera_hit(graph: Graph, mesh: Socket, smoothing: Socket, ray: Socket, beyon
 @part("Normal Behind", {"Surface": "Geometry", "Smoothing": "Float", "Ray": "Vector"}, {"Normal": "Vector"})
 def normal_behind(graph: Graph, mesh: Socket, smoothing: Socket, ray: Socket) -> list[Socket]:
     """The normal where the camera's ray enters the surface. Gaussians deep inside show too, and must be lit alike."""
-    normal, hit = graph.attribute(material.NORMAL), camera_hit(graph, mesh, smoothing, ray, beyond=0.1)
+    normal = graph.attribute(material.NORMAL)
+    hit = camera_hit(graph, mesh, smoothing, ray, beyond=0.1)
     beside = graph.node("GeometryNodeSampleNearestSurface", mesh, normal, data_type="FLOAT_VECTOR")
     return [graph.math("NORMALIZE", graph.switch("VECTOR", hit["Is Hit"], hit["Attribute"], beside))]
 
 
 @part("Coloured Surface", {"Surface": "Geometry", "Points": "Geometry"}, {"Surface": "Geometry"})
 def with_colours(graph: Graph, mesh: Socket, points: Socket) -> list[Socket]:
-    """The nearest Gaussian's, for the light that the surface bounces."""
+    """Gives the surface the nearest Gaussian's colour, for the light that it bounces."""
     nearest = graph.node("GeometryNodeSampleNearest", points)
     for name, data_type in ((attributes.RGB, "FLOAT_VECTOR"), (material.SCENE_LIGHTS, "FLOAT")):
-        mesh = graph.store(
-            mesh, name, data_type, graph.sample(points, data_type, graph.attribute(name, data_type), nearest)
-        )
+        value = graph.sample(points, data_type, graph.attribute(name, data_type), nearest)
+        mesh = graph.store(mesh, name, data_type, value)
     return [mesh]

@@ -12,10 +12,10 @@ from ..nodes import modifiers
 from . import retouching, shell_mesh
 from .retouching import Layers
 
-_SHELL = "aegis_shell"  # an ID property that marks the shell
-_BRUSH = "aegis_brush"  # another, on a shell for retouching: one of retouching.BRUSHES
+_SHELL = "aegis_shell"  # an ID property that marks the shell, and holds its vertex count
+_BRUSH = "aegis_brush"  # an ID property of a shell for retouching: one of retouching.BRUSHES
 _START = "aegis_start"  # an attribute of the shell: its weights before any stroke
-_NEAREST = "aegis_shell_vertex"  # each Gaussian's, so that posing while painting does no harm
+_NEAREST = "aegis_shell_vertex"  # each Gaussian's nearest vertex, so that posing while painting does no harm
 _LEVELS = 255  # of the first weights, which are set one level at a time
 
 _layers: dict[int, Layers] = {}  # by the shell's session_uid, since blurring at each stroke would be slow
@@ -39,7 +39,7 @@ def painted(avatar: Avatar) -> Array | None:  # (N,) bool
 
 
 def start(context: bpy.types.Context, avatar: Avatar, brush: str = "") -> None:
-    """Without a brush, the artist paints where the mask may act."""
+    """Adds the shell and enters Weight Paint. Without a brush, the artist paints where the mask may act."""
     objects.leave_mode()
     means = posing.gaussians(context, avatar)["means"]
     opacities = attributes.read(avatar.mesh, attributes.OPACITY)
@@ -50,13 +50,17 @@ def start(context: bpy.types.Context, avatar: Avatar, brush: str = "") -> None:
     mesh = bpy.data.meshes.new(f"{avatar.root.name} Paint Shell")
     mesh.from_pydata(vertices.tolist(), [], quads.tolist(), shade_flat=False)
     shell = objects.add(context, mesh.name, mesh)
-    shell.parent, shell.hide_render, shell[_SHELL], shell[_BRUSH] = avatar.root, True, len(vertices), brush
+    shell.parent = avatar.root
+    shell.hide_render = True
+    shell[_SHELL] = len(vertices)
+    shell[_BRUSH] = brush
     group = shell.vertex_groups.new(name=brush.title() or "Mask Area")
-    if (before := _weights_before(avatar, brush)).any():
+    before = _weights_before(avatar, brush)
+    if before.any():
         levels = np.rint(_LEVELS * before[shell_mesh.nearest(means, vertices)])
         for level in np.unique(levels[levels > 0]):
             group.add(np.flatnonzero(levels == level).tolist(), level / _LEVELS, "REPLACE")
-    attributes.write(mesh, _START, "FLOAT", _on_shell(shell))
+    attributes.write(mesh, _START, "FLOAT", _shell_weights(shell))
     if brush:
         modifiers.show(avatar.root, "MASKED")
     objects.select(context, shell)
@@ -69,14 +73,16 @@ def finish(context: bpy.types.Context, avatar: Avatar, shell: bpy.types.Object) 
     if not _fits(avatar, shell):
         raise AddonError(f"{shell.name} was edited and no longer fits the avatar. Undo that, or delete it.")
     brush = brush_of(shell)
-    weights = _with_strokes(avatar, shell, _weights_before(avatar, brush))
+    before = _weights_before(avatar, brush)
+    weights = _with_strokes(avatar, shell, before)
     if not brush:
+        weights = weights >= 0.5
         clear(avatar)
-        if (weights := weights >= 0.5).any():
+        if weights.any():
             attributes.write(avatar.mesh, attributes.PAINTED, "BOOLEAN", weights)
-    elif not np.array_equal(weights, _weights_before(avatar, brush)):
+    elif not np.array_equal(weights, before):
         retouching.set_weights(avatar, **{brush: weights})
-    avatar.mesh.attributes.remove(avatar.mesh.attributes[_NEAREST])
+    attributes.remove(avatar.mesh, _NEAREST)
     bpy.data.batch_remove([shell, shell.data])
     _layers.clear()
     objects.select(context, avatar.root)
@@ -85,7 +91,8 @@ def finish(context: bpy.types.Context, avatar: Avatar, shell: bpy.types.Object) 
 
 def preview(avatar: Avatar) -> Array | None:  # (N, 3) RGB
     """The colours with the strokes so far, while the avatar is retouched."""
-    shell, pose = bpy.context.view_layer.objects.active, modifiers.find(avatar.root, modifiers.POSE)
+    shell = bpy.context.view_layer.objects.active
+    pose = modifiers.find(avatar.root, modifiers.POSE)
     brush = brush_of(shell)
     if not (brush and pose and shell.parent == avatar.root and _fits(avatar, shell) and avatar.has_original()):
         return None
@@ -94,14 +101,15 @@ def preview(avatar: Avatar) -> Array | None:  # (N, 3) RGB
     if shell.session_uid not in _layers:
         _layers[shell.session_uid] = Layers.of(avatar)
     layers = _layers[shell.session_uid]
-    colours = layers.colours(**{brush: _with_strokes(avatar, shell, getattr(layers, brush))})
-    gain, bias = (modifiers.get_input(pose, name) for name in ("Colour Gain", "Colour Bias"))
+    weights = _with_strokes(avatar, shell, getattr(layers, brush))
+    colours = layers.colours(**{brush: weights})
+    gain = modifiers.get_input(pose, "Colour Gain")
+    bias = modifiers.get_input(pose, "Colour Bias")
     return gain * retouching.at_amount(avatar, layers.original, colours) + bias
 
 
 def clear(avatar: Avatar) -> None:
-    if attributes.PAINTED in avatar.mesh.attributes:
-        avatar.mesh.attributes.remove(avatar.mesh.attributes[attributes.PAINTED])
+    attributes.remove(avatar.mesh, attributes.PAINTED)
 
 
 def _fits(avatar: Avatar, shell: bpy.types.Object) -> bool:
@@ -113,15 +121,16 @@ def _weights_before(avatar: Avatar, brush: str) -> Array:  # (N,)
     return np.zeros(len(avatar.mesh.vertices), np.float32) if weights is None else weights.astype(np.float32)
 
 
-def _on_shell(shell: bpy.types.Object) -> Array:  # (V,)
-    return np.array(
-        [max((each.weight for each in vertex.groups), default=0) for vertex in shell.data.vertices], np.float32
-    )
+def _shell_weights(shell: bpy.types.Object) -> Array:  # (V,)
+    weights = [max((entry.weight for entry in vertex.groups), default=0) for vertex in shell.data.vertices]
+    return np.array(weights, np.float32)
 
 
-def _with_strokes(avatar: Avatar, shell: bpy.types.Object, before: Array) -> Array:  # (N,) twice
-    """Where no stroke has been, the Gaussians keep their own weights, which are finer than the shell."""
-    weights, nearest = _on_shell(shell), attributes.read(avatar.mesh, _NEAREST)
-    has_start = _START in shell.data.attributes  # a shell that 0.2.0 saved has none
-    is_stroked = weights != attributes.read(shell.data, _START) if has_start else np.ones(len(weights), bool)
+def _with_strokes(avatar: Avatar, shell: bpy.types.Object, before: Array) -> Array:  # (N,) -> (N,)
+    """The Gaussians' weights after the strokes. Away from those they keep their own, which are finer than the shell."""
+    weights = _shell_weights(shell)
+    nearest = attributes.read(avatar.mesh, _NEAREST)
+    if _START not in shell.data.attributes:  # a shell that 0.2.0 saved
+        return weights[nearest]
+    is_stroked = weights != attributes.read(shell.data, _START)
     return np.where(is_stroked[nearest], weights[nearest], before)

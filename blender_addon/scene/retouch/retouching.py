@@ -14,31 +14,33 @@ from ..data import attributes, blob_store
 BRUSHES = ("erased", "softened")
 
 _SOFTENING_CELLS = 32  # along the avatar's longest side
-_LEVELS = 256
+_LEVELS = 256  # of a colour, in a format that rounds
 _LEAST_SHARE = 0.01  # of the mask, where it is not wholly erased
 
 
 @dataclass(frozen=True)
 class Layers:
-    """Colours are as the file stores them."""
+    """A mask and the strokes on it. Colours are as the file stores them."""
 
     original: Array  # (N, 3)
     mask: Array  # (N, 3) as it was made
     erased: Array  # (N,) in 0..1
-    softened: Array  # (N,) likewise
+    softened: Array  # (N,) in 0..1
     means: Array  # (N, 3)
     opacities: Array  # (N,)
 
     @classmethod
     def of(cls, avatar: Avatar) -> "Layers":
         original, colours = avatar.colours()
-        means, opacities = (attributes.read(avatar.mesh, name) for name in ("position", attributes.OPACITY))
-        stored = _stored(avatar) or {"mask": colours} | dict.fromkeys(BRUSHES, np.zeros(len(colours), np.float32))
+        means = attributes.read(avatar.mesh, "position")
+        opacities = attributes.read(avatar.mesh, attributes.OPACITY)
+        stored = _stored(avatar) or {"mask": colours, **_no_strokes(avatar)}
         return cls(original, stored["mask"], stored["erased"], stored["softened"], means, opacities)
 
     def colours(self, **weights: Array) -> Array:  # (N, 3)
         """The retouched colours at the full amount, perhaps with other weights for a brush."""
-        erased, softened = (weights.get(name, getattr(self, name))[:, None] for name in BRUSHES)
+        erased = weights.get("erased", self.erased)[:, None]
+        softened = weights.get("softened", self.softened)[:, None]
         change = self.mask - self.original
         if softened.any():
             change = change + softened * (self._blurred_change - change)
@@ -50,9 +52,8 @@ class Layers:
     def _blurred_change(self) -> Array:  # (N, 3)
         """The mean over each Gaussian's cell in eight shifted grids, which is close to a smooth blur."""
         cell = max(attributes.extent(self.means) / _SOFTENING_CELLS, 1e-9)
-        weighted = np.column_stack([self.mask - self.original, np.ones(len(self.means))]) * (
-            self.opacities[:, None] + 1e-6
-        )
+        weights = self.opacities[:, None] + 1e-6
+        weighted = weights * np.column_stack([self.mask - self.original, np.ones(len(self.means))])  # (N, 4)
         total = np.zeros_like(weighted)
         for shift in product((0, 0.5), repeat=3):
             keys = np.floor(self.means / cell + shift).astype(np.int64) @ [1, 1 << 20, 1 << 40]
@@ -62,7 +63,7 @@ class Layers:
 
 
 def has_mask(avatar: Avatar) -> bool:
-    """Whether there is one to retouch, also at an amount of 0."""
+    """Whether the avatar has a mask to retouch, also at an amount of 0."""
     return avatar.is_local and avatar.has_original() and (RETOUCHING in avatar.mesh or avatar.is_masked())
 
 
@@ -76,8 +77,9 @@ def erased(avatar: Avatar) -> Array | None:  # (N,)
 
 
 def is_erased(avatar: Avatar) -> bool:
-    """Quick enough for a panel."""
-    return bool((holder := avatar.mesh.get(RETOUCHING)) and holder.get("erased"))
+    """Whether any of the mask is erased. It reads no arrays, so it is quick enough for a panel."""
+    blob = avatar.mesh.get(RETOUCHING)
+    return bool(blob and blob.get("erased"))
 
 
 def set_amount(avatar: Avatar, share: float) -> None:
@@ -93,7 +95,7 @@ def set_weights(avatar: Avatar, **weights: Array) -> None:  # (N,) for each brus
 
 
 def clear_strokes(avatar: Avatar) -> None:
-    set_weights(avatar, **dict.fromkeys(BRUSHES, np.zeros(len(avatar.mesh.vertices), np.float32)))
+    set_weights(avatar, **_no_strokes(avatar))
 
 
 def at_amount(avatar: Avatar, original: Array, colours: Array) -> Array:  # (N, 3) each
@@ -103,41 +105,58 @@ def at_amount(avatar: Avatar, original: Array, colours: Array) -> Array:  # (N, 
 
 def add_to_mask(avatar: Avatar, colours: Array, is_new: Array, recipe: dict[str, object]) -> None:  # (N, 3), (N,)
     """Takes a mask that was made again in part. Its amount is 1, and the strokes stay, so they can be taken back."""
-    layers, is_retouched = Layers.of(avatar), RETOUCHING in avatar.mesh
-    left = 1 - layers.erased[:, None]
-    unerased = layers.original + (colours - layers.original) / np.maximum(left, _LEAST_SHARE)
+    layers = Layers.of(avatar)
+    is_retouched = RETOUCHING in avatar.mesh
+    # The new colours already have the erasing in them, and the stored mask must be without it.
+    share_left = 1 - layers.erased[:, None]
+    unerased = layers.original + (colours - layers.original) / np.maximum(share_left, _LEAST_SHARE)
+    unerased = unerased.clip(colours.min(), colours.max())
     earlier = at_amount(avatar, layers.original, layers.mask)
-    mask = np.where(is_new[:, None] & (left >= _LEAST_SHARE), unerased.clip(colours.min(), colours.max()), earlier)
+    mask = np.where(is_new[:, None] & (share_left >= _LEAST_SHARE), unerased, earlier)
     masks.set_colours(avatar, colours, recipe)
     if is_retouched:
         _store(avatar, replace(layers, mask=mask, softened=layers.softened * ~is_new), colours)
 
 
+def _no_strokes(avatar: Avatar) -> dict[str, Array]:  # (N,) for each brush
+    return dict.fromkeys(BRUSHES, np.zeros(len(avatar.mesh.vertices), np.float32))
+
+
 def _stored(avatar: Avatar) -> dict[str, Array]:
-    holder = avatar.mesh.get(RETOUCHING)
-    return blob_store.read_arrays(holder) if holder else {}
+    blob = avatar.mesh.get(RETOUCHING)
+    return blob_store.read_arrays(blob) if blob else {}
 
 
 def _store(avatar: Avatar, layers: Layers, made: Array | None = None) -> None:
-    """Keeps the colours that the last mask `made` too, so that the full amount gives the very ones of its verdict."""
+    """Stores the layers. `made` gives the colours of a new mask, so that the full amount restores those exactly."""
     arrays = {name: getattr(layers, name).astype(np.float32) for name in ("mask", *BRUSHES)}
-    arrays["colours"] = layers.colours() if made is None else made
-    arrays["made"] = _stored(avatar).get("made", layers.mask) if made is None else made
-    holder = avatar.mesh[RETOUCHING] = blob_store.of_arrays(f"{avatar.mesh.name} retouching", arrays)
-    holder["erased"] = bool(layers.erased.any())
+    if made is None:
+        arrays["colours"] = layers.colours()
+        arrays["made"] = _stored(avatar).get("made", layers.mask)
+    else:
+        arrays["colours"] = made
+        arrays["made"] = made
+    blob = blob_store.of_arrays(f"{avatar.mesh.name} retouching", arrays)
+    blob["erased"] = bool(layers.erased.any())
+    avatar.mesh[RETOUCHING] = blob
     blob_store.remove_unused()
 
 
 def _apply(avatar: Avatar) -> None:
-    original, stored = avatar.colours()[0], _stored(avatar)
+    """Gives the avatar the stored, retouched colours at its amount."""
+    original, _ = avatar.colours()
+    stored = _stored(avatar)
     colours = at_amount(avatar, original, stored["colours"])
-    if (levels := _levels(avatar, original, stored["made"])) is not None:
-        nearest = levels[np.searchsorted((levels[1:] + levels[:-1]) / 2, colours)]
-        colours = np.where((colours == original) | (colours == stored["made"]), colours, nearest)
+    levels = _levels(avatar, original, stored["made"])
+    if levels is not None:
+        midpoints = (levels[1:] + levels[:-1]) / 2
+        rounded = levels[np.searchsorted(midpoints, colours)]
+        is_storable = (colours == original) | (colours == stored["made"])
+        colours = np.where(is_storable, colours, rounded)
     attributes.write(avatar.mesh, attributes.COLOUR, "FLOAT_VECTOR", colours)
 
 
-def _levels(avatar: Avatar, original: Array, made: Array) -> Array | None:  # (N, 3) twice -> (levels,)
+def _levels(avatar: Avatar, original: Array, made: Array) -> Array | None:  # (N, 3) each -> (levels,)
     """The values to round to, in a format that rounds. A value between two would tell which two it came from."""
     values = np.unique([original, made])
     if avatar.file["kind"] == "compressed PLY":  # each chunk has finer levels of its own

@@ -20,49 +20,63 @@ _PROPERTIES = (RECIPE, RETOUCHING, AMOUNT)
 
 
 def listed(avatar: Avatar) -> list[tuple[str, bool, Verdict | None]]:
-    """Each one's name, whether the avatar has it now, and what its last checks found."""
+    """Each version's name, whether it is in use, and what its last checks found."""
     entries = _entries(avatar)
     present = avatar.fingerprint() if entries else ""
-    return [(each["name"], each["colours"] == present, _last_verdict(each)) for each in entries]
+    return [(entry["name"], entry["colours"] == present, _last_verdict(entry)) for entry in entries]
 
 
 def keep(avatar: Avatar, name: str = "") -> str:
+    """Keeps the present mask as a version, and returns its name."""
     if not retouching.has_mask(avatar):
         raise AddonError("Mask the avatar first.")
     present = avatar.fingerprint()
-    entries = [each for each in _entries(avatar) if (each["name"], each["colours"]) != (PREVIOUS, present)]
-    taken = [each["name"] for each in entries if each["name"] != PREVIOUS]
-    if same := [each["name"] for each in entries if each["colours"] == present]:
+    entries = [entry for entry in _entries(avatar) if (entry["name"], entry["colours"]) != (PREVIOUS, present)]
+    taken = [entry["name"] for entry in entries if entry["name"] != PREVIOUS]
+    same = [entry["name"] for entry in entries if entry["colours"] == present]
+    if same:
         raise AddonError(f"This mask is already kept, as {same[0]}.")
     if len(taken) >= MOST:
         raise AddonError(f"An avatar keeps up to {MOST} versions. Remove one first.")
     if name in (*taken, PREVIOUS):
         raise AddonError(f"The name {name} is taken. Choose another.")
-    name = name or next(each for number in count(1) if (each := f"Version {number}") not in taken)
-    _put(avatar, [*entries, _snapshot(avatar, name)])
+    if not name:
+        numbered = (f"Version {number}" for number in count(1))
+        name = next(candidate for candidate in numbered if candidate not in taken)
+    _store(avatar, [*entries, _snapshot(avatar, name)])
+    blob_store.remove_unused()
     return name
 
 
 def keep_previous(avatar: Avatar) -> None:
-    """Call it before replacing the mask."""
+    """Keeps the mask as Previous, unless it is a version already. Call it before replacing the mask.
+
+    The blobs of the earlier Previous stay for the caller to remove, since it may be about to use them.
+    """
     entries = _entries(avatar)
-    if retouching.has_mask(avatar) and avatar.fingerprint() not in [each["colours"] for each in entries]:
-        _put(avatar, [*(each for each in entries if each["name"] != PREVIOUS), _snapshot(avatar, PREVIOUS)], tidy=False)
+    if not retouching.has_mask(avatar) or avatar.fingerprint() in [entry["colours"] for entry in entries]:
+        return
+    kept = [entry for entry in entries if entry["name"] != PREVIOUS]
+    _store(avatar, [*kept, _snapshot(avatar, PREVIOUS)])
 
 
 def use(avatar: Avatar, name: str) -> None:
-    entry, mesh = _named(avatar, name), avatar.mesh
+    mesh = avatar.mesh
+    entry = _named(avatar, name)
     if not (entry["arrays"] and entry["source"]):
         raise AddonError(f"The data of {name} was deleted from this file. Remove that version.")
-    arrays, is_other_shape = blob_store.read_arrays(entry["arrays"]), entry["shape"] != avatar.shape
-    shape = reshaping.from_snapshot(avatar, arrays, blob_store.read_bytes(entry["source"])) if is_other_shape else None
+    arrays = blob_store.read_arrays(entry["arrays"])
+    shape = None
+    if entry["shape"] != avatar.shape:
+        shape = reshaping.from_snapshot(avatar, arrays, blob_store.read_bytes(entry["source"]))
     keep_previous(avatar)
     for key in _PROPERTIES:
         mesh.pop(key, None)
     for key, value in entry["properties"].items():
         mesh[key] = value
     # A pass on other colours may since have been overturned, while another version was in use.
-    own = [each for each in verdicts.decode(entry["verdicts"]) if each.found_leak or each.colours == entry["colours"]]
+    stored = verdicts.decode(entry["verdicts"])
+    own = [verdict for verdict in stored if verdict.found_leak or verdict.colours == entry["colours"]]
     mesh[ON_MESH] = verdicts.encode(own)
     attributes.write(mesh, attributes.COLOUR, "FLOAT_VECTOR", arrays["colours"])
     if shape:
@@ -72,12 +86,13 @@ def use(avatar: Avatar, name: str) -> None:
 
 
 def remove(avatar: Avatar, name: str) -> None:
-    entry = _named(avatar, name)
-    _put(avatar, [each for each in _entries(avatar) if each["name"] != entry["name"]])
+    removed = _named(avatar, name)
+    _store(avatar, [entry for entry in _entries(avatar) if entry["name"] != removed["name"]])
+    blob_store.remove_unused()
 
 
 def _entries(avatar: Avatar) -> list[dict[str, Any]]:
-    return [each.to_dict() for each in avatar.mesh.get(VERSIONS, ())]
+    return [entry.to_dict() for entry in avatar.mesh.get(VERSIONS, ())]
 
 
 def _named(avatar: Avatar, name: str) -> dict[str, Any]:
@@ -87,16 +102,16 @@ def _named(avatar: Avatar, name: str) -> dict[str, Any]:
     raise AddonError(f"{avatar.name} has no version named {name}.")
 
 
-def _put(avatar: Avatar, entries: list[dict[str, Any]], tidy: bool = True) -> None:
+def _store(avatar: Avatar, entries: list[dict[str, Any]]) -> None:
     avatar.mesh.pop(VERSIONS, None)
     if entries:
         avatar.mesh[VERSIONS] = entries
-    if tidy:
-        blob_store.remove_unused()
 
 
 def _snapshot(avatar: Avatar, name: str) -> dict[str, Any]:
-    mesh, arrays = avatar.mesh, reshaping.snapshot(avatar) | {"colours": avatar.colours()[1]}
+    mesh = avatar.mesh
+    _, colours = avatar.colours()
+    arrays = reshaping.snapshot(avatar) | {"colours": colours}
     return {
         "name": name,
         "colours": avatar.fingerprint(),
@@ -109,4 +124,5 @@ def _snapshot(avatar: Avatar, name: str) -> dict[str, Any]:
 
 
 def _last_verdict(entry: dict[str, Any]) -> Verdict | None:
-    return verdicts.leading([each for each in verdicts.decode(entry["verdicts"]) if each.colours == entry["colours"]])
+    stored = verdicts.decode(entry["verdicts"])
+    return verdicts.leading([verdict for verdict in stored if verdict.colours == entry["colours"]])

@@ -1,1 +1,1 @@
-"""The scene's cameras, poses and renders, as a check is sent them."""
+"""Sends the scene's cameras, poses and renders to a check."""

@@ -15,13 +15,14 @@ import numpy as np
 
 
 def main(task_path: Path) -> None:
-    task, folder = json.loads(task_path.read_text(encoding="utf-8")), task_path.parent
+    task = json.loads(task_path.read_text(encoding="utf-8"))
+    folder = task_path.parent
     bpy.ops.wm.open_mainfile(filepath=str(folder / task["file"]), load_ui=False, use_scripts=task["scripts"])
     scene = bpy.data.scenes[task["scene"]]
     _redirect_output(scene)
     if task["samples"]:
         _limit_samples(scene, task["samples"])
-    objects = {each.name_full: each for each in bpy.data.objects}  # that name tells linked ones apart
+    objects = {candidate.name_full: candidate for candidate in bpy.data.objects}  # that name tells linked ones apart
     for avatar in task["avatars"].values():
         if _colours_checksum(objects.get(avatar["object"])) != avatar["colours"]:
             raise RuntimeError(f"The library of {avatar['object']} has changed on the disk. Reload it.")
@@ -30,10 +31,7 @@ def main(task_path: Path) -> None:
         scene.frame_set(shot["frame"])
         if bpy.app.autoexec_fail and not task["scripts_blocked"]:
             raise RuntimeError("This scene runs Python. Turn on Auto Run Python Scripts in Preferences > Save & Load.")
-        # The unmasked one comes last, since instances share an object.
-        for name, avatar in sorted(task["avatars"].items(), key=lambda each: each[0] == shot["unmasked"]):
-            for key, value in avatar["ORIGINAL" if name == shot["unmasked"] else "MASKED"].items():
-                _set_input(objects[avatar["object"]].modifiers[avatar["modifier"]], key, value)
+        _set_switches(task["avatars"], objects, shot["unmasked"])
         bpy.ops.render.render(scene=scene.name)
         if not task_path.exists():  # the Blender that asked has died, and its worker has removed the folder
             return
@@ -41,8 +39,19 @@ def main(task_path: Path) -> None:
         result.save_render(str(folder / shot["picture"]), scene=scene)
 
 
+def _set_switches(avatars: dict[str, Any], objects: dict[str, bpy.types.Object], unmasked: str | None) -> None:
+    """Shows one avatar's original, or none's, and the masks of the others."""
+    # The unmasked one comes last, since instances share an object.
+    for name in sorted(avatars, key=lambda name: name == unmasked):
+        avatar = avatars[name]
+        modifier = objects[avatar["object"]].modifiers[avatar["modifier"]]
+        for key, value in avatar["ORIGINAL" if name == unmasked else "MASKED"].items():
+            _set_input(modifier, key, value)
+
+
 def _colours_checksum(root: bpy.types.Object | None) -> int | None:
-    if root is None or (colours := root.data.attributes.get("aegis_colour")) is None:
+    colours = root.data.attributes.get("aegis_colour") if root else None
+    if colours is None:
         return None
     values = np.empty(3 * len(colours.data), np.float32)
     colours.data.foreach_get("vector", values)
@@ -59,15 +68,19 @@ def _set_input(modifier: Any, key: str, value: bool) -> None:
 
 def _limit_samples(scene: bpy.types.Scene, most: int) -> None:
     scene.eevee.taa_render_samples = min(scene.eevee.taa_render_samples, most)
-    for owner in (*([scene.cycles] if hasattr(scene, "cycles") else ()), *scene.view_layers):
-        owner.samples = min(owner.samples, most)
+    if hasattr(scene, "cycles"):
+        scene.cycles.samples = min(scene.cycles.samples, most)
+    for layer in scene.view_layers:
+        layer.samples = min(layer.samples, most)
 
 
 def _redirect_output(scene: bpy.types.Scene) -> None:
     """Sets up an output that only the job sees. File Output nodes would put the unmasked face among real frames."""
-    trees = [*bpy.data.node_groups, *(getattr(each, "node_tree", None) for each in bpy.data.scenes)]
-    for node in (node for tree in trees if tree for node in tree.nodes if node.type == "OUTPUT_FILE"):
-        node.mute = True
+    compositors = [getattr(other, "node_tree", None) for other in bpy.data.scenes]
+    for tree in filter(None, [*bpy.data.node_groups, *compositors]):
+        for node in tree.nodes:
+            if node.type == "OUTPUT_FILE":
+                node.mute = True
     for marker in scene.timeline_markers:  # they would switch to another camera than the shot's
         marker.camera = None
     settings = scene.render.image_settings
@@ -77,7 +90,8 @@ def _redirect_output(scene: bpy.types.Scene) -> None:
 
 
 if __name__ == "__main__":
-    path, status = Path(sys.argv[-1]), 0
+    path = Path(sys.argv[-1])
+    status = 0
     try:
         main(path)
     except Exception as error:

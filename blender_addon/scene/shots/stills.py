@@ -31,7 +31,8 @@ class Still:
 
 def save_copy(folder: Path, avatar: Avatar) -> None:
     paths = bpy.context.preferences.filepaths
-    preview, paths.file_preview_type = paths.file_preview_type, "NONE"  # which would draw the scene once more
+    preview = paths.file_preview_type
+    paths.file_preview_type = "NONE"  # a preview would draw the scene once more
     try:
         with _without_sources(avatar):
             bpy.ops.wm.save_as_mainfile(filepath=str(folder / _COPY), copy=True, compress=False, relative_remap=True)
@@ -44,12 +45,13 @@ def save_copy(folder: Path, avatar: Avatar) -> None:
 def render(
     roots: dict[str, bpy.types.Object], stills: list[Still], folder: Path, samples: int
 ) -> Generator[int, None, None]:
-    """Yields how many are done, for as long as the other Blender works."""
+    """Yields the index of the still that is being rendered, for as long as the other Blender works."""
     process = _start(_write_task(roots, stills, folder, samples))
     try:
         done = 0
         while process.poll() is None:
-            done += done < len(stills) - 1 and (folder / stills[done].picture).exists()
+            if done < len(stills) - 1 and (folder / stills[done].picture).exists():
+                done += 1
             yield done
     finally:
         process.kill()
@@ -78,7 +80,8 @@ def _write_task(roots: dict[str, bpy.types.Object], stills: list[Still], folder:
     avatars = {}
     for key in {"", *(still.unmasked for still in stills if still.unmasked)}:
         root = roots[key]
-        if (pose := modifiers.find(root, modifiers.POSE)) is None:
+        pose = modifiers.find(root, modifiers.POSE)
+        if pose is None:
             raise AddonError(f"{root.name} has lost its AEGIS Pose modifier. Import it again.")
         switches = {shown: modifiers.switches(pose, shown) for shown in ("MASKED", "ORIGINAL")}
         colours = zlib.crc32(attributes.read(root.data, attributes.COLOUR).data)
@@ -91,7 +94,7 @@ def _write_task(roots: dict[str, bpy.types.Object], stills: list[Still], folder:
         # The copy runs a file's scripts only where this Blender does so unasked.
         "scripts": bpy.context.preferences.filepaths.use_scripts_auto_execute and not bpy.app.autoexec_fail,
         "scripts_blocked": bpy.app.autoexec_fail,
-        "shots": list(map(vars, stills)),
+        "shots": [vars(still) for still in stills],
     }
     path = folder / "renders.json"
     path.write_text(json.dumps(task), encoding="utf-8")

@@ -79,21 +79,26 @@ class Digests:
     """Computes and caches checksums of datablocks. Its owner must call `forget` when they change."""
 
     def __init__(self) -> None:
-        self._seconds, self._deadline = inf, inf
+        self._seconds = inf
+        self._deadline = inf
         self.saw_unkeyed = False
         self._results: dict[Any, Any] = {}
         self._bulk: dict[int, dict[Any, int]] = defaultdict(dict)  # by the datablock's session_uid
 
     def allow(self, seconds: float) -> None:
         """Sets the time limit. It counts from the first uncached result, so that every call makes progress."""
-        self._seconds, self._deadline = seconds, inf
+        self._seconds = seconds
+        self._deadline = inf
 
     def forget(self, changed: Iterable[bpy.types.ID] | None = None) -> None:
-        """Keeps only the checksums of geometry, and only of datablocks that are known to be unchanged."""
+        """Empties the cache, but for the geometry of datablocks that have not `changed`. None stands for all."""
         self._results.clear()
         self.saw_unkeyed = False
-        for uid in list(self._bulk) if changed is None else (block.session_uid for block in changed):
-            self._bulk.pop(uid, None)
+        if changed is None:
+            self._bulk.clear()
+        else:
+            for block in changed:
+                self._bulk.pop(block.session_uid, None)
 
     def cached(self, key: Any, work: Callable[[], Any], results: dict[Any, Any] | None = None) -> Any:
         results = self._results if results is None else results
@@ -105,6 +110,7 @@ class Digests:
         return results[key]
 
     def bulk(self, block: bpy.types.ID, key: Any, work: Callable[[], int]) -> int:
+        """Caches a checksum of geometry, which is kept until that very datablock changes."""
         return self.cached(key, work, self._bulk[block.session_uid])
 
     def of_settings(self, scene: bpy.types.Scene, paths: tuple[str, ...]) -> Digest:
@@ -117,22 +123,23 @@ class Digests:
     def of_lighting(self, root: bpy.types.Object) -> Digest | None:
         """The digest of the inputs of an avatar's Render modifier, if it has any. The object's own leaves them out."""
         quads = modifiers.find(root, modifiers.RENDER)
-        return (
-            self.cached(("lighting", root.as_pointer()), lambda: _Reader(self, root).read_inputs(quads))
-            if quads
-            else None
-        )
+        if quads is None:
+            return None
+        return self.cached(("lighting", root.as_pointer()), lambda: _Reader(self, root).read_inputs(quads))
 
     def follow(self, starts: Iterable[Any], seen: dict[int, int]) -> tuple[str, list[Any]]:
         """A checksum of datablocks or digests with all that they use, and their unkeyed values.
 
-        What is in `seen` already counts only by its place there.
+        `seen` maps the datablocks that were already read to their checksums. What those use is not followed again.
         """
-        waiting, checksums, unkeyed = list(starts)[::-1], [], []
+        waiting = list(starts)[::-1]
+        checksums = []
+        unkeyed = []
         while waiting:
             entry = waiting.pop()
             if not isinstance(entry, Digest):
-                if (key := entry.as_pointer()) in seen:
+                key = entry.as_pointer()
+                if key in seen:
                     checksums.append(seen[key])
                     continue
                 seen[key] = 0
@@ -157,7 +164,7 @@ def checksum(values: object) -> int:
     return zlib.crc32(repr(values).encode(errors="replace"))
 
 
-def is_pictured(candidate: bpy.types.Object) -> bool:
+def _is_pictured(candidate: bpy.types.Object) -> bool:
     """Whether an object can show in a render. Other objects count only where something uses them."""
     return candidate.type not in ("CAMERA", "ARMATURE", "EMPTY") or candidate.instance_collection is not None
 
@@ -166,24 +173,23 @@ class _Reader:
     """Lists one datablock's values. An animated one counts by its F-curve, and not by its value in this frame."""
 
     def __init__(self, digests: Digests, block: bpy.types.ID) -> None:
-        self._digests, self._block, self._digest = digests, block, Digest()
+        self._digests = digests
+        self._block = block
+        self._digest = Digest()
         self._visited: dict[tuple[int, type], int] = {}
         self._animated: dict[tuple[int, str], set[int]] = defaultdict(set)
         for curve, decides_alone in curves(block):
             self._note_animated(curve, decides_alone)
 
     def read(self, paths: tuple[str, ...] | None) -> Digest:
-        block, digest = self._block, self._digest
+        """Reads the properties at these paths, or with None the whole datablock."""
+        block = self._block
+        digest = self._digest
         if paths is None:
             self._struct(block)
-        for path in paths or ():
-            *steps, name = path.split(".")
-            owner = block.path_resolve(".".join(steps)) if steps else block
-            if not name:
-                self._custom(block)
-                self._value(block.animation_data)
-            elif hasattr(owner, name):
-                self._property(owner, name, getattr(owner, name))
+        else:
+            for path in paths:
+                self._path(path)
         if isinstance(block, bpy.types.Object) and block.show_only_shape_key:
             digest.values.append(block.active_shape_key_index)
         if isinstance(block, bpy.types.Object) and block.type == "MESH" and block.vertex_groups:
@@ -195,20 +201,33 @@ class _Reader:
         self._inputs(modifier)
         return Digest(checksum=checksum(self._digest.values)) if any(self._digest.values) else None
 
+    def _path(self, path: str) -> None:
+        if not path:
+            self._custom(self._block)
+            self._value(self._block.animation_data)
+            return
+        owner_path, _, name = path.rpartition(".")
+        owner = self._block.path_resolve(owner_path) if owner_path else self._block
+        if hasattr(owner, name):
+            self._property(owner, name, getattr(owner, name))
+
     def _inputs(self, modifier: bpy.types.NodesModifier) -> None:
         for owner, name, value in modifiers.inputs(modifier):
             self._property(owner, name, value)
 
     def _note_animated(self, curve: bpy.types.FCurve, decides_alone: bool) -> None:
-        if not (steps := _LAST_STEP.fullmatch(curve.data_path)):
+        """Notes which property a curve animates, and its value if that was changed by hand and not keyed."""
+        match = _LAST_STEP.fullmatch(curve.data_path)
+        if match is None:
             return
+        owner_path, attribute_name, custom_name = match.groups()
         try:
-            owner = self._block.path_resolve(steps[1]) if steps[1] else self._block
+            owner = self._block.path_resolve(owner_path) if owner_path else self._block
             value = self._block.path_resolve(curve.data_path)
-            value = value[curve.array_index] if hasattr(value, "__len__") and not isinstance(value, str) else value
-            self._animated[owner.as_pointer(), steps[2] or bpy.utils.unescape_identifier(steps[3])].add(
-                curve.array_index
-            )
+            if _is_array(value):
+                value = value[curve.array_index]
+            name = attribute_name or bpy.utils.unescape_identifier(custom_name)
+            self._animated[owner.as_pointer(), name].add(curve.array_index)
         except (ValueError, IndexError, AttributeError):  # the curve of something that is gone
             return
         if decides_alone and isinstance(value, float):
@@ -241,7 +260,7 @@ class _Reader:
             # The add-on's own trees are long, and nobody needs to edit them.
             self._digest.values.append((struct[ROLE], len(struct.nodes), len(struct.links)))
         else:
-            for name in _counted(kind):
+            for name in _counted_properties(kind):
                 self._property(struct, name, getattr(struct, name, None))
             if isinstance(struct, bpy.types.ID | bpy.types.PoseBone):
                 self._custom(struct)
@@ -252,25 +271,32 @@ class _Reader:
                 self._property(owner, name, value)
 
     def _property(self, owner: Any, name: str, value: Any) -> None:
-        if self._animated and (indices := self._animated.get((owner.as_pointer(), name))):
-            is_array = hasattr(value, "__len__") and not isinstance(value, str)
-            value = [part for index, part in enumerate(value) if index not in indices] if is_array else None
-        if not isinstance(value, bpy.types.bpy_prop_collection):
-            self._value(bpy.path.basename(value) if name == "filepath" else value)
-        elif name == "attributes":
-            for each in sorted(value, key=lambda each: each.name):
-                if not _IGNORED_ATTRIBUTES.fullmatch(each.name):
-                    self._digest.values.append(self._digests.bulk(self._block, each.name, partial(_fields, each.data)))
-        elif name == "points" and isinstance(owner, bpy.types.ShapeKey):
-            self._digest.values.append(self._digests.bulk(self._block, owner.name, partial(_fields, value)))
-        elif name in _POINT_LISTS:
-            self._digest.values.append(_fields(value, _POINT_FIELDS))
-        elif name == "collection_objects":  # one for each camera too
-            self._value([place for place, each in enumerate(value) if each.light_linking.link_state != "INCLUDE"])
-        elif name == "objects":
-            self._value([each for each in value if is_pictured(each)])
+        animated = self._animated.get((owner.as_pointer(), name)) if self._animated else None
+        if animated:
+            value = [part for index, part in enumerate(value) if index not in animated] if _is_array(value) else None
+        if isinstance(value, bpy.types.bpy_prop_collection):
+            self._collection(owner, name, value)
         else:
-            self._value(value[:] if len(value) <= _LONGEST_LIST else len(value))
+            self._value(bpy.path.basename(value) if name == "filepath" else value)
+
+    def _collection(self, owner: Any, name: str, items: bpy.types.bpy_prop_collection) -> None:
+        if name == "attributes":
+            for attribute in sorted(items, key=lambda attribute: attribute.name):
+                if not _IGNORED_ATTRIBUTES.fullmatch(attribute.name):
+                    self._geometry(attribute.name, attribute.data)
+        elif name == "points" and isinstance(owner, bpy.types.ShapeKey):
+            self._geometry(owner.name, items)
+        elif name in _POINT_LISTS:
+            self._digest.values.append(_fields(items, _POINT_FIELDS))
+        elif name == "collection_objects":  # which has an entry for each camera too, so only the exceptions count
+            self._value([index for index, entry in enumerate(items) if entry.light_linking.link_state != "INCLUDE"])
+        elif name == "objects":
+            self._value([candidate for candidate in items if _is_pictured(candidate)])
+        else:
+            self._value(items[:] if len(items) <= _LONGEST_LIST else len(items))
+
+    def _geometry(self, key: str, items: bpy.types.bpy_prop_collection) -> None:
+        self._digest.values.append(self._digests.bulk(self._block, key, partial(_fields, items)))
 
     def _value(self, value: Any) -> None:
         if value is None or isinstance(value, int | float | str):
@@ -288,30 +314,43 @@ class _Reader:
 
 
 @cache
-def _counted(kind: Any) -> list[str]:
-    ignored = {
-        name for base, names in _IGNORED_IN.items() if issubclass(kind, getattr(bpy.types, base)) for name in names
-    }
+def _counted_properties(kind: Any) -> list[str]:
+    ignored: set[str] = set()
+    for base, names in _IGNORED_IN.items():
+        if issubclass(kind, getattr(bpy.types, base)):
+            ignored |= names
     return [
-        each.identifier
-        for each in kind.bl_rna.properties
-        if (each.type in ("POINTER", "COLLECTION") or not each.is_readonly)
-        and each.identifier not in ignored
-        and (each.identifier in _NOT_IGNORED or not _IGNORED.fullmatch(each.identifier))
-        and not getattr(each, "is_deprecated", False)
-        # Add-ons keep the state of their own panels on datablocks.
-        and not (each.is_runtime and issubclass(kind, bpy.types.ID) and not each.identifier.startswith("cycles"))
+        prop.identifier for prop in kind.bl_rna.properties if prop.identifier not in ignored and _counts(kind, prop)
     ]
+
+
+def _counts(kind: Any, prop: bpy.types.Property) -> bool:
+    """Whether a property can change a picture."""
+    name = prop.identifier
+    if prop.is_readonly and prop.type not in ("POINTER", "COLLECTION"):
+        return False
+    if _IGNORED.fullmatch(name) and name not in _NOT_IGNORED:
+        return False
+    # Add-ons keep the state of their own panels on datablocks.
+    is_of_an_addon = prop.is_runtime and issubclass(kind, bpy.types.ID) and not name.startswith("cycles")
+    return not (is_of_an_addon or getattr(prop, "is_deprecated", False))
+
+
+def _is_array(value: object) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str)
 
 
 def _fields(items: bpy.types.bpy_prop_collection, names: Iterable[str] = ("value", "vector", "color", "co")) -> int:
     """A checksum of the numbers in a long list."""
     result = len(items)
-    for name in sorted(names) if result else ():
-        kind = items[0].bl_rna.properties.get(name)
-        if kind and kind.type != "STRING":
-            number = {"FLOAT": np.float32, "BOOLEAN": np.bool_}.get(kind.type, np.int32)
-            values: NDArray[Any] = np.empty(len(items) * max(getattr(kind, "array_length", 1), 1), number)
+    if not result:
+        return result
+    for name in sorted(names):
+        prop = items[0].bl_rna.properties.get(name)
+        if prop and prop.type != "STRING":
+            dtype = {"FLOAT": np.float32, "BOOLEAN": np.bool_}.get(prop.type, np.int32)
+            width = max(getattr(prop, "array_length", 1), 1)
+            values: NDArray[Any] = np.empty(len(items) * width, dtype)
             items.foreach_get(name, values)
             result = zlib.crc32(values.data, result)
     return result
@@ -319,4 +358,5 @@ def _fields(items: bpy.types.bpy_prop_collection, names: Iterable[str] = ("value
 
 def _weights(mesh: bpy.types.Mesh, start: int) -> int:
     vertices = mesh.vertices[start : start + _WEIGHTS_AT_ONCE]
-    return zlib.crc32(np.array([each.group + each.weight for vertex in vertices for each in vertex.groups]).data)
+    weights = [entry.group + entry.weight for vertex in vertices for entry in vertex.groups]
+    return zlib.crc32(np.array(weights).data)

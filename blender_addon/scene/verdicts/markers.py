@@ -10,8 +10,12 @@ NAME = "AEGIS leak"
 
 def refresh(scene: bpy.types.Scene) -> None:
     markers = scene.timeline_markers
-    for marker in [each for each in markers if each.name == NAME and each.camera is None]:
-        markers.remove(marker)
-    verdicts = (each for avatar in Avatar.among(scene.objects) for each in verdict_store.on_present_colours(avatar))
-    for frame in sorted({frame for verdict in verdicts for frame in verdict.leaking_frames}):
+    for marker in list(markers):
+        if marker.name == NAME and marker.camera is None:
+            markers.remove(marker)
+    frames: set[int] = set()
+    for avatar in Avatar.among(scene.objects):
+        for verdict in verdict_store.on_present_colours(avatar):
+            frames.update(verdict.leaking_frames)
+    for frame in sorted(frames):
         markers.new(NAME, frame=frame).select = False

@@ -13,13 +13,17 @@ from ..data.handlers import Handlers
 from ..data.instances import Instancers
 from ..nodes import modifiers
 from . import judging_fingerprint
-from .digests import Digests, checksum, is_pictured
+from .digests import Digests, checksum
 from .plan import Plan
 
 UNKEYED = "a pose that is not keyed"
-_POSE, _CAMERA, _CUTS, _OTHERS = "the avatar's pose or animation", "the camera", "the camera markers", "another avatar"
+_POSE = "the avatar's pose or animation"
+_CAMERA = "the camera"
+_CUTS = "the camera markers"
+_OTHERS = "another avatar"
 READ_BY_FRAME = _POSE, _CAMERA, _CUTS, _OTHERS
 
+# Paths of the scene's properties, for `Digests.of_settings`.
 _TIMING = ("", "render.fps", "render.fps_base", "render.frame_map_old", "render.frame_map_new")
 _FRAMING = tuple(
     f"render.{name}"
@@ -60,12 +64,15 @@ def describe(
     digests = Digests() if seconds is None else _watched
     digests.allow(inf if seconds is None else seconds)
     scene = bpy.context.scene
-    cuts = sorted((each.frame, each.camera.name) for each in scene.timeline_markers if each.camera)
-    names = [name for name in plan.cameras if name]
-    if None in plan.cameras:  # with markers, the scene's camera changes with the frame
-        names += [name for _, name in cuts] or ([scene.camera.name] if scene.camera else [])
-    parts = footage | _describe_data(digests, Rendered(root, instancers), plan.scope, names)
-    if None in plan.cameras:
+    cuts = sorted((marker.frame, marker.camera.name) for marker in scene.timeline_markers if marker.camera)
+    follows_scene_camera = None in plan.cameras
+    camera_names = [name for name in plan.cameras if name]
+    if follows_scene_camera and cuts:  # the scene's camera then changes with the frame
+        camera_names += [name for _, name in cuts]
+    elif follows_scene_camera and scene.camera:
+        camera_names.append(scene.camera.name)
+    parts = footage | _describe_data(digests, Rendered(root, instancers), plan.scope, camera_names)
+    if follows_scene_camera:
         parts[_CUTS] = str([frame for frame, _ in cuts])
     if plan.whole_range:
         parts["the frame range"] = f"{scene.frame_start} to {scene.frame_end}"
@@ -73,40 +80,56 @@ def describe(
 
 
 def _describe_data(digests: Digests, own: Rendered, scope: str, camera_names: list[str]) -> dict[str, str]:
-    scene, seen = bpy.context.scene, dict[int, int]()
+    """A datablock counts for the first part that uses it, so the order of the parts is fixed by stored verdicts."""
+    scene = bpy.context.scene
+    seen: dict[int, int] = {}
     parts = {}
     parts[_POSE], unkeyed = digests.follow([*own.instancers, own.root, digests.of_settings(scene, _TIMING)], seen)
     if scope != "orbit":
         cameras = [scene.objects[name] for name in camera_names if name in scene.objects]
-        parts[_CAMERA], more = digests.follow([*cameras, digests.of_settings(scene, _FRAMING)], seen)
-        unkeyed += more
+        parts[_CAMERA], unkeyed_in_cameras = digests.follow([*cameras, digests.of_settings(scene, _FRAMING)], seen)
+        unkeyed += unkeyed_in_cameras
     parts[UNKEYED] = str(checksum(unkeyed)) if unkeyed else ""
-    avatars = digests.cached(("rendered", scene.as_pointer()), partial(rendered, scene)) if scope != "orbit" else []
+    if scope == "orbit":
+        return parts
+    avatars = digests.cached(("rendered", scene.as_pointer()), partial(rendered, scene))
     if scope == "frames":
-        pictured = [each for each in scene.objects if is_pictured(each)]
-        sets = [scene.background_set.collection] if scene.background_set else []
-        starts = {
-            "the lighting": [digests.of_settings(scene, ("world",)), *(e for e in pictured if e.type == "LIGHT")],
-            "the colour management": [digests.of_settings(scene, _COLOUR_MANAGEMENT)],
-            "another object": [scene.collection, *sets],
-            "the render settings": [digests.of_settings(scene, _RENDERING)],
-        }
-        starts["the lighting"] += filter(None, (digests.of_lighting(each.root) for each in avatars))
-        parts |= {name: digests.follow(each, seen)[0] for name, each in starts.items()}
-    if scope != "orbit":
-        others = [each.root for each in avatars if each != own]
-        instancers = [instancer for each in avatars if each != own for instancer in each.instancers]
-        colours = [digests.cached(("colours", each.as_pointer()), partial(_shown_colours, each)) for each in others]
-        photos = [judging_fingerprint.of_photo(choices.own_photo(each)) for each in others]
-        parts[_OTHERS] = (
-            str(checksum([colours, photos, digests.follow(others + instancers, seen)[0]])) if others else ""
-        )
+        parts |= _describe_rendering(digests, avatars, seen)
+    parts[_OTHERS] = _describe_others(digests, [avatar for avatar in avatars if avatar != own], seen)
     return parts
 
 
+def _describe_rendering(digests: Digests, avatars: list[Rendered], seen: dict[int, int]) -> dict[str, str]:
+    """The parts that only Blender's own renders depend on."""
+    scene = bpy.context.scene
+    lights = [candidate for candidate in scene.objects if candidate.type == "LIGHT"]
+    avatar_lighting = [digests.of_lighting(avatar.root) for avatar in avatars]
+    background = [scene.background_set.collection] if scene.background_set else []
+    starts = {
+        "the lighting": [digests.of_settings(scene, ("world",)), *lights, *filter(None, avatar_lighting)],
+        "the colour management": [digests.of_settings(scene, _COLOUR_MANAGEMENT)],
+        "another object": [scene.collection, *background],
+        "the render settings": [digests.of_settings(scene, _RENDERING)],
+    }
+    return {name: digests.follow(start, seen)[0] for name, start in starts.items()}
+
+
+def _describe_others(digests: Digests, others: list[Rendered], seen: dict[int, int]) -> str:
+    if not others:
+        return ""
+    roots = [other.root for other in others]
+    instancers = [instancer for other in others for instancer in other.instancers]
+    colours = [digests.cached(("colours", root.as_pointer()), partial(_shown_colours, root)) for root in roots]
+    photos = [judging_fingerprint.of_photo(choices.own_photo(root)) for root in roots]
+    datablocks, _ = digests.follow(roots + instancers, seen)
+    return str(checksum([colours, photos, datablocks]))
+
+
 def _shown_colours(root: bpy.types.Object) -> tuple[str, int]:
+    """The position of an avatar's switch, and a checksum of its colours."""
     has_colours = attributes.COLOUR in root.data.attributes
-    return modifiers.shown(root), zlib.crc32(attributes.read(root.data, attributes.COLOUR).data) if has_colours else 0
+    colours = zlib.crc32(attributes.read(root.data, attributes.COLOUR).data) if has_colours else 0
+    return modifiers.shown(root), colours
 
 
 @bpy.app.handlers.persistent
@@ -116,7 +139,7 @@ def _on_update(scene: bpy.types.Scene, depsgraph: bpy.types.Depsgraph) -> None:
 
 @bpy.app.handlers.persistent
 def _on_frame(*_: object) -> None:
-    if _watched.saw_unkeyed:  # the animation has now overwritten it
+    if _watched.saw_unkeyed:  # the animation overwrites such values at a change of frame
         _watched.forget(())
 
 

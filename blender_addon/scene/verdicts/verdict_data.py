@@ -15,27 +15,44 @@ _SWITCH = "the Masked / Original / Change switch"
 
 def headline(changes: Changes) -> int:
     """The number of the verdict to show first: a leak, then one that must be verified again, and only then a pass."""
-    current = leading([each for each, changed in changes if is_current(each, changed)])
-    overdue = [each for each, changed in changes if changed and (each.found_leak or COLOURS not in changed)]
-    first = current if current and current.found_leak else leading(overdue) or current or changes[-1][0]
-    return [each for each, _ in changes].index(first)
+    stored = [verdict for verdict, _ in changes]
+    current = leading([verdict for verdict, changed in changes if is_current(verdict, changed)])
+    if current and current.found_leak:
+        return stored.index(current)
+    overdue = [verdict for verdict, changed in changes if changed and (verdict.found_leak or COLOURS not in changed)]
+    return stored.index(leading(overdue) or current or stored[-1])
 
 
-def describe(holder: bpy.types.Object) -> dict[str, Any] | None:
-    """That of an avatar, or the worst of those that the object instances, or None. docs/api.md lists the keys."""
-    found = map(_describe, Avatar.among([holder]))
-    return min(found, key=lambda each: (each["status"] != "not_protected", each["protected"]), default=None)
+def describe(owner: bpy.types.Object) -> dict[str, Any] | None:
+    """The verdict of an avatar, or the worst of those that the object instances, or None. See docs/api.md."""
+    described = [_describe(avatar) for avatar in Avatar.among([owner])]
+    return min(described, key=lambda data: (data["status"] != "not_protected", data["protected"]), default=None)
 
 
 def _describe(avatar: Avatar) -> dict[str, Any]:
-    root, changes = avatar.root, staleness.changes(avatar)
-    data: dict[str, Any] = {"status": "not_verified", "protected": False, "changed": [], "recognizers": []}
-    data |= {"leaks": [], "leaking_frames": []} | dict.fromkeys(("verdict", "scope", "checked", "worst_view"))
-    data |= dict.fromkeys(("ssim", "psnr", "movement")) | {"warnings": [], "not_checked": [], "unjudged_frames": []}
+    changes = staleness.changes(avatar)
+    data: dict[str, Any] = {
+        "status": "not_verified",
+        "protected": False,
+        "changed": [],
+        "recognizers": [],
+        "leaks": [],
+        "leaking_frames": [],
+        "verdict": None,
+        "scope": None,
+        "checked": None,
+        "worst_view": None,
+        "ssim": None,
+        "psnr": None,
+        "movement": None,
+        "warnings": [],
+        "not_checked": [],
+        "unjudged_frames": [],
+    }
     if not changes:
         return data
     verdict, changed = changes[headline(changes)]
-    if modifiers.shown(root) != "MASKED":  # renders would show the owner
+    if modifiers.shown(avatar.root) != "MASKED":  # renders would show the owner
         changed = [*changed, _SWITCH]
     status = verdict.status if is_current(verdict, changed) else "stale"
     return (data | verdict.figures) | {

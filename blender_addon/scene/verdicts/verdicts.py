@@ -1,4 +1,4 @@
-"""The verdicts that an avatar keeps, and which of them a new one may replace."""
+"""A verdict as a .blend stores it, and the rules by which a new one may replace it."""
 
 import json
 from collections import Counter
@@ -41,18 +41,23 @@ class Verdict:
     not_checked: list[str] = field(default_factory=list)
     extras: list[str] = field(default_factory=list)  # in the file, that block a pass
     by_search: bool = False  # only views that a search added leak
-    unjudged: list[tuple[int, str]] = field(
-        default_factory=list
-    )  # the frame and camera of each shot without a judged face
+    # The frame and camera of each shot without a judged face.
+    unjudged: list[tuple[int, str]] = field(default_factory=list)
 
     @classmethod
     def from_backend(
         cls, found: dict[str, Any], colours: str, plan: Plan | None, fingerprints: dict[str, str]
     ) -> "Verdict":
-        leaks, worst = [view for view in found["view_results"] if view["leaks"]], found["worst_view"]
-        if plan and not plan.frames:  # the footage's numbers are not the scene's
-            leaks, worst = [view | {"frame": None} for view in leaks], worst and worst | {"frame": None}
-        shots = [view for view in found["view_results"] if view["camera"]]
+        views = found["view_results"]
+        leaks = [view for view in views if view["leaks"]]
+        shots = [view for view in views if view["camera"]]
+        worst = found["worst_view"]
+        if worst:
+            worst = {key: worst[key] for key in ("label", "frame", "camera")}
+        if plan and not plan.frames:  # the footage's frame numbers are not the scene's
+            leaks = [view | {"frame": None} for view in leaks]
+            if worst:
+                worst["frame"] = None
         return cls(
             status=found["status"],
             sentence=found["verdict"],
@@ -60,8 +65,8 @@ class Verdict:
             colours=colours,
             scope=found["scope"],
             checked=found["checked"],
-            outcomes=dict(Counter(view["outcome"] for view in found["view_results"])),
-            worst=worst and {key: worst[key] for key in ("label", "frame", "camera")},
+            outcomes=dict(Counter(view["outcome"] for view in views)),
+            worst=worst,
             leaks=[view["label"] for view in leaks],
             leaking_frames=sorted({view["frame"] for view in leaks} - {None}),
             plan=plan,
@@ -70,7 +75,7 @@ class Verdict:
             figures={key: found[key] for key in _FIGURES},
             advice=found["verdict"].removeprefix(found["message"]["cause"]).strip(),
             unmet=[name for name, holds in found["criteria"].items() if not holds],
-            extras=[each["name"] for each in found["extras"] if each["kind"] != "listed"],
+            extras=[extra["name"] for extra in found["extras"] if extra["kind"] != "listed"],
             by_search=bool(leaks) and all(view["searched"] for view in leaks),
             warnings=found["warnings"],
             not_checked=found["not_checked"],
@@ -89,39 +94,45 @@ class Verdict:
 
     @property
     def leaks_only_to_held_out(self) -> bool:
-        """Masking for the shots is no help then, since a mask is aimed only at the other recognizers."""
-        leaking = [each for each in self.figures.get("recognizers", ()) if each.get("leaks")]
-        return bool(leaking) and all(each["held_out"] for each in leaking)
+        """Whether only held-out recognizers match. Masking for the shots is no help then: it aims at the others."""
+        leaking = [recognizer for recognizer in self.figures.get("recognizers", ()) if recognizer.get("leaks")]
+        return bool(leaking) and all(recognizer["held_out"] for recognizer in leaking)
 
     def replaces(self, earlier: "Verdict", views: Collection[str], outdated: bool) -> bool:
         """Whether the earlier verdict, which may be `outdated`, can go. `views` labels all that this one checked."""
+        earlier_view_count = sum(earlier.outcomes.values())
         if not earlier.found_leak:
-            return outdated or len(views) >= sum(earlier.outcomes.values())
+            return outdated or len(views) >= earlier_view_count
         if self.scope == "standard":  # its views are drawn at random
             return outdated or self.found_leak
         # With nothing changed, a pass on the same views only means that a photo or a recognizer was left out.
         if not (outdated or self.found_leak):
             return False
-        covered = set(views if outdated else self.leaks)
-        # A leak that a search found has a label of its own, and one in the mean of the views has none.
-        is_as_wide = len(views) >= sum(earlier.outcomes.values()) - _MOST_SEARCHED * (self.scope == "orbit")
-        return set(earlier.leaks) <= covered if earlier.leaks and not earlier.by_search else is_as_wide
+        if earlier.leaks and not earlier.by_search:
+            covered = views if outdated else self.leaks
+            return set(earlier.leaks) <= set(covered)
+        # Labels cannot be compared: a leak that a search found has its own, and one in the mean of the views has none.
+        searched = _MOST_SEARCHED if self.scope == "orbit" else 0
+        return len(views) >= earlier_view_count - searched
 
 
 def leading(verdicts: list[Verdict]) -> Verdict | None:
     """The latest that found a leak, or else the latest: a pass in some views must not hide a leak in others."""
-    return next(reversed([each for each in verdicts if each.found_leak] or verdicts), None)
+    candidates = [verdict for verdict in verdicts if verdict.found_leak] or verdicts
+    return candidates[-1] if candidates else None
 
 
 def encode(verdicts: list[Verdict]) -> str:
-    return json.dumps([asdict(each) for each in verdicts])
+    return json.dumps([asdict(verdict) for verdict in verdicts])
 
 
 def decode(text: str) -> list[Verdict]:
     entries = json.loads(text)
-    if any(each.get("version", 1) > VERSION for each in entries):
+    if any(entry.get("version", 1) > VERSION for entry in entries):
         return []  # all of them, since the unreadable one may be a leak
-    for each in entries:
-        if "circumstances" in each:  # the name in version 2
-            each["fingerprints"] = each.pop("circumstances")
-    return [Verdict(**each | {"plan": each.get("plan") and Plan(**each["plan"])}) for each in entries]
+    for entry in entries:
+        if "circumstances" in entry:  # the name in version 2
+            entry["fingerprints"] = entry.pop("circumstances")
+        if entry.get("plan"):
+            entry["plan"] = Plan(**entry["plan"])
+    return [Verdict(**entry) for entry in entries]

@@ -1,0 +1,105 @@
+"""The properties that the add-on gives every object: an avatar's switches, its files and its verdict."""
+
+import bpy
+from bpy.props import BoolProperty, EnumProperty, FloatProperty, StringProperty
+
+from .preferences import RELATIVE_PATHS
+from .scene.avatar.avatar import Avatar, is_avatar
+from .scene.nodes import lighting, modifiers, native
+from .scene.retouch import retouching
+from .scene.verdicts import markers, verdict_data
+
+_SHOWN = [
+    ("MASKED", "Masked", "Show and render the masked avatar"),
+    ("ORIGINAL", "Original", "Show and render the original avatar, which recognizers match"),
+    (
+        "DIFFERENCE",
+        "Change",
+        "Show and render what the mask changed, five times as strong. Grey is unchanged, and blue has moved",
+    ),
+]
+
+
+def _set_amount(root: bpy.types.Object, amount: float) -> None:
+    if not is_avatar(root):
+        return
+    avatar = Avatar(root)
+    if retouching.has_mask(avatar) and not avatar.mesh.is_editmode:
+        retouching.set_amount(avatar, amount)
+        markers.refresh(bpy.context.scene)
+
+
+def register() -> None:
+    # The modifiers hold both switches, so that they keep working without the add-on.
+    bpy.types.Object.aegis_show = EnumProperty(
+        name="Show",
+        items=_SHOWN,
+        options=set(),
+        get=lambda root: [item[0] for item in _SHOWN].index(modifiers.shown(root)),
+        set=lambda root, value: modifiers.show(root, _SHOWN[value][0]),
+    )
+    bpy.types.Object.aegis_native = BoolProperty(
+        name="Native Splats",
+        description="Draw and render with Blender's own Gaussian splats (Blender 5.3 and later)",
+        options=set(),
+        get=lambda root: native.is_used(root),
+        set=lambda root, value: native.use(root, value),
+    )
+    bpy.types.Object.aegis_amount = FloatProperty(
+        name="Amount",
+        description="How much of the mask's change of colours to use. Less protects less, so verify again",
+        subtype="FACTOR",
+        min=0,
+        max=1,
+        default=1,
+        options=set(),
+        get=lambda root: retouching.amount(Avatar(root)) if is_avatar(root) else 1,
+        set=_set_amount,
+    )
+    bpy.types.Object.aegis_scene_lights = FloatProperty(
+        name="Scene Lights",
+        description="How far the scene's lights and shadows act on the avatar in renders. 0 is unlit",
+        subtype="FACTOR",
+        min=0,
+        max=1,
+        options=set(),
+        override={"LIBRARY_OVERRIDABLE"},
+        get=lambda root: lighting.scene_lights(root),
+        set=lambda root, value: lighting.set_scene_lights(root, value),
+    )
+    bpy.types.Object.aegis_as_rendered = BoolProperty(
+        name="In Rendered Viewports",
+        description="Let the render engine draw the avatar in Rendered viewports, with its light. Look through the "
+        "camera. Frames change more slowly",
+        options=set(),
+        override={"LIBRARY_OVERRIDABLE"},
+        get=lambda root: lighting.shows_quads(root),
+        set=lambda root, value: lighting.show_quads(root, value),
+    )
+    bpy.types.Object.aegis_reference = StringProperty(
+        name="Photo",
+        description="A photo of this avatar's owner, to compare with as well as the unmasked avatar",
+        override={"LIBRARY_OVERRIDABLE"},
+        subtype="FILE_PATH",
+        options=RELATIVE_PATHS,
+    )
+    bpy.types.Object.aegis_original_file = StringProperty(
+        name="Original File",
+        description="The unmasked file of this avatar, to verify against where the .blend lacks its original colours",
+        override={"LIBRARY_OVERRIDABLE"},
+        subtype="FILE_PATH",
+        options=RELATIVE_PATHS,
+    )
+    # A Python property, since Blender's own cannot hold a dictionary.
+    bpy.types.Object.aegis_verdict = property(verdict_data.describe)
+
+
+def unregister() -> None:
+    del bpy.types.Object.aegis_show
+    del bpy.types.Object.aegis_native
+    del bpy.types.Object.aegis_amount
+    del bpy.types.Object.aegis_scene_lights
+    del bpy.types.Object.aegis_as_rendered
+    del bpy.types.Object.aegis_reference
+    del bpy.types.Object.aegis_original_file
+    del bpy.types.Object.aegis_verdict

@@ -1,0 +1,116 @@
+"""The Mask operator."""
+
+from typing import Any
+
+import bpy
+from bpy.props import BoolProperty
+
+from ..client.job import Array, Request, Result
+from ..client.steps import Steps
+from ..errors import AddonError
+from ..scene.avatar import masks, reshaping
+from ..scene.avatar.avatar import Avatar
+from ..scene.data import blob_store
+from ..scene.drawing import viewport
+from ..scene.retouch import painting, retouching, versions
+from ..scene.shots import planning
+from ..scene.verdicts import verdict_store
+from .verdict_job import VerdictJob
+
+
+class Mask(VerdictJob):
+    """Change the avatar's colours, and its shape if chosen, so that face recognizers no longer match it. Then verify"""
+
+    bl_idname = "aegis.mask"
+    bl_label = "Mask"
+
+    use_shots: BoolProperty(
+        name="Use Shots", description="Also mask for the cameras and frames chosen under Verify", options={"SKIP_SAVE"}
+    )
+    keep_rest: BoolProperty(
+        name="Keep the Rest",
+        description="Mask again only in the chosen regions and painted area, and not where the mask is erased",
+        options={"SKIP_SAVE"},
+    )
+
+    @classmethod
+    def description(cls, context: bpy.types.Context, properties: Any) -> str:
+        return "Mask again, with most care for the shots that leak, then check them" if properties.use_shots else ""
+
+    @classmethod
+    def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
+        if not avatar.is_local:
+            return avatar.why_not_local()
+        if not avatar.has_original():
+            return "The original colours were discarded. Import the avatar to mask it anew"
+        return ""
+
+    def request(self, context: bpy.types.Context) -> Request:
+        avatar = self.take_avatar(context)
+        settings = context.scene.aegis
+        painting.check_done(avatar)
+        self._keeps_rest = self.keep_rest and retouching.has_mask(avatar)
+        if (settings.reshape or avatar.shape) and not self._keeps_rest:
+            reshaping.check_rig(avatar)
+        leaking = [label for verdict in verdict_store.read(avatar) for label in verdict.leaks]
+        request = self.avatar_request(
+            context, avatar, "mask", leaking=leaking, preview=self.is_modal(), keep_rest=self._keeps_rest
+        )
+        request.settings.update(settings.mask_settings())
+        if self._keeps_rest:
+            request.settings["reshape"] = 0
+            erased = retouching.erased(avatar)
+            if erased is not None:
+                request.arrays["limits"] = 1 - erased
+        area = painting.painted(avatar)
+        if area is not None:
+            request.arrays["allowed"] = area
+        is_partial = settings.regions or area is not None
+        self._drops_rest = is_partial and avatar.is_masked() and not self._keeps_rest
+
+        if not (self.use_shots or settings.mask_shots):
+            return request
+        repeated = self.repeated_plan(context, avatar) if self.repeat >= 0 else None
+        plan = repeated or planning.from_settings(context)
+        return self.with_shots(context, request, plan.for_masking())
+
+    def preview(self, colours: Array | None) -> None:
+        viewport.preview(self._key[-1], colours)
+
+    def finish(self, context: bpy.types.Context, result: Result) -> None:
+        avatar = self.unchanged_avatar() if self._keeps_rest else self.same_avatar()
+        colours = result.arrays["colours"]
+        versions.keep_previous(avatar)
+        changes_shape = "source" in result.arrays
+        if changes_shape:
+            reshaping.set_shape(avatar, result.arrays)
+            self._shape = avatar.shape
+        self._unchecked_shots = self._shots if changes_shape else None
+        if self._keeps_rest:
+            retouching.add_to_mask(avatar, colours, result.arrays["area"], result.info["recipe"])
+        else:
+            masks.set_colours(avatar, colours, result.info["recipe"])
+        blob_store.remove_unused()
+        if self._drops_rest:
+            self.announce(
+                "WARNING", "Outside the chosen area, the earlier mask is gone. It is kept as a version, under Retouch."
+            )
+        self.report_verdicts(result)
+        self.store_verdicts(context, avatar, result, colours)
+
+    def follow_up(self) -> Steps[None]:
+        """Checks the shots of a mask that moved the rig, as Blender poses the new shape."""
+        if self._unchecked_shots is None:
+            return
+        self.preview(None)
+        try:
+            request = self.avatar_request(bpy.context, self.same_avatar(), "verify")
+            result = yield from self.run_job(self.with_shots(bpy.context, request, self._unchecked_shots.plan))
+            self.store_verdicts(bpy.context, self.unchanged_avatar(), result, self._sent_colours)
+            self.report_verdicts(result)
+        except AddonError as error:
+            cause = "" if self._job.cancelled else f" {error}"
+            self.report({"WARNING"}, f"The mask is kept, but its shots were not checked.{cause}")
+
+
+CLASSES = (Mask,)

@@ -1,0 +1,96 @@
+"""The base of the operators that send an avatar and its shots to the backend, and store its verdicts."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import bpy
+import numpy as np
+from bpy.props import IntProperty
+
+from ..client.job import Array, Request, Result
+from ..errors import AddonError
+from ..scene.avatar import masks
+from ..scene.avatar.avatar import Avatar, fingerprint
+from ..scene.shots.shots import Shots
+from ..scene.verdicts import markers, recording, staleness, verdict_store
+from ..scene.verdicts.plan import Plan
+from ..scene.verdicts.verdicts import Verdict
+from .avatar_inputs import OtherAvatars, avatar_inputs, other_avatars
+from .jobs import AvatarJobOperator
+
+
+class VerdictJob(AvatarJobOperator):
+    repeat: IntProperty(
+        name="Repeat",
+        description="Take the views of this stored verdict, from 0, and not those chosen under Verify",
+        default=-1,
+        min=-1,
+        options={"HIDDEN", "SKIP_SAVE"},
+    )
+
+    def repeated_plan(self, context: bpy.types.Context, avatar: Avatar) -> Plan | None:
+        history = verdict_store.read(avatar)
+        if self.repeat >= len(history):
+            raise AddonError(f"{avatar.root.name} has no verdict {self.repeat}.")
+        plan = history[self.repeat].plan
+        return plan.renewed(context.scene) if plan else None
+
+    def avatar_request(self, context: bpy.types.Context, avatar: Avatar, kind: str, **options: Any) -> Request:
+        self._sent_original, self._sent_colours = avatar.colours()
+        self._fingerprints = staleness.common_fingerprints(avatar)
+        self._shots: Shots | None = None
+        options |= {"recipe": masks.recipe(avatar), "offline": not bpy.app.online_access}
+        arrays, settings = avatar_inputs(context, avatar, self.same_avatar, for_masking=kind == "mask")
+        return Request(kind, options, arrays, settings=settings)
+
+    def with_shots(self, context: bpy.types.Context, request: Request, plan: Plan) -> Request:
+        avatar = self.same_avatar()
+        if plan.cameras and masks.has_animated_switch(avatar):
+            raise AddonError(f"The Masked / Original switch of {avatar.root.name} is animated. Remove its keys.")
+        others = other_avatars(context, avatar) if plan.cameras else OtherAvatars()
+        self._shots = Shots(plan, self.unchanged_avatar, others.finders)
+        options = request.options | {"shots": bool(plan.frames), "others": others.entries}
+        if plan.footage:
+            options["footage"] = str(Path(bpy.path.abspath(plan.footage)).absolute())
+            options["frame_count"] = len(plan.frames)
+        return replace(request, options=options, arrays=request.arrays | others.arrays, feed=self._shots.feed)
+
+    def unchanged_avatar(self) -> Avatar:
+        avatar = self.same_avatar()
+        if not np.array_equal(avatar.colours()[1], self._sent_colours):
+            raise AddonError("The avatar's colours changed while AEGIS worked on it. Try again.")
+        return avatar
+
+    def worded_verdicts(self, result: Result) -> list[tuple[str, str]]:
+        """The level to report each one at, and its sentence, with the panel's controls in place of flags."""
+        for found in result.info["verifications"]:
+            found["verdict"] = self._job.worded(found["message"])
+        return [
+            ("INFO" if found["status"] == "protected" else "WARNING", found["verdict"])
+            for found in result.info["verifications"]
+        ]
+
+    def report_verdicts(self, result: Result) -> None:
+        for level, sentence in self.worded_verdicts(result):
+            self.report({level}, sentence)
+
+    def warn_of_earlier_leaks(self, avatar: Avatar, result: Result) -> None:
+        """Repeats the leaks of other checks than the result's, which an exported file or a report does not show."""
+        present = verdict_store.on_present_colours(avatar)
+        history = verdict_store.read(avatar)
+        earlier_count = len(history) - len(result.info["verifications"])
+        for earlier in history[:earlier_count]:
+            if earlier.found_leak:
+                finding = earlier.sentence if earlier in present else "They leaked with other colours. Verify again."
+                self.announce("WARNING", f"In the {earlier.checked} checked earlier: {finding}")
+
+    def store_verdicts(self, context: bpy.types.Context, avatar: Avatar, result: Result, colours: Array) -> None:
+        """Stores each verdict with fingerprints of the colours that were judged and of the scene that was sent."""
+        judged = fingerprint(self._sent_original, colours, shape=avatar.shape)
+        for found in result.info["verifications"]:
+            shots = None if found["scope"] == "standard" else self._shots
+            fingerprints = self._fingerprints | (shots.fingerprints if shots else {})
+            verdict = Verdict.from_backend(found, judged, shots.plan if shots else None, fingerprints)
+            recording.record(avatar, verdict, [view["label"] for view in found["view_results"]])
+        markers.refresh(context.scene)
