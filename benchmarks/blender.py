@@ -1,4 +1,4 @@
-"""How fast Blender imports, poses and masks Gaussians, and how closely its poses and renders follow the backend's."""
+"""How fast Blender imports and poses Gaussians, and how closely its poses and renders follow the backend's."""
 
 import argparse
 import os
@@ -7,15 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
-
-import numpy as np
 
 from tests.addon.blender_helpers import (
-    addon,
     backend_camera,
     bpy,
     headless,
@@ -41,7 +35,7 @@ _PICTURE_SIZE = 512
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("avatars", nargs="*", type=Path, help="rigged avatars to compare with the backend, and to mask")
+    parser.add_argument("avatars", nargs="*", type=Path, help="rigged avatars to compare with the backend")
     parser.add_argument("--count", type=int, default=100_000, help="Gaussians to time (default: %(default)s)")
     options = parser.parse_args()
     python = os.environ.setdefault("AEGIS_PYTHON", sys.executable)
@@ -51,7 +45,7 @@ def main() -> None:
         headless.install(build_extension(folder))
         write_cloud(folder / "cloud.ply", options.count, sh_degree=3)
         lines.append(_import_time(python, folder / "cloud.ply"))
-        lines += [measure(path.absolute()) for path in options.avatars for measure in (_fidelity, _masking)]
+        lines += [_fidelity(path.absolute()) for path in options.avatars]
         subprocess.run([python, "-c", _WRITE_AVATAR, folder, str(options.count)], cwd=ROOT / "tests", check=True)
         os.environ["AEGIS_FLAME"] = str(folder / "flame.pkl")
         lines.append(_speed(folder / "avatar"))
@@ -73,38 +67,6 @@ def _import_time(python: str, path: Path) -> str:
     return (
         f"Import of {len(avatar.mesh.vertices):,} Gaussians of SH degree 3: {taken:.3f} s, {taken / floor:.2f} times "
         f"the {floor:.3f} s of starting Python with NumPy and reading the file with plyfile (medians of {_IMPORTS})"
-    )
-
-
-def _masking(path: Path) -> str:
-    """A first mask with its previews, and one after a retouch: the mask is half erased on a third of the head."""
-    headless.empty_scene()
-    avatar, package, previews = import_avatar(path), addon(), []
-    job, operator = package.client.job.Job, package.operators.masking.Mask
-    poll, request = job.poll, operator.request
-
-    def watching(self: Any) -> bool:
-        if self.take_preview() is not None:
-            previews.append(time.perf_counter())
-        return poll(self)
-
-    def with_previews(self: Any, context: Any) -> Any:  # which only a window would ask for
-        made = request(self, context)
-        return replace(made, options=made.options | {"preview": True})
-
-    with patch.object(job, "poll", watching), patch.object(operator, "request", with_previews):
-        start = time.perf_counter()
-        bpy.ops.aegis.mask()
-        first, heights = time.perf_counter() - start, np.array([each.co.y for each in avatar.mesh.vertices])
-        package.scene.retouch.retouching.set_weights(
-            avatar, erased=np.float32(heights > np.quantile(heights, 2 / 3)) / 2
-        )
-        again = time.perf_counter()
-        bpy.ops.aegis.mask(keep_rest=True)
-        second = time.perf_counter() - again
-    return (
-        f"{path.name}: the first preview after {(previews[0] - start) / first:.0%} of {first:.1f} s; "
-        f"masking again after a retouch {second / first:.2f}x"
     )
 
 

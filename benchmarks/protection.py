@@ -17,7 +17,7 @@ from aegis.avatar.mask import Mask
 from aegis.core.presets import PRESETS
 from aegis.core.settings import MaskSettings
 from aegis.files.images import encode_png
-from aegis.pipeline import avatar_io, runs
+from aegis.pipeline import avatar_io, masking, verifying
 from aegis.pipeline.session import AvatarSession
 from aegis.verification.matching.same_avatar import separate_mask
 from aegis.verification.movement import Movement
@@ -46,7 +46,7 @@ def judge_conditions(session: AvatarSession, mask: Mask, robustness: bool) -> di
         conditions |= {"dark background": pairs(STANDARD_ANGLE, DARK), "0.8 rad": pairs(WIDE_ANGLE)}
     movement = Movement.of(mask, session.subject.head)
     return {
-        name: runs.verify(session.verifier, ViewSet(STANDARD, pictures, VIEWS, movement=movement)).to_json()
+        name: verifying.verify(session.verifier, ViewSet(STANDARD, pictures, VIEWS, movement=movement)).to_json()
         for name, pictures in conditions.items()
     }
 
@@ -62,7 +62,7 @@ def run(path: Path, method: str, options: argparse.Namespace) -> None:
     file, original = avatar_io.load(path, settings)
     output = result_path.with_name(result_path.stem.replace(".", "") + file.suffix)
     session = AvatarSession(original, settings)
-    _, verdict = runs.mask(session, settings, file, output)
+    _, verdict = masking.mask(session, settings, file, output)
     _, mask = separate_mask(original, avatar_io.load(output, settings)[1])
     conditions = judge_conditions(session, mask, robustness=method == "balanced")
     sheet = np.vstack([np.hstack(row) for row in close_ups(session.subject, mask)])

@@ -19,6 +19,7 @@ from .operators import (
     reviewing,
     sharing,
     verifying,
+    worker_life,
 )
 from .scene.drawing import render_settings, viewport
 from .scene.verdicts import scene_fingerprint
@@ -47,7 +48,16 @@ _CLASSES = (
     *mask_panels.CLASSES,
 )
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(_CLASSES)
-_HOOKED = (settings, object_properties, menus, render_settings, viewport, scene_fingerprint, render_warning)
+_HOOKED = (
+    settings,
+    object_properties,
+    menus,
+    render_settings,
+    viewport,
+    scene_fingerprint,
+    render_warning,
+    worker_life,
+)
 
 # The bpy 4.2 module crashes at exit if anything still refers to `bpy`, and it never lets go of Settings, whose methods
 # do through their globals. Python empties the globals of modules that are still alive at exit, so this keeps ours so.

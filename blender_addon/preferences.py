@@ -8,7 +8,7 @@ import bpy
 from bpy.props import EnumProperty, StringProperty
 
 from .client.backend import PrivateBackend, bundled_wheel, default_parent, find_python
-from .client.commands import Series
+from .client.steps import Stepper
 from .client.torch_build import AUTOMATIC, VARIANTS
 from .messages import paragraph
 
@@ -27,12 +27,12 @@ _VARIABLES = {
 class Setup:
     """The latest installation, check or removal of the backend."""
 
-    latest: ClassVar[Series | None] = None
+    latest: ClassVar[Stepper[str] | None] = None
     needs_network = False
 
     @classmethod
-    def running(cls) -> Series | None:
-        return cls.latest if cls.latest and cls.latest.close.alive else None
+    def running(cls) -> Stepper[str] | None:
+        return cls.latest if cls.latest and not cls.latest.has_ended else None
 
 
 def _forget_outcome(preferences: "Preferences", context: bpy.types.Context) -> None:
@@ -124,14 +124,14 @@ def online_access_button(layout: bpy.types.UILayout) -> None:
 
 
 def draw_backend(layout: bpy.types.UILayout, context: bpy.types.Context) -> None:
-    if series := Setup.running():
+    if work := Setup.running():
         row = layout.row(align=True)
         # An empty bar makes Blender 4.3 lose the sidebar's tabs.
-        row.progress(factor=max(series.fraction, 0.03), text=series.stage, translate=False)
+        row.progress(factor=max(work.step.fraction, 0.03), text=work.step.stage, translate=False)
         row.operator("aegis.cancel_install", text="", icon="X")
         return
-    error = Setup.latest.error if Setup.latest else ""
-    summary = Setup.latest.summary if Setup.latest else ""
+    error = str(Setup.latest.error or "") if Setup.latest else ""
+    summary = Setup.latest.outcome if Setup.latest else None
     if error:
         paragraph(layout, context, error, alert=True)
     if chosen := location("python"):

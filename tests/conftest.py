@@ -83,15 +83,17 @@ def synthetic_files(tmp_path_factory):
 
 @pytest.fixture
 def aegis(capsys):
-    """Runs the command in this process."""
+    """Runs the command in this process. A test may set `aegis.sizes`, to save time."""
     from aegis.cli.main import main
+    from aegis.core.sizes import FULL_SIZES
 
     def run(*arguments):
         try:
-            status = main([str(argument) for argument in arguments])
+            status = main([str(argument) for argument in arguments], run.sizes)
         except SystemExit as usage_error:
             status = usage_error.code
         out, err = capsys.readouterr()
         return SimpleNamespace(status=status, out=out, err=err, json=lambda: json.loads(out))
 
+    run.sizes = FULL_SIZES
     return run

@@ -14,8 +14,9 @@ import pytest
 import aegis as api
 from aegis.avatar.gaussians import SH_C0
 from aegis.cli.main import build_parser
-from aegis.masking import pgd
-from aegis.verification import view_sets
+from aegis.core.error_codes import Code
+from aegis.core.sizes import Sizes
+from refusals import refused, refused_input
 from released import surface
 from synthetic import GAUSSIAN_COUNT
 
@@ -23,10 +24,8 @@ PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text(encoding="utf-8")
 
 
 @pytest.fixture(autouse=True)
-def _quick(test_models, monkeypatch, tmp_path):
+def _models_and_folder(test_models, monkeypatch, tmp_path):
     monkeypatch.setenv("AEGIS_MODELS", str(test_models))
-    monkeypatch.setattr(view_sets, "MAX_VIEWS", 2)
-    monkeypatch.setattr(pgd, "POOL_SIZE", 2)
     monkeypatch.chdir(tmp_path)
 
 
@@ -39,8 +38,9 @@ def test_importing_loads_no_numpy_and_loading_no_torch_or_face_model(sample_ply)
 
 
 def test_masking_and_verifying_give_what_the_command_gives(aegis, sample_ply):
+    aegis.sizes = Sizes(pgd_views=2, check_views=2)
     stages, flags = [], ("--recognizer", "sface", "--front", "z", "--seed", 4, "--json")
-    options = {"recognizers": ["sface"], "front": "z", "seed": 4}
+    options = {"recognizers": ["sface"], "front": "z", "seed": 4, "sizes": aegis.sizes}
     verdict = api.mask(
         str(sample_ply),
         "a.ply",
@@ -71,6 +71,11 @@ def test_the_keywords_are_the_commands_options_and_are_documented(function, comm
     keywords = set(inspect.signature(getattr(api, function)).parameters)
     assert keywords - {"avatar", "masked", "progress"} == {plurals.get(name, name) for name in flags - {"help", "json"}}
     assert [name for name in keywords if f"`{name}`" not in PAGE] == []
+
+
+@pytest.mark.parametrize("function", [api.mask, api.verify, api.convert, api.load])
+def test_what_only_a_program_sets_is_not_in_the_signature(function):
+    assert not {"sizes", "offline"} & set(inspect.signature(function).parameters)
 
 
 def test_every_public_name_is_documented():
@@ -105,20 +110,20 @@ def test_a_loaded_avatar_is_plain_arrays_and_a_frame_converts(synthetic_files):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "code", "named"),
     [
-        ({"preset": "mighty"}, "no preset 'mighty'"),
-        ({"steps": 2.5}, "`steps` must be a whole number"),
-        ({"epsilon": "much"}, "must be a number"),
-        ({"front": (1, 0)}, "three numbers"),
-        ({"recognizers": "nobody"}, "no recognizer 'nobody'"),
-        ({"references": [7]}, "must be a path"),
-        ({"no_unmasked_pictures": "no"}, "True or False"),
-        ({"method": "pgd", "preset": "strong"}, "choose `epsilon` and `steps`"),
+        ({"preset": "mighty"}, Code.UNKNOWN_NAME, "preset 'mighty'"),
+        ({"steps": 2.5}, Code.INVALID_VALUE, "`steps` must be a whole number"),
+        ({"epsilon": "much"}, Code.INVALID_VALUE, "must be a number"),
+        ({"front": (1, 0)}, Code.INVALID_VALUE, "three numbers"),
+        ({"recognizers": "nobody"}, Code.UNKNOWN_NAME, "recognizer 'nobody'"),
+        ({"references": [7]}, Code.INVALID_VALUE, "must be a path"),
+        ({"no_unmasked_pictures": "no"}, Code.INVALID_VALUE, "True or False"),
+        ({"method": "pgd", "preset": "strong"}, Code.CONFLICTING_OPTIONS, "choose `epsilon` and `steps`"),
     ],
 )
-def test_a_bad_value_is_an_input_error_and_nothing_is_written(sample_ply, options, message):
-    with pytest.raises(api.InputError, match=message):
+def test_a_bad_value_is_an_input_error_and_nothing_is_written(sample_ply, options, code, named):
+    with refused_input(code, match=named):
         api.mask(sample_ply, "out.ply", **options)
     assert not Path("out.ply").exists()
 
@@ -129,7 +134,7 @@ def test_a_misspelt_keyword_is_refused(sample_ply):
 
 
 def test_an_error_has_its_cause_and_fix_in_each_interfaces_words(aegis, synthetic_files):
-    with pytest.raises(api.AegisError) as caught:
+    with refused(Code.NEEDS_FLAME) as caught:
         api.load(synthetic_files / "flame_avatar")
     error = pickle.loads(pickle.dumps(caught.value))
     assert error.cause == "This avatar is bound to the FLAME model, which may not be redistributed."
@@ -137,6 +142,13 @@ def test_an_error_has_its_cause_and_fix_in_each_interfaces_words(aegis, syntheti
     assert aegis("info", synthetic_files / "flame_avatar").err.endswith("name it with --flame or AEGIS_FLAME.\n")
 
 
+@pytest.mark.parametrize("kind", [api.AegisError, api.InputError])
+def test_an_errors_code_and_kind_survive_pickling(kind):
+    error = pickle.loads(pickle.dumps(kind(Code.NO_FACE, "There is no face.", "Name its front.")))
+    assert error.code is Code.NO_FACE
+    assert type(error) is kind
+
+
 def test_a_refusal_by_the_system_is_an_input_error():
-    with pytest.raises(api.InputError, match="too long"):
+    with refused_input(Code.SYSTEM, match="too long"):
         api.load("a" * 5000)

@@ -13,11 +13,13 @@ from aegis.cli.options import add_options, read_settings
 from aegis.core.errors import Option
 from aegis.core.options import NUMBER, option
 from aegis.core.settings import MaskSettings, ModelSettings, as_flag
+from aegis.core.sizes import FULL_SIZES
 from aegis.formats.registry import open_avatar
 from aegis.jobs.protocol import Request
 
 SOURCES = sorted(Path(aegis.__file__).parent.rglob("*.py"))
 ONLY_FOR_THE_COMMAND = {"cli", "batch", "research", "settings.py", "options.py"}
+ONLY_FOR_THE_PANEL = {"worker", "scene"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,7 @@ def test_a_new_option_reaches_the_command_a_job_and_a_batchs_fingerprint(sample_
     monkeypatch.chdir(tmp_path)
     add_options(parser := argparse.ArgumentParser(), WithShine)
     assert "how much it shines, in % (default: 0.0)" in parser.format_help()
+    parser.set_defaults(sizes=FULL_SIZES)
     settings = read_settings(WithShine, parser.parse_args(["--shine-level", "2.5", "--up", "y", "--report", "a.html"]))
     sent = Request(tmp_path, "mask", json.loads(json.dumps(settings.to_json())), {}).settings_as(WithShine)
     assert sent == WithShine(shine_level=2.5, up=(0, 1, 0), report=tmp_path / "a.html")
@@ -55,7 +58,7 @@ def test_every_option_that_a_message_names_exists():
         names = [call.args[:1] for path in paths for call in calls(ast.parse(path.read_bytes()), "Option")]
         return {name.value for found in names for name in found if isinstance(name, ast.Constant)}
 
-    named = named_in(path for path in SOURCES if path.parent.name != "worker")
+    named = named_in(path for path in SOURCES if path.parent.name not in ONLY_FOR_THE_PANEL)
     assert {"device", "front"} <= named
     panel = ast.walk(ast.parse((Path(__file__).parents[1] / "blender_addon/settings.py").read_bytes()))
     controls = {node.target.id for node in panel if isinstance(node, ast.AnnAssign)}

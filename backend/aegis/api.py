@@ -34,8 +34,9 @@ def _takes(
             with explaining_system_errors():
                 return function(arguments(*positional, **keywords).with_environment())
 
-        returned = inspect.signature(function).return_annotation
-        call.__dict__["__signature__"] = inspect.signature(arguments).replace(return_annotation=returned)
+        parameters = inspect.signature(arguments).parameters.values()
+        public = [parameter for parameter in parameters if parameter.name not in ("offline", "sizes")]
+        call.__dict__["__signature__"] = inspect.signature(function).replace(parameters=public)
         return call
 
     return decorate
@@ -75,10 +76,10 @@ def mask(arguments: _MaskArguments) -> Verdict:
     The file is written whatever the verdict, so test `protected`. The keywords are the options of `aegis mask`.
     `progress` is called with a stage's name, the units done and the units in all.
     """
-    from aegis.pipeline import runs  # takes seconds to import, which loading and converting do without
+    from aegis.pipeline.from_files import mask_file  # takes seconds to import, which loading and converting do without
 
     progress = arguments.progress or no_progress
-    return runs.mask_file(Path(arguments.avatar), Path(arguments.output), arguments, progress)
+    return mask_file(Path(arguments.avatar), Path(arguments.output), arguments, progress)
 
 
 @dataclass(frozen=True)
@@ -94,9 +95,9 @@ def verify(arguments: _VerifyArguments) -> Verdict:
 
     An avatar needs its `original`. The keywords are the options of `aegis verify`.
     """
-    from aegis.pipeline import runs
+    from aegis.pipeline.from_files import verify_file
 
-    return runs.verify_file(Path(arguments.masked), arguments, arguments.progress or no_progress)
+    return verify_file(Path(arguments.masked), arguments, arguments.progress or no_progress)
 
 
 @dataclass(frozen=True)

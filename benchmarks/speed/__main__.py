@@ -10,7 +10,7 @@ import aegis  # noqa: F401 (sets torch's thread policy before it loads)
 # isort: split
 import torch
 
-from aegis.core.settings import DEVICES
+from aegis.core.device_policy import DEVICE_POLICIES
 from aegis.masking.gpu.device_proof import choose_device
 from benchmarks.protection import SHARED
 from benchmarks.speed.commands import against_cpu, against_release, scaling, warm_start
@@ -38,7 +38,7 @@ def main() -> None:
     parser.add_argument("--part", action="append", choices=PARTS, help="repeatable (default: all that suit the device)")
     parser.add_argument("--count", type=int, default=100_000, help="Gaussians to split it into (default: %(default)s)")
     parser.add_argument("--models", type=Path, default=os.environ.get("AEGIS_MODELS", SHARED / "recognizers"))
-    parser.add_argument("--device", choices=DEVICES, default="cpu")
+    parser.add_argument("--device", choices=DEVICE_POLICIES, default="cpu")
     options = parser.parse_args()
     if missing := [path for path in (options.avatar, options.models) if not path.exists()]:
         raise SystemExit(f"{missing[0]} does not exist. Name your own avatar, and a model folder with --models.")

@@ -9,7 +9,7 @@ import numpy as np
 import aegis
 from aegis.core.settings import CheckSettings, MaskSettings
 from aegis.masking.methods import find_mask
-from aegis.masking.perceptual.identity_loss import VIEWS_PER_STEP
+from aegis.masking.perceptual.patches import VIEWS_PER_STEP
 from aegis.pipeline.session import AvatarSession
 from aegis.recognition.differentiable import DifferentiableRecognizer
 from benchmarks.protection import judge_conditions

@@ -41,6 +41,7 @@ def find_python(chosen: str) -> Path:
     raise AddonError(f"There is no Python at {chosen}. {HOW_TO_INSTALL}")
 
 
+@cache
 def addon_version() -> str:
     return tomllib.loads((_ADDON / "blender_manifest.toml").read_text(encoding="utf-8"))["version"]
 

@@ -1,18 +1,18 @@
-"""Runs a series of programs without blocking Blender: the series is a generator, and each poll advances it."""
+"""Runs other programs in steps, kills them, and locks files against them."""
 
 import os
 import re
 import signal
 import subprocess
 import sys
-import weakref
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO
 
 from ..errors import AddonError
+from .steps import Step, Steps
 
 NO_WINDOW = getattr(subprocess, "CREATE_NO_WINDOW", 0)
 
@@ -32,45 +32,13 @@ class Ended:
     output: str
 
 
-Update: TypeAlias = tuple[str, float]  # words and a fraction
-
-
-class Series:
-    """Advances a generator of progress updates, which returns a summary or raises AddonError."""
-
-    def __init__(self, steps: Generator[Update, None, str]) -> None:
-        self.stage, self.fraction = "Starting", 0.0
-        self.summary = self.error = ""
-        self._steps = steps
-        self.close = weakref.finalize(self, steps.close)  # also when Python exits
-
-    def poll(self) -> bool:
-        """Runs one step. Returns whether the series has ended."""
-        if not self.close.alive:
-            return True
-        try:
-            self.stage, self.fraction = next(self._steps)
-            return False
-        except StopIteration as end:
-            self.summary = end.value or "Done."
-        except (AddonError, OSError) as error:
-            self.error = str(error)
-        self.close()
-        return True
-
-    def cancel(self, reason: str) -> None:
-        if self.close.alive:
-            self.error = reason
-            self.close()
-
-
 @dataclass(frozen=True)
 class Runner:
     log: Path  # programs write to a file, so reading never blocks
     variables: Mapping[str, str]
     lock: IO[bytes] | None = None
 
-    def run(self, stage: Stage, command: Sequence[str | Path]) -> Generator[Update, None, Ended]:
+    def run(self, stage: Stage, command: Sequence[str | Path]) -> Steps[Ended]:
         with self.log.open("ab", buffering=0) as log, self.log.open("rb") as reader:
             log.write(f"\n> {subprocess.list2cmdline(command)}\n".encode(errors="replace"))
             reader.seek(0, os.SEEK_END)
@@ -97,7 +65,7 @@ class Runner:
                 process.wait()
 
 
-def pip_progress(stage: Stage, output: str) -> Update:
+def pip_progress(stage: Stage, output: str) -> Step:
     """How far a stage is, from what pip has printed. Other programs stay at their stage's start."""
     words, part = stage.name, 0.0
     if "Installing collected packages" in output:
@@ -110,7 +78,7 @@ def pip_progress(stage: Stage, output: str) -> Update:
         # With many packages their number is not known beforehand, so this only nears its end.
         alone = len(collected) == 1 and collected[0] == "torch"
         part = 0.7 * (done / max(total, 1) if alone else len(collected) / (len(collected) + 20))
-    return words, stage.start + part * (stage.end - stage.start)
+    return Step(words, stage.start + part * (stage.end - stage.start), waiting=True)
 
 
 def kill_with_children(process: "subprocess.Popen[bytes]") -> None:
@@ -119,10 +87,15 @@ def kill_with_children(process: "subprocess.Popen[bytes]") -> None:
         if sys.platform == "win32":
             command = ["taskkill", "/T", "/F", "/PID", str(process.pid)]
             subprocess.run(command, capture_output=True, creationflags=NO_WINDOW)
-        else:
-            with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for one that has just ended
-                os.killpg(process.pid, signal.SIGKILL)
+        kill_group(process)
         process.kill()
+
+
+def kill_group(process: "subprocess.Popen[bytes]") -> None:
+    """Kills what such a process has started, even after its own end. Windows has no such groups."""
+    if sys.platform != "win32":
+        with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for one that has just ended
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 @contextmanager

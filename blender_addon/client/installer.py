@@ -1,4 +1,4 @@
-"""The steps that install, try and remove the backend. commands.Series runs them."""
+"""The steps that install, try and remove the backend."""
 
 import json
 import re
@@ -6,20 +6,18 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
 
 from ..errors import AddonError
 from . import computer
 from .backend import HOW_TO_INSTALL, PrivateBackend, Record, Wheel, addon_version
-from .commands import Ended, Runner, Stage, Update
+from .commands import Ended, Runner, Stage
 from .environment import CLONE_SCRIPT, exchange, python_in
+from .steps import Step, Steps
 from .torch_build import AUTOMATIC, TorchBuild, choose_torch, named_torch
-
-Steps: TypeAlias = Generator[Update, None, str]
 
 # The free space that installing needs. The downloads count twice while they are unpacked.
 _GIGABYTES_FOR_CPU = 4
@@ -55,7 +53,7 @@ class _Trial:
     finds_gpu: bool  # even one that failed its own trial
 
 
-def install(backend: PrivateBackend, base_python: Path, variant: str = AUTOMATIC) -> Steps:
+def install(backend: PrivateBackend, base_python: Path, variant: str = AUTOMATIC) -> Steps[str]:
     """Makes a backend beside the one in use, which it replaces only after its trial."""
     if backend.wheel is None:
         raise AddonError("This copy of the add-on carries no backend. Install the zip from `python build.py addon`.")
@@ -87,13 +85,13 @@ def install(backend: PrivateBackend, base_python: Path, variant: str = AUTOMATIC
         return record.summary
 
 
-def check(python: Path) -> Steps:
+def check(python: Path) -> Steps[str]:
     with tempfile.TemporaryDirectory(prefix="aegis-check-", ignore_cleanup_errors=True) as folder:
         trial = yield from _trial(Runner(Path(folder) / "log", {}), python, Stage("Trial render", 0.5, 1.0))
     return trial.summary
 
 
-def remove(backend: PrivateBackend, base_python: Path) -> Steps:
+def remove(backend: PrivateBackend, base_python: Path) -> Steps[str]:
     with _locked_runner(backend) as runner:
         backend.forget()
         folders = (backend.environment, backend.new_environment, backend.old_environment, backend.downloads)
@@ -123,7 +121,7 @@ def _locked_runner(backend: PrivateBackend) -> Iterator[Runner]:
             shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _driver_report(runner: Runner, python: Path) -> Steps:
+def _driver_report(runner: Runner, python: Path) -> Steps[str]:
     # In a process of its own, so that a broken driver cannot take Blender with it.
     command = (python, "-I", Path(__file__).with_name("nvidia_cards.py"))
     ended = yield from runner.run(Stage("Looking for an NVIDIA card", 0.01, 0.02), command)
@@ -132,7 +130,7 @@ def _driver_report(runner: Runner, python: Path) -> Steps:
 
 def _build(
     backend: PrivateBackend, runner: Runner, base_python: Path, torch: TorchBuild, wheel: Wheel
-) -> Generator[Update, None, Record]:
+) -> Steps[Record]:
     """Fills the new environment, and tries it."""
     record = backend.record()
     python = python_in(backend.new_environment)
@@ -151,7 +149,7 @@ def _build(
     return Record(str(base_python), torch.name, wheel.sha256, f"{trial.summary} {advice}".strip())
 
 
-def _put_in_place(backend: PrivateBackend, record: Record) -> Iterator[Update]:
+def _put_in_place(backend: PrivateBackend, record: Record) -> Steps[None]:
     deadline = time.monotonic() + _SECONDS_FOR_FILES_IN_USE
     while True:
         try:
@@ -160,13 +158,13 @@ def _put_in_place(backend: PrivateBackend, record: Record) -> Iterator[Update]:
         except PermissionError as error:  # Windows renames no folder that has an open file
             if time.monotonic() > deadline:
                 raise AddonError(_IN_USE) from error
-        yield "Waiting for files in use", 0.99
+        yield Step("Waiting for files in use", 0.99, waiting=True)
     backend.remember(record)
 
 
 def _new_environment(
     backend: PrivateBackend, runner: Runner, base_python: Path, torch: TorchBuild, wheel: Wheel
-) -> Iterator[Update]:
+) -> Steps[None]:
     needed = _GIGABYTES_FOR_CUDA if torch.has_cuda else _GIGABYTES_FOR_CPU
     free = shutil.disk_usage(backend.folder).free / 1e9
     if free < needed:
@@ -184,18 +182,18 @@ def _new_environment(
     yield from _pip(runner, Stage("PyTorch", 0.06, 0.45), python, "--no-deps", *torch.pip_arguments())
 
 
-def _pip(runner: Runner, stage: Stage, python: Path, *arguments: str | Path) -> Iterator[Update]:
+def _pip(runner: Runner, stage: Stage, python: Path, *arguments: str | Path) -> Steps[None]:
     options = ("--prefer-binary", "--disable-pip-version-check", "--progress-bar", "raw")
     return _python(runner, stage, python, "-m", "pip", "install", *options, *arguments)
 
 
-def _python(runner: Runner, stage: Stage, python: Path, *arguments: str | Path) -> Iterator[Update]:
+def _python(runner: Runner, stage: Stage, python: Path, *arguments: str | Path) -> Steps[None]:
     ended = yield from runner.run(stage, [python, "-I", "-X", "utf8", *arguments])
     if ended.status:
         raise AddonError(f'The installation failed at "{stage.name}". {explain(ended)} The log is {runner.log}')
 
 
-def _delete(runner: Runner, python: Path, stage: Stage, *folders: Path) -> Iterator[Update]:
+def _delete(runner: Runner, python: Path, stage: Stage, *folders: Path) -> Steps[None]:
     """Deletes folders in a subprocess, since tens of thousands of files would freeze Blender."""
     if any(folder.exists() for folder in folders):
         script = "import shutil, sys\nfor folder in sys.argv[1:]: shutil.rmtree(folder, ignore_errors=True)"
@@ -215,7 +213,7 @@ def explain(ended: Ended) -> str:
     return last_line.rstrip(".") + "."
 
 
-def _trial(runner: Runner, python: Path, stage: Stage) -> Generator[Update, None, _Trial]:
+def _trial(runner: Runner, python: Path, stage: Stage) -> Steps[_Trial]:
     """Starts the backend as a job does, and has it render forward and backward."""
     # The user's models and FLAME files are no part of the installation.
     unset = dict.fromkeys(("AEGIS_MODELS", "AEGIS_FLAME", "AEGIS_FLAME_MASKS"), "")

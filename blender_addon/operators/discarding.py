@@ -7,7 +7,7 @@ from ..scene import discarding
 from ..scene.avatar import original_colours, reshaping
 from ..scene.data import blob_store
 from ..scene.verdicts import staleness
-from . import jobs
+from . import jobs, worker_life
 
 
 class DiscardOriginal(bpy.types.Operator):
@@ -46,6 +46,7 @@ class DiscardOriginal(bpy.types.Operator):
             if verdict is None or verdict.status != "protected":
                 self.report({"WARNING"}, f"The masked colours of {avatar.root.name} are not shown to be protected.")
         blob_store.remove_unused()
+        worker_life.end_worker()
         self.report({"WARNING"}, "Discarded. Save under a new name: earlier saves and .blend1 files still hold them.")
         return {"FINISHED"}
 

@@ -125,7 +125,7 @@ class ExportAvatar(SaveJob, VerdictJob):
         exported = f"Exported {written}"
         if not self._masked:
             self.announce("WARNING", f"{exported} unmasked: recognizers can match it. Press Mask and export again.")
-        elif "verifications" not in result.info:
+        elif not result.info["verifications"]:
             self.announce("WARNING", f"{exported} without a check, since this file lacks the original colours.")
         else:
             self._announce_verdict(exported, result)
@@ -154,7 +154,7 @@ class ExportAvatar(SaveJob, VerdictJob):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             for name in self._names:
-                (self._job.staging / name).replace(path.parent / name)
+                (self.job.staging / name).replace(path.parent / name)
                 moved.append(name)
         except OSError as error:
             for name in moved:

@@ -10,6 +10,7 @@ from ..client.steps import Steps
 from ..errors import AddonError
 from ..preferences import RELATIVE_PATHS
 from ..scene.avatar import building
+from ..scene.avatar.avatar import Avatar
 from .jobs import JobOperator
 
 AVATAR_SUFFIXES = (".ply", ".zip", ".splat", ".spz", ".sog", ".glb", ".gltf", ".npz")
@@ -55,16 +56,16 @@ class ImportAvatar(FileJob):
     )
 
     def request(self, context: bpy.types.Context) -> Request:
-        options = {"path": self.path(), "strip_extras": self.strip_extras, "offline": not bpy.app.online_access}
+        options = {"path": self.path(), "strip_extras": self.strip_extras}
         return Request("import_avatar", options)
 
-    def _work(self) -> Steps[set[str]]:
-        return building.with_render_parts(super()._work())
+    def work_steps(self, request: Request) -> Steps[None]:
+        return building.with_render_parts(super().work_steps(request))
 
     def finish_gradually(self, result: Result) -> Steps[None]:
         root = yield from building.add_avatar(result, self.up)
         self.report({"INFO"}, f"Imported {root.name}: {len(root.data.vertices):,} Gaussians.")
-        if already_masked := result.info["already_masked"]:
+        if already_masked := Avatar(root).already_masked:
             self.report({"WARNING"}, f"{already_masked}. Do not mask it again: that can undo the mask.")
         if extras := result.info["extras"]:
             found = f"The file also holds {', '.join(extras)}."

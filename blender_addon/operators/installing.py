@@ -1,7 +1,6 @@
 """Install, check and remove the backend. Scripts wait for these; after a click, a timer polls them."""
 
 import sys
-import time
 from pathlib import Path
 
 import bpy
@@ -9,10 +8,10 @@ from bpy.props import BoolProperty
 
 from .. import preferences
 from ..client import installer
-from ..client.commands import Series
+from ..client.steps import Stepper, Steps
 from ..errors import AddonError
 from ..messages import redraw_sidebars, report_error
-from . import jobs
+from . import jobs, worker_life
 
 _POLL_SECONDS = 0.2
 _OFFLINE = "Installing downloads packages, and online access is off. Allow it in Preferences > System > Network"
@@ -23,7 +22,7 @@ class SetupOperator(bpy.types.Operator):
 
     in_background: BoolProperty(options={"HIDDEN", "SKIP_SAVE"})
 
-    def steps(self) -> installer.Steps:
+    def steps(self) -> Steps[str]:
         raise NotImplementedError
 
     @classmethod
@@ -40,11 +39,11 @@ class SetupOperator(bpy.types.Operator):
 
     def execute(self, context: bpy.types.Context) -> set[str]:
         try:
-            series = Series(self.steps())
+            work = Stepper(self.steps())
         except AddonError as error:
             report_error(self, str(error))
             return {"CANCELLED"}
-        preferences.Setup.latest = series
+        preferences.Setup.latest = work
         preferences.Setup.needs_network = self.needs_network
         if self.in_background and not bpy.app.background:
             # Not modal: that would end when the Preferences window is closed, or another file is loaded.
@@ -52,13 +51,10 @@ class SetupOperator(bpy.types.Operator):
                 bpy.app.timers.register(_tick, persistent=True)
             return {"FINISHED"}
         try:
-            _wait(series)
-        finally:
-            series.close()
-        if series.error:
-            self.report({"ERROR"}, series.error)
+            self.report({"INFO"}, work.wait())
+        except AddonError as error:
+            self.report({"ERROR"}, str(error))
             return {"CANCELLED"}
-        self.report({"INFO"}, series.summary)
         return {"FINISHED"}
 
 
@@ -69,7 +65,8 @@ class Install(SetupOperator):
     bl_label = "Install Backend"
     needs_network = True
 
-    def steps(self) -> installer.Steps:
+    def steps(self) -> Steps[str]:
+        worker_life.end_worker()
         return installer.install(preferences.private_backend(), Path(sys.executable), preferences.torch_variant())
 
 
@@ -79,7 +76,7 @@ class Check(SetupOperator):
     bl_idname = "aegis.check_backend"
     bl_label = "Check Backend"
 
-    def steps(self) -> installer.Steps:
+    def steps(self) -> Steps[str]:
         return installer.check(preferences.backend_python())
 
 
@@ -93,7 +90,8 @@ class Remove(SetupOperator):
         self.in_background = True
         return context.window_manager.invoke_confirm(self, event)
 
-    def steps(self) -> installer.Steps:
+    def steps(self) -> Steps[str]:
+        worker_life.end_worker()
         return installer.remove(preferences.private_backend(), Path(sys.executable))
 
 
@@ -114,29 +112,19 @@ class Cancel(bpy.types.Operator):
 
 
 def stop() -> None:
-    if series := preferences.Setup.running():
-        series.cancel("Cancelled.")
+    if work := preferences.Setup.running():
+        work.abort()
     if bpy.app.timers.is_registered(_tick):
         bpy.app.timers.unregister(_tick)
 
 
 def _tick() -> float | None:
-    series = preferences.Setup.running()
-    if series and preferences.Setup.needs_network and not bpy.app.online_access:
-        series.cancel(f"{_OFFLINE}.")
-    ended = series is None or series.poll()
+    work = preferences.Setup.running()
+    if work and preferences.Setup.needs_network and not bpy.app.online_access:
+        work.abort(f"{_OFFLINE}.")
+    has_ended = work is None or work.advance()
     _redraw()
-    return None if ended else _POLL_SECONDS
-
-
-def _wait(series: Series) -> None:
-    printed = ""
-    while not series.poll():
-        status = f"AEGIS: {series.stage.partition(':')[0]}, {int(series.fraction * 10) / 10:.0%}"
-        if status != printed:
-            print(status, file=sys.stderr, flush=True)
-            printed = status
-        time.sleep(_POLL_SECONDS)
+    return None if has_ended else _POLL_SECONDS
 
 
 def _redraw() -> None:

@@ -1,11 +1,8 @@
 """What the operators that use the backend share: scripts wait for the job, and clicks run it modally."""
 
-import sys
-import time
-from contextlib import closing
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import bpy
 import numpy as np
@@ -13,8 +10,8 @@ from bpy.props import BoolProperty
 
 from .. import preferences
 from ..client.job import Array, Job, Request, Result
-from ..client.steps import WAITING, Steps, run
-from ..errors import AddonError
+from ..client.steps import Step, Stepper, Steps
+from ..errors import AddonError, CancelledError
 from ..messages import redraw_sidebars, report_error
 from ..scene.avatar.avatar import Avatar
 from ..settings import name_option
@@ -22,24 +19,23 @@ from ..settings import name_option
 _TICK_SECONDS = 0.03
 _WORK_SECONDS = 0.015  # of each tick; a step that has begun by then still ends
 
-_Outcome = TypeVar("_Outcome")
-
 notices: list[tuple[str, str]] = []  # the level and text of what the panel repeats of the last job
 
 
-def running() -> Job | None:
-    job = JobOperator.latest
-    return job if job and job.close.alive else None
+def running() -> Stepper[None] | None:
+    """The work of the operator that is running, if one is."""
+    work = JobOperator.latest
+    return work if work and not work.has_ended else None
 
 
 def stop() -> None:
-    if job := running():
-        job.close()
+    if work := running():
+        work.abort()
 
 
 class JobOperator(bpy.types.Operator):
     bl_options = {"UNDO"}
-    latest: ClassVar[Job | None] = None
+    latest: ClassVar[Stepper[None] | None] = None
 
     in_background: BoolProperty(options={"HIDDEN", "SKIP_SAVE"})
 
@@ -54,8 +50,13 @@ class JobOperator(bpy.types.Operator):
         yield from ()
         self.finish(bpy.context, result)
 
-    def can_finish(self) -> bool:
-        return True
+    def fetch_result(self, request: Request) -> Steps[Result]:
+        """For an operator that may need more than one job for its result."""
+        return self.run_job(request)
+
+    def obstacle_to_finishing(self) -> str:
+        """What the artist must do before the result can be put into the scene, if anything."""
+        return ""
 
     def follow_up(self) -> Steps[None]:
         """Runs once the scene has its result, and may call `run_job`. If it fails, that result stays."""
@@ -71,6 +72,12 @@ class JobOperator(bpy.types.Operator):
             report_error(self, text)
         else:
             self.report({level}, text)
+
+    @property
+    def job(self) -> Job:
+        """The job that gave the result."""
+        assert self._job
+        return self._job
 
     def is_modal(self) -> bool:
         return self.in_background and not bpy.app.background
@@ -89,28 +96,38 @@ class JobOperator(bpy.types.Operator):
             if running():  # started while this one's file browser was open
                 raise AddonError("Another AEGIS job is running. Wait for it, or cancel it.")
             notices.clear()
-            self._start(preferences.backend_python(), self.request(context))
+            self._python = preferences.backend_python()
+            request = self.request(context)
         except AddonError as error:
             report_error(self, str(error))
             return {"CANCELLED"}
-        self._shown, self._steps = "", self._work()
-        if self.is_modal():
-            self._timer = context.window_manager.event_timer_add(_TICK_SECONDS, window=context.window)
-            context.window_manager.modal_handler_add(self)
-            return {"RUNNING_MODAL"}
-        try:
-            return run(self._steps)
-        finally:
-            self._job.close()
-
-    def _start(self, python: Path, request: Request) -> None:
-        request = replace(request, settings=preferences.file_settings() | request.settings)
-        self._job = JobOperator.latest = Job(python, request, name_option)
+        self._job: Job | None = None  # the latest of this operator's
+        self._work = JobOperator.latest = Stepper(self.work_steps(request))
+        if not self.is_modal():
+            with suppress(AddonError):  # it is reported next
+                self._work.wait()
+            return self._conclude()
+        self._shown = ""
+        self._timer = context.window_manager.event_timer_add(_TICK_SECONDS, window=context.window)
+        context.window_manager.modal_handler_add(self)
+        return {"RUNNING_MODAL"}
 
     def run_job(self, request: Request) -> Steps[Result]:
-        self._job.close()
-        self._start(preferences.backend_python(), request)
-        return (yield from self._await_result())
+        """The job's folder is emptied first, so that the scene's last change and the undo step share a call."""
+        if self._job:
+            self._job.close()
+        settings = preferences.file_settings() | request.settings
+        request = replace(request, settings=settings, offline=not bpy.app.online_access)
+        self._job = Job(self._python, request, name_option)
+        try:
+            result = yield from self._job.run()
+        except AddonError:
+            self._report_messages(self._job)
+            raise
+        self._report_messages(self._job)
+        while obstacle := self.obstacle_to_finishing():
+            yield Step(obstacle, 1.0, waiting=True)
+        return result
 
     def modal(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         try:
@@ -119,97 +136,62 @@ class JobOperator(bpy.types.Operator):
             self.cancel(context)
             raise
 
-    def _handle(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
-        job = self._job
-        if not job.close.alive:  # the add-on was disabled
-            self.cancel(context)
-            return {"CANCELLED"}
-        if event.type == "ESC" and event.value == "PRESS" and not job.cancelled:
-            job.cancelled = True
-            return {"RUNNING_MODAL"}
-        if event.type != "TIMER":
-            return {"PASS_THROUGH"}
-        if (colours := job.take_preview()) is not None and not job.cancelled:
-            self.preview(colours)
-        if _is_idle(context.window, self):
-            deadline = time.monotonic() + _WORK_SECONDS
-            try:
-                while not next(self._steps) and time.monotonic() < deadline:
-                    pass
-            except StopIteration as end:
-                self.cancel(context)
-                return end.value
-        elif not job.step:
-            job.read_events()
-        status = f"AEGIS: {job.stage}, {job.fraction:.0%}. Esc cancels."
-        if status != self._shown:
-            self._shown = status
-            _show(context, status)
-        return {"PASS_THROUGH"}
-
     def cancel(self, context: bpy.types.Context) -> None:
         """Blender also calls this when it loads another file, closes the window or quits."""
         if timer := getattr(self, "_timer", None):  # none while the file browser is open
-            self._steps.close()
-            self._job.close()
+            self._work.abort()
             self.preview(None)
             context.window_manager.event_timer_remove(timer)
             self._timer = None
             _show(context, None)
 
-    def _work(self) -> Steps[set[str]]:
+    def work_steps(self, request: Request) -> Steps[None]:
         try:
-            result = yield from self._await_result()
-            yield from self._unless_cancelled(self.finish_gradually(result))
-        except AddonError as error:
-            if self._job.cancelled:
-                self.report({"WARNING"}, str(error))
-            else:
-                self.announce("ERROR", str(error))
+            result = yield from self.fetch_result(request)
+            yield from self.finish_gradually(result)
+            yield from self.follow_up()
+        finally:
+            if self._job:
+                self._job.close()
+
+    def _report_messages(self, job: Job) -> None:
+        for text in job.notes:
+            self.report({"INFO"}, text)
+        for text in job.warnings:
+            self.report({"WARNING"}, text)
+
+    def _conclude(self) -> set[str]:
+        error = self._work.error
+        if isinstance(error, CancelledError):
+            self.report({"WARNING"}, str(error))
+        elif error:
+            self.announce("ERROR", str(error))
+        return {"CANCELLED"} if error else {"FINISHED"}
+
+    def _handle(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
+        work = self._work
+        if work.has_ended:  # the add-on was disabled
+            self.cancel(context)
             return {"CANCELLED"}
-        yield from self.follow_up()
-        return {"FINISHED"}
-
-    def _await_result(self) -> Steps[Result]:
-        """The job's folder is removed first, so that the scene's last change and the undo step share a call."""
-        try:
-            yield from self._unless_cancelled(self._await_worker())
-            result = yield from self._unless_cancelled(self._job.read_result())
-        except AddonError:
-            yield from self._tidy()
-            raise
-        yield from self._tidy()
-        while not (self._job.cancelled or self.can_finish()):
-            yield WAITING
-        return result
-
-    def _tidy(self) -> Steps[None]:
-        yield from self._job.clean_up()
-        for level, texts in (("INFO", self._job.notes), ("WARNING", self._job.warnings)):
-            for text in texts:
-                self.report({level}, text)
-
-    def _await_worker(self) -> Steps[None]:
-        job = self._job
-        while not job.poll():
-            if not self.is_modal():
-                status = f"AEGIS: {job.stage}, {int(job.fraction * 4) / 4:.0%}"
-                if status != self._shown:
-                    self._shown = status
-                    print(status, file=sys.stderr, flush=True)
-            yield job.step.waiting if job.step else WAITING
-        job.stage, job.fraction = "Finishing", 1
-
-    def _unless_cancelled(self, steps: Steps[_Outcome]) -> Steps[_Outcome]:
-        with closing(steps):
-            while not self._job.cancelled:
-                try:
-                    pause = next(steps)
-                except StopIteration as end:
-                    return end.value
-                yield pause
-        self._job.stage = "Cancelling"
-        raise AddonError("Cancelled. The scene was not changed.")
+        if event.type == "ESC" and event.value == "PRESS" and not work.is_cancelled:
+            work.cancel()
+            return {"RUNNING_MODAL"}
+        if event.type != "TIMER":
+            return {"PASS_THROUGH"}
+        colours = self._job.take_preview() if self._job else None
+        if colours is not None and not work.is_cancelled:
+            self.preview(colours)
+        if _is_idle(context.window, self):
+            if work.advance(_WORK_SECONDS):
+                self.cancel(context)
+                return self._conclude()
+        elif self._job:
+            work.step = self._job.worker_progress() or work.step
+        status = f"AEGIS: {work.step.stage}, {work.step.fraction:.0%}. Esc cancels."
+        if status != self._shown:
+            self._shown = status
+            _show(context, status)
+        return {"PASS_THROUGH"}
 
 
 class AvatarJobOperator(JobOperator):
@@ -218,7 +200,8 @@ class AvatarJobOperator(JobOperator):
     @classmethod
     def poll(cls, context: bpy.types.Context) -> bool:
         avatar = Avatar.active(context)
-        if why_disabled := cls.why_disabled(context, avatar) if avatar else "Select an avatar first":
+        why_disabled = cls.why_disabled(context, avatar) if avatar else "Select an avatar first"
+        if why_disabled:
             cls.poll_message_set(why_disabled)
             return False
         return super().poll(context)
@@ -233,7 +216,9 @@ class AvatarJobOperator(JobOperator):
         if avatar is None:
             raise AddonError("Select an avatar first.")
         avatar.check_intact()
-        self._key, self._original, self._shape = avatar.key, avatar.colours()[0], avatar.shape
+        self._key = avatar.key
+        self._original = avatar.colours()[0]
+        self._shape = avatar.shape
         return avatar
 
     def same_avatar(self) -> Avatar:
@@ -248,12 +233,9 @@ class AvatarJobOperator(JobOperator):
             raise AddonError("The avatar's shape changed while AEGIS worked on it. Try again.")
         return avatar
 
-    def can_finish(self) -> bool:
+    def obstacle_to_finishing(self) -> str:
         avatar = self._find()
-        if avatar and avatar.mesh.is_editmode:
-            self._job.stage = "Leave Edit Mode to finish"
-            return False
-        return True
+        return "Leave Edit Mode to finish" if avatar and avatar.mesh.is_editmode else ""
 
     def _find(self) -> Avatar | None:
         return Avatar.with_key(self._key)
@@ -271,8 +253,8 @@ class Cancel(bpy.types.Operator):
         return running() is not None
 
     def execute(self, context: bpy.types.Context) -> set[str]:
-        if job := running():
-            job.cancelled = True
+        if work := running():
+            work.cancel()
         return {"FINISHED"}
 
 

@@ -7,7 +7,7 @@ from bpy.props import BoolProperty
 
 from ..client.job import Array, Request, Result
 from ..client.steps import Steps
-from ..errors import AddonError
+from ..errors import AddonError, CancelledError
 from ..scene.avatar import masks, reshaping
 from ..scene.avatar.avatar import Avatar
 from ..scene.data import blob_store
@@ -109,7 +109,7 @@ class Mask(VerdictJob):
             self.store_verdicts(bpy.context, self.unchanged_avatar(), result, self._sent_colours)
             self.report_verdicts(result)
         except AddonError as error:
-            cause = "" if self._job.cancelled else f" {error}"
+            cause = "" if isinstance(error, CancelledError) else f" {error}"
             self.report({"WARNING"}, f"The mask is kept, but its shots were not checked.{cause}")
 
 

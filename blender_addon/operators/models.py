@@ -1,5 +1,6 @@
 """Finds out in the background whether the face models are there, and downloads them."""
 
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,71 +8,82 @@ import bpy
 
 from .. import preferences
 from ..client.job import Job, Request, Result
+from ..client.steps import Stepper, Steps
 from ..errors import AddonError
 from ..messages import redraw_sidebars
 from ..settings import name_option
 from .jobs import JobOperator
 
 _POLL_SECONDS = 0.2
+_WORK_SECONDS = 0.01
 
 
 @dataclass
 class Status:
-    asked: object  # the backend and the settings that it is about
+    python: str  # the backend that it is about
+    settings: dict[str, Any]
+    after: tuple[object, object]  # the latest job and the latest installation when it was asked for
     missing: list[str] = field(default_factory=list)
     problem: str = ""  # with the backend or the models folder
-    job: Job | None = None  # until the answer is there
+    question: Stepper[None] | None = None  # until the answer is there
 
 
-_latest: list[Status] = []
+_latest: Status | None = None
 
 
 def _request(fetch: bool) -> Request:
     chosen = bpy.context.scene.aegis.check_settings()
     settings: dict[str, Any] = {name: chosen[name] for name in ("recognizers", "held_out")}
-    options = {"fetch": fetch, "offline": not bpy.app.online_access}
-    return Request("models", options, settings=settings | {"models": preferences.location("models") or None})
+    settings["models"] = preferences.location("models") or None
+    return Request("models", {"fetch": fetch}, settings=settings, offline=not bpy.app.online_access)
 
 
 def status() -> Status:
     """What is known so far. It asks the backend again when the settings have changed, or after a job that may help."""
-    request, before = _request(fetch=False), _latest[0] if _latest else Status(None)
-    asked = preferences.location("python"), request.settings, id(JobOperator.latest), id(preferences.Setup.latest)
-    is_settled = (
-        not (before.missing or before.problem) and isinstance(before.asked, tuple) and before.asked[:2] == asked[:2]
-    )
-    if before.asked == asked or is_settled:
-        return before
+    global _latest
+    request = _request(fetch=False)
+    new = Status(preferences.location("python"), request.settings, (JobOperator.latest, preferences.Setup.latest))
+    if _latest and (_latest.python, _latest.settings) == (new.python, new.settings):
+        needs_help = _latest.missing or _latest.problem
+        if not needs_help or _latest.after == new.after:
+            return _latest
     stop()
-    _latest.append(now := Status(asked))
+    _latest = new
+    new.question = Stepper(_ask(request, new))
+    bpy.app.timers.register(_poll, persistent=True)
+    return new
+
+
+def _ask(request: Request, answer: Status) -> Steps[None]:
     try:
-        now.job = Job(preferences.backend_python(), request, name_option)
-        bpy.app.timers.register(_poll, persistent=True)
+        with closing(Job(preferences.backend_python(), request, name_option)) as job:
+            answer.missing = (yield from job.run()).info["missing"]
     except AddonError as error:
-        now.problem = str(error)
-    return now
+        answer.problem = str(error)
 
 
 def _poll() -> float | None:
-    (now,) = _latest
-    assert now.job
-    if not now.job.poll():
+    assert _latest and _latest.question
+    if not _latest.question.advance(_WORK_SECONDS):
         return _POLL_SECONDS
-    try:
-        now.missing = now.job.result().info["missing"]
-    except AddonError as error:
-        now.problem = str(error)
-    now.job.close()
-    now.job = None
+    _latest.question = None
     redraw_sidebars()
     return None
 
 
+def withdraw_question() -> None:
+    """One that is still open is asked again when the panel is next drawn."""
+    if _latest and _latest.question:
+        stop()
+
+
 def stop() -> None:
+    global _latest
     if bpy.app.timers.is_registered(_poll):
         bpy.app.timers.unregister(_poll)
-    if _latest and (job := _latest.pop().job):
-        job.close()
+    if _latest and _latest.question:
+        _latest.question.abort()
+    _latest = None
 
 
 class FetchModels(JobOperator):

@@ -53,7 +53,7 @@ class ImportMotion(FileJob, AvatarJobOperator):
 
     def finish_gradually(self, result: Result) -> Steps[None]:
         armature = yield from transactions.all_or_nothing(lambda: self._add(result))
-        if not self._job.warnings:  # the status bar shows only the last report
+        if not self.job.warnings:  # the status bar shows only the last report
             first, last = _whole_frames(*clips.frame_range(armature, -1))
             self.report({"INFO"}, f"{clips.names(armature)[-1]} plays in frames {first} to {last}.")
 

@@ -1,15 +1,18 @@
 """The files that show a result: the report, the comparison video and the playblast."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import bpy
 from bpy.props import BoolProperty, StringProperty
 
 from ..client.job import Request, Result
+from ..client.steps import Steps
 from ..errors import AddonError
 from ..scene.avatar.avatar import Avatar
 from ..scene.drawing.playblast import Playblast
 from ..scene.verdicts.plan import Plan
+from . import latest_shots
 from .files import FileJob
 from .verdict_job import VerdictJob
 from .verifying import Check
@@ -30,7 +33,7 @@ class SaveJob(FileJob):
 
 
 class SaveReport(SaveJob, Check):
-    """Verify the chosen views, and write the result as a web page with pictures and charts"""
+    """Write the check of the chosen views as a web page with pictures and charts. It verifies them if need be"""
 
     bl_idname = "aegis.save_report"
     bl_label = "Save Report"
@@ -55,7 +58,24 @@ class SaveReport(SaveJob, Check):
         avatar = self.take_avatar(context)
         request = self.check_request(context, title=avatar.root.name, inputs=avatar.file["inputs"])
         request.settings.update(report=self.path(), no_unmasked_pictures=not self.unmasked_pictures)
-        return request
+        return replace(request, kind="report")
+
+    def fetch_result(self, request: Request) -> Steps[Result]:
+        """Shots that were just checked are not read or rendered again, if the worker still has that check."""
+        shots = self._shots
+        checked = latest_shots.if_unchanged(self.same_avatar(), shots.plan) if shots else None
+        if shots and checked:
+            options = request.options | {"scene_id": checked.scene_id, "reuse_only": True}
+            try:
+                result = yield from self.run_job(replace(request, options=options, feed=None))
+            except AddonError as error:
+                if error.code != "check_forgotten":
+                    raise
+            else:
+                shots.id = checked.scene_id
+                shots.fingerprints = checked.fingerprints
+                return result
+        return (yield from self.run_job(request))
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         self.report({"INFO"}, f"Wrote {Path(self.path()).name}.")

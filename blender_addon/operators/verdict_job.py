@@ -8,14 +8,16 @@ import bpy
 import numpy as np
 from bpy.props import IntProperty
 
-from ..client.job import Array, Request, Result
+from ..client.job import Array, Request, Result, worded_fix
 from ..errors import AddonError
 from ..scene.avatar import masks
 from ..scene.avatar.avatar import Avatar, fingerprint
 from ..scene.shots.shots import Shots
-from ..scene.verdicts import markers, recording, staleness, verdict_store
+from ..scene.verdicts import markers, recording, staleness, verdict_store, verdicts
 from ..scene.verdicts.plan import Plan
 from ..scene.verdicts.verdicts import Verdict
+from ..settings import name_option
+from . import latest_shots
 from .avatar_inputs import OtherAvatars, avatar_inputs, other_avatars
 from .jobs import AvatarJobOperator
 
@@ -40,7 +42,7 @@ class VerdictJob(AvatarJobOperator):
         self._sent_original, self._sent_colours = avatar.colours()
         self._fingerprints = staleness.common_fingerprints(avatar)
         self._shots: Shots | None = None
-        options |= {"recipe": masks.recipe(avatar), "offline": not bpy.app.online_access}
+        options["recipe"] = masks.recipe(avatar)
         arrays, settings = avatar_inputs(context, avatar, self.same_avatar, for_masking=kind == "mask")
         return Request(kind, options, arrays, settings=settings)
 
@@ -50,7 +52,7 @@ class VerdictJob(AvatarJobOperator):
             raise AddonError(f"The Masked / Original switch of {avatar.root.name} is animated. Remove its keys.")
         others = other_avatars(context, avatar) if plan.cameras else OtherAvatars()
         self._shots = Shots(plan, self.unchanged_avatar, others.finders)
-        options = request.options | {"shots": bool(plan.frames), "others": others.entries}
+        options = request.options | {"shots": bool(plan.frames), "others": others.entries, "scene_id": self._shots.id}
         if plan.footage:
             options["footage"] = str(Path(bpy.path.abspath(plan.footage)).absolute())
             options["frame_count"] = len(plan.frames)
@@ -63,13 +65,12 @@ class VerdictJob(AvatarJobOperator):
         return avatar
 
     def worded_verdicts(self, result: Result) -> list[tuple[str, str]]:
-        """The level to report each one at, and its sentence, with the panel's controls in place of flags."""
+        """The level to report each one at, and its sentence."""
+        worded = []
         for found in result.info["verifications"]:
-            found["verdict"] = self._job.worded(found["message"])
-        return [
-            ("INFO" if found["status"] == "protected" else "WARNING", found["verdict"])
-            for found in result.info["verifications"]
-        ]
+            level = "INFO" if found["status"] == "protected" else "WARNING"
+            worded.append((level, verdicts.sentence(found["status"], found["explanation"]["cause"], _advice(found))))
+        return worded
 
     def report_verdicts(self, result: Result) -> None:
         for level, sentence in self.worded_verdicts(result):
@@ -88,9 +89,19 @@ class VerdictJob(AvatarJobOperator):
     def store_verdicts(self, context: bpy.types.Context, avatar: Avatar, result: Result, colours: Array) -> None:
         """Stores each verdict with fingerprints of the colours that were judged and of the scene that was sent."""
         judged = fingerprint(self._sent_original, colours, shape=avatar.shape)
+        judged_with = result.info["judged_with"]
+        common = self._fingerprints | staleness.fingerprints_after_job(judged_with)
         for found in result.info["verifications"]:
             shots = None if found["scope"] == "standard" else self._shots
-            fingerprints = self._fingerprints | (shots.fingerprints if shots else {})
-            verdict = Verdict.from_backend(found, judged, shots.plan if shots else None, fingerprints)
+            fingerprints = common | (shots.fingerprints if shots else {})
+            plan = shots.plan if shots else None
+            verdict = Verdict.from_backend(found, _advice(found), judged_with, judged, plan, fingerprints)
             recording.record(avatar, verdict, [view["label"] for view in found["view_results"]])
+            if shots:
+                latest_shots.note(avatar, shots.id, verdict)
         markers.refresh(context.scene)
+
+
+def _advice(found: dict[str, Any]) -> str:
+    """What will help, with the panel's controls in place of flags."""
+    return worded_fix(found["explanation"]["fix"], name_option)

@@ -30,7 +30,7 @@ class MainPanel(SidebarPanel):
         if job := jobs.running():
             row = layout.row(align=True)
             # An empty bar makes Blender 4.3 lose the sidebar's tabs.
-            row.progress(factor=max(job.fraction, 0.03), text=job.stage)
+            row.progress(factor=max(job.step.fraction, 0.03), text=job.step.stage)
             row.operator("aegis.cancel", text="", icon="X")
         row = layout.split(factor=0.62) if avatar else layout.row()
         if avatar:

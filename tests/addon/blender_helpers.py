@@ -37,6 +37,24 @@ def import_avatar(path: Path) -> Any:
     return active_avatar()
 
 
+def worker() -> Any:
+    return addon().client.worker.Worker._current
+
+
+def on_event(monkeypatch: Any, is_awaited: Any, action: Any) -> None:
+    """Calls `action` once, when the add-on reads the first of the backend's events that `is_awaited` accepts."""
+    channel = addon().client.channel.Channel
+    read, pending = channel.new_events, [action]
+
+    def reading(self: Any) -> Any:
+        events = read(self)
+        if pending and any(map(is_awaited, events)):
+            pending.pop()()
+        return events
+
+    monkeypatch.setattr(channel, "new_events", reading)
+
+
 def posed(avatar: Any, frame: float | None = None) -> Any:
     if frame is not None:
         bpy.context.scene.frame_set(int(frame), subframe=frame % 1)
@@ -125,7 +143,7 @@ def write_scripted_python(folder: Path, python: str) -> Path:
     """A stand-in for the backend's Python that runs scripted_worker.py."""
     shutil.copy(Path(__file__).with_name("scripted_worker.py"), folder)
     program = folder / "scripted-python"
-    program.write_text(f'#!/bin/sh\nexec "{python}" -S "${{0%/*}}/scripted_worker.py" "$@"\n')
+    program.write_text(f'#!/bin/sh\nexec "{python}" "${{0%/*}}/scripted_worker.py"\n')
     program.chmod(0o755)
     return program
 

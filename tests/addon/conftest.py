@@ -38,25 +38,28 @@ def synthetic(synthetic_files, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def _warm_python():
-    if sys.platform != "linux":  # elsewhere, torch and Apple's libraries do not survive a fork
-        yield BACKEND_PYTHON
-        return
+def _warm_pythons():
+    """Stand-ins for the backend's Python, by the worker that they start: "real" or "scripted"."""
     script = Path(__file__).with_name("warm_worker.py")
-    with tempfile.TemporaryDirectory() as folder:  # a socket's path must be short
-        program, address = Path(folder, "python"), Path(folder, "socket")
-        program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{script}" "{address}" "$@"\n')
-        program.chmod(0o755)
-        with subprocess.Popen([BACKEND_PYTHON, script, "serve", address], stdout=subprocess.PIPE) as server:
+    with tempfile.TemporaryDirectory() as name:  # a socket's path must be short
+        folder = Path(name)
+        if sys.platform != "linux":  # elsewhere, torch and Apple's libraries do not survive a fork
+            yield {"real": BACKEND_PYTHON, "scripted": write_scripted_python(folder, BACKEND_PYTHON)}
+            return
+        programs = {kind: folder / kind for kind in ("real", "scripted")}
+        for kind, program in programs.items():
+            program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "{script}" "{folder / "socket"}" {kind}\n')
+            program.chmod(0o755)
+        with subprocess.Popen([BACKEND_PYTHON, script, "serve", folder / "socket"], stdout=subprocess.PIPE) as server:
             server.stdout.readline()
-            yield str(program)
+            yield programs
             server.kill()
 
 
 @pytest.fixture
-def warm_backend(_warm_python, monkeypatch):
+def warm_backend(_warm_pythons, monkeypatch):
     """Jobs start at once, from warm_worker.py, and take 3 new views: enough for a leak, and too few for a pass."""
-    monkeypatch.setenv("AEGIS_PYTHON", _warm_python)
+    monkeypatch.setenv("AEGIS_PYTHON", str(_warm_pythons["real"]))
     monkeypatch.setenv("STANDARD_VIEWS", "3")
 
 
@@ -70,14 +73,13 @@ def quick_mask(job_folders, warm_backend, test_models, monkeypatch):
 
 
 @pytest.fixture
-def scripted_backend(tmp_path, monkeypatch):
+def scripted_backend(_warm_pythons, monkeypatch):
     """Call it with the frames that are to leak. Later jobs then get their verdict at once, from scripted_worker.py."""
     if os.name != "posix":
         pytest.skip("uses a shell script")
-    program = write_scripted_python(tmp_path, sys.executable)
 
     def leak_in(*frames):
-        monkeypatch.setenv("AEGIS_PYTHON", str(program))
+        monkeypatch.setenv("AEGIS_PYTHON", str(_warm_pythons["scripted"]))
         monkeypatch.setenv("LEAKING_FRAMES", " ".join(map(str, frames)))
 
     return leak_in

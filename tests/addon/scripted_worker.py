@@ -1,64 +1,59 @@
 """Answers a mask or a check at once, for tests of what the add-on does with verdicts.
 
-The frames in LEAKING_FRAMES leak, and those in UNJUDGED_FRAMES have no face. New angles count as frame 0.
+It makes up the scores, and the backend's own code turns them into verdicts. The frames in LEAKING_FRAMES leak, to a
+held-out recognizer if LEAKS_TO_HELD_OUT is set, and those in UNJUDGED_FRAMES have no face. New angles count as frame 0.
 """
 
-import json
 import os
-import shutil
-import sys
-import time
-from pathlib import Path
+from dataclasses import asdict
 
-folder = Path(sys.argv[-1])
-job = json.loads((folder / "job.json").read_text())
-leaking = set(map(int, os.environ["LEAKING_FRAMES"].split()))
-unjudged = set(map(int, os.environ.get("UNJUDGED_FRAMES", "").split()))
+import numpy as np
 
-
-def awaited(name):
-    while not (folder / name).exists():
-        time.sleep(0.005)
-    return folder / name
-
-
-def verification(scope, places):
-    views = [
-        {
-            "label": f"{camera}, frame {frame}",
-            "frame": frame or None,
-            "camera": camera,
-            "leaks": frame in leaking,
-            "outcome": "matched" if frame in leaking else "not_matched",
-            "judged": frame not in unjudged,
-            "searched": False,
-        }
-        for frame, camera in places
-    ]
-    worst = max(views, key=lambda view: view["leaks"])
-    status = "not_protected" if worst["leaks"] else "protected"
-    texts = {"verdict": status, "lines": [], "checked": f"{len(views)} views"}
-    texts |= {"message": {"cause": status, "fix": []}, "criteria": {"no_match": not worst["leaks"]}}
-    recognizer = {"name": "a", "leaks": worst["leaks"], "held_out": "LEAKS_TO_HELD_OUT" in os.environ}
-    texts |= {
-        "recognizers": [recognizer],
-        "ssim": 0.9,
-        "movement": None,
-        "psnr": 30.0,
-        "warnings": [],
-        "not_checked": [],
-        "extras": [],
-    }
-    return {"status": status, "scope": scope, "view_results": views, "worst_view": worst, **texts}
+from aegis.core.settings import CommonSettings
+from aegis.jobs.protocol import Result
+from aegis.jobs.serving import serve
+from aegis.jobs.worker.job_inputs import read_shots
+from aegis.jobs.worker.verdict_fields import VerdictFields
+from aegis.pipeline.recipe import Recipe
+from aegis.verification.check import Check, RecognizerInfo
+from aegis.verification.reporting.document import make_verdict
+from aegis.verification.scoring.picture_scoring import ViewScores
+from aegis.verification.view_sets import MIN_JUDGED, STANDARD, ViewLabel
+from aegis.views.fidelity import Fidelity
 
 
-found = [] if job["kind"] == "verify" and job["options"].get("shots") else [verification("standard", [(0, None)])]
-if job["options"].get("shots"):
-    shots = json.loads(awaited("shots.json").read_text())
-    places = [(frame["number"], camera["name"]) for frame in shots["frames"] for camera in frame["cameras"]]
-    found.append(verification(shots["scope"], places))
-shutil.copy(awaited("job-colours.npy"), folder / "result-colours.npy")
-recipe = {"settings": {}, "recognizers": [], "shots": [], "leaks": []}
-(folder / "result.json").write_text(
-    json.dumps({"verifications": found, "recipe": recipe, "converted": job["options"].get("pose") == "REST"})
-)
+def is_listed(frame, variable):
+    return str(frame) in os.environ.get(variable, "").split()
+
+
+def scores(frame):
+    if is_listed(frame, "UNJUDGED_FRAMES"):
+        return ViewScores({}, {})
+    masked = 0.6 if is_listed(frame, "LEAKING_FRAMES") else 0.0
+    return ViewScores({"a": np.array([0.9])}, {"a": np.array([masked])}, fidelity=Fidelity(0.9, 30.0, 1.0))
+
+
+def verdict(scope, labels):
+    recognizer = RecognizerInfo("a", held_out="LEAKS_TO_HELD_OUT" in os.environ, threshold=0.3)
+    return make_verdict(Check(scope, labels, [scores(label.frame or 0) for label in labels], [recognizer], "render"))
+
+
+def run(request, progress):
+    fields = VerdictFields(CommonSettings(models=request.settings.get("models")))
+    verdicts = []
+    if request.kind not in ("verify", "report") or not request.options.get("shots"):
+        verdicts.append(verdict(STANDARD, [ViewLabel.by_angles(number / 100, 0) for number in range(MIN_JUDGED)]))
+    if request.options.get("shots"):
+        shots = read_shots(request)
+        labels = [
+            ViewLabel(label, frame.number, frame.cameras[number].name if frame.cameras else None)
+            for frame in shots.frames
+            for number, label in enumerate(shots.labels_of(frame))
+        ]
+        verdicts.append(verdict(shots.scope, labels))
+    info = {"recipe": asdict(Recipe()), "converted": request.options.get("pose") == "REST"}
+    return Result(fields.of(*verdicts) | info, {"colours": request.arrays["colours"]})
+
+
+if __name__ == "__main__":
+    serve(run)

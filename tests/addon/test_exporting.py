@@ -4,11 +4,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 from addon.blender_helpers import (
-    BACKEND_PYTHON,
     addon,
     bpy,
     headless,
     import_avatar,
+    on_event,
     posed,
     recolour,
     reference,
@@ -57,7 +57,8 @@ def test_a_converted_pass_repeats_the_leak_of_a_shot(warm_backend, masked_head, 
     scripted_backend(1)
     bpy.ops.aegis.verify()
     bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.spz"), pose="REST")
-    assert notices() == "Exported out.spz. protected In the 1 views checked earlier: not_protected"
+    assert notices().startswith("Exported out.spz. Protected against a")
+    assert "In the 1 camera view checked earlier: Not protected: still recognised by a" in notices()
     assert [verdict.scope for verdict in stored_verdicts(masked_head)] == ["cameras"]
 
 
@@ -69,15 +70,10 @@ def test_a_conversion_rests_and_a_cancelled_sequence_leaves_nothing(synthetic, w
     assert_allclose(reference(folder / "rest.ply")["means"], reference(synthetic / "lam.zip")["means"], atol=1e-6)
     assert "unmasked" in notices()
 
-    job = addon().client.job.Job
-    poll = job.poll
+    def has_written_a_file(event):
+        return event.get("stage") == "Writing" and event["done"] > 0
 
-    def cancel_once_a_file_is_written(self):
-        self.cancelled = any(self.staging.glob("*.ply"))
-        return poll(self) and self.cancelled
-
-    monkeypatch.setenv("AEGIS_PYTHON", BACKEND_PYTHON)  # a warm worker is no child, so cancelling cannot kill it
-    monkeypatch.setattr(job, "poll", cancel_once_a_file_is_written)
-    bpy.context.scene.frame_end = 4
+    on_event(monkeypatch, has_written_a_file, bpy.ops.aegis.cancel)
+    bpy.context.scene.frame_end = 40
     assert bpy.ops.aegis.export_avatar(filepath=str(folder / "new/head.ply"), pose="ANIMATION") == {"CANCELLED"}
     assert [file.name for file in folder.iterdir()] == ["rest.ply"]

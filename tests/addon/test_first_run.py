@@ -20,7 +20,7 @@ def missing():
     models, layout = addon().operators.models, MagicMock()
     region, area = SimpleNamespace(width=9999), SimpleNamespace(type="VIEW_3D")
     context = SimpleNamespace(region=region, area=area, preferences=bpy.context.preferences)
-    while addon().ui.readiness.has_backend() and models.status().job and models._poll():
+    while addon().ui.readiness.has_backend() and models.status().question and models._poll():
         time.sleep(0.01)
     addon().ui.readiness.draw_missing(layout, context, None)
     texts = [call.kwargs["text"] for call in layout.mock_calls if call[0].endswith("label")]

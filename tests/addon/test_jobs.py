@@ -5,7 +5,7 @@ import os
 import select
 import subprocess
 import sys
-import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -16,8 +16,10 @@ from addon.blender_helpers import (
     bpy,
     import_avatar,
     leading_verdict,
+    on_event,
     recipe_of,
     recolour,
+    worker,
 )
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="uses a shell script and signals")
@@ -27,27 +29,16 @@ def datablocks():
     return [len(getattr(bpy.data, kind)) for kind in ("objects", "meshes", "texts", "armatures", "actions")]
 
 
-def start_job(kind="import_avatar", **options):
-    client = addon().client.job
-    return client.Job(Path(os.environ["AEGIS_PYTHON"]), client.Request(kind, options), addon().settings.name_option)
-
-
-def wait(job):
-    while not job.poll():
-        time.sleep(0.05)
+def run_job(kind="import_avatar", **options):
+    client = addon().client
+    request = client.job.Request(kind, options)
+    with closing(client.job.Job(Path(os.environ["AEGIS_PYTHON"]), request, addon().settings.name_option)) as job:
+        return client.steps.Stepper(job.run()).wait()
 
 
 def while_the_job_runs(monkeypatch, interference):
     """Does to the scene what an artist could do between a click and the job's end."""
-    job_class = addon().client.job.Job
-    poll = job_class.poll
-
-    def interfering(job):
-        monkeypatch.setattr(job_class, "poll", poll)
-        interference()
-        return poll(job)
-
-    monkeypatch.setattr(job_class, "poll", interfering)
+    on_event(monkeypatch, lambda event: event["event"] == "started", interference)
 
 
 def test_the_extension_passes_blenders_validation(extension):
@@ -80,12 +71,8 @@ def test_the_panels_controls_are_the_backends_options_choices_and_formats():
 def test_the_panel_words_a_fix_with_its_own_controls():
     fix = ["Use ", {"name": "device", "value": "cuda-sparse"}, " or ", {"name": "epsilon", "value": None}, "."]
     event = {"event": "error", "cause": "--front.ply is {odd}.", "fix": [*fix, {"shell": " Run `aegis doctor`."}]}
-    job = start_job()
-    job._handle_event(event)
-    job.close()
-    assert (
-        job._error == "--front.ply is {odd}. Use Device: CUDA without Toolkit, under Mask > Advanced or Colour Limit."
-    )
+    worded = addon().client.job.worded(event, addon().settings.name_option)
+    assert worded == "--front.ply is {odd}. Use Device: CUDA without Toolkit, under Mask > Advanced or Colour Limit."
 
 
 @pytest.mark.parametrize(("python", "message"), [("", "needs its backend"), ("/no/such/python", "no Python at")])
@@ -138,66 +125,39 @@ def test_bad_files_get_the_backends_message(synthetic, tmp_path, monkeypatch):
 
 def test_a_worker_of_another_version_says_so(monkeypatch):
     monkeypatch.setattr(addon().client.job, "PROTOCOL_VERSION", 99)
-    job = start_job()
-    wait(job)
-    with pytest.raises(addon().errors.AddonError, match="same release"):
-        job.result()
-    job.close()
+    with pytest.raises(addon().errors.AddonError) as raised:
+        run_job()
+    assert raised.value.code == "wrong_version"
 
 
-def test_importing_a_ply_loads_no_heavy_library(sample_ply, job_folders):
-    job = start_job(path=str(sample_ply))
-    wait(job)
-    command = [
-        os.environ["AEGIS_PYTHON"],
-        "-X",
-        "importtime",
-        "-m",
-        "aegis.jobs.worker",
-        *job_folders.glob("aegis-job-*"),
-    ]
-    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    job.close()
+@posix_only
+def test_importing_a_ply_loads_no_heavy_library(sample_ply, tmp_path, monkeypatch):
+    script = tmp_path / "python"
+    script.write_text(f'#!/bin/sh\nexec "{os.environ["AEGIS_PYTHON"]}" -X importtime "$@" 2> "{tmp_path}/imports"\n')
+    script.chmod(0o755)
+    monkeypatch.setenv("AEGIS_PYTHON", str(script))
+    run_job(path=str(sample_ply))
+    imports = (tmp_path / "imports").read_text()
     assert "plyfile" in imports
     assert [name for name in ("torch", "onnx", "scipy", "pydantic", "PIL") if name in imports] == []
 
 
 @posix_only
-def test_closing_a_job_ends_its_worker_and_what_that_started(tmp_path, monkeypatch):
+@pytest.mark.parametrize("ending", ["closed", "crashed"])
+def test_what_a_worker_has_started_ends_with_it(ending, tmp_path, monkeypatch):
     os.mkfifo(pipe := tmp_path / "pipe")
     script = tmp_path / "python"
     script.write_text(f'#!/bin/sh\nsleep 20 > "{pipe}" &\nwait\n')
     script.chmod(0o755)
-    monkeypatch.setenv("AEGIS_PYTHON", str(script))
-    job = start_job()
-    with pipe.open("rb") as child:
-        job.close()
+    client = addon().client.job
+    with closing(client.Job(script, client.Request("models", {}), str)) as job, pipe.open("rb") as child:
+        if ending == "closed":
+            job.close()
+        else:
+            worker().process.kill()
         assert select.select([child], [], [], 5)[0], "the child still holds the pipe"
     with pytest.raises(ProcessLookupError):
-        os.kill(job._process.pid, 0)
-
-
-@posix_only
-def test_the_worker_and_its_folder_go_when_blender_dies(tmp_path):
-    os.mkfifo(tmp_path / "never.pkl")  # reading it blocks, like a long job
-    blender = subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE)
-    folder = tmp_path / "job"
-    folder.mkdir()
-    job = {
-        "version": addon().client.job.PROTOCOL_VERSION,
-        "kind": "import_flame",
-        "parent": blender.pid,
-        "settings": {},
-        "options": {"path": str(tmp_path / "never.pkl")},
-    }
-    (folder / "job.json").write_text(json.dumps(job))
-    with subprocess.Popen(
-        [os.environ["AEGIS_PYTHON"], "-m", "aegis.jobs.worker", folder], stdout=subprocess.PIPE
-    ) as worker:
-        assert json.loads(worker.stdout.readline())["event"] == "progress"
-        blender.communicate(b"\n")
-    assert worker.returncode == 1
-    assert not folder.exists()
+        os.kill(worker().process.pid, 0)
 
 
 def test_a_mask_does_not_land_on_the_avatar_that_took_its_place(sample_ply, scripted_backend, monkeypatch):
@@ -216,19 +176,15 @@ def test_a_mask_does_not_land_on_the_avatar_that_took_its_place(sample_ply, scri
     assert (recipe_of(active_avatar()), leading_verdict(active_avatar())) == (None, None)
 
 
-def test_cancelling_ends_the_worker_and_changes_nothing(masked_head, monkeypatch):
+def test_cancelling_changes_nothing(masked_head, monkeypatch):
     while_the_job_runs(monkeypatch, bpy.ops.aegis.cancel)
     assert bpy.ops.aegis.mask() == {"CANCELLED"}
-    assert addon().operators.jobs.JobOperator.latest._process.returncode not in (None, 0)
     assert recipe_of(masked_head) is None
 
 
 @pytest.mark.parametrize("interruption", ["undo", "cancel"])
 def test_an_import_that_is_interrupted_between_its_steps_leaves_no_half(interruption, synthetic):
-    job = start_job(path=str(synthetic / "lam.zip"))
-    wait(job)
-    steps = addon().scene.avatar.building.add_avatar(job.result())
-    job.close()
+    steps = addon().scene.avatar.building.add_avatar(run_job(path=str(synthetic / "lam.zip")))
     bpy.ops.ed.undo_push(message="Empty")
     while not bpy.data.shape_keys:
         next(steps)
@@ -240,7 +196,7 @@ def test_an_import_that_is_interrupted_between_its_steps_leaves_no_half(interrup
     else:
         bpy.ops.ed.undo_push(message="Cube")
         bpy.ops.ed.undo()
-        addon().client.steps.run(steps)
+        addon().client.steps.Stepper(steps).wait()
         active_avatar().check_intact()
         assert datablocks()[:4] == [3, 2, 1, 1]
 

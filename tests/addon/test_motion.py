@@ -103,7 +103,8 @@ def test_cancelling_while_keys_are_made_leaves_the_scene_alone(synthetic, take, 
 
     def cancelled(*arguments, **options):
         for step in make(*arguments, **options):
-            addon().operators.jobs.JobOperator.latest.cancelled = "take.csv Shapes" in bpy.data.actions
+            if "take.csv Shapes" in bpy.data.actions:
+                bpy.ops.aegis.cancel()
             yield step
 
     def state():

@@ -1,7 +1,6 @@
 """The panel must never call a leak, or a scene that has changed, protected."""
 
 import json
-import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock
@@ -10,7 +9,6 @@ import numpy as np
 import pytest
 
 from addon.blender_helpers import (
-    BACKEND_PYTHON,
     active_avatar,
     add_file_output,
     addon,
@@ -19,6 +17,7 @@ from addon.blender_helpers import (
     headless,
     import_avatar,
     leading_verdict,
+    on_event,
     recipe_of,
     recolour,
     reference,
@@ -74,16 +73,16 @@ def test_a_pass_on_one_frame_does_not_hide_a_leak_in_the_range(shot, masked_head
     check("CURRENT")
     bpy.context.scene.aegis.views = "STANDARD"
     bpy.ops.aegis.verify()
-    assert (lead(), markers()) == ("Not protected: 4 views", [3])
+    assert (lead(), markers()) == ("Not protected: 4 camera views", [3])
 
     shot.location.x += 0.1
     check("CURRENT")
-    assert (lead(), markers()) == ("Not protected: 4 views", [3])
+    assert (lead(), markers()) == ("Not protected: 4 camera views", [3])
     assert "Changed since: the camera." in panel()
 
     recolour(masked_head)
     check("CURRENT")
-    assert lead() == "Stale: 4 views"
+    assert lead() == "Stale: 4 camera views"
     assert "These views leaked. Changed since: the colours." in panel()
 
     scripted_backend()
@@ -93,7 +92,7 @@ def test_a_pass_on_one_frame_does_not_hide_a_leak_in_the_range(shot, masked_head
     assert panel()[:3] == [
         "Protected from recognition software",
         "People can still recognise the face",
-        "Checked 4 views: Active camera, frames 1 to 4.",
+        "Checked 4 camera views: Active camera, frames 1 to 4.",
     ]
     assert not any(verdict.found_leak for verdict in stored_verdicts(masked_head))
 
@@ -132,7 +131,7 @@ def test_a_leak_outlasts_a_laxer_check_of_the_same_views(views, shot, masked_hea
     for frames in ((0, 1), ()):
         scripted_backend(*frames)
         bpy.ops.aegis.verify()
-    assert lead() == "Not protected: 1 views"
+    assert lead() == f"Not protected: {'20 new views' if views == 'STANDARD' else '1 camera view'}"
     with pytest.raises(RuntimeError, match="out of date"):
         bpy.ops.aegis.forget_verdict(verdict=0)
     recolour(masked_head)
@@ -145,19 +144,19 @@ def test_a_pass_does_not_cover_a_photo_that_was_chosen_later(masked_head, script
     scripted_backend()
     bpy.ops.aegis.verify()
     settings.reference = "//owner.jpg"
-    assert (lead(), panel()[3]) == ("Stale: 1 views", "Changed since: the owner's photo.")
+    assert (lead(), panel()[3]) == ("Stale: 20 new views", "Changed since: the owner's photo.")
     scripted_backend(0)
     bpy.ops.aegis.verify_again(repeat=0)
     scripted_backend()
     for settings.reference in ("", "//stranger.jpg"):
         bpy.ops.aegis.verify()
-        assert lead() == "Not protected: 1 views"
+        assert lead() == "Not protected: 20 new views"
 
 
 def test_a_pass_goes_stale_with_what_it_was_judged_by(masked_head, scripted_backend, tmp_path, monkeypatch):
     monkeypatch.setenv("AEGIS_MODELS", str(tmp_path))
     monkeypatch.setenv("AEGIS_CACHE", str(tmp_path))
-    listing = '[recognizers.a]\nfile = "a.onnx"\nthreshold = 0.3\n'
+    listing = '[recognizers.a]\nfile = "a.onnx"\nchannels = "rgb"\nmean = 0\nstd = 1\nthreshold = 0.3\n'
     files = {"models.toml": listing, "a.onnx": "weights", "owner.jpg": "one person", "thresholds/a.json": "0.3"}
     (tmp_path / "thresholds").mkdir()
     for name, text in files.items():
@@ -168,9 +167,9 @@ def test_a_pass_goes_stale_with_what_it_was_judged_by(masked_head, scripted_back
     settings.reference = "//the default, which this avatar does not use.jpg"
     edits = [
         ("owner.jpg", "two people", ["the owner's photo"]),
-        ("models.toml", listing.replace("0.3", "0.2"), ["the recognizers"]),
-        ("models.toml", f"# a comment\n{listing}", []),
-        ("a.onnx", "other weights", ["the recognizers"]),
+        ("models.toml", listing.replace("0.3", "0.2"), ["the face models"]),
+        ("models.toml", f"# a comment\n{listing}".replace("\n", "\r\n"), []),
+        ("a.onnx", "other weights", ["the face models"]),
         ("thresholds/a.json", "0.25", ["the calibrated thresholds"]),
     ]
     for name, text, changed in edits:
@@ -181,11 +180,40 @@ def test_a_pass_goes_stale_with_what_it_was_judged_by(masked_head, scripted_back
     assert masked_head.root.aegis_verdict["status"] == "stale"
 
 
-def test_the_add_on_looks_for_saved_thresholds_where_the_backend_keeps_them(monkeypatch):
-    monkeypatch.delenv("AEGIS_CACHE")
-    script = "from aegis.files.user_folders import data_folder; print(data_folder())"
-    backend = subprocess.check_output([BACKEND_PYTHON, "-c", script], text=True).strip()
-    assert addon().scene.verdicts.judging_fingerprint.saved_thresholds() == Path(backend, "thresholds")
+def test_a_threshold_that_is_saved_during_a_check_makes_it_stale(masked_head, scripted_backend, tmp_path, monkeypatch):
+    def calibrate():
+        (tmp_path / "thresholds").mkdir()
+        (tmp_path / "thresholds/a.json").write_text("0.1")
+
+    monkeypatch.setenv("AEGIS_CACHE", str(tmp_path))
+    scripted_backend()
+    on_event(monkeypatch, lambda event: event["event"] == "ended", calibrate)
+    bpy.ops.aegis.verify()
+    assert masked_head.root.aegis_verdict["status"] == "stale"
+
+
+def test_a_verdict_names_no_home_folder(masked_head, scripted_backend, tmp_path, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(tmp_path / "anna"))
+    monkeypatch.setenv("AEGIS_CACHE", str(tmp_path / "anna/data"))
+    scripted_backend()
+    bpy.ops.aegis.verify()
+    assert "anna" not in masked_head.mesh["aegis_verdict"]
+    (tmp_path / "anna/data/thresholds").mkdir(parents=True)
+    (tmp_path / "anna/data/thresholds/a.json").write_text("0.1")
+    assert masked_head.root.aegis_verdict["changed"] == ["the calibrated thresholds"]
+
+
+def test_the_reason_of_a_verdict_from_before_version_5_is_taken_from_its_sentence(masked_head, scripted_backend):
+    scripted_backend(0)
+    bpy.ops.aegis.verify()
+    (verdict,) = stored_verdicts(masked_head)
+    assert verdict.reason == "still recognised by a in 20 of 20 views."
+    assert verdict.advice == "Mask with Strong, or let more of the face change."
+    (entry,) = json.loads(masked_head.mesh["aegis_verdict"])
+    old = {key: entry[key] for key in entry.keys() - {"reason", "model_files", "thresholds_folder"}} | {"version": 4}
+    (migrated,) = addon().scene.verdicts.verdicts.decode(json.dumps([old]))
+    assert (migrated.sentence, migrated.reason) == (verdict.sentence, verdict.reason)
 
 
 def test_shots_are_offered_a_fix_only_where_it_can_help(shot, scripted_backend, monkeypatch):
@@ -214,9 +242,9 @@ def test_a_report_of_other_views_recalls_a_leak(shot, masked_head, scripted_back
     scripted_backend(3)
     check("RANGE")
     bpy.context.scene.aegis.frames = "CURRENT"
-    for finding in ("not_protected", "They leaked with other colours"):
+    for finding in ("Not protected: still recognised", "They leaked with other colours"):
         bpy.ops.aegis.save_report(filepath=str(tmp_path / "report.html"))
-        assert f"In the 4 views checked earlier: {finding}" in capfd.readouterr().out
+        assert f"In the 4 camera views checked earlier: {finding}" in capfd.readouterr().out
         recolour(masked_head)
 
 
@@ -235,10 +263,10 @@ def test_a_range_is_read_as_it_plays_and_from_one_state_of_the_scene(shot, scrip
     monkeypatch.setattr(cameras, "described", noting)
     scripted_backend()
     check("RANGE")
-    assert (lenses, lead()) == ([85] * 4, "Protected: 4 views")
+    assert (lenses, lead()) == ([85] * 4, "Protected: 4 camera views")
     check("RANGE")
     shot.data.shift_x = 0
-    assert lead() == "Stale: 4 views"
+    assert lead() == "Stale: 4 camera views"
 
 
 def test_fixing_takes_the_shots_that_leaked_whatever_is_chosen_now(shot, masked_head, scripted_backend):
@@ -297,14 +325,14 @@ def test_a_pass_goes_stale_with_whatever_changes_the_picture(synthetic, scripted
         (scene.cycles, "samples", 7, "the render settings"),
     ]
     for owner, name, value, part in edits:
-        assert lead() == "Protected: 3 views", f"before {name}"
+        assert lead() == "Protected: 3 rendered frames", f"before {name}"
         before = getattr(owner, name)
         before = tuple(before) if isinstance(value, tuple) else before
         setattr(owner, name, value)
-        assert lead() == "Stale: 3 views", name
+        assert lead() == "Stale: 3 rendered frames", name
         assert part in panel()[3]
         setattr(owner, name, before)
-    for step, heading in ((1, "Stale: 3 views"), (-1, "Protected: 3 views")):
+    for step, heading in ((1, "Stale: 3 rendered frames"), (-1, "Protected: 3 rendered frames")):
         cube.data.vertices[0].co.x += step
         assert lead() == heading
     cut = scene.timeline_markers.new("cut", frame=2)

@@ -1,49 +1,67 @@
-"""Runs the real worker in forks of a process that has imported it, since its imports take longer than a short job.
+"""Runs workers in forks of a process that has imported the backend, since its imports take longer than a short job.
 
-`warm_worker.py serve SOCKET` starts that process. `warm_worker.py SOCKET ... JOB_DIR` takes the place of the worker.
-STANDARD_VIEWS in the job's environment shortens the standard check, its search and the check of fidelity.
+`warm_worker.py serve SOCKET` starts that process. `warm_worker.py SOCKET real ...` takes the place of the worker, and
+`warm_worker.py SOCKET scripted ...` that of scripted_worker.py. STANDARD_VIEWS in a worker's environment shortens the
+standard check, its search and the check of fidelity.
 """
 
 import json
 import os
+import signal
 import socket
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
 
 def serve(listener):
+    from dataclasses import replace
     from importlib import import_module
 
     sys.path.append(str(Path(__file__).parents[1]))
     import_module("network_cache").install()
 
-    from aegis.jobs import protocol
-    from aegis.jobs.worker import export_job
-    from aegis.jobs.worker.__main__ import run
-    from aegis.masking.perceptual import fidelity_limit
-    from aegis.verification import view_search, view_sets
+    import scripted_worker
 
-    for name in ("aegis.jobs.worker.avatar_jobs", "aegis.masking.methods", "aegis.formats.lam.lam_rig", "scipy.stats"):
-        import_module(name)
+    from aegis.core.sizes import Sizes
+    from aegis.jobs import serving
+    from aegis.jobs.worker.__main__ import run
+
+    def run_real(request, progress):
+        if views := int(os.environ.get("STANDARD_VIEWS", 0)):
+            sizes = Sizes(check_views=views, search_trials=views, fidelity_views=views, sequence_views=views)
+            request = replace(request, sizes=sizes)
+        return run(request, progress)
+
+    for name in ("jobs.worker.avatar_jobs", "masking.methods", "formats.lam.lam_rig"):
+        import_module(f"aegis.{name}")
+    import_module("scipy.stats")
     import_module("torch.fx.experimental.symbolic_shapes")  # which the first backward pass would
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # no zombies
     while True:
         with listener.accept()[0] as connection:
-            message, (output, log), *_ = socket.recv_fds(connection, 1 << 20, 2)
-            if (child := os.fork()) == 0:
-                sys.argv[1:], environment = json.loads(message)
+            message, streams, *_ = socket.recv_fds(connection, 1 << 20, 3)
+            if os.fork() == 0:
+                kind, environment = json.loads(message)
                 os.environ.clear()
                 os.environ.update(environment)
-                os.dup2(output, 1)
-                os.dup2(log, 2)
-                if views := int(os.environ.get("STANDARD_VIEWS", 0)):
-                    view_sets.MAX_VIEWS, view_search._TRIALS_BY_GAP = views, ((view_search.NEAR, views),)
-                    fidelity_limit._VIEWS = export_job._LEAST_VIEWS = views
-                protocol.serve(run)
-            os.close(output)
-            os.close(log)
-            with suppress(BrokenPipeError):  # the job was cancelled
-                connection.send(bytes([os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) % 256]))
+                for number, stream in enumerate(streams):
+                    os.dup2(stream, number)
+                threading.Thread(target=end_with_stand_in, args=(connection.dup(),), daemon=True).start()
+                try:
+                    serving.serve(run_real if kind == "real" else scripted_worker.run)
+                except BaseException:
+                    sys.excepthook(*sys.exc_info())
+                    os._exit(1)
+            for stream in streams:
+                os.close(stream)
+
+
+def end_with_stand_in(connection):
+    with suppress(OSError):
+        connection.recv(1)
+    os._exit(1)
 
 
 with socket.socket(socket.AF_UNIX) as channel:
@@ -53,5 +71,6 @@ with socket.socket(socket.AF_UNIX) as channel:
         print(flush=True)
         serve(channel)
     channel.connect(sys.argv[1])
-    socket.send_fds(channel, [json.dumps([sys.argv[-1:], dict(os.environ)]).encode()], [1, 2])
-    sys.exit(channel.recv(1)[0])
+    socket.send_fds(channel, [json.dumps([sys.argv[2], dict(os.environ)]).encode()], [0, 1, 2])
+    channel.recv(1)  # until the fork has ended
+    sys.exit(1)

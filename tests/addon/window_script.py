@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import subprocess
 import tempfile
 import time
 import traceback
@@ -27,6 +28,16 @@ masks = addon.scene.avatar.masks
 posing = addon.scene.avatar.posing
 staleness = addon.scene.verdicts.staleness
 longest_calls = {}
+started = []
+
+
+class NotedPopen(subprocess.Popen):
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        started.append(self)
+
+
+subprocess.Popen = NotedPopen
 
 
 def record_durations():
@@ -41,7 +52,7 @@ def record_durations():
             longest_calls[name] = np.maximum(longest_calls.get(name, 0), taken).tolist()
 
     def stage(operator):
-        return f"{operator.bl_label}: {operator._job.stage.split(' frame')[0]}"
+        return f"{operator.bl_label}: {operator._work.step.stage.split(' frame')[0]}"
 
     operator, panel = jobs.JobOperator, addon.ui.panels.VerifyPanel
     modal, execute, draw, watch = operator.modal, operator.execute, panel.draw, addon.ui.verdict._watch
@@ -89,20 +100,23 @@ def press(key):
         window().event_simulate(key, value, x=400, y=500)
 
 
-def has_children():
-    """A worker, or a Blender that renders."""
-    try:
-        return bool(os.waitpid(-1, os.WNOHANG))
-    except ChildProcessError:
-        return False
+def worker():
+    current = addon.client.worker.Worker._current
+    return current.process.pid if current and current.is_alive else None
+
+
+def children():
+    """The worker, and any Blender that renders."""
+    return {process.pid for process in started if process.poll() is None}
 
 
 def ended(job):
     yield from until(lambda: not any(modal.bl_idname.startswith("AEGIS") for modal in window().modal_operators))
-    assert job._process.poll() is not None
+    yield from until(lambda: not (addon.operators.models._latest and addon.operators.models._latest.question))
+    assert job.has_ended
     assert not list(FOLDER.glob("aegis-job-*"))
     assert not previews
-    assert not has_children()
+    assert children() <= {worker()}
 
 
 def picture(name):
@@ -119,7 +133,7 @@ def a_large_avatar_is_imported_and_checked():
     settings, root = bpy.context.scene.aegis, avatar().root
     settings.views, settings.use_renders = "CAMERA", True
     job = click(bpy.ops.aegis.verify)
-    yield from until(lambda: job.stage.startswith("Rendering"))
+    yield from until(lambda: job.step.stage.startswith("Rendering"))
     press("ESC")
     yield from ended(job)
     assert len(avatar().source()) > 20e6  # it is back, after the copy was saved without it
@@ -154,11 +168,11 @@ def a_leaking_shot_is_found_and_fixed():
     masks.set_colours(avatar(), avatar().colours()[0] + np.float32(0.01))
     settings.views, settings.frames, settings.use_renders = "CAMERA", "RANGE", True
     job = click(bpy.ops.aegis.verify)
-    yield from until(lambda: job.stage.startswith("Rendering"))
+    yield from until(lambda: job.step.stage.startswith("Rendering"))
     assert bpy.data.is_dirty, "saving the copy must not pass for saving the artist's work"
     press("RIGHT_ARROW")  # the window takes keys meanwhile
     yield from until(lambda: bpy.context.scene.frame_current == 2)
-    assert (job.stage.startswith("Rendering"), avatar().root.aegis_show) == (True, "MASKED")
+    assert (job.step.stage.startswith("Rendering"), avatar().root.aegis_show) == (True, "MASKED")
     yield from ended(job)
     assert (leading_verdict().scope, leading_verdict().leaking_frames) == ("frames", [1, 2])
     assert (avatar().root.aegis_show, len(bpy.context.scene.timeline_markers)) == ("MASKED", 2)
@@ -216,11 +230,13 @@ def cancelling_changes_nothing():
     colours, verdict = avatar().colours()[1], leading_verdict()
     job = click(bpy.ops.aegis.mask)
     yield from until(lambda: previews)
+    warm = worker()
     press("ESC")
     yield from ended(job)
+    assert worker() == warm
 
     job = click(bpy.ops.aegis.verify)
-    yield from until(lambda: job.stage.startswith("Rendering"))
+    yield from until(lambda: job.step.stage.startswith("Rendering"))
     bpy.ops.aegis.cancel()
     yield from ended(job)
     assert (avatar().root.aegis_show, leading_verdict()) == ("MASKED", verdict)
@@ -236,7 +252,6 @@ def a_new_shape_is_previewed_and_its_shots_are_checked_and_undo_takes_it_back():
     assert next(iter(previews.values())).shape[1] == 6
     assert np.array_equal(posed_means(), before)
     yield from ended(first)
-    assert jobs.JobOperator.latest is not first
     assert [verdict.scope for verdict in staleness.current_verdicts(avatar())] == ["standard", "cameras"]
     assert np.abs(posed_means() - before).max() > 0.001
     yield from picture("reshaped")
@@ -263,7 +278,7 @@ def undoing_and_deleting_leave_no_wrong_verdict():
     masks.set_colours(avatar(), avatar().colours()[0] + np.float32(0.02))
     bpy.ops.ed.undo_push(message="recoloured")
     job = click(bpy.ops.aegis.verify)
-    yield from until(lambda: job.step is None)
+    yield from until(lambda: job.step.stage.startswith("Verifying"))
     bpy.ops.ed.undo()
     yield from ended(job)
     assert leading_verdict().status == "protected"  # the earlier one, and not that on the undone colours
@@ -282,8 +297,8 @@ def loading_a_file_ends_the_job():
         if job:
             yield from ended(job)
         assert leading_verdict().status == "protected"
-        click(bpy.ops.aegis.mask)
-        yield
+        job = click(bpy.ops.aegis.mask)
+        yield from until(lambda job=job: job.step.stage != "Starting")
 
 
 def story():
@@ -298,7 +313,7 @@ def story():
     yield from discarding_asks_first_and_can_be_undone()
     yield from undoing_and_deleting_leave_no_wrong_verdict()
     yield from loading_a_file_ends_the_job()
-    ending = {"longest_calls": longest_calls, "worker_at_quit": jobs.running()._process.pid}
+    ending = {"longest_calls": longest_calls, "worker_at_quit": worker()}
     (FOLDER / "ending.json").write_text(json.dumps(ending))
 
 

@@ -2,6 +2,7 @@ import csv
 import json
 import sys
 import time
+from argparse import Namespace
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from aegis.batch import isolation, running
 from aegis.cli.batch import batch
 from aegis.cli.main import build_parser, main
 from aegis.core.settings import ModelSettings
+from aegis.core.sizes import FULL_SIZES
 from aegis.formats.ply.ply_file import encode_ply
 
 _load_models = cache(lambda folder, load=running.load_models: load(ModelSettings(models=folder)))
@@ -33,7 +35,7 @@ class Studio:
         (self.control / "started").touch()
         (self.control / "version").write_text(__version__)
         script = Path(__file__).with_name("stand_in_job.py")
-        self.job_command = (sys.executable, "-I", "-S", str(script), str(self.control))
+        self.job_command = (sys.executable, "-I", str(script), str(self.control))
         self.stand_in_source = f"from aegis.batch import isolation; isolation.COMMAND = {self.job_command!r}"
 
     def add(self, *names):
@@ -52,7 +54,7 @@ class Studio:
         """The error that ends the batch, which must have started the jobs of just those avatars."""
         before = len(self.started())
         with pytest.raises(AegisError) as raised:
-            batch(build_parser().parse_args(self.arguments(*more)))
+            batch(build_parser().parse_args(self.arguments(*more), Namespace(sizes=FULL_SIZES)))
         assert [job["name"] for job in self.started()[before:]] == list(after_starting)
         return raised.value
 

@@ -12,11 +12,10 @@ import pytest
 from aegis.cli.main import main
 from aegis.core.presets import PRESETS
 from aegis.core.settings import CommonSettings
-from aegis.masking.perceptual import fidelity_limit, identity_loss
+from aegis.core.sizes import Sizes
 from aegis.pipeline import avatar_io
 from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.detection.detectors import load_detector
-from aegis.verification import view_sets
 from aegis.views.head_search import find_head
 
 BALANCED = PRESETS["balanced"]
@@ -32,9 +31,10 @@ def run(shared, test_models, synthetic_files, tmp_path_factory):
     (folder / "models.toml").write_text(f"{listed}\n[recognizers.mobilefacenet]\n{entry}")
     original, masked = synthetic_files / "lam.zip", folder / "masked.zip"
     options = ["--recognizer", "sface", "--recognizer", "mobilefacenet", "--steps", "40", "--device", "cpu", "--json"]
-    with pytest.MonkeyPatch.context() as patch, redirect_stdout(io.StringIO()) as out:
-        patch.setattr(identity_loss, "POOL_SIZE", 16)  # for time
-        status = main(["mask", str(original), "-o", str(masked), "--models", str(folder), *options])
+    with redirect_stdout(io.StringIO()) as out:
+        status = main(
+            ["mask", str(original), "-o", str(masked), "--models", str(folder), *options], Sizes(pool_views=16)
+        )
     return SimpleNamespace(
         status=status, verdict=json.loads(out.getvalue()), original=original, masked=masked, models=folder
     )
@@ -49,16 +49,15 @@ def test_it_protects_against_both_recognizers_within_its_fidelity_limit(run):
     assert run.verdict["psnr"] > BALANCED.psnr - 0.5
 
 
-def go_on(aegis, run, tmp_path, start, *options):
+def warm_start(aegis, run, tmp_path, start, *options):
     output = tmp_path / "again.zip"
     return aegis("mask", run.original, "-o", output, "--models", run.models, "--start-from", start, *options), output
 
 
-def test_a_mask_goes_on_from_an_earlier_one(run, aegis, tmp_path, monkeypatch):
-    monkeypatch.setattr(view_sets, "MAX_VIEWS", 1)  # for time
-    monkeypatch.setattr(fidelity_limit, "_VIEWS", 1)
+def test_a_mask_starts_from_an_earlier_one(run, aegis, tmp_path):
+    aegis.sizes = Sizes(check_views=1, fidelity_views=1)
     both = "--recognizer", "sface", "--recognizer", "mobilefacenet"
-    _, output = go_on(aegis, run, tmp_path, run.masked, *both, "--steps", 1)
+    _, output = warm_start(aegis, run, tmp_path, run.masked, *both, "--steps", 1)
     original, first, second = (
         avatar_io.load(path, CommonSettings())[1].colours.ravel() for path in (run.original, run.masked, output)
     )
@@ -78,7 +77,7 @@ def test_a_mask_goes_on_from_an_earlier_one(run, aegis, tmp_path, monkeypatch):
 def test_a_start_that_does_not_fit_or_would_spoil_a_judge_is_refused(
     run, aegis, tmp_path, sample_ply, start, options, cause
 ):
-    result, output = go_on(aegis, run, tmp_path, getattr(run, start, sample_ply), *options)
+    result, output = warm_start(aegis, run, tmp_path, getattr(run, start, sample_ply), *options)
     assert (result.status, output.exists()) == (2, False)
     assert cause in result.err and "Leave out --start-from." in result.err
 
@@ -91,9 +90,9 @@ def test_it_spares_the_back_of_the_head(run, test_models):
     assert np.array_equal(before.colours[far], after.colours[far])
 
 
-def test_the_mask_taken_for_an_original_gets_no_verdict(run, aegis, test_models, monkeypatch):
+def test_the_mask_taken_for_an_original_gets_no_verdict(run, aegis, test_models):
     # Undoing the mask moves far from this "original", and straight back to the owner.
-    monkeypatch.setattr(view_sets, "MAX_VIEWS", 3)
+    aegis.sizes = Sizes(check_views=3)
     undone = aegis("verify", run.original, "--original", run.masked, "--models", test_models)
     assert undone.status == 3
     assert undone.out.splitlines()[-1].startswith("No verdict: the avatar taken for the original is itself a mask")

@@ -14,12 +14,11 @@ from skimage import data
 
 from aegis.avatar.mask import Mask
 from aegis.core.settings import CheckSettings
+from aegis.core.sizes import Sizes
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, open_avatar
-from aegis.masking import pgd
-from aegis.pipeline import runs
 from aegis.pipeline.known_masks import is_known_mask
-from aegis.verification import view_search, view_sets
+from aegis.pipeline.verifying import write_and_verify
 from synthetic import random_gaussians
 
 pytestmark = pytest.mark.slow
@@ -33,11 +32,9 @@ def _models(test_models, monkeypatch):
 
 
 @pytest.fixture
-def few_views(monkeypatch):
+def few_views(aegis):
     """Enough to be matched, and too few to be called protected."""
-    monkeypatch.setattr(view_sets, "MAX_VIEWS", 3)
-    monkeypatch.setattr(view_search, "_TRIALS_BY_GAP", ((view_search.NEAR, 2),))
-    monkeypatch.setattr(pgd, "POOL_SIZE", 5)
+    aegis.sizes = Sizes(pgd_views=5, check_views=3, search_trials=2)
 
 
 def read(path):
@@ -48,8 +45,8 @@ def rows(path):
     return PlyData.read(path)["vertex"].data
 
 
-def test_masking_protects_the_sample_head_and_changes_only_its_colours(aegis, sample_ply, tmp_path, monkeypatch):
-    monkeypatch.setattr(pgd, "POOL_SIZE", 10)
+def test_masking_protects_the_sample_head_and_changes_only_its_colours(aegis, sample_ply, tmp_path):
+    aegis.sizes = Sizes(pgd_views=10)
     output = tmp_path / "new folder" / "masqué.ply"
     masked = aegis("mask", sample_ply, "-o", output, *QUICK, "--steps", 8, "--json")
     (sface,) = masked.json()["recognizers"]
@@ -90,7 +87,7 @@ def test_the_verdict_is_on_the_files_written_and_not_on_an_older_avatar_beside_t
     session.views_of_mask.side_effect = KeyboardInterrupt
     white = Mask.from_colours(file.read(FlameFiles()), np.ones((20, 3), np.float32))
     with pytest.raises(KeyboardInterrupt):
-        runs.write_and_verify(session, white, file, tmp_path / "out")
+        write_and_verify(session, white, file, tmp_path / "out")
     assert np.array_equal(session.views_of_mask.call_args.args[1].colours, white.colours)
 
 

@@ -6,25 +6,20 @@ import pytest
 from aegis import load
 from aegis.avatar.mask import Mask
 from aegis.core.settings import CheckSettings, CommonSettings
+from aegis.core.sizes import Sizes
 from aegis.core.types import no_progress
-from aegis.masking.perceptual import fidelity_limit, identity_loss, visibility_loss
-from aegis.pipeline import avatar_io, delivery
+from aegis.pipeline import avatar_io, extras
 from aegis.pipeline.known_masks import is_mask
 from aegis.recognition.models import load_models
-from aegis.verification import view_search, view_sets
 from synthetic import waves
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
-def _few_views(monkeypatch, test_models):
+def _few_views(aegis, monkeypatch, test_models):
     monkeypatch.setenv("AEGIS_MODELS", str(test_models))
-    monkeypatch.setattr(identity_loss, "POOL_SIZE", 4)
-    monkeypatch.setattr(visibility_loss, "POOL_SIZE", 2)
-    monkeypatch.setattr(fidelity_limit, "_VIEWS", 2)
-    monkeypatch.setattr(view_sets, "MAX_VIEWS", 3)
-    monkeypatch.setattr(view_search, "_TRIALS_BY_GAP", ((view_search.NEAR, 2),))
+    aegis.sizes = Sizes(pool_views=4, visibility_views=2, fidelity_views=2, check_views=3, search_trials=2)
 
 
 def test_the_shape_alone_lowers_the_similarity_and_the_file_is_marked_and_verified(aegis, sample_ply, tmp_path):
@@ -51,7 +46,7 @@ def test_the_shape_alone_lowers_the_similarity_and_the_file_is_marked_and_verifi
 def test_a_reshaped_copy_without_the_second_head_is_verified(aegis, shared, tmp_path):
     source = shared / "cases/verdict/two_heads.ply"
     settings = CheckSettings().with_environment()
-    file, avatar = delivery.strip_extras(
+    file, avatar = extras.strip_extras(
         *avatar_io.load(source, settings), settings, load_models(settings, no_progress).detector
     )
     file.write(replace(Mask.of(avatar), reshaping=waves(avatar, 0.008)), tmp_path / "out.ply")

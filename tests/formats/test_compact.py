@@ -27,7 +27,7 @@ from aegis.formats.compact.splat import SplatFile
 from aegis.formats.ply.elements import ply_bytes
 from aegis.formats.registry import encode_as, is_footage, open_avatar, open_contents
 from aegis.render.sh import sh_basis
-from formats.refusals import refused
+from refusals import refused_input
 from synthetic import covariances, mask_of, random_gaussians, spz_version_4, waves
 
 NAMES = ["a.splat", "a.compressed.ply", "a.spz", "a.sog"]
@@ -196,7 +196,7 @@ def test_spz_is_read_and_reshaped_in_the_coordinate_system_that_it_names(number,
 
 
 def test_an_unknown_coordinate_system_is_not_guessed():
-    with refused(Code.UNSUPPORTED, "unknown coordinate system 17"):
+    with refused_input(Code.UNSUPPORTED, "unknown coordinate system 17"):
         opened("a.spz", spz_version_4(encode_as(cloud(2), Path("a.spz")), struct.pack("<III", 0xADBE0003, 4, 17)))
 
 
@@ -204,12 +204,12 @@ def test_an_unknown_coordinate_system_is_not_guessed():
 def test_a_later_kind_of_spz_is_named(at, value, message):
     stored = bytearray(gzip.decompress(encode_as(cloud(0), Path("a.spz"))))
     stored[at] = value
-    with refused(Code.UNSUPPORTED, message):
+    with refused_input(Code.UNSUPPORTED, message):
         opened("a.spz", gzip.compress(stored))
 
 
 def test_spz_refuses_sizes_that_it_cannot_hold():
-    with refused(Code.DOES_NOT_FIT_FORMAT, "Scale it to metres"):
+    with refused_input(Code.DOES_NOT_FIT_FORMAT, "Scale it to metres"):
         encode_as(replace(cloud(2), scales=cloud(2).scales * 1e-6), Path("a.spz"))
 
 
@@ -262,7 +262,7 @@ def test_sog_version_3_has_rotation_vectors_and_squared_opacities(sog_folder):
 )
 def test_a_faulty_sog_is_explained(sog_folder, changes, code, message):
     change_meta(sog_folder, **changes)
-    with refused(code, message):
+    with refused_input(code, message):
         open_avatar(sog_folder).read(FlameFiles())
 
 
@@ -285,13 +285,13 @@ def test_a_bad_number_in_a_splat_file_is_located():
     assert_allclose(opened("a.splat", masked)[1].colours, 1 - avatar.colours, atol=1e-6)
 
     struct.pack_into("<f", contents, 32 + 12, -1)
-    with refused(Code.INVALID_NUMBERS, "scale of row 1 is negative"):
+    with refused_input(Code.INVALID_NUMBERS, "scale of row 1 is negative"):
         opened("a.splat", bytes(contents))
 
 
 def test_an_oversized_splat_file_is_refused_unread(tmp_path):
     with (tmp_path / "a.splat").open("wb") as stream:
         stream.truncate(32 * (MAX_GAUSSIANS + 1))
-    with (tmp_path / "a.splat").open("rb", buffering=0) as stream, refused(Code.TOO_LARGE):
+    with (tmp_path / "a.splat").open("rb", buffering=0) as stream, refused_input(Code.TOO_LARGE):
         stream.read = lambda size=-1: bytes(size) if 0 <= size <= 32 else pytest.fail("It was read.")
         SplatFile(tmp_path / "a.splat", stream)

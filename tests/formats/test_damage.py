@@ -18,7 +18,7 @@ from aegis.core.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.flame.motion import read_motion
 from aegis.formats.registry import encode_as, open_contents
-from formats.refusals import refused
+from refusals import refused_input
 
 NAMES = ["a.ply", "a.splat", "a.compressed.ply", "a.spz", "v4.spz", "a.sog", "a.zip", "a.glb", "a.gltf"]
 TRIALS = 40
@@ -113,7 +113,7 @@ def test_a_size_past_the_limits_is_refused_before_memory_is_taken(files, name):
     read(name, files[name])  # for the imports
     tracemalloc.start()
     try:
-        with refused(Code.TOO_LARGE):
+        with refused_input(Code.TOO_LARGE):
             read(name, contents)
         assert tracemalloc.get_traced_memory()[1] < 10 << 20
     finally:
@@ -125,5 +125,5 @@ def test_a_motion_that_declares_too_much_is_refused(tmp_path, shape, message):
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": shape})
     (tmp_path / "a.npz").write_bytes(zipped({"expr.npy": header.getvalue()}))
-    with refused(Code.TOO_LARGE, message):
+    with refused_input(Code.TOO_LARGE, message):
         read_motion(tmp_path / "a.npz")

@@ -8,7 +8,7 @@ from skimage import data
 from aegis.core.error_codes import Code
 from aegis.files.footage import Footage
 from aegis.files.images import read_image
-from formats.refusals import refused
+from refusals import refused_input
 
 PICTURE = np.ascontiguousarray(data.astronaut()[30:190, 150:310])
 LIGHT = np.where(PICTURE <= 10, PICTURE / 255 / 12.92, ((PICTURE / 255 + 0.055) / 1.055) ** 2.4).astype(np.float32)
@@ -69,7 +69,7 @@ def test_every_layer_and_part_is_a_frame_with_the_combined_one_first(tmp_path):
 def test_a_cut_exr_is_refused(tmp_path, kept):
     path = write_exr(tmp_path / "a.exr", layer("", LIGHT))
     path.write_bytes(path.read_bytes()[:kept])
-    with refused(Code.DAMAGED, r"a\.exr is damaged"):
+    with refused_input(Code.DAMAGED, r"a\.exr is damaged"):
         list(Footage(path))
 
 

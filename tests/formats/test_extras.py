@@ -22,7 +22,7 @@ from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, open_avatar, open_contents
-from formats.refusals import refused
+from refusals import refused_input
 from synthetic import lam_members, random_gaussians, spz_version_4, write_lam
 
 HEAD = sample_head(2000)
@@ -231,5 +231,5 @@ def test_an_output_folder_replaces_an_earlier_mask_and_no_other_avatar(kind, syn
 
     for _ in range(2):
         delivered(folder(f"first {_}", 0), tmp_path / "out", flame=synthetic_files / "flame.pkl")
-    with refused(Code.WOULD_OVERWRITE, "belongs to another avatar"):
+    with refused_input(Code.WOULD_OVERWRITE, "belongs to another avatar"):
         folder("second", 1).check_output(tmp_path / "out")

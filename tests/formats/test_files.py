@@ -11,7 +11,7 @@ from aegis.files.access import write_atomically
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.ply.ply_file import encode_ply
 from aegis.formats.registry import list_avatars, open_avatar
-from formats.refusals import refused
+from refusals import refused_input
 from synthetic import mask_of, random_gaussians
 
 
@@ -32,7 +32,7 @@ def test_an_input_is_never_overwritten_under_any_name(source, tmp_path, name):
     (tmp_path / "symbolic.ply").symlink_to(source)
     (tmp_path / "hard.ply").hardlink_to(source)
     (tmp_path / "folder").mkdir()
-    with refused(Code.WOULD_OVERWRITE):
+    with refused_input(Code.WOULD_OVERWRITE):
         write(source, tmp_path / name)
     assert source.read_bytes() == before
 
@@ -47,7 +47,7 @@ def test_an_input_is_never_overwritten_under_any_name(source, tmp_path, name):
 )
 def test_an_impossible_output_is_refused(source, tmp_path, name, code, message):
     (tmp_path / "folder.ply").mkdir()
-    with refused(code, message):
+    with refused_input(code, message):
         write(source, tmp_path / name)
 
 
@@ -85,7 +85,7 @@ def test_a_full_disk_leaves_every_old_file_whole(tmp_path, monkeypatch):
 def test_what_is_no_avatar_gets_a_message(tmp_path, name, code, message):
     for file in ("a.obj", "a.zip"):
         (tmp_path / file).write_text("text")
-    with refused(code, message):
+    with refused_input(code, message):
         open_avatar(tmp_path / name)
 
 
@@ -115,7 +115,7 @@ def test_a_ply_needs_only_light_imports_and_rendering_no_torch(source):
     script = (
         "import sys, pathlib; from aegis.formats.registry import open_avatar;"
         "file = open_avatar(pathlib.Path(sys.argv[1])); file.recoloured(file.read(None).colours); print(*sys.modules);"
-        "import aegis.render.raster, aegis.recognition.recognizers, aegis.pipeline.runs; print(*sys.modules)"
+        "import aegis.render.raster, aegis.recognition.recognizers, aegis.pipeline.from_files; print(*sys.modules)"
     )
     reading, rendering = subprocess.check_output([sys.executable, "-c", script, source], text=True).splitlines()
     assert not {"scipy", "PIL", "pydantic", "pygltflib"} & set(reading.split())

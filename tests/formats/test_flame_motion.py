@@ -6,7 +6,7 @@ from scipy.spatial.transform import Rotation
 import synthetic
 from aegis.core.error_codes import Code
 from aegis.formats.flame.motion import read_motion
-from formats.refusals import refused
+from refusals import refused_input
 
 OWN = synthetic.flame_parameters()
 EXPR, HEAD, NECK, JAW, EYES = (OWN[key] for key in ("expr", "rotation", "neck_pose", "jaw_pose", "eyes_pose"))
@@ -82,7 +82,7 @@ def test_what_is_not_read_is_named(read, caplog):
     ],
 )
 def test_a_whole_file_is_never_called_damaged(read, arrays, message):
-    with refused(Code.INVALID_MOTION, message) as caught:
+    with refused_input(Code.INVALID_MOTION, message) as caught:
         read(**arrays)
     assert "damaged" not in str(caught.value)
 
@@ -90,5 +90,5 @@ def test_a_whole_file_is_never_called_damaged(read, arrays, message):
 def test_another_kind_of_file_is_told_from_a_damaged_one(tmp_path):
     for name, code in (("take.pkl", Code.INVALID_MOTION), ("take.npz", Code.DAMAGED)):
         (tmp_path / name).write_bytes(b"not a zip")
-        with refused(code):
+        with refused_input(code):
             read_motion(tmp_path / name)

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import synthetic
 from aegis.core.error_codes import Code
 from aegis.formats.flame.pickles import read_flame_masks, read_flame_model
-from formats.refusals import refused
+from refusals import refused_input
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +47,7 @@ def test_a_pickle_that_asks_for_other_code_is_refused(tmp_path, read):
             return open, (str(tmp_path / "ran"), "w")
 
     (tmp_path / "a.pkl").write_bytes(pickle.dumps({"f": MakesAFile()}))
-    with refused(Code.DAMAGED, r"asks to run _?io\.open"):
+    with refused_input(Code.DAMAGED, r"asks to run _?io\.open"):
         read(tmp_path / "a.pkl")
     assert not (tmp_path / "ran").exists()
 
@@ -61,14 +61,14 @@ def test_a_pickle_that_asks_for_other_code_is_refused(tmp_path, read):
     ],
 )
 def test_another_model_is_refused(entries, tmp_path, change, message):
-    with refused(Code.DAMAGED, message):
+    with refused_input(Code.DAMAGED, message):
         read_flame_model(synthetic.write_flame_model(tmp_path / "a.pkl", entries | change))
 
 
 def test_swapped_or_missing_files_are_named(flame_model, tmp_path):
-    with refused(Code.DAMAGED, "not a FLAME 2020 or 2023 model"):
+    with refused_input(Code.DAMAGED, "not a FLAME 2020 or 2023 model"):
         read_flame_model(synthetic.write_flame_masks(tmp_path / "masks.pkl"))
-    with refused(Code.DAMAGED, r"not FLAME_masks\.pkl"):
+    with refused_input(Code.DAMAGED, r"not FLAME_masks\.pkl"):
         read_flame_masks(flame_model)
-    with refused(Code.UNREADABLE, r"absent\.pkl"):
+    with refused_input(Code.UNREADABLE, r"absent\.pkl"):
         read_flame_model(tmp_path / "absent.pkl")

@@ -12,7 +12,7 @@ from skimage import data
 from aegis.core.error_codes import Code
 from aegis.files.footage import Footage
 from aegis.files.video import encode_mp4
-from formats.refusals import refused
+from refusals import refused_input
 
 LEVELS = [40, 120, 200]
 GREYS = [np.full((32, 48, 3), level, np.uint8) for level in LEVELS]
@@ -117,5 +117,5 @@ def test_other_files_are_named_and_litter_is_not(tmp_path):
 
 def test_a_damaged_frame_is_refused(tmp_path):
     (tmp_path / "1.png").touch()
-    with refused(Code.UNREADABLE, r"1\.png"):
+    with refused_input(Code.DAMAGED, r"1\.png"):
         Footage(tmp_path)

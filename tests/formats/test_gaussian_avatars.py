@@ -10,7 +10,7 @@ from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
-from formats.refusals import refused
+from refusals import refused_input
 from synthetic import mask_of
 
 COUNT = 300
@@ -46,13 +46,13 @@ def test_it_is_named_by_its_folder_either_file_or_its_run(folder, name):
 
 
 def test_a_missing_model_says_which_file_to_get_and_where(folder):
-    with refused(Code.NEEDS_FLAME, r"flame2023\.pkl from https://flame\.is\.tue\.mpg\.de .* `flame`"):
+    with refused_input(Code.NEEDS_FLAME, r"flame2023\.pkl from https://flame\.is\.tue\.mpg\.de .* `flame`"):
         open_avatar(folder).read(FlameFiles())
 
 
 def test_missing_parameters_are_asked_for(folder):
     (folder / "flame_param.npz").unlink()
-    with refused(Code.MISSING_PART, r"Put the flame_param\.npz"):
+    with refused_input(Code.MISSING_PART, r"Put the flame_param\.npz"):
         open_avatar(folder)
 
 
@@ -83,7 +83,7 @@ def test_a_motion_file_gives_its_poses_but_not_its_identity(folder, read, tmp_pa
 def test_bad_parameters_are_named(folder, read, key, value, code, message):
     parameters = synthetic.flame_parameters() | {key: value}
     np.savez(folder / "flame_param.npz", **{key: value for key, value in parameters.items() if value is not None})
-    with refused(code, message):
+    with refused_input(code, message):
         read(folder)
 
 
@@ -92,7 +92,7 @@ def test_a_binding_to_another_mesh_is_refused(folder, read, triangle):
     ply = PlyData.read(folder / "point_cloud.ply", mmap=False)
     ply["vertex"]["binding_0"][0] = triangle
     ply.write(folder / "point_cloud.ply")
-    with refused(Code.PARTS_DO_NOT_FIT):
+    with refused_input(Code.PARTS_DO_NOT_FIT):
         read(folder)
 
 
@@ -119,5 +119,5 @@ def test_the_output_is_the_same_rigged_avatar_in_other_colours(folder, read, tmp
 )
 def test_no_avatars_files_are_lost_to_an_output(folder, output, code, message):
     (folder.parent / "flame_param.npz").write_bytes(b"another avatar's")
-    with refused(code, message):
+    with refused_input(code, message):
         open_avatar(folder).check_output(folder / output)

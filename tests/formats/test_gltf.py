@@ -7,7 +7,7 @@ from aegis.core.error_codes import Code
 from aegis.formats.gltf.accessors import AccessorReader
 from aegis.formats.gltf.curves import sample_curve
 from aegis.formats.gltf.nodes import ancestor_chains, node_matrices
-from formats.refusals import refused
+from refusals import refused_input
 from synthetic import GlbWriter
 
 
@@ -40,7 +40,7 @@ def test_a_rigs_accessor_must_be_finite_and_within_the_limit():
     reader = AccessorReader.from_glb(writer.encode())
     with pytest.raises(ValueError, match="not finite"):
         reader.finite_values(infinite)
-    with refused(Code.TOO_LARGE):
+    with refused_input(Code.TOO_LARGE):
         reader.finite_values(huge)
 
 

@@ -22,7 +22,7 @@ from aegis.formats.gltf.container import join_glb, split_glb
 from aegis.formats.registry import encode_as, list_avatars, open_avatar, open_contents
 from aegis.jobs.worker import stored_source
 from aegis.render.sh import sh_basis
-from formats.refusals import refused
+from refusals import refused_input
 from synthetic import GlbWriter, covariances, lam_members, mask_of, random_gaussians, waves
 
 KHR = "KHR_gaussian_splatting"
@@ -250,14 +250,14 @@ def with_side_file(folder, uri):
 def test_a_side_file_is_read_but_never_replaced_or_referred_to(tmp_path):
     (tmp_path / "data").mkdir()
     data = with_side_file(tmp_path, "data/my%20head.gltf")
-    with refused(Code.MISSING_PART, r"my head\.gltf, which is missing"):
+    with refused_input(Code.MISSING_PART, r"my head\.gltf, which is missing"):
         open_avatar(tmp_path / "a.gltf")
     (side := tmp_path / "data/my head.gltf").write_bytes(data)
-    with refused(Code.WOULD_OVERWRITE):
+    with refused_input(Code.WOULD_OVERWRITE):
         (file := open_avatar(tmp_path / "a.gltf")).write(mask_of(MASKED), side)
     file.write(mask_of(MASKED), tmp_path / "masked.gltf")
     side.write_bytes(data[:-8])
-    with refused(Code.DAMAGED, r"my head\.gltf is cut short"):
+    with refused_input(Code.DAMAGED, r"my head\.gltf is cut short"):
         open_avatar(tmp_path / "a.gltf")
     assert_same(gaussians_of(open_avatar(tmp_path / "masked.gltf")), CLOUD.with_dc(MASKED))
 
@@ -268,7 +268,7 @@ def test_data_outside_the_folder_is_not_read(uri, tmp_path):
     (tmp_path / "a.bin").write_bytes(with_side_file(folder, uri.format(tmp_path)))
     if uri == "link.bin":
         (folder / uri).symlink_to(tmp_path / "a.bin")
-    with refused(Code.UNSUPPORTED, "outside its own folder"):
+    with refused_input(Code.UNSUPPORTED, "outside its own folder"):
         open_avatar(folder / "a.gltf")
 
 
@@ -310,7 +310,7 @@ def test_what_cannot_be_drawn_is_refused_by_name(message):
     code, spoil = REFUSED[message]
     scene = Scene()
     spoil(scene)
-    with refused(code, message):
+    with refused_input(code, message):
         gaussians_of(scene.open())
 
 
@@ -406,7 +406,7 @@ def test_an_unknown_kernel_is_drawn_as_an_ellipse_and_compression_is_refused(sha
     file.strip_extras(copies)
     assert not file.extras(copies)
     assert_same(gaussians_of(file), found)
-    with refused(Code.UNSUPPORTED, "compressed with KHR_gaussian_splatting_compression_spz_2"):
+    with refused_input(Code.UNSUPPORTED, "compressed with KHR_gaussian_splatting_compression_spz_2"):
         open_avatar(shared / "cases/files/gltf/cesium_spz_basic.glb")
 
 

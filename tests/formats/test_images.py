@@ -5,7 +5,7 @@ from PIL import ExifTags, Image
 
 from aegis.core.error_codes import Code
 from aegis.files.images import encode_png, read_image
-from formats.refusals import refused
+from refusals import refused_input
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
 
@@ -32,5 +32,5 @@ def test_other_modes_read_as_a_viewer_shows_them(tmp_path, mode, stored, shown):
 
 def test_what_is_no_image_gets_a_message(tmp_path):
     (tmp_path / "a.jpg").write_text("text")
-    with refused(Code.UNREADABLE, r"a\.jpg as an image"):
+    with refused_input(Code.DAMAGED, r"a\.jpg as an image"):
         read_image(tmp_path / "a.jpg")

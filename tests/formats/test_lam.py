@@ -14,7 +14,7 @@ from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
-from formats.refusals import refused
+from refusals import refused_input
 from synthetic import mask_of
 
 COUNT = 1500
@@ -86,11 +86,11 @@ def test_a_skeletal_clip_turns_the_head_about_its_joint(zipped, name):
 def test_a_missing_frame_or_clip_names_those_there_are(zipped):
     avatar = read(zipped())
     for frame in (-1, synthetic.FACE_FRAMES):
-        with refused(Code.NO_SUCH_POSE, "frames 0 to 9"):
+        with refused_input(Code.NO_SUCH_POSE, "frames 0 to 9"):
             avatar.at_frame(frame)
-    with refused(Code.UNKNOWN_NAME, "face, turn, nod"):
+    with refused_input(Code.UNKNOWN_NAME, "face, turn, nod"):
         avatar.at_frame(0, "dance")
-    with refused(Code.NO_SUCH_POSE, "no animation"):
+    with refused_input(Code.NO_SUCH_POSE, "no animation"):
         read(zipped({"bsData.json": None, "animation.glb": None})).at_frame(0)
 
 
@@ -168,12 +168,12 @@ def test_a_recording_of_other_shapes_gets_a_warning(zipped, caplog):
     ],
 )
 def test_a_damaged_member_is_named(zipped, changes, code, message):
-    with refused(code, message):
+    with refused_input(code, message):
         read(zipped(changes))
 
 
 def test_members_of_two_avatars_do_not_mix(zipped):
-    with refused(Code.PARTS_DO_NOT_FIT, f"{COUNT} Gaussians and skin.glb 500 vertices"):
+    with refused_input(Code.PARTS_DO_NOT_FIT, f"{COUNT} Gaussians and skin.glb 500 vertices"):
         read(zipped({"skin.glb": synthetic.lam_members(500)["skin.glb"]}))
 
 
@@ -190,7 +190,7 @@ def test_an_unzipped_avatar_is_the_same_and_is_written_either_way(members, zippe
     assert_array_equal(written.at_frame(3).means, expected.at_frame(3).means)
     names = contents(tmp_path / output) if output == "out.zip" else (tmp_path / "out").iterdir()
     assert {Path(name).name for name in names} - {"avatar"} == set(members)
-    with refused(Code.WOULD_OVERWRITE):
+    with refused_input(Code.WOULD_OVERWRITE):
         file.write(mask_of(expected.colours), tmp_path / "in/avatar")
 
 

@@ -11,7 +11,7 @@ from aegis.core.error_codes import Code
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.ply.ply_file import encode_ply
 from aegis.formats.registry import open_avatar
-from formats.refusals import refused
+from refusals import refused_input
 from synthetic import mask_of, random_gaussians
 
 COLOUR = ["f_dc_0", "f_dc_1", "f_dc_2"]
@@ -135,7 +135,7 @@ def test_a_copy_of_the_colours_for_point_cloud_viewers_follows_the_mask(path, ro
 def test_a_mesh_is_named_from_its_header_alone(path):
     elements = "element vertex 9000000\nproperty float x\nelement face 9000000\nproperty list uchar int vertex_indices"
     path.write_text(f"ply\nformat ascii 1.0\n{elements}\nend_header\n")
-    with refused(Code.NOT_AN_AVATAR, "is a mesh"):
+    with refused_input(Code.NOT_AN_AVATAR, "is a mesh"):
         read(path)
 
 
@@ -159,7 +159,7 @@ def test_a_file_can_be_written_twice_and_after_its_source_is_gone(path, tmp_path
 
 @pytest.mark.parametrize("colours", [np.zeros((19, 3)), np.zeros((20, 2)), np.full((20, 3), np.nan)])
 def test_unusable_colours_are_not_written(path, tmp_path, colours):
-    with refused(Code.INVALID_NUMBERS, "20 Gaussians"):
+    with refused_input(Code.INVALID_NUMBERS, "20 Gaussians"):
         open_avatar(path).write(mask_of(colours), tmp_path / "out.ply")
     assert list(tmp_path.iterdir()) == [path]
 
@@ -176,7 +176,7 @@ def test_unusable_colours_are_not_written(path, tmp_path, colours):
     ],
 )
 def test_another_kind_of_ply_is_named(path, rows, change, code, message):
-    with refused(code, message):
+    with refused_input(code, message):
         read(write_rows(path, change(rows)))
 
 
@@ -197,14 +197,14 @@ def test_a_row_with_a_bad_number_is_located_and_left_as_it_is(path, rows, column
     assert_array_equal(np.delete(written, 7)["f_dc_2"], -np.delete(rows, 7)["f_dc_2"])
 
     rows[column][7:] = value
-    with refused(Code.INVALID_NUMBERS, r"13 of 20 Gaussians.*training failed"):
+    with refused_input(Code.INVALID_NUMBERS, r"13 of 20 Gaussians.*training failed"):
         read(write_rows(path, rows))
 
 
 @pytest.mark.parametrize("kept", [0, 30, -10])
 def test_a_truncated_file_is_refused(path, kept):
     path.write_bytes(path.read_bytes()[:kept])
-    with refused(Code.DAMAGED):
+    with refused_input(Code.DAMAGED):
         read(path)
 
 

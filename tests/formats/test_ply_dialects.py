@@ -24,7 +24,7 @@ from aegis.formats.registry import open_avatar, open_contents
 from aegis.jobs.worker import stored_source
 from aegis.pipeline import avatar_io
 from aegis.verification.matching.same_avatar import separate_mask
-from formats.refusals import refused
+from refusals import refused_input
 from synthetic import covariances, lam_members, random_gaussians, waves, write_lam
 
 COUNT, BAD_ROWS = 400, [0, 17, 399]
@@ -168,7 +168,7 @@ def test_a_mask_that_was_made_on_washed_out_colours_is_refused():
     rows = table(contents).copy()
     rows["f_dc_0"] += RANDOM.uniform(-0.2, 0.2, COUNT).astype("f4")  # which leaves 0..1, so it reads as SH
     PlyData([PlyElement.describe(rows, "vertex")]).write(buffer := io.BytesIO())
-    with refused(Code.ANOTHER_AVATAR, "mask the original again"):
+    with refused_input(Code.ANOTHER_AVATAR, "mask the original again"):
         separate_mask(opened(name, contents)[1], opened(name, buffer.getvalue())[1])
 
 
@@ -207,7 +207,7 @@ def test_lams_offsets_alone_ask_for_their_skin(name, tmp_path):
         offsets[axis] = RANDOM.normal(0, 0.008, COUNT)
     PlyData([PlyElement.describe(offsets, "vertex")]).write(buffer := io.BytesIO())
     (tmp_path / name).write_bytes(zip_of({"offset.ply": buffer.getvalue()}) if name == "a.zip" else buffer.getvalue())
-    with refused(Code.MISSING_PART, r"skin\.glb"):
+    with refused_input(Code.MISSING_PART, r"skin\.glb"):
         open_avatar(tmp_path / name).read(FlameFiles())
 
 
@@ -229,7 +229,7 @@ def test_a_zips_other_members_are_extras_and_its_avatar_can_leave_it(tmp_path):
     ],
 )
 def test_a_zip_of_anything_else_says_what_it_holds(names, code, message):
-    with refused(code, f"{message}.*Unzip"):
+    with refused_input(code, f"{message}.*Unzip"):
         opened(Path("a.zip"), zip_of(dict.fromkeys(names, b"")))
 
 

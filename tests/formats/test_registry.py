@@ -17,7 +17,7 @@ from aegis.formats import registry
 from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format
 from aegis.formats.ply.ply_file import encode_ply
 from aegis.jobs.worker import stored_source
-from formats.refusals import refused
+from refusals import refused_input
 from synthetic import mask_of, random_gaussians
 
 
@@ -68,12 +68,12 @@ def test_a_listed_format_is_converted_to_opened_listed_written_and_kept_in_a_ble
     assert registry.open_avatar(tmp_path / "head.zip").kind == "zipped arrays"
 
     (tmp_path / "head.obj").touch()
-    with refused(Code.NOT_AN_AVATAR, r"an \.arrays file"):
+    with refused_input(Code.NOT_AN_AVATAR, r"an \.arrays file"):
         aegis.load(tmp_path / "head.obj")
 
 
 def test_the_message_lists_the_formats_in_order():
-    with refused(Code.NOT_AN_AVATAR) as caught:
+    with refused_input(Code.NOT_AN_AVATAR) as caught:
         registry.open_contents(Path("head.obj"), b"")
     assert caught.value.fix == (
         "Use one of: a compressed .ply, a GaussianAvatars folder, a 3DGS .ply, a .zip of one avatar file, "

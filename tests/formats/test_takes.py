@@ -16,7 +16,7 @@ from aegis.formats.registry import open_avatar
 from aegis.formats.takes.clips import take_clip
 from aegis.formats.takes.reading import read_take
 from aegis.pipeline import avatar_io
-from formats.refusals import refused
+from refusals import refused_input
 
 GAZE = [f"eyeLook{way}{side}" for side in ("Left", "Right") for way in ("In", "Out", "Up", "Down")]
 CLEAN = "Timecode,BlendShapeCount,JawOpen,EyeBlinkLeft\n10:00:00:58.5,2,0.25,1.1\n10:00:01:00.5,2,0.5,0\n"
@@ -136,7 +136,7 @@ def test_a_take_survives_a_spreadsheet(clip_of, text):
     ],
 )
 def test_a_bad_take_is_refused_with_its_cause(clip_of, text, code, message):
-    with refused(code, message):
+    with refused_input(code, message):
         clip_of(text)
 
 
@@ -199,7 +199,7 @@ def test_a_motion_is_the_default_clip_of_its_own_kind_of_avatar(synthetic_files,
         ("lam.zip", motion, Code.MOTION_DOES_NOT_FIT, "drives only GaussianAvatars"),
         ("lam.zip", "take.fbx", Code.INVALID_MOTION, "take.fbx is not a take"),
     ):
-        with refused(code, message):
+        with refused_input(code, message):
             avatar_io.load(synthetic_files / name, CommonSettings(motion=wrong))
 
     def fingerprint(motion):

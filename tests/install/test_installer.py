@@ -17,7 +17,8 @@ import psutil
 import pytest
 from addon_parts.client import environment, installer, torch_build
 from addon_parts.client.backend import PrivateBackend, Record, Wheel, addon_version, find_python
-from addon_parts.client.commands import Ended, Series, Stage, pip_progress
+from addon_parts.client.commands import Ended, Stage, pip_progress
+from addon_parts.client.steps import Step, Stepper
 from addon_parts.errors import AddonError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="its stand-in programs and wheels are Linux's")
@@ -96,10 +97,15 @@ def program(path, script):
 
 
 def finish(steps):
-    series = Series(steps)
-    while not series.poll():
-        time.sleep(0.01)
-    return series
+    """The outcome of steps that must succeed."""
+    return Stepper(steps).wait()
+
+
+def failure_of(steps):
+    """The message of steps that must fail."""
+    with pytest.raises(AddonError) as raised:
+        finish(steps)
+    return str(raised.value)
 
 
 @pytest.fixture(scope="module")
@@ -138,9 +144,8 @@ def test_install_after_an_interruption_then_update_in_a_moved_blender_and_remove
     for folder in (backend.environment, backend.new_environment):
         (folder / "half").mkdir(parents=True)
     assert backend.state() == "unfinished"
-    series = finish(installer.install(backend, blender_python(tmp_path / "snap/1")))
-    assert not series.error, backend.log.read_text()
-    assert series.summary == f"Backend {addon_version()} passed its trial render (A card, first)."
+    summary = finish(installer.install(backend, blender_python(tmp_path / "snap/1")))
+    assert summary == f"Backend {addon_version()} passed its trial render (A card, first)."
     assert "\n560.35.03, 6.1\n560.35.03, 8.6\n" in backend.log.read_text()
     assert backend.ready_python() == backend.python
     assert not (backend.environment / "half").exists()
@@ -152,7 +157,7 @@ def test_install_after_an_interruption_then_update_in_a_moved_blender_and_remove
 
     moved = (tmp_path / "snap/1").rename(tmp_path / "snap/2") / "python"
     broken = PrivateBackend(backend.folder.parent, backend_wheel(tmp_path / "broken", "it is empty", ok=False))
-    error = finish(installer.install(broken, moved)).error
+    error = failure_of(installer.install(broken, moved))
     assert error.startswith("The backend was not updated.") and error.endswith("Rendering: it is empty")
     assert (backend.state(), backend.new_environment.exists()) == ("ready", False)
     assert "A card, first" in output_of(backend.environment / "bin/aegis")
@@ -160,7 +165,7 @@ def test_install_after_an_interruption_then_update_in_a_moved_blender_and_remove
     newer = PrivateBackend(backend.folder.parent, backend_wheel(tmp_path / "second", "CPU, second", library="2"))
     with pytest.raises(AddonError, match="another version"):
         newer.ready_python()
-    assert "(CPU, second). PyTorch finds no NVIDIA card" in finish(installer.install(newer, moved)).summary
+    assert "(CPU, second). PyTorch finds no NVIDIA card" in finish(installer.install(newer, moved))
     assert (newer.state(), newer.record().base_python) == ("ready", str(moved))
     assert (torch / "kept").exists()
     assert installed(backend, "library").name == "library-2.dist-info"
@@ -168,7 +173,7 @@ def test_install_after_an_interruption_then_update_in_a_moved_blender_and_remove
     assert [path.name for path in backend.folder.iterdir() if path.is_dir()] == ["env"]
 
     monkeypatch.delenv("PYTHONHOME")
-    assert not finish(installer.remove(newer, PYTHON)).error
+    finish(installer.remove(newer, PYTHON))
     assert not list(backend.folder.parent.iterdir())
 
 
@@ -180,28 +185,28 @@ def test_new_constraints_alone_outdate_a_backend(working):
 def test_a_card_that_fails_its_trial_is_reported_with_the_cause(tmp_path):
     report = doctor_report("CPU", fault="The GPU has run out of memory.")
     program(tmp_path / "own/bin/python", f"cat <<'END'\n{report}\nEND")
-    summary = finish(installer.check(tmp_path / "own/bin/python")).summary
+    summary = finish(installer.check(tmp_path / "own/bin/python"))
     assert "(CPU). The GPU has run out of memory. Masks are made on the processor" in summary
 
 
 def test_a_cancelled_or_failed_reinstall_ends_every_process_and_keeps_the_backend(working, tmp_path):
     child = tmp_path / "child"
     slow = program(tmp_path / "slow", f"sleep 600 & echo $! > {child}.part; mv {child}.part {child}; wait")
-    series = Series(installer.install(working, slow, "cu126"))
+    stepper = Stepper(installer.install(working, slow, "cu126"))
     while not child.exists():
-        assert not series.poll(), series.error
+        assert not stepper.advance(), stepper.error
         time.sleep(0.01)
     sleeper = psutil.Process(int(child.read_text()))
-    assert "Another Blender" in finish(installer.install(working, slow)).error
+    assert "Another Blender" in failure_of(installer.install(working, slow))
 
-    series.cancel("Cancelled.")
+    stepper.abort()
     deadline = time.monotonic() + 30
     with suppress(psutil.NoSuchProcess):
         while sleeper.status() != psutil.STATUS_ZOMBIE:
             assert time.monotonic() < deadline
             time.sleep(0.01)
     failing = program(tmp_path / "failing", "echo 'OSError: [Errno 28] No space left on device'; exit 1")
-    error = finish(installer.install(working, failing, "cu126")).error
+    error = failure_of(installer.install(working, failing, "cu126"))
     assert error.startswith("Your backend is unchanged.")
     assert "The disk is full" in error
     assert str(working.log) in error
@@ -210,7 +215,7 @@ def test_a_cancelled_or_failed_reinstall_ends_every_process_and_keeps_the_backen
 
 def test_too_little_space_leaves_a_working_backend_alone(working, monkeypatch):
     set_free_space(monkeypatch, gigabytes=13.9)
-    error = finish(installer.install(working, PYTHON)).error
+    error = failure_of(installer.install(working, PYTHON))
     assert "needs 14 GB" in error
     assert "13.9 GB free" in error
     assert working.state() == "ready"
@@ -226,7 +231,7 @@ def test_a_folder_in_use_leaves_a_working_backend_in_place(in_use, working, monk
     program(environment.python_in(working.new_environment), "echo new")
     monkeypatch.setattr(Path, "rename", rename)
     steps = installer._put_in_place(working, Record(str(PYTHON), "new", working.wheel.sha256, ""))
-    assert next(steps)[0] == "Waiting for files in use"
+    assert next(steps).stage == "Waiting for files in use"
     assert (output_of(working.python), working.record().torch) == ("working\n", "")
     in_use = None
     assert not list(steps)
@@ -252,14 +257,14 @@ def test_a_released_backend_follows_its_blender_without_a_download(backend, tmp_
 
 def test_a_computer_that_cannot_have_the_backend_is_told_first(backend, monkeypatch):
     monkeypatch.setattr(platform, "libc_ver", lambda: ("glibc", "2.27"))
-    assert "PyTorch needs a Linux" in finish(installer.install(backend, PYTHON)).error
+    assert "PyTorch needs a Linux" in failure_of(installer.install(backend, PYTHON))
     assert not backend.folder.exists()
 
 
 def test_a_chosen_build_counts_whatever_the_card(backend, monkeypatch):
     set_free_space(monkeypatch, gigabytes=3.9)
-    assert "needs 4 GB" in finish(installer.install(backend, PYTHON, "cpu")).error
-    assert "Use auto, cpu, cu126, cu130." in finish(installer.install(backend, PYTHON, "cuda")).error
+    assert "needs 4 GB" in failure_of(installer.install(backend, PYTHON, "cpu"))
+    assert "Use auto, cpu, cu126, cu130." in failure_of(installer.install(backend, PYTHON, "cuda"))
     with pytest.raises(AddonError, match="Macs have no CUDA"):
         torch_build.named_torch("darwin", "cu130")
 
@@ -267,7 +272,7 @@ def test_a_chosen_build_counts_whatever_the_card(backend, monkeypatch):
 def test_a_long_folder_is_refused_on_windows(backend, monkeypatch):
     monkeypatch.setattr(installer, "sys", SimpleNamespace(platform="win32"))
     backend = PrivateBackend(backend.folder.parent / ("x" * 50), backend.wheel)
-    assert "short Install Folder" in finish(installer.install(backend, PYTHON)).error
+    assert "short Install Folder" in failure_of(installer.install(backend, PYTHON))
     assert not backend.folder.exists()
 
 
@@ -283,7 +288,7 @@ def test_a_long_folder_is_refused_on_windows(backend, monkeypatch):
 )
 def test_checking_ones_own_backend(output, cause, tmp_path):
     program(tmp_path / "own/bin/python", f"cat <<'END'\n{output}\nEND")
-    assert cause in finish(installer.check(find_python(f'"{tmp_path / "own"}"'))).error
+    assert cause in failure_of(installer.check(find_python(f'"{tmp_path / "own"}"')))
 
 
 @pytest.mark.parametrize(
@@ -312,7 +317,7 @@ def test_the_build_of_torch_suits_the_driver(system, report, variant, from_pytor
 
 def test_pips_words_become_progress_and_causes():
     output = "Collecting torch==2\r\nProgress 0 of 2000000000\r\nProgress 1000000000 of 2000000000\r\nProgress 15"
-    assert pip_progress(Stage("PyTorch", 0, 1), output) == ("PyTorch: 1,000 of 2,000 MB", 0.35)
+    assert pip_progress(Stage("PyTorch", 0, 1), output) == Step("PyTorch: 1,000 of 2,000 MB", 0.35, waiting=True)
     offline = "WARNING: Retrying (Retry(total=0)) after connection broken\nERROR: No matching distribution found"
     assert "connection" in installer.explain(Ended(1, offline))
     assert installer.explain(Ended(1, "ERROR: No wheel for av\n[notice] bye")) == "ERROR: No wheel for av."

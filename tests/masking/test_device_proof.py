@@ -10,7 +10,8 @@ import pytest
 import torch
 
 import simulated_gpu
-from aegis.core.errors import AegisError, InputError
+from aegis.core.device_policy import DEVICE_POLICIES
+from aegis.core.error_codes import Code
 from aegis.core.settings import MaskSettings
 from aegis.masking.gpu import device_proof, gpu_watch
 from aegis.masking.gpu.device_proof import choose_device
@@ -18,7 +19,8 @@ from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.networks.onnx_ops import OPERATORS
 from aegis.recognition.recognizers import load_recognizer
 from aegis.render import devices
-from aegis.render.devices import ON_CPU
+from aegis.render.devices import ON_CPU, ON_CUDA_SPARSE, ON_GSPLAT, ON_MPS
+from refusals import refused, refused_input
 
 WRONG = "The GPU's results for one are not the CPU's"
 TAKES_OVER = "The CPU takes over, which is slower."
@@ -115,7 +117,7 @@ def test_sface_shows_up_a_faulty_card(card, session):
 )
 def test_a_card_that_fails_its_proof_gives_way_to_the_cpu(card, recognizers, caplog, fault, cause):
     card.fault = fault
-    with pytest.raises(AegisError, match=re.escape(cause) + '.*Use `device="cpu"'):
+    with refused(Code.GPU_FAILED, match=re.escape(cause) + '.*Use `device="cpu"'):
         choose_device("cuda-sparse", recognizers)
     assert choose_device("auto", recognizers) is ON_CPU
     (warning,) = (str(record.msg) for record in caplog.records if record.levelname == "WARNING")
@@ -187,7 +189,7 @@ def test_a_proof_that_cannot_be_kept_is_repeated(card, recognizers, compared, tm
 
 def test_a_model_that_torch_cannot_run_is_not_blamed_on_the_card(card, recognizers, monkeypatch, caplog):
     monkeypatch.delitem(OPERATORS, "Tanh")
-    with pytest.raises(InputError, match="cannot differentiate"):
+    with refused_input(Code.UNUSABLE_MODEL, match="cannot differentiate"):
         choose_device("auto", recognizers)
     assert TAKES_OVER not in caplog.text
 
@@ -201,8 +203,29 @@ def test_without_a_gpu_the_cpu_is_chosen_and_asking_for_one_gets_a_message(monke
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: name != "mps")
     assert choose_device("auto") is ON_CPU  # it never takes Apple's GPU
-    with pytest.raises(InputError, match='Use `device="cpu"'):
+    with refused_input(Code.NO_DEVICE, match='Use `device="cpu"'):
         choose_device(name)
+
+
+@pytest.mark.parametrize(
+    ("name", "at_hand", "expected"),
+    [
+        ("auto", set(), [ON_CPU]),
+        ("auto", {"mps", "gsplat"}, [ON_CPU]),
+        ("auto", {"cuda"}, [ON_CUDA_SPARSE, ON_CPU]),
+        ("auto", {"cuda", "gsplat", "mps"}, [ON_GSPLAT, ON_CUDA_SPARSE, ON_CPU]),
+        ("cpu", {"cuda", "gsplat", "mps"}, [ON_CPU]),
+        ("cuda", {"cuda"}, [ON_GSPLAT, ON_CUDA_SPARSE]),
+        ("cuda", {"cuda", "gsplat", "mps"}, [ON_GSPLAT, ON_CUDA_SPARSE]),
+        ("cuda-sparse", {"cuda", "gsplat", "mps"}, [ON_CUDA_SPARSE]),
+        ("mps", {"cuda", "gsplat", "mps"}, [ON_MPS]),
+    ],
+)
+def test_each_policy_gives_the_devices_that_it_allows_best_first(monkeypatch, name, at_hand, expected):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: "cuda" in at_hand)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: "mps" in at_hand)
+    monkeypatch.setattr(devices, "is_gsplat_built", lambda: "gsplat" in at_hand)
+    assert devices.candidates(DEVICE_POLICIES[name]) == expected
 
 
 def test_auto_takes_gsplat_only_if_it_is_built_and_works(card, monkeypatch, caplog):

@@ -1,27 +1,28 @@
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mask import Mask
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.core.settings import MaskSettings
-from aegis.masking import pgd
+from aegis.core.sizes import Sizes
 from aegis.masking.methods import find_mask
-from aegis.masking.perceptual import fidelity_limit
-from aegis.verification import criteria, view_sets
+from aegis.verification import criteria
 from aegis.verification.view_sets import ORBIT, ViewSet, rendered_pairs
+from refusals import refused_input
 
 pytestmark = pytest.mark.slow
 
 METHODS = pytest.mark.parametrize("method", ["pgd", "perceptual"])
+FEW_VIEWS = Sizes(pgd_views=2, fidelity_views=1)
 
 
-@pytest.fixture(autouse=True)
-def _few_views(monkeypatch):
-    monkeypatch.setattr(pgd, "POOL_SIZE", 2)
-    monkeypatch.setattr(fidelity_limit, "_VIEWS", 1)
+@pytest.fixture
+def masked(masked):
+    return partial(masked, sizes=FEW_VIEWS)
 
 
 def dc_change(session, mask):  # the avatar stores plain RGB
@@ -29,10 +30,10 @@ def dc_change(session, mask):  # the avatar stores plain RGB
 
 
 @METHODS
-def test_epsilon_the_files_range_and_the_painted_area_are_hard_bounds(session, masked, method, monkeypatch):
-    monkeypatch.setattr(pgd, "POOL_SIZE", 1)
+def test_epsilon_the_files_range_and_the_painted_area_are_hard_bounds(session, masked, method):
+    sizes = replace(FEW_VIEWS, pgd_views=1)
     painted = session.subject.avatar.gaussians.means[:, 0] > 0
-    mask = masked(painted, method=method, epsilon=0.03, steps=33 if method == "pgd" else 2)
+    mask = masked(painted, method=method, epsilon=0.03, steps=33 if method == "pgd" else 2, sizes=sizes)
     change = dc_change(session, mask)
     assert 0.029 < np.abs(change).max() <= 0.03
     assert not change[~painted].any()
@@ -40,7 +41,7 @@ def test_epsilon_the_files_range_and_the_painted_area_are_hard_bounds(session, m
 
 
 def test_an_area_makes_up_for_a_kept_mask_within_its_limits(session):
-    avatar, settings = session.subject.avatar, MaskSettings(epsilon=0.1, steps=2)
+    avatar, settings = session.subject.avatar, MaskSettings(epsilon=0.1, steps=2, sizes=FEW_VIEWS)
     x, y, _ = (avatar.gaussians.means - session.subject.head.landmarks.mean(axis=0)).T
     inputs = replace(session.mask_inputs(settings, x > 0), limits=np.where(y > 0, 0.25, 1))
     kept = Mask.from_dc_change(avatar, np.full((len(x), 3), -0.08))
@@ -71,14 +72,13 @@ def test_a_region_confines_the_mask(session, masked):
 
 
 def test_an_empty_selection_is_refused(session, masked):
-    with pytest.raises(InputError, match="nothing to mask"):
+    with refused_input(Code.NOTHING_TO_MASK):
         masked(np.zeros(len(session.subject.avatar.colours), bool))
 
 
-def test_painting_the_face_out_is_not_protection(session, checked, monkeypatch):
-    monkeypatch.setattr(view_sets, "MAX_VIEWS", 3)
+def test_painting_the_face_out_is_not_protection(session, checked):
     avatar = session.subject.avatar
-    check = checked(Mask.from_colours(avatar, np.ones_like(avatar.colours)))
+    check = checked(Mask.from_colours(avatar, np.ones_like(avatar.colours)), Sizes(check_views=3))
     assert (criteria.status(check), check.faces_lost) == ("not_protected", 3)
 
 

@@ -9,13 +9,14 @@ import pytest
 import torch
 
 import aegis
-from aegis.core.errors import AegisError
+from aegis.core.error_codes import Code
 from aegis.core.settings import MaskSettings
 from aegis.masking.gpu.device_proof import choose_device
 from aegis.masking.methods import find_mask
 from aegis.render.devices import ON_CPU, ON_CUDA_SPARSE, ON_GSPLAT
 from aegis.render.gsplat_build import is_gsplat_built
 from aegis.verification import criteria
+from refusals import refused
 
 pytestmark = pytest.mark.cuda
 
@@ -23,7 +24,8 @@ pytestmark = pytest.mark.cuda
 FAULTY_COMMAND = """
 import sys, aegis, torch
 from aegis.cli.main import run
-from aegis.masking import colour_steps, gpu_watch
+from aegis.masking.gpu import gpu_watch
+from aegis.masking.perceptual import colour_steps
 
 statement, take = sys.argv.pop(1), colour_steps.ColourSteps.take
 
@@ -78,7 +80,7 @@ def test_without_memory_auto_goes_on_and_a_named_card_gives_an_error(session, ca
     torch.cuda.empty_cache()
     torch.cuda.set_per_process_memory_fraction((torch.cuda.memory_reserved() + 2**23) / torch.cuda.mem_get_info()[1])
     try:
-        with pytest.raises(AegisError, match="GPU has run out of memory"):
+        with refused(Code.GPU_FAILED, match="GPU has run out of memory"):
             find_mask(named)
         mask = find_mask(automatic)
     finally:

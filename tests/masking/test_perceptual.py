@@ -8,15 +8,14 @@ import torch
 
 from aegis.core import presets
 from aegis.core.settings import MaskSettings
-from aegis.masking import pgd
-from aegis.masking.perceptual import fidelity_limit, margin
-from aegis.masking.perceptual.identity_loss import varied_pool
+from aegis.core.sizes import Sizes
+from aegis.masking.perceptual import margin
 from aegis.masking.perceptual.loss_weights import LossWeights
 from aegis.masking.perceptual.margin import Margins
+from aegis.masking.perceptual.patches import varied_pool
 from aegis.masking.perceptual.schedule import Schedule
 from aegis.masking.perceptual.step_threads import step_threads
 from aegis.masking.perceptual.visibility_loss import VisibilityLoss
-from aegis.verification import view_sets
 from aegis.views.sampling import RandomStream
 
 BALANCED = presets.PRESETS["balanced"]
@@ -24,22 +23,20 @@ BALANCED = presets.PRESETS["balanced"]
 
 def test_a_limit_that_is_too_tight_holds_and_is_reported(masked, checked, monkeypatch, caplog):
     monkeypatch.setitem(presets.PRESETS, "subtle", replace(presets.PRESETS["subtle"], psnr=46.0))
-    monkeypatch.setattr(fidelity_limit, "_VIEWS", 6)  # for time
-    monkeypatch.setattr(view_sets, "MAX_VIEWS", 6)
-    check = checked(masked(preset="subtle", steps=3))
+    sizes = Sizes(fidelity_views=6, check_views=6)
+    check = checked(masked(preset="subtle", steps=3, sizes=sizes), sizes)
     assert 45 < check.mean_fidelity("psnr") < 48
     assert check.tallies[0].matched
     assert "The subtle preset cannot reach its safety margin" in caplog.text
 
 
 @pytest.mark.parametrize("method", ["pgd", "perceptual"])
-def test_shots_join_the_pool_and_previews_arrive(session, masked, monkeypatch, method):
-    monkeypatch.setattr(pgd, "POOL_SIZE", 1)  # for time
-    monkeypatch.setattr(fidelity_limit, "_VIEWS", 1)
+def test_shots_join_the_pool_and_previews_arrive(session, masked, method):
+    settings = {"method": method, "steps": 1, "sizes": Sizes(pgd_views=1, fidelity_views=1)}
     previews, shots = [], list(islice(session.subject.views(RandomStream.CHECK.random(9)), 3))
-    mask = masked(shots=shots, preview=lambda so_far, _: previews.append(so_far), method=method, steps=1)
+    mask = masked(shots=shots, preview=lambda so_far, _: previews.append(so_far), **settings)
     np.testing.assert_allclose(previews[-1].colours, mask.colours, atol=1e-6)
-    assert not np.array_equal(mask.colours, masked(method=method, steps=1).colours)
+    assert not np.array_equal(mask.colours, masked(**settings).colours)
 
 
 def settled(strength):
@@ -67,7 +64,7 @@ def test_a_hard_face_stops_at_the_limit_and_damage_keeps_a_price(share_of_margin
 
 
 def test_an_earlier_mask_that_has_the_margin_is_not_taken_for_too_large():
-    controller, error = LossWeights(BALANCED, 44, has_start=True), 0.8 * 10 ** (-BALANCED.psnr / 10)
+    controller, error = LossWeights(BALANCED, 44, is_warm_start=True), 0.8 * 10 ** (-BALANCED.psnr / 10)
     weights = [controller.update(error, BALANCED.margin).squared_error for _ in range(10)]
     assert weights == pytest.approx([BALANCED.damage_weight] * 10, rel=0.25)
 
@@ -79,8 +76,8 @@ def test_an_earlier_mask_that_has_the_margin_is_not_taken_for_too_large():
         (lambda step: -1, {}, 80),
         (lambda step: -2 if step < 60 else -1, {}, 96),
         (lambda step: -2, {}, 130),
-        (lambda step: -1, {"has_start": True}, 44),
-        (lambda step: -2, {"has_start": True}, 130),
+        (lambda step: -1, {"is_warm_start": True}, 44),
+        (lambda step: -2, {"is_warm_start": True}, 130),
         (lambda step: 0.1, {"is_fixed": True}, 130),
         (lambda step: -2, {"most": 7}, 7),
     ],

@@ -11,7 +11,7 @@ from gsplat.cuda._torch_impl import _fully_fused_projection
 
 from aegis.core.settings import MaskSettings
 from aegis.masking.gpu.device_proof import choose_device
-from aegis.masking.perceptual.identity_loss import PATCH_SIZE
+from aegis.masking.perceptual.patches import PATCH_SIZE
 from aegis.masking.shape.gsplat_patches import GsplatPatches
 from aegis.masking.shape.reshaped_patches import PatchFlows, WarpedPatches, patch_to_frame
 from aegis.masking.shape.shape_field import ShapeField

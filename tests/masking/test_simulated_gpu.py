@@ -1,9 +1,11 @@
 """Masking on a simulated card, and each way in which `auto` gives it up."""
 
+import gc
 import json
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,19 +13,28 @@ import pytest
 import torch
 
 import simulated_gpu
-from aegis.core.errors import AegisError, InputError
+from aegis.core.error_codes import Code
+from aegis.core.memory import Memory
+from aegis.core.parallel import GPU_HAS_FAILED
 from aegis.core.settings import MaskSettings
-from aegis.masking import pgd
+from aegis.core.sizes import Sizes
+from aegis.jobs.protocol import Cancelled
 from aegis.masking.gpu import gpu_watch
 from aegis.masking.methods import find_mask
-from aegis.masking.perceptual import fidelity_limit, identity_loss
+from aegis.render.devices import Device
 from aegis.research.changes import ChangeFinder
 from aegis.research.trials import Trial
+from refusals import refused, refused_input
 from simulated_gpu import CONVOLUTION_GRADIENT
 
 pytestmark = pytest.mark.slow
 
 TAKES_OVER = "The CPU takes over, which is slower."
+FEW_VIEWS = Sizes(pool_views=2, pgd_views=2, fidelity_views=1)
+
+
+def quick_settings(**settings):
+    return MaskSettings(sizes=FEW_VIEWS, **settings)
 
 
 def out_of_memory(result):
@@ -48,14 +59,7 @@ def card(monkeypatch):
 
 
 @pytest.fixture
-def few_views(monkeypatch):
-    monkeypatch.setattr(identity_loss, "POOL_SIZE", 2)
-    monkeypatch.setattr(pgd, "POOL_SIZE", 2)
-    monkeypatch.setattr(fidelity_limit, "_VIEWS", 1)
-
-
-@pytest.fixture
-def failing(card, session, few_views):
+def failing(card, session):
     """The inputs of a short mask, on a card whose gradients go through `fault` once a step has been taken."""
 
     def inputs_with(fault, **settings):
@@ -63,7 +67,7 @@ def failing(card, session, few_views):
             if stage == "Masking":
                 card.fault = lambda operator, result: fault(result) if operator is CONVOLUTION_GRADIENT else result
 
-        return replace(session.mask_inputs(MaskSettings(steps=3, **settings)), progress=progress)
+        return replace(session.mask_inputs(quick_settings(steps=3, **settings)), progress=progress)
 
     return inputs_with
 
@@ -80,9 +84,9 @@ def test_the_default_mask_is_made_on_the_card_and_passes(card, aegis, shared, tm
 @pytest.mark.parametrize(
     "settings", [{"reshape": 8}, {"method": "pgd"}, {"method": "momentum"}], ids=["reshaped", "pgd", "momentum"]
 )
-def test_the_card_finds_what_the_cpu_finds(card, session, few_views, settings, caplog):
+def test_the_card_finds_what_the_cpu_finds(card, session, settings, caplog):
     on_card, on_cpu = (
-        find_mask(replace(session.mask_inputs(MaskSettings(steps=5, device=name, **settings)), allow_bf16=False))
+        find_mask(replace(session.mask_inputs(quick_settings(steps=5, device=name, **settings)), allow_bf16=False))
         for name in ("auto", "cpu")
     )
     assert card.gradients > 100 and card.threads == {"aegis-gpu"} and not warnings_of(caplog)
@@ -107,7 +111,8 @@ def test_after_a_fault_the_cpu_makes_the_mask_that_it_would_have_made(failing, m
     mask = find_mask(failing(fault, method=method))
     (warning,) = warnings_of(caplog)
     assert warning.startswith(cause)
-    np.testing.assert_array_equal(mask.dc, masked(steps=3, method=method, device="cpu").dc)
+    assert GPU_HAS_FAILED.is_set()
+    np.testing.assert_array_equal(mask.dc, masked(steps=3, method=method, device="cpu", sizes=FEW_VIEWS).dc)
 
 
 def test_a_stalled_card_is_left_behind_and_shows_nothing_if_it_wakes(failing, monkeypatch, caplog):
@@ -143,11 +148,11 @@ def test_the_command_ends_with_a_verdict_though_the_card_never_wakes(sample_ply,
 
 
 def test_a_card_that_was_named_fails_with_an_error(failing):
-    with pytest.raises(AegisError, match=r'run out of memory. Close other programs.* Or use `device="cpu"`.'):
+    with refused(Code.GPU_FAILED, match=r'run out of memory. Close other programs.* Or use `device="cpu"`.'):
         find_mask(failing(out_of_memory, device="cuda-sparse"))
 
 
-def test_callbacks_run_on_the_callers_thread_and_their_errors_cancel(card, session, few_views, caplog):
+def test_callbacks_run_on_the_callers_thread_and_their_errors_cancel(card, session, caplog):
     threads = set()
 
     def progress(stage, done, total):
@@ -156,20 +161,47 @@ def test_callbacks_run_on_the_callers_thread_and_their_errors_cancel(card, sessi
             raise RuntimeError("CUDA is not to blame")
 
     with pytest.raises(RuntimeError, match="not to blame"):
-        find_mask(replace(session.mask_inputs(MaskSettings(steps=3)), progress=progress))
+        find_mask(replace(session.mask_inputs(quick_settings(steps=3)), progress=progress))
     assert threads == {threading.current_thread()} and not warnings_of(caplog)
     assert "aegis-gpu" not in [thread.name for thread in threading.enumerate()]
+    assert not GPU_HAS_FAILED.is_set()
 
 
-def test_a_fault_of_the_avatar_is_not_blamed_on_the_card(card, session, few_views, monkeypatch, caplog):
+def test_a_fault_of_the_avatar_is_not_blamed_on_the_card(card, session, monkeypatch, caplog):
     monkeypatch.setattr(session.models.detector, "detect_batch", lambda images: [None] * len(images))
-    with pytest.raises(InputError, match="only from straight ahead"):
-        find_mask(session.mask_inputs(MaskSettings(steps=3)))
+    with refused_input(Code.NO_FACE):
+        find_mask(session.mask_inputs(quick_settings(steps=3)))
     assert not warnings_of(caplog)
 
 
-def test_a_study_records_the_device_of_each_trial_and_gives_up_a_failed_card(card, session, few_views, caplog):
-    finder, trial = ChangeFinder(session, MaskSettings(method="pgd", steps=1)), Trial("pgd", 0.1, "sface")
+def tensors_on_the_card():
+    return [tuple(value.shape) for value in gc.get_objects() if type(value) is simulated_gpu.CardTensor]
+
+
+@pytest.mark.parametrize("is_cancelled", [False, True], ids=["finished", "cancelled"])
+@pytest.mark.parametrize("method", ["pgd", "perceptual"])
+def test_a_mask_leaves_nothing_on_the_card_even_in_a_worker(card, session, monkeypatch, method, is_cancelled):
+    left_when_freed, free_memory = [], Device.free_memory
+
+    def free_and_look(device):
+        free_memory(device)
+        left_when_freed.append(tensors_on_the_card())
+
+    def progress(stage, done, total):
+        if is_cancelled and stage == "Masking":
+            raise Cancelled
+
+    monkeypatch.setattr(Device, "free_memory", free_and_look)
+    memory = Memory(most_bytes=1 << 30)
+    with suppress(Cancelled), memory.for_job("mask"):
+        find_mask(replace(session.mask_inputs(quick_settings(method=method, steps=1)), progress=progress))
+    assert card.gradients and memory.size
+    assert left_when_freed, "torch's reserve was not given back"
+    assert left_when_freed[-1] == []
+
+
+def test_a_study_records_the_device_of_each_trial_and_gives_up_a_failed_card(card, session, caplog):
+    finder, trial = ChangeFinder(session, quick_settings(method="pgd", steps=1)), Trial("pgd", 0.1, "sface")
     devices = [finder.find(trial)[1]]
     card.fault = lambda operator, result: error(result)
     devices += [finder.find(trial)[1] for _ in range(2)]

@@ -73,13 +73,18 @@ def test_a_transformers_momentum_is_at_seven_tenths_of_its_blocks(transformer):
     assert transformer._before_middle.outputs == ["t7"]
 
 
-def test_feature_momentum_remembers_earlier_passes(recognizer):
-    def last_gradient(earlier_axis):
-        network = DifferentiableRecognizer(recognizer, CPU)
-        network.add_feature_momentum()
-        for axis in (earlier_axis, 0):
-            crops = face_crops().requires_grad_()
-            (gradient,) = torch.autograd.grad(network(crops)[0, axis], crops)
-        return gradient.flatten()
+def test_feature_momentum_remembers_earlier_passes_until_it_ends(recognizer):
+    network = DifferentiableRecognizer(recognizer, CPU)
 
+    def gradient(axis):
+        crops = face_crops().requires_grad_()
+        return torch.autograd.grad(network(crops)[0, axis], crops)[0].flatten()
+
+    def last_gradient(earlier_axis):
+        with network.feature_momentum():
+            gradient(earlier_axis)
+            return gradient(0)
+
+    exact = gradient(0)
     assert 0.5 < torch.cosine_similarity(last_gradient(0), last_gradient(1), dim=0) < 0.99
+    assert torch.equal(gradient(0), exact)

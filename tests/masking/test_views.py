@@ -10,8 +10,10 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING, Gaussians
 from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
+from aegis.core.settings import CheckSettings
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
+from aegis.pipeline.session import AvatarSession
 from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.detection.detectors import load_detector
 from aegis.render.camera import orbit_axes, overview_camera
@@ -88,11 +90,15 @@ def test_a_named_up_that_is_wrong_does_not_give_an_upside_down_face(detector, sa
 
 
 def test_a_face_whose_landmarks_do_not_follow_a_roll_is_used_last_and_with_a_warning(
-    detector, sample, monkeypatch, caplog
+    detector, sample, test_models, monkeypatch, caplog
 ):
     monkeypatch.setattr(head_search, "head_candidates", lambda whole: [whole])
     head = HeadSearch(sample, detector, accepted_roll_error=0).find(front=(0, 0, 1))
     assert_is_the_samples_head(head, Rotation.identity())
+    assert head.is_doubtful
+
+    monkeypatch.setattr("aegis.pipeline.session.find_head", lambda *_, **__: head)
+    AvatarSession(Avatar(sample, sample.dc, SH_CODING), CheckSettings(models=test_models))
     assert "hard to make out" in caplog.text
 
 

@@ -107,7 +107,7 @@ def test_a_checkpoints_code_is_not_run(folder_store, tmp_path, function):
 
     torch.save({"state_dict": {}, "callback": LeavesAMark()}, tmp_path / "a.ckpt")
     store = folder_store("[recognizers.a]\nkind='adaface'\nfile='a.ckpt'\nchannels='bgr'\nmean=0\nstd=1")
-    with refused_input(Code.DAMAGED) as refusal:
+    with refused_input(Code.UNUSABLE_MODEL) as refusal:
         load_recognizer(store, "a")
     assert not (tmp_path / "ran").exists()
     assert "weights_only" not in str(refusal.value), "torch's advice to run the code must not reach users"

@@ -58,7 +58,7 @@ def test_the_detectors_agree_on_photos(shared, store_with):
 @pytest.mark.parametrize("kind", ["yunet", "scrfd"])
 def test_another_model_is_not_taken_for_a_detector(folder_store, test_models, kind):
     (recognizer,) = test_models.glob("*sface*")
-    with refused_input(Code.DAMAGED, match=f"not a {kind} detector"):
+    with refused_input(Code.UNUSABLE_MODEL, match=f"not a {kind} detector"):
         load_detector(folder_store(f"[detectors.own]\nkind = '{kind}'\nfile = '{recognizer}'"), "own")
 
 

@@ -252,7 +252,7 @@ def test_an_offline_install_of_0_2_0_is_told_the_two_files_that_it_lacks(cache):
     for spec in (store.detector_spec("yunet"), *map(store.recognizer_spec, ("sface", "auraface"))):
         (cache / spec.file).touch()
     with refused(Code.MODEL_MISSING) as error:
-        load_models(ModelSettings(), offline=True)
+        load_models(ModelSettings(offline=True))
     address = store.recognizer_spec("intel").url.removesuffix(".xml")
     assert f"fetch {address}.xml and {address}.bin, and copy the files into {cache}." in str(error.value)
 

@@ -58,7 +58,7 @@ def test_a_users_own_network_needs_its_weights_and_only_known_layers(folder_stor
     with refused_input(Code.MODEL_MISSING, match=r"own\.bin does not exist"):
         own_network(folder_store, tmp_path, "AvgPool")
     (tmp_path / "own.bin").write_bytes(b"")
-    with refused_input(Code.DAMAGED, match="does not read its SoftMax layer"):
+    with refused_input(Code.UNUSABLE_MODEL, match="does not read its SoftMax layer"):
         own_network(folder_store, tmp_path, "SoftMax")
     crop = np.broadcast_to(np.uint8([30, 0, 40]), (112, 112, 3))
     assert_allclose(own_network(folder_store, tmp_path, "AvgPool").embed([crop]), [[0.6, 0, 0.8]], atol=1e-5)

@@ -156,5 +156,5 @@ def test_a_zero_or_nan_embedding_is_an_error_not_a_mismatch(tiny, body):
 
 
 def test_a_wrong_size_fails_on_loading(tiny):
-    with refused_input(Code.DAMAGED, match="describes as tiny"):
+    with refused_input(Code.UNUSABLE_MODEL, match="describes as tiny"):
         tiny("y = Flatten(x)", size=32)

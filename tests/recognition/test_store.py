@@ -90,7 +90,7 @@ def test_a_misspelt_default_is_named(folder_store, text, message):
 
 
 def test_a_syntax_error_is_named_with_its_line(folder_store):
-    with refused_input(Code.DAMAGED, match="not TOML.*line 1.*Correct it"):
+    with refused_input(Code.INVALID_MODEL_LIST, match="not TOML.*line 1.*Correct it"):
         folder_store("detector = yunet")
 
 

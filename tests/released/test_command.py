@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from aegis.cli.main import build_parser
+from aegis.core.sizes import Sizes
 from released import json_keys, surface
 from released.commands import COMMANDS, VERIFY
 
@@ -31,8 +32,8 @@ def test_the_comparison_notices_a_loss_and_allows_an_addition():
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_json_keys_and_exit_statuses_are_kept(released, aegis, name, monkeypatch):
-    monkeypatch.setattr("aegis.verification.view_sets.MAX_VIEWS", 2)  # for time
+def test_json_keys_and_exit_statuses_are_kept(released, aegis, name):
+    aegis.sizes = Sizes(check_views=2)
     line, status, keys = COMMANDS[name]
     run = aegis(*line.split(), "--json")
     assert run.status == status

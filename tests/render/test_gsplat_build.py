@@ -12,10 +12,11 @@ import pytest
 from torch.utils import cpp_extension
 
 import simulated_gpu
-from aegis.core.errors import AegisError
+from aegis.core.error_codes import Code
 from aegis.masking.gpu.device_proof import choose_device
 from aegis.render import devices, gsplat_build
 from aegis.render.gsplat_build import is_gsplat_built, load_gsplat
+from refusals import refused
 
 CAUSES = {"include/Python.h": "Python.h", "bin/nvcc": "CUDA toolkit", "bin/c++": "C++ compiler"}
 OUTPUT = "Error building extension: [1/30] nvcc -c a.cu\nFAILED: a.o\nhost_config.h:9:2: error: gcc 16 is too new\n"
@@ -55,7 +56,7 @@ def build(tmp_path, monkeypatch):
 def test_just_what_is_lacking_is_named_and_nothing_is_compiled(build, tmp_path, lacking):
     for name in lacking:
         (tmp_path / name).unlink()
-    with pytest.raises(AegisError) as refusal:
+    with refused(Code.NO_GSPLAT) as refusal:
         load_gsplat()
     assert [name for name, cause in CAUSES.items() if cause in str(refusal.value)] == lacking
     assert build.tries == 0
@@ -69,7 +70,7 @@ def test_headers_that_the_user_points_to_serve(build, tmp_path, monkeypatch):
 
 def test_windows_takes_only_a_precompiled_wheel(build, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "platform", "win32")
-    with pytest.raises(AegisError, match="precompiled wheel"):
+    with refused(Code.NO_GSPLAT, match="precompiled wheel"):
         load_gsplat()
     assert not is_gsplat_built()
     (tmp_path / "gsplat/stand_in.py").touch()
@@ -86,7 +87,7 @@ def test_an_earlier_build_counts_if_it_is_this_environments_and_is_never_compile
     assert not is_gsplat_built()
     (folder / "build.ninja").write_text(f"cflags = -I{tmp_path / 'gsplat'} -I{tmp_path / 'torch'}")
     assert is_gsplat_built()
-    with pytest.raises(AegisError, match="kernels do not load"):
+    with refused(Code.NO_GSPLAT, match="kernels do not load"):
         load_gsplat(may_compile=False)
     os.utime(folder / "gsplat_cuda.so", (1, 1))  # torch has been updated since
     assert (build.tries, is_gsplat_built()) == (0, False)
@@ -95,7 +96,7 @@ def test_an_earlier_build_counts_if_it_is_this_environments_and_is_never_compile
 def test_a_failed_build_gives_the_compilers_cause_and_waits_for_a_change(build, tmp_path):
     build.error = RuntimeError(OUTPUT)
     for what in ("does not compile here", "did not compile earlier"):
-        with pytest.raises(AegisError, match=rf"{what} \(gcc 16 is too new\)") as failure:
+        with refused(Code.NO_GSPLAT, match=rf"{what} \(gcc 16 is too new\)") as failure:
             load_gsplat()
     (log,) = tmp_path.rglob("*.log")
     assert (build.tries, log.read_text()) == (1, OUTPUT) and str(log) in failure.value.fix
@@ -109,7 +110,7 @@ def test_a_cancelled_build_is_tried_again(build):
     build.error = RuntimeError(OUTPUT)
     build.error.__cause__ = subprocess.CalledProcessError(-9, "ninja")
     for _ in range(2):
-        with pytest.raises(AegisError, match="does not compile here"):
+        with refused(Code.NO_GSPLAT, match="does not compile here"):
             load_gsplat()
     assert build.tries == 2
 

@@ -1,6 +1,7 @@
 """Frames in which the owner is hard to find, and frames that must still pass. The recognizers are real ones."""
 
 import io
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,19 +10,24 @@ from PIL import Image
 
 import aegis
 from aegis.avatar.mask import Mask
+from aegis.core.error_codes import Code
 from aegis.core.settings import CheckSettings
+from aegis.core.sizes import FULL_SIZES
 from aegis.core.types import no_progress
 from aegis.files.footage import Footage
 from aegis.files.images import read_image
 from aegis.files.video import encode_mp4
-from aegis.pipeline import avatar_io, runs
+from aegis.pipeline import avatar_io
 from aegis.pipeline.session import AvatarSession
+from aegis.pipeline.verifying import verify
+from aegis.recognition.ensemble import Ensemble
 from aegis.recognition.models import load_models
 from aegis.verification.owner import Owner
 from aegis.verification.scoring import shot_scoring
 from aegis.verification.verifier import Verifier
 from aegis.verification.view_sets import FRAMES, ORBIT, Neighbours, PicturePair, ViewLabel, ViewSet, footage_views
 from aegis.views.sampling import View
+from refusals import refused_input
 
 pytestmark = pytest.mark.slow
 
@@ -51,7 +57,7 @@ class Studio:
             PicturePair(ViewLabel(f"frame {number}", number), *pair, from_user=True, **(more if number else {}))
             for number, pair in enumerate([(self.unmasked, self.masked), *pairs])
         ]
-        return runs.verify(verifier or self.session.verifier, ViewSet(FRAMES, pairs, len(pairs))).to_json()
+        return verify(verifier or self.session.verifier, ViewSet(FRAMES, pairs, len(pairs))).to_json()
 
 
 @pytest.fixture(scope="module", params=[pytest.param("scrfd", marks=pytest.mark.repeat), "yunet"])
@@ -102,7 +108,7 @@ CASES = {"two_shot": 1, "wide_4k": 1, "close_up": 1, "animated": 2}
 def test_the_known_false_passes(either, case, leaks):
     suffix = ".webp" if case == "animated" else ""
     footage = (Footage(either.shared / f"cases/verdict/{case}/{each}{suffix}") for each in ("masked", "unmasked"))
-    found = runs.verify(either.session.verifier, footage_views(*footage)).to_json()
+    found = verify(either.session.verifier, footage_views(*footage)).to_json()
     assert [view["leaks"] for view in found["view_results"]] == [False] + [True] * leaks
 
 
@@ -122,11 +128,17 @@ def test_the_mask_itself_and_the_avatars_landmarks_lead_to_a_face_that_the_searc
     assert studio.verify((same, same), projected=head.seen_through(head.camera(0.3)))["status"] == "not_protected"
 
 
+def with_threshold(models, name, threshold):
+    recognizers = {recognizer.name: recognizer for recognizer in models.optimised}
+    spec = recognizers[name].spec.model_copy(update={"threshold": threshold})
+    recognizers[name] = recognizers[name].with_spec(spec)
+    return replace(models, optimised=Ensemble(recognizers.values()))
+
+
 @pytest.fixture(scope="module")
 def strict_verifier(studio):
     """A threshold this strict makes one recognizer match strangers, and not the mask that was made against it."""
-    models = load_models(studio.settings)
-    models.optimised[1].spec = models.optimised[1].spec.model_copy(update={"threshold": 0.0})
+    models = with_threshold(load_models(studio.settings), "mobilefacenet", 0.0)
     return Verifier(models, Owner("render", [studio.session._frontal]), no_progress)
 
 
@@ -150,7 +162,7 @@ def test_a_crowd_with_a_lone_match_passes_also_through_a_codec(studio, strict_ve
     for name, frames in zip(("unmasked", "masked"), shots):
         (tmp_path / f"{name}.mp4").write_bytes(encode_mp4(frames, 24))
     views = footage_views(*(Footage(tmp_path / f"{name}.mp4") for name in ("masked", "unmasked")))
-    found = runs.verify(strict_verifier, views).to_json()
+    found = verify(strict_verifier, views).to_json()
     assert (found["status"], found["view_results"][0]["possible_stranger"]) == ("protected", ["mobilefacenet"])
     assert "A possible stranger" in found["warnings"][0]
 
@@ -165,7 +177,7 @@ OTHER_SHOTS = {
 
 @pytest.mark.parametrize("make", OTHER_SHOTS.values(), ids=OTHER_SHOTS)
 def test_another_shot_is_refused(studio, make):
-    with pytest.raises(aegis.InputError, match="frame 1 and its unmasked counterpart are not the same shot"):
+    with refused_input(Code.FRAMES_DO_NOT_FIT, match="frame 1 .* not the same shot"):
         studio.verify(make(studio))
 
 
@@ -221,14 +233,16 @@ def test_the_search_finds_a_leak_between_views_that_pass(studio):
 
     def check(search):
         pairs = [PicturePair.render(ViewLabel.by_angles(each.yaw, each.pitch), each, studio.mask) for each in views]
-        neighbours = Neighbours(subject, studio.mask, 0.5, np.random.default_rng(0)) if search else None
+        neighbours = (
+            Neighbours(subject, studio.mask, 0.5, np.random.default_rng(0), FULL_SIZES.search_trials)
+            if search
+            else None
+        )
         verifier = Verifier(models, Owner("render", [studio.session._frontal]), no_progress)
         return verifier.check(ViewSet(ORBIT, pairs, 3, neighbours=neighbours))
 
-    sface = models.optimised[0]
-    sface.spec = sface.spec.model_copy(
-        update={"threshold": max(view.highest("sface") for view in check(False).views) + 0.02}
-    )
+    highest = max(view.highest("sface") for view in check(False).views)
+    models = with_threshold(models, "sface", highest + 0.02)
     assert not check(False).tallies[0].leaks
     searched = check(True)
     assert searched.labels[searched.worst_view].searched and searched.margin(searched.worst_view) >= 0
@@ -246,7 +260,7 @@ def test_a_gallery_gives_the_owners_rank(studio, tmp_path):
 
 def test_a_renamed_copy_of_a_catalogued_network_cannot_be_given_a_loose_threshold(studio, tmp_path):
     (tmp_path / "net.onnx").symlink_to(studio.session.models.optimised[0].path)
-    listing = f"""[detectors.a]\nkind = "scrfd"\nfile = "{studio.session.models.detector_path.as_posix()}"
+    listing = f"""[detectors.a]\nkind = "scrfd"\nfile = "{studio.session.models.detector.file.path.as_posix()}"
         [recognizers.mine]\nfile = "net.onnx"\nchannels = "rgb"\nmean = 0\nstd = 1\nthreshold = 0.5\n"""
     for more, status in (("", "no_verdict"), ("allow_higher = true", "protected")):
         (tmp_path / "models.toml").write_text(listing + more)

@@ -6,13 +6,14 @@ from skimage import data
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING
-from aegis.core.errors import InputError
+from aegis.core.error_codes import Code
 from aegis.core.settings import ModelSettings
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.models import load_models
 from aegis.verification.matching.same_avatar import check_same_avatar
 from aegis.verification.scoring.picture_scoring import RESEARCH_PROTOCOL, VERDICT_PROTOCOL, ViewScorer
 from aegis.views.fidelity import foreign_colours, measure_fidelity
+from refusals import refused_input
 from synthetic import random_gaussians
 
 PHOTO = data.astronaut()[:256, 100:356]
@@ -108,5 +109,5 @@ def avatar_of(gaussians):
 def test_only_a_recoloured_copy_can_be_verified(part):
     first, second = random_gaussians(50, degree=1), random_gaussians(50, degree=1, seed=1)
     check_same_avatar(avatar_of(first), avatar_of(first.with_dc(second.dc)))
-    with pytest.raises(InputError, match="not a recoloured copy"):
+    with refused_input(Code.ANOTHER_AVATAR):
         check_same_avatar(avatar_of(first), avatar_of(replace(first, **{part: getattr(second, part)})))

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from aegis.core.memory import remembered
 from aegis.core.types import Array
 
 _SAMPLED_ROWS = 20_000
@@ -88,6 +89,7 @@ def _channels(rgb: Array) -> Array:  # (N, 3) -> (N, 10): those of RGB, YCbCr an
     return np.column_stack([rgb, luma, red - luma, blue - luma, hue, saturation, highest, rgb.mean(axis=1)])
 
 
+@remembered
 def _unit_ranks(columns: Array) -> Array:  # (N, K) -> (N, K) whose dot products are Spearman's correlations
     def ranks(column: Array) -> Array:
         _, places, counts = np.unique(column, return_inverse=True, return_counts=True)

@@ -31,6 +31,11 @@ class Mask:
         """The mask that gives an avatar's original the colours of this one."""
         return cls(masked.colours, masked.coding)
 
+    @property
+    def fingerprint(self) -> object:
+        """All that pictures of the mask depend on."""
+        return self.dc, self.reshaping
+
     @cached_property
     def dc(self) -> Array:  # (N, 3)
         return self.coding.to_dc(self.colours)

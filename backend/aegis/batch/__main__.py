@@ -1,5 +1,6 @@
-"""`python -m aegis.batch JOB_DIR`: masks one avatar of a batch. isolation.py starts it."""
+"""`python -m aegis.batch`: masks one avatar of a batch. isolation.py starts it."""
 
+import gc
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -10,19 +11,24 @@ from aegis.core.errors import AegisError
 from aegis.core.settings import MaskSettings
 from aegis.core.types import Progress
 from aegis.files.access import file_hash, read_whole, write_atomically
-from aegis.jobs.protocol import Request, Result, serve
+from aegis.jobs.protocol import Request, Result
+from aegis.jobs.serving import serve
 from aegis.pipeline import avatar_io
 
 
 def run(request: Request, progress: Progress) -> Result:
     # These take seconds to import.
     from aegis.batch.fingerprints import job_fingerprint, models_fingerprint
-    from aegis.pipeline import runs
+    from aegis.pipeline.from_files import open_session
+    from aegis.pipeline.masking import mask
+    from aegis.pipeline.verifying import verify_written
     from aegis.verification.reporting.report import Report
 
-    settings, path, folder = request.settings_as(MaskSettings), Path(request.options["avatar"]), request.folder / OUTPUT
+    settings = request.settings_as(MaskSettings)
+    path = Path(request.options["avatar"])
+    folder = request.folder / OUTPUT
     file = avatar_io.open_and_warn(path)
-    file, session = runs.open_session(file, avatar_io.read(file, settings), settings, progress)
+    file, session = open_session(file, avatar_io.read(file, settings), settings, progress)
     if job_fingerprint(file, settings, models_fingerprint(session.models)) != request.options["fingerprint"]:
         raise AegisError(
             Code.BATCH_CHANGED,
@@ -37,15 +43,16 @@ def run(request: Request, progress: Progress) -> Result:
         # A copy, so that what has been delivered stays the same to the byte.
         copies = zip(file.targets(Path(earlier)), file.targets(folder / path.name))
         write_atomically({copy: read_whole(source) for source, copy in copies})
-        verdict = runs.verify_written(session, file, folder / path.name, report)
+        verdict = verify_written(session, file, folder / path.name, report)
     else:
-        _, verdict = runs.mask(session, settings, file, folder / path.name, report)
+        _, verdict = mask(session, settings, file, folder / path.name, report)
     summary = {key: value for key, value in verdict.to_json().items() if key != "view_results"}
-    written = sorted(each for each in folder.rglob("*") if each.is_file())
-    hashes = {each.relative_to(folder).as_posix(): file_hash(each) for each in written}
+    written = sorted(entry for entry in folder.rglob("*") if entry.is_file())
+    hashes = {entry.relative_to(folder).as_posix(): file_hash(entry) for entry in written}
     outcome = Outcome(verdict.status, verdict.sentence, summary, hashes, verdict.warnings, aegis=__version__)
     return Result(asdict(outcome))
 
 
 if __name__ == "__main__":
+    gc.set_threshold(50_000)  # or each avatar's process goes through the libraries' objects again and again
     serve(run)

@@ -13,7 +13,8 @@ from aegis.batch.job import Outcome
 from aegis.core.errors import AegisError, Message
 from aegis.core.settings import as_flag
 from aegis.core.types import Progress, no_progress
-from aegis.jobs.protocol import Request, run_process
+from aegis.jobs.one_job import run_process
+from aegis.jobs.protocol import Request
 
 COMMAND = (sys.executable, "-P", "-X", "utf8", "-m", "aegis.batch")
 
@@ -47,5 +48,5 @@ def run_isolated(job_file: Path, progress: Progress = no_progress) -> Attempt:
         outcome = Outcome(**run_process(COMMAND, request, progress, warnings.append))
     except AegisError as error:
         outcome = Outcome.of_error(error)
-    texts = tuple(dict.fromkeys([*(each.worded(as_flag) for each in warnings), *outcome.warnings]))
+    texts = tuple(dict.fromkeys([*(warning.worded(as_flag) for warning in warnings), *outcome.warnings]))
     return Attempt(replace(outcome, warnings=texts, seconds=time.monotonic() - started), folder.name)

@@ -13,6 +13,7 @@ from aegis.batch.state import OutputFolder
 from aegis.batch.summary import CSV_NAME, HEADINGS, HTML_NAME
 from aegis.cli.console import NOT_SHOWN_PROTECTED, progress_bars, show
 from aegis.cli.options import read_settings
+from aegis.core.device_policy import DEVICE_POLICIES
 from aegis.core.error_codes import Code
 from aegis.core.errors import AegisError, InputError
 from aegis.core.settings import MaskSettings
@@ -22,7 +23,8 @@ def batch(options: Namespace) -> int:
     settings, output = read_settings(MaskSettings, options), options.output
     if options.photos and not options.photos.is_dir():
         raise InputError(Code.NOT_FOUND, f"--photos names a folder, and {options.photos} is none.")
-    cluster = on_cluster(options.scheduler, wants_gpu=settings.device != "cpu") if options.scheduler else None
+    wants_gpu = DEVICE_POLICIES[settings.device].uses_gpu
+    cluster = on_cluster(options.scheduler, wants_gpu) if options.scheduler else None
     with progress_bars() as progress, cluster or nullcontext(partial(run_here, progress)) as execute:
         folder, photos = options.folder.resolve(), options.photos and options.photos.resolve()
         summary = run_batch(

@@ -7,14 +7,14 @@ import io
 import logging
 import os
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 
 from aegis.cli.parser import build_parser
 from aegis.core.errors import AegisError, Message, explaining_system_errors
 from aegis.core.options import DIRECTION
-from aegis.core.parallel import GPU_THREAD
+from aegis.core.parallel import GPU_HAS_FAILED
 from aegis.core.settings import MaskSettings, as_flag
+from aegis.core.sizes import FULL_SIZES, Sizes
 
 _INTERRUPTED = 130
 
@@ -29,20 +29,21 @@ def run() -> int:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     status = main()
-    if any(thread.name == GPU_THREAD for thread in threading.enumerate()):
-        # The GPU has stalled. An orderly exit could wait for it, or abort if it wakes.
+    if GPU_HAS_FAILED.is_set():
+        # An orderly exit could wait for a GPU that has stalled, or abort if it wakes.
         sys.stdout.flush()
         sys.stderr.flush()
         os._exit(status)
     return status
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, sizes: Sizes = FULL_SIZES) -> int:
     # A file's name may not fit the encoding, such as a Windows code page. It stays the encoding, since that is what a
     # program which reads the output expects. Python treats standard error so already.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     options = build_parser().parse_args(list(_with_directions_joined(sys.argv[1:] if arguments is None else arguments)))
+    options.sizes = sizes
     from tqdm.contrib.logging import logging_redirect_tqdm  # which --help does without
 
     logger, console = logging.getLogger("aegis"), logging.StreamHandler()

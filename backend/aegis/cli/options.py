@@ -12,7 +12,7 @@ AddCommand = Callable[[str, str, str], argparse.ArgumentParser]
 
 AVATAR_HELP = "a splat file such as a .ply, .spz or .glb, a LAM .zip or folder, or a GaussianAvatars folder"
 
-_Settings = TypeVar("_Settings", bound=Options)
+_Settings = TypeVar("_Settings", bound=CommonSettings)
 
 
 def add_common(parser: argparse.ArgumentParser) -> None:
@@ -33,8 +33,8 @@ def add_options(
 
 
 def read_settings(kind: type[_Settings], options: argparse.Namespace, **fixed: Any) -> _Settings:
-    given = {spec.name: getattr(options, spec.name, None) for spec in kind.specs()}
-    return kind(**given | fixed).with_environment()
+    given: dict[str, Any] = {spec.name: getattr(options, spec.name, None) for spec in kind.specs()}
+    return kind(**given | fixed, sizes=options.sizes).with_environment()
 
 
 def _argument(spec: OptionSpec) -> dict[str, Any]:

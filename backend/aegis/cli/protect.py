@@ -5,13 +5,13 @@ from argparse import Namespace
 from aegis.cli.console import NOT_SHOWN_PROTECTED, progress_bars, show
 from aegis.cli.options import read_settings
 from aegis.core.settings import MaskSettings, VerifySettings
-from aegis.pipeline import runs
+from aegis.pipeline.from_files import mask_file, verify_file
 from aegis.verification.verdict import Verdict
 
 
 def mask(options: Namespace) -> int:
     with progress_bars() as progress:
-        verdict = runs.mask_file(options.avatar, options.output, read_settings(MaskSettings, options), progress)
+        verdict = mask_file(options.avatar, options.output, read_settings(MaskSettings, options), progress)
     lines = [f"Wrote {options.output}"]
     if step := verdict.to_json().get("colour_step"):
         lines.append(f"This format rounds colours to steps of {step}. The verdict is on the rounded ones.")
@@ -20,7 +20,7 @@ def mask(options: Namespace) -> int:
 
 def verify(options: Namespace) -> int:
     with progress_bars() as progress:
-        verdict = runs.verify_file(options.masked, read_settings(VerifySettings, options), progress)
+        verdict = verify_file(options.masked, read_settings(VerifySettings, options), progress)
     unpaired = verdict.to_json()["scope"] == "frames" and not options.unmasked
     hint = "Without --unmasked, frames can be shown to leak, but not to be protected."
     return _show_verdict(options, verdict, [hint] if unpaired else [])

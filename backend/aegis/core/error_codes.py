@@ -1,4 +1,4 @@
-"""The kinds of error, for programs to tell apart. The codes are public, and docs/api.md lists them."""
+"""The kinds of error, for programs to tell apart. They are public, so never rename one."""
 
 from enum import StrEnum, auto
 
@@ -47,7 +47,7 @@ class Code(StrEnum):
     NOTHING_TO_MASK = auto()
     ANOTHER_AVATAR = auto()  # the original is not what the mask was made from
     CANNOT_WARM_START = auto()
-    FRAMES_DO_NOT_FIT = auto()  # their number or their size
+    FRAMES_DO_NOT_FIT = auto()  # masked and unmasked frames differ in their number, size or shot
     UNMASKED_IN_DELIVERY = auto()
     MISREAD_AVATAR = auto()  # it was imported by a release that misread its file
 
@@ -69,5 +69,7 @@ class Code(StrEnum):
     NO_CLUSTER = auto()
     WRONG_VERSION = auto()  # the add-on and the backend are of different releases
     PROCESS_DIED = auto()
+    CANCELLED = auto()
+    CHECK_FORGOTTEN = auto()  # the worker no longer has the check that a report was to reuse
     OUT_OF_MEMORY = auto()
     SYSTEM = auto()  # any other refusal by the operating system

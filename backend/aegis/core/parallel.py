@@ -5,12 +5,10 @@ order, so they do not depend on the number of cores.
 """
 
 import os
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 from typing import Generic, TypeVar
@@ -21,7 +19,8 @@ Result = TypeVar("Result")
 # Each thread may hold a posed avatar and its projection, so more of them would need too much memory.
 WORKERS = min(os.cpu_count() or 1, 8)
 
-GPU_THREAD = "aegis-gpu"  # names the thread of masking/gpu_watch.py, which is not of the pool
+# Set by masking/gpu/gpu_watch.py. After a fault the GPU's context may be broken, and a thread may hang in it.
+GPU_HAS_FAILED = threading.Event()
 
 _NAME = "aegis-worker"
 _POOL = ThreadPoolExecutor(WORKERS, thread_name_prefix=_NAME)
@@ -63,14 +62,3 @@ def lazily(function: Callable[[Item], Result], items: Iterable[Item], ahead: int
     finally:
         for task in waiting:
             task.cancel()
-
-
-@contextmanager
-def sharing_the_gil() -> Iterator[None]:
-    """For pure Python, such as an import. Tasks would otherwise wait 5 ms for it after every NumPy call."""
-    before = sys.getswitchinterval()
-    sys.setswitchinterval(5e-5)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(before)

@@ -7,13 +7,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from aegis.core.device_policy import DEFAULT_DEVICE, DEVICE_POLICIES
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Option
 from aegis.core.options import DIRECTION, INTEGER, NAME, NUMBER, PATH, SWITCH, Options, StrPath, option
 from aegis.core.presets import DEFAULT_METHOD, DEFAULT_PRESET, METHODS, PGD_EPSILON, PGD_STEPS, PRESETS, Preset
+from aegis.core.sizes import FULL_SIZES, Sizes
 
 MOST_RESHAPING = 20.0  # mm
-DEVICES = ("auto", "cpu", "cuda", "cuda-sparse", "mps")
 REGION_NAMES = (
     *("eyes", "forehead", "nose", "lips", "face", "neck", "scalp", "boundary"),
     *("eye_region", "left_eye_region", "right_eye_region", "left_eyeball", "right_eyeball", "left_ear", "right_ear"),
@@ -28,6 +29,10 @@ class CommonSettings(Options):
     flame: StrPath | None = option(PATH, "the FLAME model, for GaussianAvatars", variable="AEGIS_FLAME")
     flame_masks: StrPath | None = option(PATH, "FLAME_masks.pkl, for exact regions", variable="AEGIS_FLAME_MASKS")
     motion: StrPath | None = option(PATH, "a take (.csv, .json) for LAM, or a FLAME motion (.npz)")
+
+    # These are no options: the program that runs the job sets them.
+    offline: bool = False  # forbids downloading models
+    sizes: Sizes = FULL_SIZES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -147,7 +152,9 @@ class MaskSettings(MarkSettings, CheckSettings):
         NUMBER, "also change the face's shape, by at most this many millimetres; try 8", 0.0, metavar="MM"
     )
     regions: Sequence[str] = option(NAME, "change only this part", (), singular="region", choices=REGION_NAMES)
-    device: str = option(NAME, "where to mask; auto takes an NVIDIA GPU if one works", "auto", choices=DEVICES)
+    device: str = option(
+        NAME, "where to mask; auto takes an NVIDIA GPU if one works", DEFAULT_DEVICE, choices=tuple(DEVICE_POLICIES)
+    )
     strip_extras: bool = option(
         SWITCH, "leave out other heads, copies of the colours, unknown files in an archive, and comments", False
     )

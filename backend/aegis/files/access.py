@@ -16,20 +16,22 @@ from aegis.files.limits import check_unpacked
 
 
 @contextmanager
-def parsing(name: object, expected: str, fix: str = "Choose the right file, or copy it again.") -> Iterator[None]:
+def parsing(
+    name: object, expected: str, fix: str = "Choose the right file, or copy it again.", code: Code = Code.DAMAGED
+) -> Iterator[None]:
     """Reports whatever a parser raises on a user's file as bad input. Parsers raise nearly anything on damaged data."""
     try:
         yield
     except (AegisError, MemoryError):
         raise
     except OSError as error:
-        fix = "Check its name and permissions." if error.errno else fix
-        raise InputError(
-            Code.UNREADABLE, f"Cannot read {name} as {expected}: {error.strerror or error}.", fix
-        ) from error
+        cause = f"Cannot read {name} as {expected}: {error.strerror or error}."
+        if error.errno:
+            raise InputError(Code.UNREADABLE, cause, "Check its name and permissions.") from error
+        raise InputError(code, cause, fix) from error  # picture libraries raise this on damaged data
     except Exception as error:
         detail = f"it has no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
-        raise InputError(Code.DAMAGED, f"{name} is damaged or is not {expected} ({detail}).", fix) from error
+        raise InputError(code, f"{name} is damaged or is not {expected} ({detail}).", fix) from error
 
 
 def read_whole(path: Path) -> bytes:

@@ -9,7 +9,7 @@ from pathlib import Path
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.types import Array
-from aegis.files.access import files_under
+from aegis.files.access import file_hash, files_under, parsing
 from aegis.files.contents import is_litter, shows_nothing, start_of
 from aegis.files.images import (
     PICTURE_SUFFIXES,
@@ -70,6 +70,11 @@ class Footage:
         check_frames(path, self.count)
         if not self.count:
             raise InputError(Code.EMPTY, f"{path} holds no frames.", "Name a picture, a video or a folder of them.")
+
+    @property
+    def fingerprint(self) -> object:
+        with parsing(self.path, "footage"):
+            return self.path, [(file, file_hash(file)) for file in self.inputs]
 
     def __iter__(self) -> Iterator[Frame]:
         numbers = count()

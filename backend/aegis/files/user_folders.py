@@ -14,3 +14,8 @@ def cache_folder() -> Path:
 def data_folder() -> Path:
     """For what a cache cleaner must not remove."""
     return Path(os.environ.get("AEGIS_CACHE") or platformdirs.user_data_dir("aegis", appauthor=False))
+
+
+def thresholds_folder() -> Path:
+    """Of calibrated thresholds. It is not in the cache, since a cleaner would then loosen the verdicts."""
+    return data_folder() / "thresholds"

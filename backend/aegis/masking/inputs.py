@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from aegis.avatar.mask import Mask
+from aegis.avatar.reshaping import Reshaping
 from aegis.core.settings import MaskSettings
 from aegis.core.types import Array, Progress
 from aegis.recognition.detection.detectors import Detector
@@ -16,9 +17,7 @@ from aegis.recognition.recognizers import Recognizer
 from aegis.render.devices import Device
 from aegis.views.sampling import Subject, View
 
-MAX_SHOTS = 32
-STEPS_PER_PREVIEW = 5
-
+_STEPS_PER_PREVIEW = 5
 _NOMINAL_THRESHOLD = 0.3
 
 
@@ -40,7 +39,7 @@ class MaskInputs:
     steps: int  # likewise
     device: Device
     progress: Progress
-    shots: Sequence[View] = ()  # the user's own views, at most MAX_SHOTS
+    shots: Sequence[View] = ()  # the user's own views
     # Gets the colours so far every few steps, and the Gaussians' shifts (N, 3) if they move.
     preview: Callable[[Mask, Array | None], None] | None = None
     allow_bf16: bool = True
@@ -55,6 +54,10 @@ class MaskInputs:
     @property
     def references(self) -> Sequence[Portrait]:
         return [self.frontal, *self.photos]
+
+    @property
+    def kept_shape(self) -> Reshaping | None:
+        return self.kept.reshaping if self.kept else None
 
     @property
     def kept_change(self) -> Array:  # (N, 3) of the DC coefficients
@@ -78,7 +81,7 @@ class MaskInputs:
         if not change.isfinite().all():  # this waits for a GPU, so a step counts only once it is done
             raise FloatingPointError("a step of masking gave values that are not numbers")
         self.progress("Masking", taken, planned)
-        if self.preview and (taken % STEPS_PER_PREVIEW == 0 or taken == planned):
+        if self.preview and (taken % _STEPS_PER_PREVIEW == 0 or taken == planned):
             self.preview(self.mask_of(change.cpu().numpy()), shifts() if shifts else None)
 
     def tensor(self, array: Array) -> Tensor:
@@ -89,7 +92,8 @@ class MaskInputs:
         avatar = self.subject.avatar
         file_low, file_high = avatar.coding.dc_range()
         shares = self.allowed if self.limits is None else self.allowed * self.limits
-        dc, allowed = self.tensor(avatar.gaussians.dc), self.tensor(shares[:, None])
+        allowed = self.tensor(shares[:, None])  # (N, 1)
+        dc = self.tensor(avatar.gaussians.dc)  # (N, 3)
         return (
             allowed * (max(low, file_low) - dc).clamp(-self.epsilon, 0),
             allowed * (min(high, file_high) - dc).clamp(0, self.epsilon),

@@ -1,6 +1,6 @@
 """The paper's method: projected gradient ascent over random cameras, with an exchangeable update rule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
 
@@ -13,10 +13,11 @@ from aegis.masking.inputs import MaskInputs
 from aegis.masking.view_pool import Pool, add_views, training_pool, with_progress
 from aegis.recognition.detection.alignment import face_warp
 from aegis.recognition.differentiable import DifferentiableEnsemble
+from aegis.recognition.ensemble import Portrait
 from aegis.render.crops import CropRenderer
+from aegis.render.warp import Warp
 from aegis.views.sampling import RandomStream
 
-POOL_SIZE = 60
 VIEWS_PER_STEP = 5
 STEP_IN_EPSILONS = 1 / 30
 LOGIT_SCALE = 10  # the paper's lambda
@@ -54,7 +55,8 @@ class Momentum:
 
     def __call__(self, step: Step) -> Tensor:
         # The paper's loss flattens as it succeeds, so only the gradient's direction counts.
-        unit, taken = step.gradient / step.gradient.norm().clamp(min=1e-30), step.number + 1
+        unit = step.gradient / step.gradient.norm().clamp(min=1e-30)
+        taken = step.number + 1
         self._mean = mean = _MEAN_DECAY * self._mean + (1 - _MEAN_DECAY) * unit
         self._square = square = _SQUARE_DECAY * self._square + (1 - _SQUARE_DECAY) * unit.square()
         direction = mean / (1 - _MEAN_DECAY**taken) / ((square / (1 - _SQUARE_DECAY**taken)).sqrt() + 1e-12)
@@ -66,11 +68,13 @@ def pgd(
 ) -> Array:
     """Returns the change (N, 3) of the DC coefficients."""
     original = inputs.tensor(inputs.subject.avatar.gaussians.dc)  # (N, 3)
-    bounds, renderer = inputs.bounds(float(original.min()), float(original.max())), inputs.device.new_renderer()
-    rule, pool = rule or sign_rule(inputs.epsilon), rest_pose_pool(inputs) if pool is None else pool
-    return ascend(
-        inputs, renderer, pool, original + inputs.tensor(inputs.kept_change), bounds, rule, without_replacement
-    )
+    bounds = inputs.bounds(float(original.min()), float(original.max()))
+    start = original + inputs.tensor(inputs.kept_change)
+    if pool is None:
+        pool = rest_pose_pool(inputs)
+    if rule is None:
+        rule = sign_rule(inputs.epsilon)
+    return ascend(inputs, inputs.device.new_renderer(), pool, start, bounds, rule, without_replacement)
 
 
 def momentum(inputs: MaskInputs) -> Array:
@@ -78,7 +82,7 @@ def momentum(inputs: MaskInputs) -> Array:
 
 
 def pool_size(inputs: MaskInputs) -> int:
-    return min(POOL_SIZE, VIEWS_PER_STEP * inputs.steps)
+    return min(inputs.settings.sizes.pgd_views, VIEWS_PER_STEP * inputs.steps)
 
 
 def rest_pose_pool(inputs: MaskInputs) -> Pool:
@@ -100,20 +104,25 @@ def ascend(
     `without_replacement` uses every view before it repeats one, so that a short run weights them evenly.
     """
     ensemble = inputs.recognizers
-    count = len(add_views(renderer, pool, lambda each: {crop: face_warp(each.face, *crop) for crop in ensemble.crops}))
+
+    def warps(portrait: Portrait) -> dict[Hashable, Warp]:
+        return {crop: face_warp(portrait.face, *crop) for crop in ensemble.crops}
+
+    count = len(add_views(renderer, pool, warps))
     batch = min(VIEWS_PER_STEP, count)
     networks = DifferentiableEnsemble(ensemble, inputs.device.recognizer_device, inputs.allow_bf16)
-    references = {name: inputs.tensor(each) for name, each in ensemble.embed(inputs.references).items()}  # (R, D) each
+    references = {name: inputs.tensor(rows) for name, rows in ensemble.embed(inputs.references).items()}  # (R, D) each
 
     low, high = bounds
-    change, movable, random = torch.zeros_like(original), low < high, RandomStream.OPTIMISER.random(inputs.seed)
+    movable = low < high
+    change = torch.zeros_like(original)
+    random = RandomStream.OPTIMISER.random(inputs.seed)
     shuffled = chain.from_iterable(random.permutation(count).tolist() for _ in repeat(None))
     for number in range(inputs.steps):
-        views = (
-            list(islice(shuffled, batch))
-            if without_replacement
-            else random.choice(count, batch, replace=False).tolist()
-        )
+        if without_replacement:
+            views = list(islice(shuffled, batch))
+        else:
+            views = random.choice(count, batch, replace=False).tolist()
         embeddings = networks.embed(renderer.crops(original + change.requires_grad_(), views))
         similarities = torch.stack([(embeddings[name] @ owner.T).mean() for name, owner in references.items()])
         (gradient,) = torch.autograd.grad(softplus(-2 * LOGIT_SCALE * similarities.mean()), change)

@@ -22,10 +22,8 @@ def select_regions(subject: Subject, names: Sequence[str], flame_masks: StrPath 
         return np.ones(len(avatar.gaussians), bool)
     if avatar.rigging and avatar.is_bound_to_flame:
         if flame_masks:
-            masks, corners = (
-                read_flame_masks(Path(flame_masks)),
-                avatar.rigging.rig.triangles[avatar.rigging.binding.index],
-            )
+            masks = read_flame_masks(Path(flame_masks))
+            corners = avatar.rigging.rig.triangles[avatar.rigging.binding.index]  # (N, 3)
             return np.any([flame_region(name, masks, corners) for name in names], axis=0)
         fix = "For FLAME's own, name FLAME_masks.pkl with ", Option("flame_masks"), "."
         log.warning(Message("Regions are estimated from face landmarks.", *fix))

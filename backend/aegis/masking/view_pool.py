@@ -23,9 +23,11 @@ VIEWS_AT_ONCE = min(8, DETECTION_BATCH)
 def training_pool(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool:
     """The user's shots and `count` of the views, with a face detected in each. It tries three times as many at most."""
     count += len(inputs.shots)
-    found, views = 0, islice(chain(inputs.shots, views), 3 * count)
-    while batch := parallel.each(_rendered, islice(views, min(VIEWS_AT_ONCE, count - found))):
-        for (view, image), face in zip(batch, inputs.detector.detect_batch([image for _, image in batch])):
+    candidates = islice(chain(inputs.shots, views), 3 * count)
+    found = 0
+    while batch := parallel.each(_rendered, islice(candidates, min(VIEWS_AT_ONCE, count - found))):
+        faces = inputs.detector.detect_unmasked_batch([image for _, image in batch])
+        for (view, image), face in zip(batch, faces):
             if face:
                 yield view, Portrait(image, face)
                 found += 1
@@ -42,8 +44,8 @@ def _rendered(view: View) -> tuple[View, Array]:
 def with_progress(inputs: MaskInputs, pool: Pool, count: int) -> Pool:
     """The user's shots and `count` further views of the pool."""
     count += len(inputs.shots)
-    for done, each in enumerate(islice(pool, count), 1):
-        yield each
+    for done, (view, portrait) in enumerate(islice(pool, count), 1):
+        yield view, portrait
         inputs.progress("Preparing views", done, count)
 
 
@@ -53,8 +55,9 @@ def reshaped_pool(inputs: MaskInputs, pool: Sequence[tuple[View, Face]], reshapi
         batch = pool[start : start + DETECTION_BATCH]
         views = [view.reshaped(reshaping) for view, _ in batch]
         images = parallel.each(View.render, views)
-        for view, image, face, (_, before) in zip(views, images, inputs.detector.detect_batch(images), batch):
-            yield view, Portrait(image, face or before)
+        faces = inputs.detector.detect_unmasked_batch(images)
+        for view, image, face, (_, old_face) in zip(views, images, faces, batch):
+            yield view, Portrait(image, face or old_face)
         inputs.progress("Drawing the new shape", start + len(batch), len(pool))
 
 

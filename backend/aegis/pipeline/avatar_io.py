@@ -33,7 +33,8 @@ def motion_for(file: AvatarFile, motion: StrPath | None) -> Path | None:
 def check_motion(file: AvatarFile, motion: StrPath) -> None:
     if motion_for(file, motion):
         return
-    name, own = Path(motion).name, f"and this one is a {file.kind}"
+    name = Path(motion).name
+    own = f"and this one is a {file.kind}"
     if is_take(Path(motion)):
         fix = "FLAME has other shapes. Use a FLAME motion .npz." if isinstance(file, GaussianAvatarsFile) else ""
         raise InputError(Code.MOTION_DOES_NOT_FIT, f"An ARKit take such as {name} drives only LAM avatars, {own}.", fix)
@@ -47,8 +48,10 @@ def check_motion(file: AvatarFile, motion: StrPath) -> None:
 
 def _read(file: AvatarFile, settings: CommonSettings) -> tuple[Avatar, list[str]]:
     motion = motion_for(file, settings.motion)
-    avatar = replace(file.read(FlameFiles(Path(settings.flame) if settings.flame else None, motion)), mark=file.mark)
-    if not (motion and is_take(motion) and (rigging := avatar.rigging)):
+    flame = FlameFiles(Path(settings.flame) if settings.flame else None, motion)
+    avatar = replace(file.read(flame), mark=file.mark)
+    rigging = avatar.rigging
+    if not (motion and is_take(motion) and rigging):
         return avatar, []
     clip, warnings = take_clip(read_take(motion), rigging.rig)
     return replace(avatar, rigging=replace(rigging, clips=(clip, *rigging.clips))), warnings
@@ -59,9 +62,14 @@ def read(file: AvatarFile, settings: CommonSettings) -> Avatar:
     return _read(file, settings)[0]
 
 
+def mark_of(avatar: Avatar) -> Mark | None:
+    """Its file's mark, or a blank one if only the list of masks knows it for a mask."""
+    return avatar.mark or (Mark() if is_mask(avatar) else None)
+
+
 def with_mark_of(source: Avatar, derived: Avatar) -> Avatar:
     """An avatar that was made from a mask is one too, also where the list of masks lacks its colours."""
-    return replace(derived, mark=source.mark or (Mark() if is_mask(source) else None))
+    return replace(derived, mark=mark_of(source))
 
 
 def set_mark(file: AvatarFile, mark: Mark | None, settings: MarkSettings) -> None:

@@ -43,7 +43,8 @@ def remember_mask(dc: Array, means: Array | None = None) -> None:  # (N, 3) each
 
 
 def is_known_mask(dc: Array, means: Array | None = None) -> bool:  # (N, 3) each
-    kept, cached = _names_in(data_folder()), _names_in(cache_folder())
+    kept = _names_in(data_folder())
+    cached = _names_in(cache_folder())
     with suppress(OSError):  # 0.2.0 kept the list in the cache, which cleaners empty
         for name in cached - kept:
             _add(name)

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from aegis.avatar.avatar import Avatar
@@ -12,7 +12,7 @@ from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Message
-from aegis.core.parallel import Task
+from aegis.core.memory import remembered
 from aegis.core.settings import MOST_RESHAPING, CheckSettings, MaskSettings
 from aegis.core.types import Array, Progress, no_progress
 from aegis.masking.selection import select_regions
@@ -25,7 +25,6 @@ from aegis.verification.reporting.wording import MASKED_ORIGINAL
 from aegis.verification.scoring.picture_scoring import ScoringProtocol
 from aegis.verification.verifier import Verifier
 from aegis.verification.view_sets import ViewSet, orbit_views, standard_views
-from aegis.views.head import Head
 from aegis.views.head_search import DOUBTFUL_HEAD, find_head
 from aegis.views.other_heads import rows_of_another_head
 from aegis.views.references import frontal_render, near_frontal_renders, read_photo
@@ -40,7 +39,7 @@ _MOST_MOVEMENT = 2 * MOST_RESHAPING  # a face may have been reshaped twice
 
 
 class AvatarSession:
-    """Holds the face models, the avatar with its head found, and the pictures of its owner."""
+    """Holds the face models, the avatar with its head found, and the pictures of its owner. It belongs to one job."""
 
     def __init__(
         self,
@@ -49,45 +48,40 @@ class AvatarSession:
         progress: Progress = no_progress,
         *,
         models: Models | None = None,
-        head: Head | None = None,
         extra_poses: Sequence[Gaussians] = (),
     ) -> None:
-        self.settings, self._progress = settings, progress
-        self.models = models = models or load_models(settings, progress)
-        self._photos = [read_photo(path, models.detector) for path in settings.references]
+        self.settings = settings
+        self.progress = progress
+        self.models = models or load_models(settings, progress)
+        self._warnings: list[str] = []  # for the verdict
+        self._photos = [read_photo(path, self.models.detector) for path in settings.references]
         progress("Finding the face", 0, 1)
-        head = head or find_head(original.gaussians, models.detector, **settings.directions())
+        head = remembered(find_head)(original.gaussians, self.models.detector, **settings.directions())
+        if head.is_doubtful:
+            log.warning(DOUBTFUL_HEAD)
+            self._warnings.append(DOUBTFUL_HEAD)
         self.subject = Subject(original, head, extra_poses)
-        self._frontal = frontal_render(self.subject, models.detector)
+        self._frontal = frontal_render(self.subject, self.models.detector)
         progress("Finding the face", 1, 1)
-        self._warnings = [DOUBTFUL_HEAD] if head.is_doubtful else []
-        if not is_mask(original):
-            self._owner = Owner.of_avatar(self._frontal, self._photos, settings.references, models.recognizers)
-        elif self._photos:
-            self._owner = Owner("photos", self._photos)
+        self._owner = self._find_owner()
+
+    def _find_owner(self) -> Owner:
+        if not is_mask(self.subject.avatar):
+            return Owner.of_avatar(self._frontal, self._photos, self.settings.references, self.models.recognizers)
+        if self._photos:
             self._warnings.append("The avatar is itself a mask, so only the photos show who must be hidden.")
-        else:
-            self._owner = Owner("masked_render", [self._frontal])
-            log.warning(Message(f"There will be no verdict: {MASKED_ORIGINAL}", "Start from the unmasked avatar."))
-
-    @cached_property
-    def head_search(self) -> Task[Array]:
-        """The search for other heads. Reading this starts it."""
-        return Task(
-            partial(rows_of_another_head, self.subject.avatar.gaussians, self.subject.head, self.models.detector)
-        )
-
-    @cached_property
-    def other_heads(self) -> list[Extra]:
-        self._progress("Looking for other heads", 0, 1)
-        rows = self.head_search.result()
-        self._progress("Looking for other heads", 1, 1)
-        return [Extra("a second head", "unmasked")] if rows.any() else []
+            return Owner("photos", self._photos)
+        log.warning(Message(f"There will be no verdict: {MASKED_ORIGINAL}", "Start from the unmasked avatar."))
+        return Owner("masked_render", [self._frontal])
 
     @cached_property
     def verifier(self) -> Verifier:
-        gallery = self.settings.gallery
-        return Verifier(self.models, self._owner, self._progress, gallery, self.other_heads, self._warnings)
+        """The first use searches for other heads, and reads the gallery."""
+        self.progress("Looking for other heads", 0, 1)
+        rows = rows_of_another_head(self.subject.avatar.gaussians, self.subject.head, self.models.detector)
+        self.progress("Looking for other heads", 1, 1)
+        extras = [Extra("a second head", "unmasked")] if rows.any() else []
+        return Verifier(self.models, self._owner, self.progress, self.settings.gallery, extras, self._warnings)
 
     def reference_renders(self, protocol: ScoringProtocol) -> list[Portrait]:
         """The pictures that stand for the owner where there are no photos."""
@@ -103,13 +97,12 @@ class AvatarSession:
         if not self.models.optimised:
             raise InputError(Code.RECOGNIZER_ROLES, "Every recognizer is held out, so there is none to mask against.")
         allowed = select_regions(self.subject, settings.regions, settings.flame_masks)
-        allowed = allowed if area is None else allowed & area
+        if area is not None:
+            allowed = allowed & area
         if not allowed.any():
-            raise InputError(
-                Code.NOTHING_TO_MASK,
-                "The chosen regions and painted area hold no Gaussians, so there is nothing to mask.",
-            )
-        device = choose_device(settings.device, self.models.optimised, self._progress)
+            cause = "The chosen regions and painted area hold no Gaussians, so there is nothing to mask."
+            raise InputError(Code.NOTHING_TO_MASK, cause)
+        device = choose_device(settings.device, self.models.optimised, self.progress)
         log.info(f"Masking {allowed.sum():,} Gaussians on: {device.description}.")
         return MaskInputs(
             settings=settings,
@@ -122,7 +115,7 @@ class AvatarSession:
             epsilon=settings.chosen_epsilon,
             steps=settings.chosen_steps,
             device=device,
-            progress=self._progress,
+            progress=self.progress,
         )
 
     def views_of(self, masked: Avatar, orbit: bool = False) -> ViewSet:
@@ -131,12 +124,10 @@ class AvatarSession:
 
     def views_of_mask(self, unmasked: Avatar, mask: Mask, orbit: bool = False) -> ViewSet:
         """The same, from what `separate_mask` gives."""
-        views = (orbit_views if orbit else standard_views)(
-            replace(self.subject, avatar=unmasked), mask, self.settings.seed
-        )
+        make_views = orbit_views if orbit else standard_views
+        views = make_views(replace(self.subject, avatar=unmasked), mask, self.settings)
         if views.movement and views.movement.max_mm > _MOST_MOVEMENT:
             cause = f"The masked avatar's Gaussians lie up to {views.movement.max_mm:.0f} mm from the original's."
-            raise InputError(
-                Code.ANOTHER_AVATAR, cause, "No mask moves them so far, so name the file that it was masked from."
-            )
+            fix = "No mask moves them so far, so name the file that it was masked from."
+            raise InputError(Code.ANOTHER_AVATAR, cause, fix)
         return views

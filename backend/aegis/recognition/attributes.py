@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from scipy.special import softmax
 
+from aegis.core.error_codes import Code
 from aegis.core.errors import AegisError, InputError
 from aegis.core.types import Array
 from aegis.files.access import parsing
@@ -89,7 +90,7 @@ def load_attribute_models(store: ModelStore) -> list[AttributeModel]:
         except AegisError as error:  # the privacy figures do not need it
             log.warning(error.message.followed_by(f"Going on without {name}."))
             continue
-        with parsing(path, f"the attribute model that models.toml describes as {name}"):
+        with parsing(path, f"the attribute model that models.toml describes as {name}", code=Code.UNUSABLE_MODEL):
             loaded = AttributeModel(spec, path, outputs)
             loaded.read_crop(np.zeros((spec.size, spec.size, 3), np.uint8))  # a wrong size fails only here
         models.append(loaded)

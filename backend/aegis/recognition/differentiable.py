@@ -1,6 +1,7 @@
 """Recognizers in torch, for optimisers: frozen, batched, and with gradients to the crop."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
+from aegis.core.memory import remembered
 from aegis.files.access import parsing
 from aegis.recognition.ensemble import Ensemble
 from aegis.recognition.networks.adaface import IResNet, load_adaface
@@ -21,12 +23,14 @@ _MIN_BF16_AGREEMENT = 0.995
 
 class DifferentiableRecognizer:
     def __init__(self, recognizer: Recognizer, device: torch.device, allow_bf16: bool = False) -> None:
-        self._bf16, self.device = False, device
-        self.name, self.crop, self.threshold = recognizer.name, recognizer.crop, recognizer.spec.threshold
+        self.name = recognizer.name
+        self.crop = recognizer.crop
+        self.device = device
+        self._bf16 = False
         self._gain = torch.tensor(255 * recognizer.input_gain, device=device)  # (C, 3)
         self._bias = torch.tensor(recognizer.input_bias, device=device)  # (C,)
         self._network: OnnxModule | IResNet
-        with parsing(recognizer.path, "a network that AEGIS can differentiate"):
+        with parsing(recognizer.path, "a network that AEGIS can differentiate", code=Code.UNUSABLE_MODEL):
             if isinstance(recognizer, OnnxRecognizer):
                 self._network = OnnxModule(recognizer.read_model(), recognizer.output, device)
             else:
@@ -34,10 +38,13 @@ class DifferentiableRecognizer:
             self._check_against(recognizer, device)
         if allow_bf16 and _has_fast_bf16(device):
             self._try_bf16(_probes(recognizer, device))
+        self.fingerprint = recognizer.fingerprint, str(device), self._bf16
 
-    def add_feature_momentum(self) -> None:
-        """Adds momentum to the gradient at the network's middle layer, so input gradients are no longer exact."""
-        self._network.middle.register_forward_hook(FeatureMomentum())
+    @contextmanager
+    def feature_momentum(self) -> Iterator[None]:
+        """Adds momentum to the gradient at the network's middle layer, so input gradients are not exact meanwhile."""
+        with self._network.middle.register_forward_hook(FeatureMomentum()):
+            yield
 
     def _try_bf16(self, crops: Tensor) -> None:
         exact = self(crops)
@@ -79,11 +86,23 @@ class DifferentiableRecognizer:
         return torch.nn.functional.normalize(torch.cat(outputs).float().reshape(len(crops), -1), dim=1).to(crops.device)
 
 
+def differentiable(recognizer: Recognizer, device: torch.device, allow_bf16: bool) -> DifferentiableRecognizer:
+    """A worker keeps those on the CPU. It keeps nothing on a GPU, whose memory Blender needs for rendering."""
+    if device.type == "cpu":
+        return _on_cpu(recognizer, allow_bf16)
+    return DifferentiableRecognizer(recognizer, device, allow_bf16)
+
+
+@remembered
+def _on_cpu(recognizer: Recognizer, allow_bf16: bool) -> DifferentiableRecognizer:
+    return DifferentiableRecognizer(recognizer, torch.device("cpu"), allow_bf16)
+
+
 class DifferentiableEnsemble:
     """An Ensemble on a torch device."""
 
     def __init__(self, ensemble: Ensemble, device: torch.device, allow_bf16: bool = False) -> None:
-        self._networks = [DifferentiableRecognizer(recognizer, device, allow_bf16) for recognizer in ensemble]
+        self._networks = [differentiable(recognizer, device, allow_bf16) for recognizer in ensemble]
 
     def embed(self, crops: Mapping[Hashable, Tensor]) -> dict[str, Tensor]:
         """From each kind of crop (B, 3, size, size) in 0..1, each recognizer's unit embeddings (B, D)."""

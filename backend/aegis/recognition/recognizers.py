@@ -1,9 +1,9 @@
 """Face recognizers without gradients, as an attacker runs them. ONNX ones need no torch."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import cached_property
-from pathlib import Path
+from typing import Self
 
 import numpy as np
 import onnx
@@ -11,10 +11,12 @@ import onnx
 from aegis.core import parallel
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
+from aegis.core.memory import remembered
 from aegis.core.types import Array
-from aegis.files.access import file_hash, parsing
+from aegis.files.access import parsing
 from aegis.recognition.catalogue.specs import RecognizerSpec
 from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.network_file import NetworkFile
 from aegis.recognition.networks.onnx_files import load_model, open_session
 from aegis.recognition.networks.onnx_rewrites import use_depthwise_prelu, use_leaky_relu
 from aegis.recognition.networks.openvino_ir import load_ir
@@ -24,8 +26,14 @@ _CHANNEL_MIXES = {"rgb": np.eye(3), "bgr": np.eye(3)[::-1], "gray": np.array([[0
 
 
 class Recognizer(ABC):
-    def __init__(self, name: str, spec: RecognizerSpec, path: Path) -> None:
-        self.name, self.spec, self.path = name, spec, path
+    """A worker shares one between jobs, so it never changes once it is made."""
+
+    def __init__(self, name: str, spec: RecognizerSpec, file: NetworkFile) -> None:
+        self.name = name
+        self.spec = spec
+        self.path = file.path
+        self.sha256 = file.sha256
+        self._file = file
         self.crop = (spec.crop, spec.size)
         # The network's input is input_gain @ rgb + input_bias, with rgb in 0..255.
         mix = _CHANNEL_MIXES[spec.channels]
@@ -33,22 +41,29 @@ class Recognizer(ABC):
         self.input_gain = (mix / std[:, None]).astype(np.float32)  # (C, 3)
         self.input_bias = (-mean / std).astype(np.float32)  # (C,)
 
-    @cached_property
-    def sha256(self) -> str:
-        return file_hash(self.weights_path)
-
-    @cached_property
-    def is_small(self) -> bool:
-        """Such a network gains little from several threads on one crop."""
-        return self.weights_path.stat().st_size < _LARGE_FILE
+    @property
+    def fingerprint(self) -> object:
+        return self.name, self.spec, self._file
 
     @property
-    def weights_path(self) -> Path:
-        return self.path.with_suffix(".bin") if self.spec.kind == "openvino" else self.path
+    def is_small(self) -> bool:
+        """Such a network gains little from several threads on one crop."""
+        return self._file.size < _LARGE_FILE
+
+    def with_spec(self, spec: RecognizerSpec) -> Self:
+        """The same network with another threshold."""
+        changed = copy.copy(self)
+        changed.spec = spec
+        return changed
 
     def embed(self, crops: Sequence[Array] | Array) -> Array:  # (B, size, size, 3) RGB in 0..255 -> (B, D) unit
         # A batch is no faster on a CPU, and some graphs, such as dynamically quantised ones, mix its crops.
         return np.array(parallel.each(self._embed_one, crops))
+
+    @remembered
+    def embed_unmasked(self, crops: Sequence[Array]) -> Array:
+        """As `embed`, for crops that the next job on this avatar will have again."""
+        return self.embed(crops)
 
     def _embed_one(self, crop: Array) -> Array:  # (size, size, 3) -> (D,)
         pixels = self.input_gain @ np.asarray(crop, np.float32).reshape(-1, 3).T + self.input_bias[:, None]
@@ -66,15 +81,15 @@ class Recognizer(ABC):
 
 
 class OnnxRecognizer(Recognizer):
-    def __init__(self, name: str, spec: RecognizerSpec, path: Path) -> None:
-        super().__init__(name, spec, path)
+    def __init__(self, name: str, spec: RecognizerSpec, file: NetworkFile) -> None:
+        super().__init__(name, spec, file)
         model = self.read_model()
         use_depthwise_prelu(model)
         self._session = open_session(model, one_thread=self.is_small)
         self.output: str = spec.output or self._session.get_outputs()[0].name
 
     def read_model(self) -> onnx.ModelProto:
-        model = load_ir(self.path, self.weights_path) if self.spec.kind == "openvino" else load_model(self.path)
+        model = load_ir(self.path, self._file.weights) if self.spec.kind == "openvino" else load_model(self.path)
         use_leaky_relu(model)
         return model
 
@@ -83,11 +98,11 @@ class OnnxRecognizer(Recognizer):
 
 
 class AdaFaceRecognizer(Recognizer):
-    def __init__(self, name: str, spec: RecognizerSpec, path: Path) -> None:
+    def __init__(self, name: str, spec: RecognizerSpec, file: NetworkFile) -> None:
         from aegis.recognition.networks.adaface import load_adaface
 
-        super().__init__(name, spec, path)
-        self._network = load_adaface(path)
+        super().__init__(name, spec, file)
+        self._network = load_adaface(file.path)
 
     def _run(self, batch: Array) -> Array:
         import torch
@@ -98,9 +113,14 @@ class AdaFaceRecognizer(Recognizer):
 def load_recognizer(store: ModelStore, name: str) -> Recognizer:
     spec = store.recognizer_spec(name)
     path = store.fetch(name, spec)
-    with parsing(path, f"the recognizer that models.toml describes as {name}"):
-        recognizer = (AdaFaceRecognizer if spec.kind == "adaface" else OnnxRecognizer)(name, spec, path)
-        recognizer.embed(probe_crops(spec.size)[:1])  # a wrong size or output fails only here
+    with parsing(path, f"the recognizer that models.toml describes as {name}", code=Code.UNUSABLE_MODEL):
+        return _open_recognizer(name, spec, NetworkFile.at(path, spec.kind))
+
+
+@remembered
+def _open_recognizer(name: str, spec: RecognizerSpec, file: NetworkFile) -> Recognizer:
+    recognizer = (AdaFaceRecognizer if spec.kind == "adaface" else OnnxRecognizer)(name, spec, file)
+    recognizer.embed(probe_crops(spec.size)[:1])  # a wrong size or output fails only here
     return recognizer
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, ShellHint
 from aegis.files.access import write_atomically
-from aegis.files.user_folders import data_folder
+from aegis.files.user_folders import thresholds_folder
 from aegis.recognition.catalogue.specs import RecognizerSpec, read_catalogue
 from aegis.recognition.recognizers import Recognizer
 
@@ -79,8 +79,7 @@ def strangers_scores(recognizer: Recognizer) -> tuple[float, float]:
 
 def threshold_path(recognizer: Recognizer) -> Path:
     key = hashlib.sha256(f"{recognizer.sha256} {recognizer.spec.describe_input()}".encode()).hexdigest()
-    # Not in the cache, since a cleaner would then loosen the verdicts.
-    return data_folder() / "thresholds" / f"{key[:32]}.json"
+    return thresholds_folder() / f"{key[:32]}.json"
 
 
 def save_threshold(recognizer: Recognizer, saved: SavedThreshold) -> None:
@@ -99,10 +98,10 @@ def with_threshold(spec: RecognizerSpec, saved: SavedThreshold) -> RecognizerSpe
     return spec.model_copy(update=update)
 
 
-def apply_saved_threshold(recognizer: Recognizer) -> None:
-    path, listed = threshold_path(recognizer), recognizer.spec.threshold
+def with_saved_threshold(recognizer: Recognizer) -> Recognizer:
+    path = threshold_path(recognizer)
     if not path.exists():
-        return
+        return recognizer
     try:
         saved = SavedThreshold.model_validate_json(path.read_bytes())
     except ValidationError as error:
@@ -112,7 +111,9 @@ def apply_saved_threshold(recognizer: Recognizer) -> None:
             "Calibrate again, or delete that file.",
             ShellHint(f" `aegis calibrate --forget --recognizer {recognizer.name}` does that."),
         ) from error
-    recognizer.spec = spec = with_threshold(recognizer.spec, saved)
+    listed = recognizer.spec.threshold
+    spec = with_threshold(recognizer.spec, saved)
     if spec.threshold != listed:
         level = logging.WARNING if listed is not None and saved.threshold > listed else logging.INFO
         log.log(level, f"{recognizer.name} uses the threshold {spec.threshold:g}: {spec.threshold_source}.")
+    return recognizer.with_spec(spec)

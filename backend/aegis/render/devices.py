@@ -1,5 +1,6 @@
 """The devices that masking can run on, each with its renderer."""
 
+import gc
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 
 from aegis.avatar.gaussians import SH_C0, Gaussians
+from aegis.core.device_policy import DevicePolicy
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Option
 from aegis.render.camera import facing_camera
@@ -31,6 +33,14 @@ class Device:
     @property
     def is_gpu(self) -> bool:
         return self.recognizer_device != CPU
+
+    def free_memory(self) -> None:
+        """Gives back what torch holds in reserve. A worker stays alive, and Blender needs the card for rendering."""
+        gc.collect()
+        if self.recognizer_device.type == "cuda":
+            torch.cuda.empty_cache()
+        elif self.recognizer_device.type == "mps":
+            torch.mps.empty_cache()
 
 
 def _gsplat_crops(device: torch.device) -> CropRenderer:
@@ -64,28 +74,26 @@ ON_MPS = Device(
 )
 
 
-def candidates(name: str) -> list[Device]:
-    """The devices that the `device` option allows here, best first.
-
-    Only `auto` ends on the CPU: whoever names a GPU wants to know if it fails. `auto` never compiles gsplat, which
-    takes minutes, and never takes Apple's GPU, which has not been tested.
-    """
-    if name == "cpu":
-        return [ON_CPU]
-    if name == "mps":
-        if not torch.backends.mps.is_available():
-            raise InputError(Code.NO_DEVICE, "This PyTorch finds no MPS device.", "Use ", Option("device", "cpu"), ".")
-        return [ON_MPS]
-    if not torch.cuda.is_available():
-        if name == "auto":
-            return [ON_CPU]
-        fix = "Use ", Option("device", "cpu"), ", or install a CUDA build of torch."
-        raise InputError(Code.NO_DEVICE, "This PyTorch finds no CUDA device.", *fix)
-    if name == "cuda":
-        return [ON_GSPLAT, ON_CUDA_SPARSE]
-    if name == "cuda-sparse":
-        return [ON_CUDA_SPARSE]
-    return [ON_GSPLAT, ON_CUDA_SPARSE, ON_CPU] if is_gsplat_built() else [ON_CUDA_SPARSE, ON_CPU]
+def candidates(policy: DevicePolicy) -> list[Device]:
+    """The devices that the policy allows and this computer has, best first."""
+    devices = []
+    if policy.uses_cuda and torch.cuda.is_available():
+        if policy.gsplat and (policy.compiles_gsplat or is_gsplat_built()):
+            devices.append(ON_GSPLAT)
+        if policy.cuda_sparse:
+            devices.append(ON_CUDA_SPARSE)
+    if policy.mps and torch.backends.mps.is_available():
+        devices.append(ON_MPS)
+    if policy.cpu:
+        devices.append(ON_CPU)
+    if devices:
+        return devices
+    use_cpu = "Use ", Option("device", "cpu")
+    if policy.mps:
+        raise InputError(Code.NO_DEVICE, "This PyTorch finds no MPS device.", *use_cpu, ".")
+    raise InputError(
+        Code.NO_DEVICE, "This PyTorch finds no CUDA device.", *use_cpu, ", or install a CUDA build of torch."
+    )
 
 
 def trial_render(device: Device) -> None:

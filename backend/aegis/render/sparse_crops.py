@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from aegis.avatar.gaussians import SH_C0, Gaussians
+from aegis.core.memory import remembered
 from aegis.core.parallel import WORKERS, Task
 from aegis.core.types import Array
 from aegis.render.blending import CROP_TILE
@@ -79,6 +80,7 @@ class SparseCrops:
         return _CompiledProduct.apply(matrices, *colours) / WEIGHT_UNIT
 
 
+@remembered
 def _rasterised(gaussians: Gaussians, camera: Camera, warps: Sequence[Warp]) -> tuple[Array, Array, CropWeights]:
     """The rows (M,) that show, their colour offsets (M, 3), and the matrix from those rows to the crops."""
     raster = Raster(gaussians, camera)

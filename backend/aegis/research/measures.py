@@ -62,7 +62,7 @@ class Evaluator:
         """The models and photos that the scores depend on, without paths."""
         gallery = self.gallery
         return {
-            "detector": {"name": self.models.detector_name, "sha256": file_hash(self.models.detector_path)},
+            "detector": {"name": self.models.detector_name, "sha256": self.models.detector.file.sha256},
             "recognizers": {
                 each.name: {"sha256": each.sha256, "input": each.spec.describe_input()}
                 for each in self.models.recognizers

@@ -199,7 +199,7 @@ class Check:
         ]
 
     @property
-    def standing_out(self) -> list[str]:
+    def least_alike_for(self) -> list[str]:
         """The recognizers under which the owner is less alike than strangers are, which singles the owner out too."""
         return [
             recognizer.name

@@ -10,7 +10,6 @@ import numpy as np
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Option
 from aegis.core.options import StrPath
-from aegis.recognition.detection.alignment import face_warp
 from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.recognition.thresholds import is_majority, matching
 
@@ -28,10 +27,11 @@ class Owner:
         cls, frontal: Portrait, photos: Sequence[Portrait], paths: Sequence[StrPath], recognizers: Ensemble
     ) -> "Owner":
         """Refuses a photo of someone else, whom any mask would hide."""
-        thresholds, embeddings = recognizers.thresholds, recognizers.embed([frontal, *photos] if photos else [])
+        thresholds = recognizers.thresholds
+        embeddings = recognizers.embed_unmasked([frontal, *photos] if photos else [])
         judges = sum(threshold is not None for threshold in thresholds.values())
         for row, path in enumerate(paths if judges else (), 1):
-            matches = matching({name: each[0] @ each[row] for name, each in embeddings.items()}, thresholds)
+            matches = matching({name: rows[0] @ rows[row] for name, rows in embeddings.items()}, thresholds)
             if not is_majority(matches, thresholds):
                 cause = (
                     f"The photo {Path(path).name} is not of this avatar: {len(matches)} of {judges} recognizers match "
@@ -48,9 +48,9 @@ class Owner:
 
     def baselines(self, recognizers: Ensemble) -> dict[str, float]:
         """Each recognizer's similarity for what is not the owner: the owner's own crop on its side and upside down."""
-        portrait, result = self.portraits[0], {}
-        for each in recognizers:
-            crop = face_warp(portrait.face, *each.crop).apply(portrait.image)
-            upright, *turned = each.embed([np.rot90(crop, turns) for turns in range(4)])
-            result[each.name] = max(float(np.mean(turned @ upright)), 0.0)
-        return result
+        baselines = {}
+        for recognizer in recognizers:
+            crop = self.portraits[0].crop(*recognizer.crop)
+            upright, *turned = recognizer.embed_unmasked([np.rot90(crop, turns) for turns in range(4)])
+            baselines[recognizer.name] = max(float(np.mean(turned @ upright)), 0.0)
+        return baselines

@@ -12,8 +12,10 @@ Status = Literal["protected", "not_protected", "no_verdict"]
 class Verdict:
     """Whether face recognizers still match the owner. It holds no pictures and no embeddings."""
 
-    def __init__(self, document: Mapping[str, Any], figures: Sequence[str], message: Message) -> None:
-        self._document, self._figures, self._message = document, tuple(figures), message
+    def __init__(self, document: Mapping[str, Any], figures: Sequence[str], explanation: Message) -> None:
+        self._document = document
+        self._figures = tuple(figures)
+        self._explanation = explanation
 
     @property
     def status(self) -> Status:
@@ -43,7 +45,7 @@ class Verdict:
         return copy.deepcopy(dict(self._document))
 
     def _with_keys(self, **keys: object) -> "Verdict":
-        return Verdict({**self._document, **keys}, self._figures, self._message)
+        return Verdict({**self._document, **keys}, self._figures, self._explanation)
 
     def __bool__(self) -> bool:
         # An object is true by default, so `if aegis.verify(...)` would pass every leak.

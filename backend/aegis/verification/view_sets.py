@@ -1,6 +1,6 @@
 """The sets of views that a check can cover, as pairs of unmasked and masked pictures."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 
@@ -10,6 +10,7 @@ from aegis.avatar.extras import Extra
 from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
+from aegis.core.settings import ViewSettings
 from aegis.core.types import Array
 from aegis.files.footage import Footage
 from aegis.files.images import decode_jpeg
@@ -19,7 +20,6 @@ from aegis.verification.movement import Movement
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE, RandomStream, Subject, View
 
 MIN_JUDGED = 20
-MAX_VIEWS = 100
 
 
 @dataclass(frozen=True)
@@ -82,8 +82,13 @@ class Neighbours:
     mask: Mask
     angle: float  # the most yaw and pitch
     random: np.random.Generator
+    most_trials: int
 
-    def near(self, view: View, step: float) -> View:
+    @classmethod
+    def within(cls, angle: float, subject: Subject, mask: Mask, settings: ViewSettings) -> "Neighbours":
+        return cls(subject, mask, angle, RandomStream.SEARCH.random(settings.seed), settings.sizes.search_trials)
+
+    def near(self, view: View, step: float) -> Callable[[], View]:
         return self.subject.near(view, step, self.angle, self.random)
 
     def render_masked(self, view: View) -> Array:
@@ -104,30 +109,35 @@ class ViewSet:
     extras: Sequence[Extra] = ()  # what is delivered with the views' subject
     movement: Movement | None = None
     left_out: Sequence[str] = ()  # phrases for what these pictures lack of those that are delivered
+    drawn_from: object = None  # all that decides the pictures, if that is known; a report may then reuse their check
+
+    def with_extras(self, further: Sequence[Extra]) -> "ViewSet":
+        return replace(self, extras=[*self.extras, *further])
 
 
-def standard_views(subject: Subject, mask: Mask, seed: int) -> ViewSet:
+def standard_views(subject: Subject, mask: Mask, settings: ViewSettings) -> ViewSet:
     """The frontal view, then random angles and expressions that no mask is made on."""
-    views = islice(chain([subject.frontal()], subject.views(RandomStream.CHECK.random(seed))), MAX_VIEWS)
-    neighbours = Neighbours(subject, mask, STANDARD_ANGLE, RandomStream.SEARCH.random(seed))
+    views = chain([subject.frontal()], subject.views(RandomStream.CHECK.random(settings.seed)))
     return ViewSet(
         STANDARD,
-        rendered_pairs(views, mask),
+        rendered_pairs(islice(views, settings.sizes.check_views), mask),
         count=None,
-        neighbours=neighbours,
+        neighbours=Neighbours.within(STANDARD_ANGLE, subject, mask, settings),
         movement=Movement.of(mask, subject.head),
+        drawn_from=(subject, mask, settings.seed, settings.sizes),
     )
 
 
-def orbit_neighbours(subject: Subject, mask: Mask, seed: int) -> Neighbours:
-    return Neighbours(subject, mask, WIDE_ANGLE, RandomStream.SEARCH.random(seed))
-
-
-def orbit_views(subject: Subject, mask: Mask, seed: int, has_unmasked: bool = True) -> ViewSet:
+def orbit_views(subject: Subject, mask: Mask, settings: ViewSettings, has_unmasked: bool = True) -> ViewSet:
     views = subject.orbit(subject.avatar.gaussians)
-    neighbours = orbit_neighbours(subject, mask, seed) if has_unmasked else None
-    pairs = rendered_pairs(views, mask, has_unmasked)
-    return ViewSet(ORBIT, pairs, len(views), neighbours=neighbours, movement=Movement.of(mask, subject.head))
+    return ViewSet(
+        ORBIT,
+        rendered_pairs(views, mask, has_unmasked),
+        len(views),
+        neighbours=Neighbours.within(WIDE_ANGLE, subject, mask, settings) if has_unmasked else None,
+        movement=Movement.of(mask, subject.head),
+        drawn_from=(subject, mask, settings.seed, settings.sizes, has_unmasked),
+    )
 
 
 def rendered_pairs(views: Iterable[View], mask: Mask, has_unmasked: bool = True) -> Iterator[PicturePair]:
@@ -144,14 +154,14 @@ def footage_views(masked: Footage, unmasked: Footage | None) -> ViewSet:
     if unmasked and unmasked.count != masked.count:
         cause = f"There are {masked.count} masked frames and {unmasked.count} unmasked ones."
         raise InputError(Code.FRAMES_DO_NOT_FIT, cause, "Render the same frames twice.")
-    return with_rest_of(masked, ViewSet(FRAMES, _footage_pairs(masked, unmasked), masked.count))
+    return add_footage_extras(ViewSet(FRAMES, _footage_pairs(masked, unmasked), masked.count), masked)
 
 
-def with_rest_of(masked: Footage, frames: ViewSet) -> ViewSet:
+def add_footage_extras(frames: ViewSet, masked: Footage) -> ViewSet:
     """Adds what the footage holds besides its frames."""
     extras = [Extra(name, "unchecked", in_file=False) for name in masked.unread]
     extras += [Extra(name, "listed", in_file=False) for name in masked.without_pictures]
-    thumbnails = (PicturePair(ViewLabel(name), None, decode_jpeg(name, each)) for name, each in masked.thumbnails)
+    thumbnails = (PicturePair(ViewLabel(name), None, decode_jpeg(name, jpeg)) for name, jpeg in masked.thumbnails)
     return replace(
         frames, pairs=chain(frames.pairs, thumbnails), count=masked.count + len(masked.thumbnails), extras=extras
     )

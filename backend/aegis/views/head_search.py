@@ -1,6 +1,5 @@
 """Finds the face on an avatar, whatever its axes, units and surroundings."""
 
-import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -22,8 +21,6 @@ from aegis.render.raster import WHITE, Raster, to_8_bit
 from aegis.render.sh import view_colours
 from aegis.views.head import Head, fit_similarity, spread
 from aegis.views.head_candidates import head_candidates, thinned, within
-
-log = logging.getLogger(__name__)
 
 DOUBTFUL_HEAD = "This avatar's face is hard to make out. Check that the report shows it upright, from the front."
 
@@ -159,7 +156,6 @@ class HeadSearch:
         # Only the detector's best face may be a last resort: another might be judged in the owner's place.
         _, found = self._best()
         if found and found.face.score > self._top_score - _SCORE_NOISE:
-            log.warning(DOUBTFUL_HEAD)
             return replace(found.head, is_doubtful=True)
         if front is not None or up is not None:
             raise InputError(

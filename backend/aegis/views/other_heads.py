@@ -9,6 +9,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from aegis.avatar.gaussians import FEWEST_FOR_A_FACE, Gaussians
+from aegis.core.memory import remembered
 from aegis.core.types import Array
 from aegis.recognition.detection.detectors import Detector
 from aegis.views.head import Head
@@ -33,6 +34,7 @@ def rows_of_one_head(gaussians: Gaussians, head: Head, detector: Detector) -> Ar
     return kept
 
 
+@remembered
 def rows_of_another_head(gaussians: Gaussians, head: Head, detector: Detector) -> Array:  # (N,) bool
     """The Gaussians of one further head, however it is turned or hidden. None are marked if there is none."""
     is_face, parts = _face_rows(gaussians, head), _connected_parts(gaussians.means, _GAP * head.size)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
+from aegis.core.memory import remembered
 from aegis.core.options import StrPath
 from aegis.files.images import read_image
 from aegis.recognition.detection.detectors import Detector
@@ -17,7 +18,7 @@ _NEAR_FRONTAL_ANGLE = 0.15  # radians
 
 def read_photo(path: StrPath, detector: Detector) -> Portrait:
     image = read_image(Path(path))
-    faces = find_in_photo(detector, image)
+    faces = remembered(find_in_photo)(detector, image)
     if len(faces) != 1:
         found = f"{len(faces)} faces were" if faces else "No face was"
         fix = "A reference photo shows the owner's whole face, and nobody else."
@@ -46,5 +47,5 @@ def near_frontal_renders(subject: Subject, detector: Detector, count: int, seed:
 
 def _portrait(view: View, detector: Detector) -> Portrait | None:
     image = view.render()
-    faces = detector.detect(image)
+    faces = detector.detect_unmasked(image)
     return Portrait(image, faces[0]) if faces else None

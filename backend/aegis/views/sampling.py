@@ -1,6 +1,6 @@
 """Cameras and poses of a head, for optimising and for judging."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import count, product
@@ -12,6 +12,7 @@ from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
 from aegis.avatar.rig import Pose
+from aegis.core.memory import remembered
 from aegis.core.types import Array
 from aegis.render.camera import Camera
 from aegis.render.raster import WHITE, render_image, render_variants
@@ -23,6 +24,8 @@ ORBIT_ANGLES = list(product(np.linspace(-WIDE_ANGLE, WIDE_ANGLE, 5).tolist(), re
 
 _MAX_ARKIT_WEIGHT = 0.7
 _LARGEST_TURN = 0.2  # radians; the spread of a nearby view's angles
+
+_render_unmasked = remembered(render_image)
 
 
 class RandomStream(IntEnum):
@@ -50,9 +53,10 @@ class View:
     pitch: float
     pose: Pose | None = None  # where it was drawn at random, so that it can be varied
     frame: int | None = None  # of the scene that gave the pose
+    is_standard: bool = False  # in an optimiser's pool: drawn as the standard check's views are
 
     def render(self) -> Array:  # (H, W, 3) uint8
-        return render_image(self.gaussians, self.camera)
+        return _render_unmasked(self.gaussians, self.camera, WHITE)
 
     def reshaped(self, reshaping: Reshaping | None) -> "View":
         return replace(self, gaussians=reshaping.apply_to_pose(self.gaussians, self.pose)) if reshaping else self
@@ -65,7 +69,8 @@ class View:
         """The unmasked picture (H, W, 3), that of the mask's shape in the original colours, and the masked one."""
         shape = self.reshaped(mask.reshaping).gaussians
         plain, masked = render_variants([shape, shape.with_dc(mask.dc)], self.camera, background)
-        return [render_image(self.gaussians, self.camera, background) if mask.reshaping else plain, plain, masked]
+        unmasked = _render_unmasked(self.gaussians, self.camera, background) if mask.reshaping else plain
+        return [unmasked, plain, masked]
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,10 @@ class Subject:
     avatar: Avatar  # with the original colours
     head: Head
     extra_poses: Sequence[Gaussians] = ()  # as the user posed it
+
+    @property
+    def fingerprint(self) -> object:
+        return self.avatar.gaussians, self.avatar.rigging, self.head, list(self.extra_poses)
 
     def frontal(self) -> View:
         rigging = self.avatar.rigging
@@ -91,17 +100,20 @@ class Subject:
             gaussians, pose = self._pose(random, number) if posed else (rest, None)
             yield self._facing(gaussians, yaw, pitch, pose)
 
-    def near(self, view: View, step: float, angle: float, random: np.random.Generator) -> View:
-        """A view from a nearby angle, with part of another expression. `step` is 1 for the widest change."""
+    def near(self, view: View, step: float, angle: float, random: np.random.Generator) -> Callable[[], View]:
+        """Chooses a view from a nearby angle, with part of another expression. `step` is 1 for the widest change.
+
+        Returns what makes that view. Posing takes time, and uses no random numbers, so any thread may do it.
+        """
         yaw, pitch = np.clip(random.normal((view.yaw, view.pitch), step * _LARGEST_TURN), -angle, angle)
-        gaussians, pose = view.gaussians, view.pose
-        if (rigging := self.avatar.rigging) and pose:
-            other = _random_pose(rigging, random)
-            taken = random.random(len(pose.shape_weights)) < step / 2
-            joints = other if random.random() < step / 2 else pose
-            pose = replace(joints, shape_weights=np.where(taken, other.shape_weights, pose.shape_weights))
-            gaussians = self.avatar.posed(pose)
-        return replace(self._facing(gaussians, yaw, pitch, pose), frame=view.frame)
+        rigging = self.avatar.rigging
+        pose = _nearby_pose(view.pose, rigging, step, random) if rigging and view.pose else None
+
+        def make() -> View:
+            gaussians = self.avatar.posed(pose) if pose else view.gaussians
+            return replace(self._facing(gaussians, yaw, pitch, pose), frame=view.frame)
+
+        return make
 
     def _facing(self, gaussians: Gaussians, yaw: float, pitch: float, pose: Pose | None) -> View:
         rest = self.avatar.gaussians
@@ -128,6 +140,14 @@ class Subject:
             return self.avatar.gaussians, None
         pose = _random_pose(self.avatar.rigging, random)
         return self.avatar.posed(pose), pose
+
+
+def _nearby_pose(pose: Pose, rigging: Rigging, step: float, random: np.random.Generator) -> Pose:
+    """Takes some of the shapes, and perhaps the joints, from a random pose."""
+    other = _random_pose(rigging, random)
+    taken = random.random(len(pose.shape_weights)) < step / 2
+    joints = other if random.random() < step / 2 else pose
+    return replace(joints, shape_weights=np.where(taken, other.shape_weights, pose.shape_weights))
 
 
 def _random_pose(rigging: Rigging, random: np.random.Generator) -> Pose:

@@ -2,6 +2,7 @@
 
 import json
 from math import pi
+from typing import Any
 
 import bpy
 import numpy as np
@@ -23,8 +24,8 @@ def add_avatar(data: Result, up: str = "Y") -> Steps[bpy.types.Object]:
     return transactions.all_or_nothing(lambda: _avatar(data, up))
 
 
-def with_render_parts(steps: Steps[set[str]]) -> Steps[set[str]]:
-    """Builds the shared node groups before an import's steps, while the backend still reads the file."""
+def with_render_parts(steps: Steps[None]) -> Steps[None]:
+    """Builds the shared node groups during an import, while the backend still reads the file."""
     return transactions.with_prebuilt(render_parts(_USUAL_HARMONICS), steps)
 
 
@@ -120,7 +121,8 @@ def _gaussian_mesh(data: Result) -> Steps[bpy.types.Mesh]:
         attributes.write(mesh, name, data_type, values)
         yield None
 
-    file = {key: data.info[key] for key in ("kind", "suffix", "inputs", "binding", "already_masked", "extras")}
+    file = {key: data.info[key] for key in ("kind", "suffix", "inputs", "binding", "extras")}
+    file["already_masked"] = _describe_mark(data.info["mark"])
     mesh[avatar.FILE] = json.dumps({"version": avatar.VERSION, "count": count, **file})
     contents = arrays["source"].tobytes()
     yield None
@@ -132,3 +134,11 @@ def geometry_columns(arrays: dict[str, Array]) -> list[tuple[str, str, Array]]:
     """The name, type and values of the attributes that hold the shape."""
     columns = [("position", "FLOAT_VECTOR", "means"), *attributes.SHAPE]
     return [(name, data_type, arrays[key]) for name, data_type, key in columns]
+
+
+def _describe_mark(mark: dict[str, Any] | None) -> str:
+    """Empty for a file that is no mask."""
+    if mark is None:
+        return ""
+    against = f", against {', '.join(mark['recognizers'])}" if mark["recognizers"] else ""
+    return f"This avatar is already masked{against}"

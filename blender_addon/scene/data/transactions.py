@@ -47,15 +47,20 @@ def all_or_nothing(start: Callable[[], Steps[_Outcome]]) -> Steps[_Outcome]:
 
 
 def with_prebuilt(builders: Iterable[Callable[[], object]], steps: Steps[_Outcome]) -> Steps[_Outcome]:
-    """Calls one builder a step, then runs the steps. At the end it removes what was built and is still unused."""
+    """Takes the first of the steps, which starts a job, then calls one builder a step, and then takes the others.
+
+    At the end it removes what was built and is still unused.
+    """
     made: set[int] = set()
     try:
+        yield next(steps)
         for build in builders:
             with _noting_new(made):
                 build()
             yield None
         return (yield from steps)
     finally:
+        steps.close()
         # Removing one datablock may leave another unused.
         while unused := {uid for uid, block in _datablocks().items() if uid in made and not block.users}:
             _remove(unused)

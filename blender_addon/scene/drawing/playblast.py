@@ -6,7 +6,8 @@ import bpy
 import gpu
 import numpy as np
 
-from ...client.job import Array, Feed, Step
+from ...client.job import Array
+from ...client.steps import Step, Steps
 from ...errors import AddonError
 from ..avatar import masks
 from . import viewport
@@ -54,7 +55,7 @@ class Playblast:
         visible = viewport.visible_avatars(area.spaces.active)
         self.unmasked = [avatar.name for avatar in visible if not masks.renders_masked(avatar)]
 
-    def feed(self, folder: Path) -> Feed:
+    def feed(self, folder: Path) -> Steps[None]:
         start = self._scene().frame_current
         if self.has_sound:
             self._write_sound(folder)

@@ -1,7 +1,8 @@
 """Sends the scene's poses, cameras and renders to a job, in steps short enough to keep the interface responsive."""
 
 import json
-from collections.abc import Callable, Generator, Mapping
+import uuid
+from collections.abc import Callable, Mapping
 from contextlib import closing, suppress
 from itertools import product
 from pathlib import Path
@@ -10,7 +11,8 @@ from typing import Any
 import bpy
 import numpy as np
 
-from ...client.job import Array, Feed, Step
+from ...client.job import Array
+from ...client.steps import Step, Steps
 from ...errors import AddonError
 from ..avatar import masks, posing
 from ..avatar.avatar import Avatar
@@ -32,13 +34,14 @@ class Shots:
         self, plan: Plan, find_avatar: Callable[[], Avatar], others: Mapping[str, Callable[[], Avatar]]
     ) -> None:
         """`others` finds the shot's other avatars, by the subfolder that each one's shots go to."""
+        self.id = uuid.uuid4().hex  # by which the worker knows a check of these shots
         self.plan = plan
         self._find_avatar = find_avatar
         self._others = others
         self.fingerprints: dict[str, str] = {}  # as they were when the shots were read
         self._scene_uid = bpy.context.scene.session_uid
 
-    def feed(self, folder: Path) -> Feed:
+    def feed(self, folder: Path) -> Steps[None]:
         self.fingerprints = yield from self._read_fingerprints()
         if not self.plan.frames:
             return
@@ -64,7 +67,7 @@ class Shots:
             raise AddonError("The scene was switched while AEGIS read its shots. Try again.")
         return self._others[subfolder]() if subfolder else self._find_avatar()
 
-    def _read_fingerprints(self) -> Generator[Step, None, dict[str, str]]:
+    def _read_fingerprints(self) -> Steps[dict[str, str]]:
         while True:
             yield Step(_READING, 0)
             avatar = self._avatar()
@@ -72,14 +75,14 @@ class Shots:
             with suppress(OutOfTimeError):
                 return scene_fingerprint.describe(avatar.root, avatar.instancers, self.plan, _SECONDS_PER_STEP)
 
-    def _note_edits(self) -> Feed:
+    def _note_edits(self) -> Steps[None]:
         """Marks what was edited while the frames were read, so that undoing the edit does not make a pass current."""
         present = yield from self._read_fingerprints()
         for name in scene_fingerprint.READ_BY_FRAME:
             if present.get(name) != self.fingerprints.get(name):
                 self.fingerprints[name] = "edited while it was read"
 
-    def _read_frames(self, folder: Path, as_posed: bool) -> Generator[Step, None, Frames]:
+    def _read_frames(self, folder: Path, as_posed: bool) -> Steps[Frames]:
         """Writes each avatar's pose in each frame, and lists the frames with their poses' files and their cameras."""
         start_frame = bpy.context.scene.frame_current
         start_subframe = bpy.context.scene.frame_subframe
@@ -116,7 +119,7 @@ class Shots:
         to_world = posing.matrix_world(context, avatar)
         return [cameras.described(context, camera, avatar.root, to_world) for camera in chosen]
 
-    def _render(self, frames: Frames, folder: Path) -> Feed:
+    def _render(self, frames: Frames, folder: Path) -> Steps[None]:
         avatars = {subfolder: self._avatar(subfolder) for subfolder in frames}
         wanted = self._assign_pictures(frames, avatars)
         if not wanted:

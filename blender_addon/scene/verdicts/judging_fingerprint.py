@@ -1,20 +1,19 @@
 """Checksums of what a check is judged with: the owner's photo, the recognizers and their thresholds.
 
-They follow the files' contents and not their places, so a pass holds on another computer with the same models.
+They follow the files' contents and not their places, so a pass holds on another computer with the same models. The
+backend says which files count, and a verdict keeps their names.
 """
 
-import os
-import tomllib
+import os.path
 import zlib
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import bpy
 
 from ... import preferences
-from ...client.backend import addon_version, default_parent
 from .digests import checksum
 
 _SAMPLE_BYTES = 8 << 20  # of each end of a file; a model may have hundreds of megabytes
@@ -24,8 +23,9 @@ def of_footage(path: str) -> str:
     """Its files count by their sizes and times, since reading them whole would take too long."""
     footage = Path(bpy.path.abspath(path))
     with suppress(OSError):
-        states = ((each.name, each.stat()) for each in (sorted(footage.rglob("*")) if footage.is_dir() else [footage]))
-        return str(checksum([(name, each.st_size, each.st_mtime_ns) for name, each in states]))
+        files = sorted(footage.rglob("*")) if footage.is_dir() else [footage]
+        statuses = [(file.name, file.stat()) for file in files]
+        return str(checksum([(name, status.st_size, status.st_mtime_ns) for name, status in statuses]))
     return "missing"
 
 
@@ -33,44 +33,34 @@ def of_photo(path: str) -> str:
     return path and str(_of_file(Path(path)))
 
 
-def of_recognizers() -> str:
+def of_chosen_recognizers() -> str:
     settings = bpy.context.scene.aegis.check_settings()
+    has_folder = bool(preferences.location("models"))
+    return str(checksum([sorted(settings["recognizers"]), sorted(settings["held_out"]), has_folder]))
+
+
+def of_model_files(names: Sequence[str]) -> str:
+    """Of these files in the models folder."""
     folder = preferences.location("models")
-    # The version stands for the catalogue and the criteria.
-    return str(
-        checksum([_version(), sorted(settings["recognizers"]), sorted(settings["held_out"]), _of_models(folder)])
-    )
+    return str(checksum([_of_file(Path(folder, name)) for name in names]))
 
 
-def of_thresholds() -> str:
-    """Of those that `aegis calibrate` has saved."""
-    return str(checksum([(path.name, _of_file(path)) for path in sorted(saved_thresholds().glob("*.json"))]))
+def of_thresholds(folder: str) -> str:
+    """Of those that `aegis calibrate` has saved there."""
+    files = sorted(Path(os.path.expanduser(folder)).glob("*.json"))  # noqa: PTH111 (pathlib's raises without a home)
+    return str(checksum([(file.name, _of_file(file)) for file in files]))
 
 
-def saved_thresholds() -> Path:
-    return Path(os.environ.get("AEGIS_CACHE") or default_parent() / "aegis") / "thresholds"
-
-
-_version = lru_cache(addon_version)
-
-
-def _of_models(folder: str) -> object:
-    if not folder:
-        return None
-    path = Path(folder, "models.toml")
-    models = _read_models(path, _of_file(path))
-    with suppress(AttributeError, KeyError, TypeError):  # the backend names what is wrong with the list
-        tables = (table for kind in ("detectors", "recognizers") for table in models.get(kind, {}).values())
-        return models, [_of_file(Path(folder, table["file"])) for table in tables]
-    return models
-
-
-@lru_cache(maxsize=4)
-def _read_models(path: Path, contents_checksum: int | None) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
-        return {"unreadable": contents_checksum}
+def are_untouched(stamps: Mapping[str, list[int] | None]) -> bool:
+    """Whether each file still has the size and the time that the backend saw, or is still missing."""
+    for path, stamp in stamps.items():
+        present = None
+        with suppress(OSError):
+            status = Path(path).stat()
+            present = [status.st_size, status.st_mtime_ns]
+        if present != stamp:
+            return False
+    return True
 
 
 def _of_file(path: Path) -> int | None:
@@ -83,6 +73,9 @@ def _of_file(path: Path) -> int | None:
 
 @lru_cache(maxsize=256)
 def _of_contents(path: Path, size: int, *times: int) -> int:
+    if path.suffix == ".toml":  # an editor or git may change its line endings, and a comment changes no result
+        lines = (line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines())
+        return checksum([line for line in lines if line and not line.startswith("#")])
     with path.open("rb") as file:
         start = zlib.crc32(file.read(_SAMPLE_BYTES), size & 0xFFFFFFFF)
         file.seek(max(size - _SAMPLE_BYTES, _SAMPLE_BYTES))

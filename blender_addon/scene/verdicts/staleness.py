@@ -1,7 +1,10 @@
 """Tells which of an avatar's verdicts still hold, and what has changed since the others were given."""
 
 import json
+from collections.abc import Sequence
+from typing import Any
 
+from ...client.backend import addon_version
 from ..avatar import choices
 from ..avatar.avatar import Avatar
 from . import judging_fingerprint, scene_fingerprint, verdict_store, verdicts
@@ -13,6 +16,7 @@ _FRONT = "the avatar's front"
 _ADDON_VERSION = "the version of AEGIS"
 _PHOTO = "the owner's photo"
 _RECOGNIZERS = "the recognizers"
+_MODEL_FILES = "the face models"
 _THRESHOLDS = "the calibrated thresholds"
 
 Changes = list[tuple[Verdict, list[str]]]  # each stored verdict, with what has changed since
@@ -47,22 +51,39 @@ def common_fingerprints(avatar: Avatar) -> dict[str, str]:
     return {
         _FRONT: json.dumps(front) if front else "",
         _PHOTO: judging_fingerprint.of_photo(choices.photo(avatar)),
-        _RECOGNIZERS: judging_fingerprint.of_recognizers(),
-        _THRESHOLDS: judging_fingerprint.of_thresholds(),
+        _ADDON_VERSION: addon_version(),  # it stands for the catalogue and the criteria
+        _RECOGNIZERS: judging_fingerprint.of_chosen_recognizers(),
+    }
+
+
+def fingerprints_after_job(judged_with: dict[str, Any]) -> dict[str, str]:
+    """Of the files that the backend has judged with. If one has changed since the backend looked, none can match."""
+    fingerprints = _file_fingerprints(judged_with["model_files"], judged_with["thresholds"])
+    if judging_fingerprint.are_untouched(judged_with["stamps"]):
+        return fingerprints
+    return dict.fromkeys(fingerprints, "changed during the check")
+
+
+def _file_fingerprints(model_files: Sequence[str], thresholds_folder: str) -> dict[str, str]:
+    return {
+        _MODEL_FILES: judging_fingerprint.of_model_files(model_files),
+        _THRESHOLDS: judging_fingerprint.of_thresholds(thresholds_folder),
     }
 
 
 def _changed_since(avatar: Avatar, verdict: Verdict, seconds: float | None) -> list[str]:
     if verdict.version < verdicts.FIRST_WITH_FINGERPRINTS and verdict.scope != "standard":
         return [_ADDON_VERSION]
-    if verdict.version < verdicts.FIRST_WITH_CRITERIA and verdict.status == "protected":
+    if verdict.version < verdicts.FIRST_WITH_JUDGING_FILES and not verdict.found_leak:
         return [_ADDON_VERSION]
     present = common_fingerprints(avatar)
     # A pass says nothing of a photo that was chosen later. Taking a photo away changes no result.
     if verdict.found_leak or not present[_PHOTO] or _PHOTO not in verdict.fingerprints:
         del present[_PHOTO]
     if verdict.found_leak:  # or leaving out the recognizer that found it would let a pass replace it
-        del present[_RECOGNIZERS], present[_THRESHOLDS]
+        del present[_ADDON_VERSION], present[_RECOGNIZERS]
+    else:
+        present |= _file_fingerprints(verdict.model_files, verdict.thresholds_folder)
     if verdict.plan:
         present |= scene_fingerprint.describe(avatar.root, avatar.instancers, verdict.plan, seconds)
     return [name for name, value in present.items() if verdict.fingerprints.get(name, "") != value]

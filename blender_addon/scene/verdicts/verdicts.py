@@ -8,12 +8,17 @@ from typing import Any
 
 from .plan import Plan
 
-VERSION = 4
+VERSION = 5
 FIRST_WITH_FINGERPRINTS = 2
-FIRST_WITH_CRITERIA = 4  # an earlier pass was given on fewer
+FIRST_WITH_JUDGING_FILES = 5
 
 _MOST_SEARCHED = 8  # views that a search adds to an orbit
 _FIGURES = ("recognizers", "ssim", "psnr", "movement")  # keys of the backend's JSON
+_HEADINGS = {"protected": "", "not_protected": "Not protected: ", "no_verdict": "No verdict: "}
+
+
+def sentence(status: str, reason: str, advice: str) -> str:
+    return f"{_HEADINGS[status]}{reason} {advice}".strip()
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,23 @@ class Verdict:
     by_search: bool = False  # only views that a search added leak
     # The frame and camera of each shot without a judged face.
     unjudged: list[tuple[int, str]] = field(default_factory=list)
+    # Since version 5.
+    reason: str = ""  # the sentence without its heading and its advice
+    model_files: list[str] = field(default_factory=list)  # in the models folder, that it was judged with
+    thresholds_folder: str = ""  # where the backend keeps calibrated thresholds
 
     @classmethod
     def from_backend(
-        cls, found: dict[str, Any], colours: str, plan: Plan | None, fingerprints: dict[str, str]
+        cls,
+        found: dict[str, Any],
+        advice: str,
+        judged_with: dict[str, Any],
+        colours: str,
+        plan: Plan | None,
+        fingerprints: dict[str, str],
     ) -> "Verdict":
+        """`advice` is the explanation's fix in the panel's words."""
+        reason = found["explanation"]["cause"]
         views = found["view_results"]
         leaks = [view for view in views if view["leaks"]]
         shots = [view for view in views if view["camera"]]
@@ -60,7 +77,7 @@ class Verdict:
                 worst["frame"] = None
         return cls(
             status=found["status"],
-            sentence=found["verdict"],
+            sentence=sentence(found["status"], reason, advice),
             lines=found["lines"],
             colours=colours,
             scope=found["scope"],
@@ -73,24 +90,21 @@ class Verdict:
             fingerprints=fingerprints,
             version=VERSION,
             figures={key: found[key] for key in _FIGURES},
-            advice=found["verdict"].removeprefix(found["message"]["cause"]).strip(),
+            advice=advice,
             unmet=[name for name, holds in found["criteria"].items() if not holds],
             extras=[extra["name"] for extra in found["extras"] if extra["kind"] != "listed"],
             by_search=bool(leaks) and all(view["searched"] for view in leaks),
             warnings=found["warnings"],
             not_checked=found["not_checked"],
             unjudged=[(view["frame"], view["camera"]) for view in shots if not view["judged"]],
+            reason=reason,
+            model_files=judged_with["model_files"],
+            thresholds_folder=judged_with["thresholds"],
         )
 
     @property
     def found_leak(self) -> bool:
         return self.status == "not_protected"
-
-    @property
-    def reason(self) -> str:
-        """The sentence without its heading and its advice."""
-        reason = self.sentence.removesuffix(self.advice).removeprefix("Not protected: ").removeprefix("No verdict: ")
-        return reason.strip()
 
     @property
     def leaks_only_to_held_out(self) -> bool:
@@ -133,6 +147,9 @@ def decode(text: str) -> list[Verdict]:
     for entry in entries:
         if "circumstances" in entry:  # the name in version 2
             entry["fingerprints"] = entry.pop("circumstances")
+        if "reason" not in entry:  # before version 5, only the sentence held it
+            reason = entry["sentence"].removesuffix(entry.get("advice", "")).removeprefix(_HEADINGS[entry["status"]])
+            entry["reason"] = reason.strip()
         if entry.get("plan"):
             entry["plan"] = Plan(**entry["plan"])
     return [Verdict(**entry) for entry in entries]

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from aegis.avatar.rig import Clip, Rig
+from aegis.core.memory import remembered
 from aegis.core.types import Array
 from aegis.files.limits import check_frames, check_unpacked
 from aegis.formats.gltf.accessors import AccessorReader
@@ -62,6 +63,7 @@ class LamSkin:
     """The skinned mesh, with only those of its 262 joints that carry weight."""
 
     def __init__(self, skin_glb: bytes) -> None:
+        self.fingerprint = skin_glb
         reader = AccessorReader.from_glb(skin_glb)
         self._nodes = reader.document["nodes"]
         mesh_node = skinned_node(reader.document)
@@ -107,6 +109,7 @@ class LamSkin:
         still = np.zeros((frames, *self.rig.joints.shape))
         return Clip("face", take.fps, shape_weights(take.channels, self.rig, frames), still, still)
 
+    @remembered
     def skeletal_clips(self, animation_glb: bytes) -> list[Clip]:
         reader = AccessorReader.from_glb(animation_glb)
         animations = reader.document.get("animations", ())

@@ -22,7 +22,6 @@ from aegis.formats.takes.reading import is_take, read_take
 from aegis.jobs.protocol import Request, Result
 from aegis.jobs.worker import stored_source
 from aegis.pipeline import avatar_io
-from aegis.pipeline.known_masks import describe_mask
 
 log = logging.getLogger(__name__)
 
@@ -35,9 +34,9 @@ def import_avatar(request: Request) -> Result:
     if request.options.get("strip_extras"):
         file, avatar = _stripped(file, avatar, request)
     rgb = Mask.of(avatar).rgb
-    extras = [each for each in file.extras(ColourCopies(rgb, rgb)) if each.blocks]
+    extras = [extra for extra in file.extras(ColourCopies(rgb, rgb)) if extra.blocks]
     # The stored source then tells every later job, also on a computer whose list of masks lacks it.
-    file.mark = avatar_io.with_mark_of(avatar, avatar).mark
+    file.mark = avatar_io.mark_of(avatar)
     file.was_misread = False
     local = avatar.rigging.binding.local if avatar.rigging else avatar.gaussians
     result = Result(
@@ -46,8 +45,8 @@ def import_avatar(request: Request) -> Result:
             "kind": file.kind,
             "suffix": file.suffix,
             "inputs": [str(path.absolute()) for path in file.inputs],
-            "already_masked": describe_mask(avatar) if file.mark else "",
-            "extras": [each.name for each in extras],
+            "mark": file.mark.to_json() if file.mark else None,
+            "extras": [extra.name for extra in extras],
             "gain": avatar.coding.gain,
             "bias": avatar.coding.bias,
             "binding": avatar.rigging.binding.kind if avatar.rigging else "none",
@@ -75,13 +74,13 @@ def geometry_arrays(avatar: Avatar) -> dict[str, Array]:
 
 
 def _stripped(file: AvatarFile, avatar: Avatar, request: Request) -> tuple[AvatarFile, Avatar]:
-    from aegis.pipeline import delivery  # these take seconds to import
+    from aegis.pipeline.extras import strip_extras  # these take seconds to import
     from aegis.recognition.catalogue.store import ModelStore
     from aegis.recognition.detection.detectors import load_detector
 
     settings = request.settings_as(ViewSettings)
-    store = ModelStore(settings.models, request.options["offline"])
-    return delivery.strip_extras(file, avatar, settings, load_detector(store, str(store.models.detector)))
+    store = ModelStore(settings.models, settings.offline)
+    return strip_extras(file, avatar, settings, load_detector(store, str(store.models.detector)))
 
 
 def import_flame(request: Request) -> Result:

@@ -29,8 +29,8 @@ def pack(file: AvatarFile, count: int) -> Array:  # (bytes,) uint8
 
 
 def unpack(blob: Array, folder: Path) -> AvatarFile:
-    folder.mkdir()
-    allowed = {name for each in formats() for name in each.file_names or [f"avatar{each.suffix}"]}
+    folder.mkdir(parents=True, exist_ok=True)
+    allowed = {name for known in formats() for name in known.file_names or [f"avatar{known.suffix}"]}
     name = "The avatar's source in this .blend"
     with parsing(name, "what AEGIS stored"), zipfile.ZipFile(io.BytesIO(blob.tobytes())) as archive:
         # A .blend may come from anyone, so no other name in a blob is ever written to disk.

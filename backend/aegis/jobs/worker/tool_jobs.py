@@ -9,7 +9,7 @@ from aegis.core.settings import ModelSettings
 from aegis.core.types import Array, Progress
 from aegis.files.access import check_output, write_atomically
 from aegis.files.video import encode_mp4
-from aegis.jobs.protocol import Request, Result, wait_for_file
+from aegis.jobs.protocol import Request, Result
 
 
 def models(request: Request, progress: Progress) -> Result:
@@ -17,29 +17,33 @@ def models(request: Request, progress: Progress) -> Result:
     from aegis.recognition.catalogue.store import ModelStore  # slow to import
 
     settings = request.settings_as(ModelSettings)
-    store = ModelStore(settings.models, request.options["offline"], progress)
-    detector, listed = str(store.models.detector), store.models
+    store = ModelStore(settings.models, settings.offline, progress)
+    listed = store.models
+    detector = str(listed.detector)
     names = dict.fromkeys([*(settings.recognizers or listed.optimize), *listed.held_out, *settings.held_out])
     wanted = [(detector, store.detector_spec(detector)), *((name, store.recognizer_spec(name)) for name in names)]
     # Nothing downloads a file that the user's own list lacks, and this names it.
-    store.fetch_all([each for each in wanted if request.options["fetch"] or store.is_own(each[1])])
+    store.fetch_all([(name, spec) for name, spec in wanted if request.options["fetch"] or store.is_own(spec)])
     return Result({"missing": [name for name, spec in wanted if not store.is_present(spec)]})
 
 
 def playblast(request: Request, progress: Progress) -> Result:
     """Encodes the pictures while Blender draws them."""
-    output, folder, count = Path(request.options["path"]), request.folder, request.options["count"]
+    output = Path(request.options["path"])
+    count = request.options["count"]
     check_output(output, ())
 
     def pictures() -> Iterator[Array]:  # (H, W, 3) uint8
         for number in range(count):
-            path = wait_for_file(folder / f"picture-{number}.npy")
+            path = request.wait_for(f"picture-{number}.npy")
             yield np.load(path, allow_pickle=False)
             path.unlink()
             progress("Encoding", number + 1, count)
 
-    sound = wait_for_file(folder / "sound.wav") if request.options["has_sound"] else None
-    write_atomically({output: encode_mp4(pictures(), request.options["fps"], sound)})
+    sound = request.wait_for("sound.wav") if request.options["has_sound"] else None
+    video = encode_mp4(pictures(), request.options["fps"], sound)
+    progress("Saving", 0, 1)  # the last chance to cancel
+    write_atomically({output: video})
     return Result()
 
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from aegis import __version__
+from aegis.core.device_policy import DEVICE_POLICIES
 from aegis.core.error_codes import Code
 from aegis.core.errors import AegisError, Message
 from aegis.core.types import Progress, no_progress
@@ -46,13 +47,14 @@ def choose_device(
 
     A GPU proves each recognizer once for a driver and build, unless `afresh` is set.
     """
-    devices = candidates(name)
+    policy = DEVICE_POLICIES[name]
+    devices = candidates(policy)
     for device, following in zip_longest(devices, devices[1:]):
         if not device.is_gpu:
             break
         try:
             if device.gsplat:
-                _load_gsplat(may_compile=name != "auto")
+                _load_gsplat(policy.compiles_gsplat)
             _prove(device, recognizers, progress, afresh)
             break
         except GpuFault as fault:

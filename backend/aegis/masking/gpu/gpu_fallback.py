@@ -1,4 +1,4 @@
-"""Runs an optimiser on its device, and again on the CPU if a GPU that `auto` chose lets it down."""
+"""Runs an optimiser on its device, and again on the CPU if the GPU fails and the `device` option allows that."""
 
 import logging
 from collections.abc import Callable
@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
+from aegis.core.device_policy import DEVICE_POLICIES
+from aegis.core.parallel import GPU_HAS_FAILED
 from aegis.masking.gpu.gpu_watch import GpuFault, GpuWatch
 from aegis.masking.inputs import MaskInputs
 from aegis.render.devices import ON_CPU, Device
@@ -22,9 +24,13 @@ def run_with_fallback(optimise: Callable[[MaskInputs], Result], inputs: MaskInpu
         preview = watch.relayed(inputs.preview) if inputs.preview else None
         watched = replace(inputs, progress=watch.relayed(inputs.progress), preview=preview)
         try:
-            return watch.run(partial(optimise, watched)), inputs.device
+            try:
+                return watch.run(partial(optimise, watched)), inputs.device
+            finally:
+                if not GPU_HAS_FAILED.is_set():
+                    GpuWatch().run(inputs.device.free_memory)
         except GpuFault as fault:
-            if inputs.settings.device != "auto":
+            if not DEVICE_POLICIES[inputs.settings.device].cpu:
                 raise fault.as_error() from fault
             log.warning(fault.as_warning())
     return optimise(replace(inputs, device=ON_CPU)), ON_CPU

@@ -16,7 +16,7 @@ import torch
 
 from aegis.core.error_codes import Code
 from aegis.core.errors import AegisError, InputError, Message, Option
-from aegis.core.parallel import GPU_THREAD
+from aegis.core.parallel import GPU_HAS_FAILED
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class GpuWatch:
     def run(self, work: Callable[[], Result]) -> Result:
         """The work's result. An error from a callback cancels the work, and is raised as it is."""
         outcome: Future[Result] = Future()
-        thread = threading.Thread(target=self._work_on, args=(work, outcome), name=GPU_THREAD, daemon=True)
+        thread = threading.Thread(target=self._work_on, args=(work, outcome), name="aegis-gpu", daemon=True)
         # cuDNN compiles a plan for each shape of convolution, which takes longer than it saves in one mask.
         used_cudnn, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
         try:
@@ -69,11 +69,15 @@ class GpuWatch:
         except BaseException:
             self._may_go_on.put(False)
             thread.join(STALL_SECONDS)  # Python may abort if it exits while a thread is inside torch
+            if thread.is_alive():
+                GPU_HAS_FAILED.set()
+            del outcome  # its traceback holds the tensors
             raise
         finally:
             torch.backends.cudnn.enabled = used_cudnn
         if not has_ended:
             self._may_go_on.put(False)  # in case it wakes
+            GPU_HAS_FAILED.set()
             raise GpuFault(Code.GPU_FAILED, f"The GPU has made no progress for {STALL_SECONDS:g} seconds.")
         thread.join()
         try:
@@ -82,6 +86,7 @@ class GpuWatch:
             if _is_not_the_gpus(error):
                 raise
             log.debug("The GPU has failed.", exc_info=True)
+            GPU_HAS_FAILED.set()
             raise _as_fault(error) from error
 
     def _work_on(self, work: Callable[[], Result], outcome: Future[Result]) -> None:

@@ -9,6 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+from aegis.core.memory import Slot
+from aegis.core.types import Array
+
+Network = Callable[[Tensor], Tensor]
+
 AGREEMENT = 0.8  # the mean cosine between a face's jittered and exact embeddings; at 0.4, masks stop working
 
 _FIRST_NOISE = 0.1  # the gains' standard deviation
@@ -25,38 +30,49 @@ class GainJitter:
     Networks differ widely in how much noise they bear, so each gets the amount that gives AGREEMENT on `example`.
     """
 
-    def __init__(self, network: Callable[[Tensor], Tensor], random: np.random.Generator, example: Tensor) -> None:
+    def __init__(self, network: Network, random: np.random.Generator, example: Tensor) -> None:
         self._network = network
         self._random = random
-        self._noise = _FIRST_NOISE
         with _LayerInterceptor() as layers:
-            exact = network(example[:1])
+            exact = network(example[:1])  # (1, D)
         self.widths = layers.widths
         self._gains = torch.ones(sum(self.widths), device=layers.device)
         self._deviations = np.zeros(len(self._gains))
         self._draws = 0
-        for _ in range(_CALIBRATION_ROUNDS):
-            self._calibrate(example[:1], exact)
-
-    def _calibrate(self, crop: Tensor, exact: Tensor) -> None:  # (1, 3, size, size), (1, D)
-        """Measures how far the noise moves an embedding, and scales it to give AGREEMENT."""
-        distances = []
-        for _ in range(_CALIBRATION_DRAWS):
-            self.resample()
-            distances.append(1 - float(functional.cosine_similarity(self(crop), exact)))
-        distance = max(float(np.mean(distances)), 1e-6)
-        # The distance grows with the square of the noise.
-        self._noise = min(self._noise * ((1 - AGREEMENT) / distance) ** 0.5, _MAX_NOISE)
+        rounds = [[self._draw() for _ in range(_CALIBRATION_DRAWS)] for _ in range(_CALIBRATION_ROUNDS)]
+        calibration = Slot("gain noise", network, example.cpu().numpy(), rounds)
+        self._noise = calibration.recall() or self._calibrate(example[:1], exact, rounds)
+        calibration.keep(self._noise)
+        self._set_gains(self._noise, self._deviations)
 
     def resample(self) -> None:
-        """Draws new gains. Every second draw is the opposite of the last, so that much of their noise cancels."""
-        self._draws += 1
-        self._deviations = self._random.normal(size=len(self._gains)) if self._draws % 2 else -self._deviations
-        self._gains.copy_(torch.from_numpy(1 + self._noise * self._deviations))
+        self._set_gains(self._noise, self._draw())
 
     def __call__(self, crops: Tensor) -> Tensor:  # (B, 3, size, size) -> (B, D)
         with _LayerInterceptor(self._gains.split(self.widths)):
             return self._network(crops)
+
+    def _draw(self) -> Array:  # (channels,)
+        """Every second draw is the opposite of the last, so that much of their noise cancels."""
+        self._draws += 1
+        self._deviations = self._random.normal(size=len(self._gains)) if self._draws % 2 else -self._deviations
+        return self._deviations
+
+    def _set_gains(self, noise: float, deviations: Array) -> None:  # (channels,)
+        self._gains.copy_(torch.from_numpy(1 + noise * deviations))
+
+    def _calibrate(self, crop: Tensor, exact: Tensor, rounds: Sequence[Sequence[Array]]) -> float:
+        """The noise that gives AGREEMENT. Each round measures how far its draws move an embedding, and scales it."""
+        noise = _FIRST_NOISE
+        for draws in rounds:
+            distances = []
+            for deviations in draws:
+                self._set_gains(noise, deviations)
+                distances.append(1 - float(functional.cosine_similarity(self(crop), exact)))
+            distance = max(float(np.mean(distances)), 1e-6)
+            # The distance grows with the square of the noise.
+            noise = min(noise * ((1 - AGREEMENT) / distance) ** 0.5, _MAX_NOISE)
+        return noise
 
 
 class _LayerInterceptor(TorchFunctionMode):

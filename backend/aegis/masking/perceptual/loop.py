@@ -9,17 +9,18 @@ import torch
 from torch import Tensor
 
 from aegis.avatar.reshaping import Reshaping
+from aegis.core.presets import Preset
 from aegis.core.types import Array
-from aegis.masking.inputs import STEPS_PER_PREVIEW, MaskInputs
+from aegis.masking.inputs import MaskInputs
 from aegis.masking.perceptual.colour_steps import ColourSteps
 from aegis.masking.perceptual.fidelity_limit import apply_fidelity_limit
-from aegis.masking.perceptual.identity_loss import PATCH_SIZE, IdentityLoss, pool_size, varied_pool
+from aegis.masking.perceptual.identity_loss import IdentityLoss
 from aegis.masking.perceptual.loss_weights import LossWeights
+from aegis.masking.perceptual.patches import PATCH_SIZE, Patches, pool_size, varied_pool
 from aegis.masking.perceptual.schedule import Schedule
 from aegis.masking.perceptual.step_threads import step_threads
 from aegis.masking.perceptual.visibility_loss import VisibilityLoss
 from aegis.masking.shape.reshaped_patches import WarpedPatches
-from aegis.masking.shape.shape_field import ShapeField
 from aegis.masking.shape.shape_steps import ShapeSteps
 from aegis.masking.view_pool import VIEWS_AT_ONCE, Pool, with_progress
 from aegis.render.crops import CropRenderer
@@ -29,81 +30,112 @@ log = logging.getLogger(__name__)
 # Added to the preset's. At the same margin, a new shape would buy an easy face only a fainter change of colour.
 _RESHAPING_MARGIN = 0.6
 _OVERSHOOT = 0.5  # dB beyond the fidelity limit, so that a hard face uses all of it once it is scaled down to that
-_MOST_SHORTFALL_OF_A_START = 4.5  # of the margin; an earlier mask that is weaker saves no steps
+_WARM_START_SHORTFALL = 4.5  # an earlier mask that misses the margin by more saves no steps
 _STEPS_PER_MEASURE = 2
-_FEWEST_STEPS_TO_GROW = 20
+# A run of at least so many steps starts on a few views, and takes in the others from this step on.
+_FEWEST_STEPS_TO_GROW, _FIRST_GROWING_STEP = 20, 5
 
 
 def perceptual(inputs: MaskInputs) -> tuple[Array, Reshaping | None]:
     """Returns the change (N, 3) of the DC coefficients, and that of the shape."""
     with step_threads(inputs) as threads:
-        change, reshaping = _optimise(inputs, threads)
-    kept_shape = inputs.kept.reshaping if inputs.kept else None
-    return apply_fidelity_limit(inputs, change, reshaping or kept_shape), reshaping
+        change, reshaping = _Optimiser(inputs, threads).run()
+    return apply_fidelity_limit(inputs, change, reshaping or inputs.kept_shape), reshaping
 
 
-def _optimise(inputs: MaskInputs, threads: Executor) -> tuple[Array, Reshaping | None]:
-    shape, reshaping, kept_shape = _shape_steps(inputs), None, inputs.kept.reshaping if inputs.kept else None
-    visibility = VisibilityLoss(inputs, threads)
-    pool = _shared(varied_pool(inputs), visibility, len(inputs.shots))
-    renderer = _reshaping_renderer(inputs, shape.field) if shape else inputs.device.new_renderer()
-    # The other views join after the first preview, unless all are to be drawn again in another shape.
-    first = pool_size(inputs) if shape or kept_shape or inputs.steps < _FEWEST_STEPS_TO_GROW else VIEWS_AT_ONCE
-    identity = IdentityLoss(inputs, renderer, threads, with_progress(inputs, pool, first))
-    if kept_shape:
-        identity.render_again(kept_shape)
-    steps, preset = ColourSteps(inputs), inputs.settings.chosen_preset
-    preset = replace(preset, margin=preset.margin + _RESHAPING_MARGIN * bool(shape), psnr=preset.psnr - _OVERSHOOT)
-    kept = inputs.tensor(inputs.kept_change)  # (N, 3)
-    base = inputs.tensor(inputs.subject.avatar.gaussians.dc) + kept
-    identity.measure(base + steps.change)
-    has_start = inputs.start is not None and identity.margin > preset.margin - _MOST_SHORTFALL_OF_A_START
-    schedule = Schedule(inputs.steps, bool(inputs.settings.steps or shape), has_start)
-    controller = LossWeights(preset, schedule.usual, has_start)
+class _Optimiser:
+    def __init__(self, inputs: MaskInputs, threads: Executor) -> None:
+        self._inputs = inputs
+        self._threads = threads
+        self._shape = _shape_steps(inputs)
+        self._visibility = VisibilityLoss(inputs, threads)
+        self._pool = _sharing_standard_views(varied_pool(inputs), self._visibility)
+        self._identity = self._new_identity_loss()
+        self._colours = ColourSteps(inputs)
+        self._kept = inputs.tensor(inputs.kept_change)  # (N, 3)
+        self._base = inputs.tensor(inputs.subject.avatar.gaussians.dc) + self._kept  # (N, 3), which the change adds to
+        self._preset = _target(inputs.settings.chosen_preset, is_reshaping=self._shape is not None)
 
-    def visibility_gradient(change: Tensor, margin: float) -> Tensor:  # (N, 3) -> (N, 3)
-        seen = visibility(base + change)
-        weights = controller.update(seen.error_in_box, margin)
-        cost = weights.squared_error * seen.squared_error + weights.tints * seen.tints + weights.flaws * seen.flaws
-        cost = cost + weights.damage * (seen.damage + steps.roughness(kept + change))
-        return torch.autograd.grad(cost, change)[0]
+        self._identity.measure(self._base + self._colours.change)
+        is_warm_start = inputs.start is not None and self._identity.margin > self._preset.margin - _WARM_START_SHORTFALL
+        has_fixed_steps = bool(inputs.settings.steps or self._shape)
+        self._schedule = Schedule(inputs.steps, has_fixed_steps, is_warm_start)
+        self._weights = LossWeights(self._preset, self._schedule.usual, is_warm_start)
 
-    while schedule.taken < schedule.planned:
-        if schedule.taken >= STEPS_PER_PREVIEW:
-            identity.add_views(islice(pool, VIEWS_AT_ONCE))
-        cost = threads.submit(visibility_gradient, steps.change.detach().requires_grad_(), identity.margin)
-        steps.take(identity.gradient(base + steps.change) + cost.result(), schedule.length)
-        if schedule.taken % _STEPS_PER_MEASURE == 0:
-            identity.measure(base + steps.change)
-        schedule.advance(identity.margin - preset.margin)
-        if shape and not reshaping:
-            shape.take()
-            if shape.is_finished:
-                identity.render_again(reshaping := shape.field.reshaping())
-        shifts = shape.field.gaussian_shifts if shape else None
-        inputs.report_step(schedule.taken, schedule.planned, steps.change, shifts)
-    return steps.change.cpu().numpy(), reshaping
+    def run(self) -> tuple[Array, Reshaping | None]:
+        schedule, shape = self._schedule, self._shape
+        reshaping = None
+        with self._identity.feature_momentum():
+            while schedule.taken < schedule.planned:
+                if schedule.taken >= _FIRST_GROWING_STEP:
+                    self._identity.add_views(islice(self._pool, VIEWS_AT_ONCE))
+                self._step_colours()
+                if shape and not reshaping:
+                    shape.take()
+                    if shape.is_finished:
+                        reshaping = shape.field.reshaping()
+                        self._identity.reshape(reshaping)
+                shifts = shape.field.gaussian_shifts if shape else None
+                self._inputs.report_step(schedule.taken, schedule.planned, self._colours.change, shifts)
+        return self._colours.change.cpu().numpy(), reshaping
+
+    def _step_colours(self) -> None:
+        identity, colours = self._identity, self._colours
+        change = colours.change.detach().requires_grad_()
+        visibility_gradient = self._threads.submit(self._visibility_gradient, change, identity.margin)
+        identity_gradient = identity.gradient(self._base + colours.change)
+        colours.take(identity_gradient + visibility_gradient.result(), self._schedule.length)
+        if self._schedule.taken % _STEPS_PER_MEASURE == 0:
+            identity.measure(self._base + colours.change)
+        self._schedule.advance(identity.margin - self._preset.margin)
+
+    def _visibility_gradient(self, change: Tensor, margin: float) -> Tensor:  # (N, 3) -> (N, 3)
+        seen = self._visibility(self._base + change)
+        weights = self._weights.update(seen.error_in_box, margin)
+        loss = weights.squared_error * seen.squared_error + weights.tints * seen.tints + weights.flaws * seen.flaws
+        loss = loss + weights.damage * (seen.damage + self._colours.roughness(self._kept + change))
+        return torch.autograd.grad(loss, change)[0]
+
+    def _new_identity_loss(self) -> IdentityLoss:
+        inputs = self._inputs
+        # Views that are to be drawn again in another shape must all be there from the start.
+        grows = not (self._shape or inputs.kept_shape) and inputs.steps >= _FEWEST_STEPS_TO_GROW
+        first_views = with_progress(inputs, self._pool, VIEWS_AT_ONCE if grows else pool_size(inputs))
+        loss = IdentityLoss(inputs, Patches(inputs, _new_renderer(inputs, self._shape)), self._threads, first_views)
+        if inputs.kept_shape:
+            loss.reshape(inputs.kept_shape)
+        return loss
 
 
-def _shared(pool: Pool, visibility: VisibilityLoss, shots: int) -> Pool:
-    """Passes on the views of `varied_pool`, and gives those within the standard angles to the visibility loss too."""
-    views = enumerate(pool, -shots)
+def _target(preset: Preset, is_reshaping: bool) -> Preset:
+    """The margin and the PSNR that the loop aims for."""
+    margin = preset.margin + _RESHAPING_MARGIN if is_reshaping else preset.margin
+    return replace(preset, margin=margin, psnr=preset.psnr - _OVERSHOOT)
+
+
+def _sharing_standard_views(pool: Pool, visibility: VisibilityLoss) -> Pool:
+    """Passes on the pool's views, and gives those from the standard angles to the visibility loss too."""
+    views = iter(pool)
     while batch := list(islice(views, VIEWS_AT_ONCE)):
-        visibility.add_views([each for number, each in batch if number >= 0 and number % 2 == 0])
-        yield from (each for _, each in batch)
+        visibility.add_views([(view, portrait) for view, portrait in batch if view.is_standard])
+        yield from batch
 
 
 def _shape_steps(inputs: MaskInputs) -> ShapeSteps | None:
-    steps = ShapeSteps(inputs) if inputs.settings.reshape else None
-    if steps and not len(steps.field.layout.moving_rows):
+    if not inputs.settings.reshape:
+        return None
+    steps = ShapeSteps(inputs)
+    if not len(steps.field.layout.moving_rows):
         log.warning("The chosen regions and painted area hold nothing that can be reshaped, so only colours change.")
         return None
     return steps
 
 
-def _reshaping_renderer(inputs: MaskInputs, field: ShapeField) -> CropRenderer:
+def _new_renderer(inputs: MaskInputs, shape: ShapeSteps | None) -> CropRenderer:
+    if shape is None:
+        return inputs.device.new_renderer()
     if not inputs.device.gsplat:
-        return WarpedPatches(inputs, field, PATCH_SIZE)
+        return WarpedPatches(inputs, shape.field, PATCH_SIZE)
     from aegis.masking.shape.gsplat_patches import GsplatPatches
 
-    return GsplatPatches(inputs, field, PATCH_SIZE)
+    return GsplatPatches(inputs, shape.field, PATCH_SIZE)

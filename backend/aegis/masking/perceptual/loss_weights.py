@@ -44,14 +44,14 @@ class LossWeights:
     tints and damage get cheaper, by bounded factors.
     """
 
-    def __init__(self, preset: Preset, steps: int, has_start: bool = False) -> None:
+    def __init__(self, preset: Preset, steps: int, is_warm_start: bool = False) -> None:
         self._preset = preset
         self._limit = 10 ** (-preset.psnr / 10)  # the squared error at the fidelity limit
         self._allowance = 1.0  # the share of the limit that the margin needs
         self._discount = 1.0
         # The margin is known some steps late, so a faster controller would oscillate. With fewer steps it starts lower.
         self._gain_per_step = _INTEGRAL_GAIN / max(steps, ENOUGH_STEPS)
-        share = 1 if has_start else min(steps / ENOUGH_STEPS, 1)
+        share = 1 if is_warm_start else min(steps / ENOUGH_STEPS, 1)
         self._log_weight = np.log(share * _FIRST_WEIGHT * preset.damage_weight)
         self._warm_up_left = round(_WARM_UP_SHARE * steps)
         self._has_measured = False

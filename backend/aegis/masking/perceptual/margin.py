@@ -15,7 +15,7 @@ class Margins:
     """A recognizer's margin is the number of standard deviations by which the owner scores below a mean stranger."""
 
     def __init__(self, recognizers: Sequence[Recognizer]) -> None:
-        self._means, self._deviations = np.transpose([strangers_scores(each) for each in recognizers])
+        self._means, self._deviations = np.transpose([strangers_scores(recognizer) for recognizer in recognizers])
 
     def of_each(self, similarities: Array) -> Array:  # (recognizers,) twice
         return (self._means - similarities) / self._deviations

@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor
 from torch.nn import functional
 
+from aegis.core.memory import remembered
 from aegis.core.types import Array
 
 # Luminance, red against green, and yellow against blue.
@@ -64,6 +65,7 @@ def chroma_range(level: Tensor) -> Tensor:
     return (level * (1 - level)).clamp(min=0) + _LEAST_CHROMA_RANGE
 
 
+@remembered
 def _chroma_table(picture: Array, weights: Array) -> Array:  # (3, size, size), (size, size)
     """The mean chroma (2, levels, cells, cells) of the nearby pixels at each level of luminance."""
     luminance = picture[0]

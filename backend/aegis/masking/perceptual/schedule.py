@@ -16,8 +16,8 @@ class Schedule:
     A face that stays near the margin settles in time to end after the usual steps. Only a hard one takes `most`.
     """
 
-    def __init__(self, most: int, is_fixed: bool, has_start: bool = False) -> None:
-        share = _WARM_START_SHARE if has_start else 1
+    def __init__(self, most: int, is_fixed: bool, is_warm_start: bool = False) -> None:
+        share = _WARM_START_SHARE if is_warm_start else 1
         self._is_end_decided = is_fixed or most <= ENOUGH_STEPS
         if self._is_end_decided:
             self.usual = most
@@ -27,7 +27,7 @@ class Schedule:
             self._settling_steps = round(share * _SETTLING_STEPS)
         self._fewest_full_steps = share * _FEWEST_FULL_STEPS
         self._most = most
-        self._ramp_steps = _WARM_START_RAMP_STEPS if has_start else 1
+        self._ramp_steps = _WARM_START_RAMP_STEPS if is_warm_start else 1
         self.taken = 0
         self.planned = self.usual
 

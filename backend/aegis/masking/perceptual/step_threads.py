@@ -24,13 +24,14 @@ def step_threads(inputs: MaskInputs) -> Iterator[Executor]:
     """On a CPU, one thread for each recognizer, one for the margin and one for the visibility loss.
 
     A small network on two crops cannot keep several cores busy, so such networks share torch's cores out among them.
-    A GPU gets no threads, since only the one that gpu_watch.py watches may touch it.
+    A GPU gets no threads, since only the one that gpu/gpu_watch.py watches may touch it.
     """
     if inputs.device.is_gpu:
         yield _ThisThread()
         return
-    before, count = torch.get_num_threads(), len(inputs.recognizers)
-    if all(each.is_small for each in inputs.recognizers):
+    before = torch.get_num_threads()
+    count = len(inputs.recognizers)
+    if all(recognizer.is_small for recognizer in inputs.recognizers):
         torch.set_num_threads(max(before // count, 1))
     try:
         # They are new, since a thread reads torch's setting only once.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import count
 
 import numpy as np
@@ -12,6 +11,7 @@ from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
 from aegis.avatar.regions import face_coordinates
+from aegis.core.memory import remembered
 from aegis.core.types import Array
 from aegis.masking.face_parts import FaceParts
 from aegis.masking.inputs import MaskInputs
@@ -22,8 +22,6 @@ from aegis.render.raster import WHITE, Raster
 from aegis.render.view_transforms import RAW, STANDARD, ViewTransform
 from aegis.render.warp import Warp
 from aegis.views.sampling import View
-
-POOL_SIZE = 14
 
 _BLENDINGS = RAW, STANDARD
 _SIZE, _SCALE = 208, 0.565  # the window holds the face's box at any standard angle; the eyes are 45 px apart
@@ -65,17 +63,22 @@ class VisibilityLoss:
     """
 
     def __init__(self, inputs: MaskInputs, threads: Executor) -> None:
-        self._inputs, self._threads, self._renderer = inputs, threads, inputs.device.new_renderer()
+        self._inputs = inputs
+        self._threads = threads
+        self._renderer = inputs.device.new_renderer()
         rest, head = inputs.subject.avatar.gaussians, inputs.subject.head
         self._points, self._landmarks = face_coordinates(rest.means @ head.axes, head.landmarks @ head.axes)
         self._dc = inputs.tensor(rest.dc)
+        self._blurs = {width: inputs.tensor(_blur(width)) for width in (_DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH)}
         self._views: list[dict[ViewTransform, _ViewLoss]] = []
         self.add_views([(inputs.subject.frontal(), inputs.frontal)])
-        self._faintness, self._calls = self._views[0][RAW].faintness(), count()
+        self._faintness = self._views[0][RAW].faintness()
+        self._calls = count()
 
     def add_views(self, views: Sequence[tuple[View, Portrait]]) -> None:
         """Takes those of the identity loss's views that it has room for."""
-        chosen = views[: max(1 + POOL_SIZE - len(self._views), 0)]
+        room = 1 + self._inputs.settings.sizes.visibility_views - len(self._views)  # the first is the frontal one
+        chosen = views[: max(room, 0)]
         numbers = range(len(self._views), len(self._views) + len(chosen))
         for view, _ in chosen:
             self._renderer.add_view(view.gaussians, view.camera, {"window": _WINDOW})
@@ -83,63 +86,87 @@ class VisibilityLoss:
 
     def _losses_of(self, number: int, shown: tuple[View, Portrait]) -> dict[ViewTransform, "_ViewLoss"]:
         view, portrait = shown
-        # Blended as if they were colours, the resting positions tell each pixel's part of the face in any pose.
-        positions, transmittance = Raster(view.gaussians, view.camera).blend(self._points)
-        coverage = _WINDOW.apply(1 - transmittance)
-        parts = FaceParts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None], self._landmarks)
-        shared = parts, coverage, portrait.face.box, number == 0
-        return {each: _ViewLoss(self._inputs, self._picture(self._dc, number, each), *shared) for each in _BLENDINGS}
+        parts, coverage = _face_parts(view, self._points, self._landmarks)
+        losses = {}
+        for blending in _BLENDINGS:
+            clean = self._picture(self._dc, number, blending)
+            losses[blending] = _ViewLoss(
+                self._inputs, self._blurs, clean, parts, coverage, portrait.face.box, number == 0
+            )
+        return losses
 
     def __call__(self, dc: Tensor) -> Visibility:  # (N, 3)
-        (turn, kind), posed = divmod(next(self._calls), 3), range(1, len(self._views)) or [0]
-        order = (posed[turn % len(posed)], RAW), (posed[~turn % len(posed)], STANDARD), (0, _BLENDINGS[turn % 2])
-        view, transform = order[kind]
-        seen = self._views[view][transform](self._picture(dc, view, transform), self._faintness)
-        return seen if transform is RAW else replace(seen, error_in_box=None)
+        view, blending = self._next_view()
+        seen = self._views[view][blending](self._picture(dc, view, blending), self._faintness)
+        return seen if blending is RAW else replace(seen, error_in_box=None)
+
+    def _next_view(self) -> tuple[int, ViewTransform]:
+        turn, place = divmod(next(self._calls), 3)
+        posed = range(1, len(self._views)) or [0]
+        if place == 0:
+            return posed[turn % len(posed)], RAW
+        if place == 1:
+            return posed[-1 - turn % len(posed)], STANDARD  # from the other end
+        return 0, _BLENDINGS[turn % 2]
 
     def _picture(self, dc: Tensor, view: int, transform: ViewTransform) -> Tensor:  # (N, 3) -> (3, size, size)
         return self._renderer.crops(dc, [view], WHITE, transform)["window"][0]
 
 
-@cache
-def _blur(width: float, device: torch.device) -> Tensor:  # (size, size)
-    return torch.tensor(
-        gaussian_filter1d(np.eye(_SIZE, dtype=np.float32), width, axis=0, mode="nearest"), device=device
-    )
+@remembered
+def _face_parts(view: View, points: Array, landmarks: Array) -> tuple[FaceParts, Array]:
+    """Each pixel's part of the face, and how much of it the Gaussians cover (size, size). `points` is (N, 3)."""
+    # Blended as if they were colours, the resting positions tell each pixel's part of the face in any pose.
+    positions, transmittance = Raster(view.gaussians, view.camera).blend(points)
+    coverage = _WINDOW.apply(1 - transmittance)
+    return FaceParts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None], landmarks), coverage
+
+
+def _blur(width: float) -> Array:  # (size, size)
+    return gaussian_filter1d(np.eye(_SIZE, dtype=np.float32), width, axis=0, mode="nearest")
 
 
 class _ViewLoss:
     def __init__(
         self,
         inputs: MaskInputs,
+        blurs: dict[float, Tensor],  # (size, size) by width
         clean: Tensor,  # (3, size, size)
         parts: FaceParts,  # (size, size) each
         coverage: Array,  # (size, size)
         box: Array,  # (4,) in the frame
         is_frontal: bool,
     ) -> None:
-        self._clean, self._is_frontal, self._axes = clean, is_frontal, inputs.tensor(RGB_TO_LUMINANCE_AND_CHROMA)
+        self._clean = clean
+        self._blurs = blurs
+        self._is_frontal = is_frontal
+        self._axes = inputs.tensor(RGB_TO_LUMINANCE_AND_CHROMA)
         left, top, right, bottom = np.rint(_SCALE * box + _WINDOW.frame_to_crop[0, 2]).astype(int).clip(0, _SIZE)
-        self._box, self._area = np.s_[top:bottom, left:right], max(int((right - left) * (bottom - top)), 1)
+        self._box = np.s_[top:bottom, left:right]
+        self._area = max(int((right - left) * (bottom - top)), 1)
         colours = torch.tensordot(self._axes, clean, dims=1)
-        self._luminance, self._palette = colours[0], Palette(colours, parts.skin, coverage, inputs.tensor)
+        self._luminance = colours[0]
+        self._palette = Palette(colours, parts.skin, coverage, inputs.tensor)
         self._detail = self._luminance - self._blurred(self._luminance, _DETAIL_WIDTH)
         contrast = self._blurred(self._detail.square(), _CONTRAST_WIDTH)
         self._contrast = contrast + 1e-4
-        self._eyes, self._nostrils = inputs.tensor(parts.eyes), inputs.tensor(parts.nostrils)
+        self._eyes = inputs.tensor(parts.eyes)
+        self._nostrils = inputs.tensor(parts.nostrils)
         self._error_weights = inputs.tensor(_EYES * parts.eyes + _NOSTRILS * parts.nostrils + _LIPS * parts.lips)
         self._detail_weights = inputs.tensor(_NEW_DETAIL + _NEW_DETAIL_IN_OPENINGS * parts.openings)
         self._detail_weights += _NEW_DETAIL_ON_SMOOTH_SKIN / (1 + contrast / _SMOOTH_SKIN**2)
 
     def faintness(self) -> float:
         """0 for a clearly drawn face, and more for a blurred or flatly lit one, in which a change shows sooner."""
-        detail, brightness = (float((self._nostrils * each.square()).sum()) for each in (self._detail, self._luminance))
+        detail = float((self._nostrils * self._detail.square()).sum())
+        brightness = float((self._nostrils * self._luminance.square()).sum())
         contrast = max(detail / max(brightness, 1e-6), 1e-6) ** 0.5
         return float(np.clip((_USUAL_CONTRAST / contrast) ** 3 - 1, 0, _MOST_FAINTNESS))
 
     def __call__(self, masked: Tensor, faintness: float) -> Visibility:  # (3, size, size)
         difference = masked - self._clean
-        error, change = difference.square().mean(dim=0), torch.tensordot(self._axes, difference, dims=1)
+        error = difference.square().mean(dim=0)  # (size, size)
+        change = torch.tensordot(self._axes, difference, dims=1)  # (3, size, size) of luminance and chroma
         tint = change[1:] - self._palette.chroma_change(self._luminance + change[0])
         shading = self._blurred(change[0], _DETAIL_WIDTH)
         new = self._new_detail(change[0] - shading)
@@ -151,7 +178,7 @@ class _ViewLoss:
         if self._is_frontal:
             damage = damage + _ASYMMETRY * (shading - shading.flip(1)).square()
         in_box = None if self._is_frontal else float(error.detach()[self._box].sum()) / self._area
-        error, tints, damage, flaws = (each.sum() / self._area for each in (error, tint.square(), damage, flaws))
+        error, tints, damage, flaws = (part.sum() / self._area for part in (error, tint.square(), damage, flaws))
         return Visibility(error, _CHROMA * tints, damage, flaws, in_box)
 
     def _new_detail(self, added: Tensor) -> Tensor:  # (size, size) twice
@@ -160,4 +187,4 @@ class _ViewLoss:
         return added - gain.clamp(*_CONTRAST_CHANGE) * self._detail
 
     def _blurred(self, image: Tensor, width: float) -> Tensor:
-        return _blur(width, image.device) @ image @ _blur(width, image.device).T
+        return self._blurs[width] @ image @ self._blurs[width].T

@@ -130,7 +130,7 @@ def read_catalogue() -> ModelList:
 
 
 def read_model_list(path: Path) -> ModelList:
-    with parsing(path, "TOML in UTF-8", "Correct it in a text editor."):
+    with parsing(path, "TOML in UTF-8", "Correct it in a text editor.", code=Code.INVALID_MODEL_LIST):
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     try:
         return ModelList.model_validate(document)

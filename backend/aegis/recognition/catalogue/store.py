@@ -62,6 +62,15 @@ class ModelStore:
         """Whether the user's folder lists this model."""
         return spec in self._own_files
 
+    def judging_files(self) -> list[str]:
+        """The files of the user's folder that a verdict may depend on, as the list names them."""
+        if self.folder is None:
+            return []
+        specs = [*self.models.detectors.values(), *self.models.recognizers.values()]
+        own = [spec for spec in specs if self.is_own(spec)]
+        parts = [Path(spec.file).with_name(Path(part.file).name) for spec in own for part in spec.parts()]
+        return ["models.toml", *(part.as_posix() for part in parts)]
+
     def location(self, spec: ModelFile) -> Path:
         if self.folder and self.is_own(spec):
             return self.folder / spec.file

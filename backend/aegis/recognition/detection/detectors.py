@@ -4,16 +4,18 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import cv2
 import numpy as np
 import onnx
 
 from aegis.core import parallel
+from aegis.core.error_codes import Code
+from aegis.core.memory import remembered
 from aegis.core.types import Array
 from aegis.files.access import parsing
 from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.network_file import NetworkFile
 from aegis.recognition.networks.onnx_files import load_model, open_session
 
 _SHEET_COLUMNS = 3
@@ -72,6 +74,13 @@ class Detector(ABC):
     min_score: float  # of a face
     sure_score: float  # of a clear, upright one
 
+    def __init__(self, file: NetworkFile) -> None:
+        self.file = file
+
+    @property
+    def fingerprint(self) -> object:
+        return self.file
+
     def detect(self, image: Array) -> list[Face]:
         """The faces in an RGB image (H, W, 3), in order of falling score."""
         # On a thin strip, YuNet reports faces that are not there and SCRFD fails.
@@ -79,6 +88,16 @@ class Detector(ABC):
         padded = cv2.copyMakeBorder(image, 0, below, 0, right, cv2.BORDER_CONSTANT)
         faces = self._detect(cv2.cvtColor(padded, cv2.COLOR_RGB2BGR))
         return sorted(faces, key=lambda face: -face.score)
+
+    @remembered
+    def detect_unmasked(self, image: Array) -> list[Face]:
+        """As `detect`, for a picture that the next job on this avatar will have again."""
+        return self.detect(image)
+
+    @remembered
+    def detect_unmasked_batch(self, images: Sequence[Array]) -> list[Face | None]:
+        """Likewise for `detect_batch`."""
+        return self.detect_batch(images)
 
     def detect_batch(self, images: Sequence[Array]) -> list[Face | None]:
         """The main face in each of up to DETECTION_BATCH pictures. It may be less exact, so verdicts use `detect`."""
@@ -106,10 +125,11 @@ class Scrfd(Detector):
     smallest_face, min_score, sure_score = 13, 0.5, 0.75
     _SIDE, _GLANCE_SIDE = 640, 256
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, file: NetworkFile) -> None:
         from insightface.model_zoo.scrfd import SCRFD  # takes a second, and YuNet does not need it
 
-        self._model = SCRFD(session=open_session(_for_any_size(load_model(path))), static_shape_sessions=False)
+        super().__init__(file)
+        self._model = SCRFD(session=open_session(_for_any_size(load_model(file.path))), static_shape_sessions=False)
         if not self._model.use_kps:
             raise ValueError("it gives no landmarks")
 
@@ -176,9 +196,10 @@ class YuNet(Detector):
     # It finds faces of 10 to 300 px, so a head shot is scaled down; larger sizes are tried for smaller faces.
     _LONG_SIDES = (320, 640, 1280)
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, file: NetworkFile) -> None:
+        super().__init__(file)
         # From bytes, because OpenCV cannot open paths with accents on Windows.
-        self._weights = np.fromfile(path, np.uint8)
+        self._weights = np.fromfile(file.path, np.uint8)
         self._networks = threading.local()  # a network holds its buffers, so threads cannot share one
 
     def _detect_unscaled(self, bgr: Array, min_score: float) -> list[Face]:
@@ -215,7 +236,12 @@ class YuNet(Detector):
 def load_detector(store: ModelStore, name: str) -> Detector:
     spec = store.detector_spec(name)
     path = store.fetch(name, spec)
-    with parsing(path, f"a {spec.kind} detector"):
-        detector = Scrfd(path) if spec.kind == "scrfd" else YuNet(path)
-        detector.detect(np.zeros((64, 64, 3), np.uint8))  # a wrong model loads, and fails only here
+    with parsing(path, f"a {spec.kind} detector", code=Code.UNUSABLE_MODEL):
+        return _open_detector(spec.kind, NetworkFile.at(path, spec.kind))
+
+
+@remembered
+def _open_detector(kind: str, file: NetworkFile) -> Detector:
+    detector = Scrfd(file) if kind == "scrfd" else YuNet(file)
+    detector.detect(np.zeros((64, 64, 3), np.uint8))  # a wrong model loads, and fails only here
     return detector

@@ -10,8 +10,7 @@ import numpy as np
 
 from aegis.core.types import Array
 from aegis.recognition.detection import pyramid
-from aegis.recognition.detection.close_ups import FACE_HEIGHT_IN_CLOSE_UP, brighten, close_up, downsample
-from aegis.recognition.detection.close_ups import surroundings as surroundings
+from aegis.recognition.detection.close_ups import FACE_HEIGHT_IN_CLOSE_UP, brighten, close_up, downsample, surroundings
 from aegis.recognition.detection.detectors import CLOSE_UP_SIZE, Detector, Face
 from aegis.recognition.ensemble import Portrait
 

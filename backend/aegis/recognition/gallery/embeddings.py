@@ -51,16 +51,18 @@ def _photo_hash(path: Path) -> bytes:
         return bytes.fromhex(file_hash(path))[:16]
 
 
+def _key_prefix(detector_sha256: str, recognizer: Recognizer) -> bytes:
+    description = f"{detector_sha256} {recognizer.sha256} {recognizer.spec.describe_input()}"
+    return hashlib.sha256(description.encode()).digest()[:16]
+
+
 class Gallery:
     """Photos of known people with their embeddings. Those without a face are left out."""
 
     def __init__(self, photos: Sequence[Photo], models: Models, progress: Progress) -> None:
         self._models = models
-        detector = file_hash(models.detector_path)
-        self._prefixes = {
-            each.name: hashlib.sha256(f"{detector} {each.sha256} {each.spec.describe_input()}".encode()).digest()[:16]
-            for each in models.recognizers
-        }
+        detector = models.detector.file.sha256
+        self._prefixes = {recognizer.name: _key_prefix(detector, recognizer) for recognizer in models.recognizers}
         hashes = []
         for photo in photos:
             hashes.append(_photo_hash(photo.path))
@@ -77,6 +79,10 @@ class Gallery:
             raise InputError(Code.NO_FACE, f"No face was found in {photos[0].path} or any photo with it.")
         if self.faceless:
             log.warning(f"Left out {len(self.faceless)} photos in which no face was found, such as {self.faceless[0]}.")
+
+    @property
+    def fingerprint(self) -> object:
+        return self._hashes, self.people, self._prefixes
 
     def embeddings(self, recognizer: str, rows: Sequence[int] | Array) -> Array:  # (rows, D)
         with _database() as database:
@@ -100,7 +106,8 @@ class Gallery:
 
     def _fill(self, database: sqlite3.Connection, paths: dict[bytes, Path], progress: Progress) -> None:
         def lacking(key: bytes) -> list[Recognizer]:
-            return [each for each in self._models.recognizers if self._stored(database, each.name, key) is None]
+            recognizers = self._models.recognizers
+            return [recognizer for recognizer in recognizers if self._stored(database, recognizer.name, key) is None]
 
         missing = [key for key in paths if lacking(key)]
         random.shuffle(missing)  # so that processes on one gallery share the work instead of repeating it
@@ -117,6 +124,6 @@ class Gallery:
         image = read_image(path)
         faces = find_in_photo(self._models.detector, image)
         embeddings = Ensemble(recognizers).embed([Portrait(image, central_face(faces, image))] if faces else [])
-        for each in recognizers:
-            vector = embeddings[each.name].astype("<f4").tobytes() if faces else _NO_FACE
-            yield self._prefixes[each.name] + key + _SEARCHED, vector
+        for recognizer in recognizers:
+            vector = embeddings[recognizer.name].astype("<f4").tobytes() if faces else _NO_FACE
+            yield self._prefixes[recognizer.name] + key + _SEARCHED, vector

@@ -15,7 +15,7 @@ JSON_VERSION = 1  # keys may be added within a version
 
 
 def make_verdict(check: Check) -> Verdict:
-    return Verdict(to_json(check), list(remarks.figures(check)), wording.sentence(check))
+    return Verdict(to_json(check), list(remarks.figures(check)), wording.explanation(check))
 
 
 def to_json(check: Check) -> dict[str, Any]:

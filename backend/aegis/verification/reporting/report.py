@@ -10,6 +10,7 @@ from aegis import __version__
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.settings import CheckSettings
+from aegis.core.types import Progress, no_progress
 from aegis.files.access import check_output, write_atomically
 from aegis.recognition.models import Models
 from aegis.verification.check import Check
@@ -43,14 +44,15 @@ class Report:
         listed_settings = {**(mask or {}), **settings.describe_check()}
         return cls(path, title, unmasked_pictures=not settings.no_unmasked_pictures, settings=listed_settings)
 
-    def delivered_with(self, delivered: Path) -> "Report":
+    def safe_to_deliver_in(self, delivered: Path) -> "Report":
         """Turns the unmasked pictures off if the report is written into the folder that gets delivered."""
         if not (self.unmasked_pictures and delivered.resolve() in self.path.resolve().parents):
             return self
         log.warning(f"The report lies in {delivered}, which gets delivered, so it shows no unmasked pictures.")
         return replace(self, unmasked_pictures=False)
 
-    def write(self, check: Check, models: Models) -> None:
+    def write(self, check: Check, models: Models, progress: Progress = no_progress) -> None:
+        progress("Making the report", 0, 1)
         from aegis.verification.reporting.report_page import render_page  # loads matplotlib
 
         data = to_json(check) | {
@@ -61,5 +63,6 @@ class Report:
         }
         page = render_page(data, check, self.unmasked_pictures)
         document = json.dumps(data, indent=2, allow_nan=False)
+        progress("Making the report", 1, 1)  # the last chance to cancel
         # A file name that is not valid Unicode must not lose the report.
         write_atomically({self.path: page.encode(errors="replace"), self.path.with_suffix(".json"): document.encode()})

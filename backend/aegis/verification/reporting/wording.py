@@ -57,12 +57,19 @@ def describe_reference(check: Check) -> str:
 
 
 def sentence(check: Check) -> Message:
-    """The status with its reason as the cause, and what will help as the fix."""
+    """The explanation, after the status."""
+    explained = explanation(check)
+    heading = _HEADINGS.get(criteria.status(check))
+    return Message(f"{heading}: {explained.cause}", *explained.fix) if heading else explained
+
+
+def explanation(check: Check) -> Message:
+    """The reason for the status as the cause, and what will help as the fix."""
     unmet = criteria.first_unmet(check)
     if unmet is None:
         return Message(_passed(check) + _optimised_views_caveat(check))
     reason = _REASONS[unmet](check)
-    cause = f"{_HEADINGS[unmet.otherwise]}: {reason.cause}{_optimised_views_caveat(check)}"
+    cause = reason.cause + _optimised_views_caveat(check)
     # Extras that also block a pass would otherwise be found only by the next mask.
     further_reasons = [
         _REASONS[criterion](check)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from aegis.core.memory import remembered
 from aegis.core.types import Array
 from aegis.recognition.detection.detectors import Detector, Face, central_face
 from aegis.recognition.detection.face_search import Reach, find_in_photo
@@ -68,7 +69,7 @@ class ViewScores:
     def highest(self, recognizer: str) -> float | None:
         """The masked picture's highest similarity, as it is or degraded."""
         similarities = (self.after(recognizer, change) for change in ("", *self.degraded))
-        return max((each for each in similarities if each is not None), default=None)
+        return max((value for value in similarities if value is not None), default=None)
 
     def judged_by(self, thresholds: Thresholds) -> list[str]:
         return [name for name, threshold in thresholds.items() if matches(self.before(name), threshold)]
@@ -88,6 +89,15 @@ class ViewScorer:
         faces = self._detect(image)
         return self._embedded(image, faces if self.protocol.every_face or not faces else [central_face(faces, image)])
 
+    def embed_unmasked(self, image: Array) -> EmbeddedPicture:
+        """As `embed`, for a picture that the next job on this avatar will have again."""
+        return EmbeddedPicture(image, *self._faces_and_embeddings(image))
+
+    @remembered
+    def _faces_and_embeddings(self, image: Array) -> tuple[Sequence[Face], Embeddings]:
+        picture = self.embed(image)
+        return picture.faces, picture.embeddings  # without the image, which would fill the memory
+
     def score(self, unmasked: EmbeddedPicture | None, masked: Array, references: Embeddings) -> ViewScores:
         """Compares a masked picture (H, W, 3), and the same view unmasked if there is one, with the references."""
         if unmasked is None or not unmasked.faces:
@@ -95,9 +105,9 @@ class ViewScorer:
             return ViewScores({}, _highest(picture, references), has_unmasked=unmasked is not None, picture=picture)
         similarities = _similarities(unmasked, references)
         # In a scene with other people, the owner's face need not be the detector's first.
-        owner = int(np.sum([each.max(axis=1) for each in similarities.values()], axis=0).argmax())
+        owner = int(np.sum([matrix.max(axis=1) for matrix in similarities.values()], axis=0).argmax())
         picture, lost = (unmasked, False) if masked is unmasked.image else self._find_again(unmasked, owner, masked)
-        before = {name: each[owner] for name, each in similarities.items()}
+        before = {name: matrix[owner] for name, matrix in similarities.items()}
         face = unmasked.faces[owner]
         fidelity = fidelity_in_box(unmasked.image, masked, face)
         return ViewScores(before, _highest(picture, references), lost, fidelity, box=face.box, picture=picture)
@@ -109,7 +119,7 @@ class ViewScorer:
             [face for face in detected if face.overlap(unmasked.faces[number]) > _SAME_FACE_OVERLAP]
             for number in (owner, 0)
         )
-        others = [face for face in detected if not any(face is each for each in same_as_owner)]
+        others = [face for face in detected if not any(face is same for same in same_as_owner)]
         faces = same_as_owner + others if self.protocol.every_face else same_as_owner[:1]
         if self.protocol.align_lost_faces and not same_as_owner:
             faces = [*faces, unmasked.faces[owner]]
@@ -123,11 +133,11 @@ class ViewScorer:
 
 
 def _similarities(picture: EmbeddedPicture, references: Embeddings) -> dict[str, Array]:  # (faces, references) each
-    return {name: each @ references[name].T for name, each in picture.embeddings.items()}
+    return {name: rows @ references[name].T for name, rows in picture.embeddings.items()}
 
 
 def _highest(picture: EmbeddedPicture, references: Embeddings) -> dict[str, Array]:  # (references,) each
-    return {name: each.max(axis=0) for name, each in _similarities(picture, references).items()}
+    return {name: matrix.max(axis=0) for name, matrix in _similarities(picture, references).items()}
 
 
 def fidelity_in_box(unmasked: Array, masked: Array, face: Face) -> Fidelity | None:

@@ -6,12 +6,14 @@ import cv2
 import numpy as np
 
 from aegis.core.types import Array
+from aegis.recognition.detection.close_ups import surroundings
 from aegis.recognition.detection.detectors import Detector, Face
-from aegis.recognition.detection.face_search import detect_again, portrait_of, surroundings
+from aegis.recognition.detection.face_search import detect_again, portrait_of
 from aegis.recognition.ensemble import Embeddings, Ensemble, Portrait
 from aegis.verification.scoring.picture_scoring import ViewScores
 from aegis.verification.view_search import NEAR
 
+# Every recognizer takes part in so many frames at a shot's start, and then in one of so many.
 _FIRST_FRAMES, _EVERY = 10, 10
 
 
@@ -47,28 +49,35 @@ class Degrader:
     """
 
     def __init__(self, detector: Detector, recognizers: Ensemble, references: Embeddings) -> None:
-        self._detector, self._recognizers, self._references = detector, recognizers, references
-        self._count, self._last_size = 0, 0.0  # of the face when all took part
-        self._rises = dict.fromkeys(recognizers.names, 0.0)
+        self._detector = detector
+        self._recognizers = recognizers
+        self._references = references
+        self._count = 0
+        self._last_size = 0.0  # of the face when all took part
+        self._rises = dict.fromkeys(recognizers.names, 0.0)  # the most that degrading has added to a similarity
 
     def score(self, view: ViewScores, image: Array, faces: Sequence[Face]) -> dict[str, Mapping[str, float]]:
         """For each degradation, each recognizer's highest similarity between a face and a reference."""
-        self._count += 1
-        is_new_size = not 0.8 < self._last_size / faces[0].size < 1.25
-        takes_all = view.reach is None or self._count <= _FIRST_FRAMES or self._count % _EVERY == 0 or is_new_size
-        self._last_size = faces[0].size if takes_all else self._last_size
-        before = {name: view.after(name) or 0 for name in self._rises}
-        chosen = Ensemble(
-            each
-            for each in self._recognizers
-            if takes_all or before[each.name] + self._rises[each.name] + NEAR >= (each.spec.threshold or -1)
-        )
-        if not chosen:
+        plain = {name: view.after(name) or 0 for name in self._rises}
+        recognizers = self._choose_recognizers(view, faces[0], plain)
+        if not recognizers:
             return {}
         portraits = [degraded_portrait(self._detector, image, face, name) for name in DEGRADATIONS for face in faces]
-        highest = {
-            name: (each @ self._references[name].T).reshape(len(DEGRADATIONS), -1).max(axis=1).tolist()
-            for name, each in chosen.embed(portraits).items()
-        }
-        self._rises |= {name: max(self._rises[name], max(each) - before[name]) for name, each in highest.items()}
-        return {change: {name: each[row] for name, each in highest.items()} for row, change in enumerate(DEGRADATIONS)}
+        highest = {}  # (degradations,) by recognizer
+        for name, embeddings in recognizers.embed(portraits).items():
+            similarities = embeddings @ self._references[name].T  # (degradations * faces, references)
+            highest[name] = similarities.reshape(len(DEGRADATIONS), -1).max(axis=1).tolist()
+            self._rises[name] = max(self._rises[name], max(highest[name]) - plain[name])
+        return {change: {name: highest[name][row] for name in highest} for row, change in enumerate(DEGRADATIONS)}
+
+    def _choose_recognizers(self, view: ViewScores, face: Face, plain: Mapping[str, float]) -> Ensemble:
+        self._count += 1
+        is_new_size = not 0.8 < self._last_size / face.size < 1.25
+        if view.reach is None or self._count <= _FIRST_FRAMES or self._count % _EVERY == 0 or is_new_size:
+            self._last_size = face.size
+            return self._recognizers
+        return Ensemble(
+            recognizer
+            for recognizer in self._recognizers
+            if plain[recognizer.name] + self._rises[recognizer.name] + NEAR >= (recognizer.spec.threshold or -1)
+        )

@@ -58,11 +58,12 @@ def strip_extras(
     file: AvatarFile, avatar: Avatar, settings: ViewSettings, detector: Detector
 ) -> tuple[AvatarFile, Avatar]:
     """The avatar with one head, and nothing else that could show or name the owner. No file on disk changes."""
-    colours, means = Mask.of(avatar).rgb, avatar.gaussians.means
-    before = file.extras(copies := ColourCopies(colours, colours, (means, means)))
+    colours = Mask.of(avatar).rgb
+    copies = ColourCopies(colours, colours, (avatar.gaussians.means, avatar.gaussians.means))
+    before = file.extras(copies)
     file.strip_extras(copies)
     after = file.extras(copies)
-    removed = [each.name for each in before if each not in after]
+    removed = [extra.name for extra in before if extra not in after]
     rows = _rows_to_keep(avatar, settings, detector)
     if not rows.all():
         removed.append(f"the {np.sum(~rows):,} Gaussians of other heads")

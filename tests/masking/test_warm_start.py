@@ -1,15 +1,20 @@
 """When Blender's Mask starts from the mask that the avatar has."""
 
 from dataclasses import replace
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from aegis.core.settings import MaskSettings
-from aegis.jobs.worker.avatar_jobs import _can_go_on
-from aegis.jobs.worker.blender_avatar import Recipe
+from aegis.core.types import no_progress
+from aegis.pipeline.recipe import Recipe
+from aegis.pipeline.scene import masking
 
 EARLIER = Recipe({"method": "perceptual", "preset": "subtle"}, ["sface"], seed=0)
+
+
+class MaskingBegins(Exception):
+    pass
 
 
 @pytest.mark.parametrize(
@@ -27,7 +32,11 @@ EARLIER = Recipe({"method": "perceptual", "preset": "subtle"}, ["sface"], seed=0
         ({"seed": None}, {}, False, False, False),  # made by 0.2.0
     ],
 )
-def test_only_a_like_mask_is_a_start(session, recipe, settings, is_reshaped, keep_rest, expected):
-    request, mask = SimpleNamespace(options={"keep_rest": keep_rest}), SimpleNamespace(reshaping=is_reshaped)
-    avatar = SimpleNamespace(request=request, mask=mask)
-    assert _can_go_on(avatar, replace(EARLIER, **recipe), MaskSettings(**settings), session.models) == expected
+def test_only_a_like_mask_is_a_start(session, monkeypatch, recipe, settings, is_reshaped, keep_rest, expected):
+    avatar = Mock(mask=Mock(reshaping=is_reshaped), recipe=replace(EARLIER, **recipe))
+    mask = Mock(side_effect=MaskingBegins)
+    monkeypatch.setattr(masking, "_open_session", lambda *_: session)
+    monkeypatch.setattr(masking, "mask", mask)
+    with pytest.raises(MaskingBegins):
+        masking.mask_edited(avatar, MaskSettings(**settings), masking.MaskOrder(keep_rest), no_progress)
+    assert mask.call_args.kwargs["guidance"].start is (avatar.mask if expected else None)

@@ -1,0 +1,132 @@
+"""Masks and verifies what paths name, for the command, the API and batches."""
+
+from pathlib import Path
+
+from aegis.avatar.avatar import Avatar
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError, Option
+from aegis.core.settings import MaskSettings, VerifySettings
+from aegis.core.types import Progress
+from aegis.files.footage import Footage
+from aegis.formats.avatar_file import AvatarFile
+from aegis.formats.registry import asks_for_another_format, is_footage
+from aegis.pipeline import avatar_io
+from aegis.pipeline.extras import extras_beside, extras_in_folder, strip_extras, without_stripped_heads
+from aegis.pipeline.masking import Guidance, mask
+from aegis.pipeline.session import AvatarSession
+from aegis.pipeline.verifying import verify, views_of_file
+from aegis.pipeline.warm_start import read_start
+from aegis.recognition.models import load_models, load_models_for_checking
+from aegis.verification.matching.same_avatar import separate_mask
+from aegis.verification.owner import Owner
+from aegis.verification.reporting.report import Report
+from aegis.verification.verdict import Verdict
+from aegis.verification.verifier import Verifier
+from aegis.verification.view_sets import ViewSet, footage_views
+from aegis.views.references import read_photo
+
+
+def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progress) -> Verdict:
+    """Masks an avatar into `output`, whatever the verdict. Bad outputs are refused before any model loads."""
+    file, original = _load_for_output(path, output, settings)
+    file.check_output(output)
+    report = Report.requested(settings, output.resolve().name, file.inputs, settings.describe_mask())
+    report = report and report.safe_to_deliver_in(output)
+    file, session = open_session(file, original, settings, progress)
+    start = read_start(session.subject.avatar, session.models, settings)
+    _, verdict = mask(session, settings, file, output, report, Guidance(start=start))
+
+    keys = {
+        "output": str(output),
+        "method": settings.method,
+        "epsilon": settings.chosen_epsilon,
+        "steps": settings.chosen_steps,
+    }
+    if settings.reshape:
+        keys["reshape"] = settings.reshape
+    if file.colour_step:
+        keys["colour_step"] = file.colour_step
+    return _naming_report(verdict._with_keys(**keys), report)
+
+
+def _load_for_output(path: Path, output: Path, settings: MaskSettings) -> tuple[AvatarFile, Avatar]:
+    """The avatar in the format that the output's name asks for, where it can take that."""
+    file, original = avatar_io.load(path, settings)
+    if output.suffix.lower() != ".zip":
+        file = file.unzipped()
+    if original.rigging is None and asks_for_another_format(file, output):
+        return avatar_io.convert_in_memory(file, original, output)
+    return file, original
+
+
+def open_session(
+    file: AvatarFile, original: Avatar, settings: MaskSettings, progress: Progress
+) -> tuple[AvatarFile, AvatarSession]:
+    """A session for masking, and the file to write, which is stripped if the settings say so."""
+    models = load_models(settings, progress)
+    if settings.strip_extras:
+        file, original = strip_extras(file, original, settings, models.detector)
+    return file, AvatarSession(original, settings, progress, models=models)
+
+
+def verify_file(path: Path, settings: VerifySettings, progress: Progress) -> Verdict:
+    """Verifies a masked avatar, or rendered frames."""
+    prepare = _prepare_footage if is_footage(path) else _prepare_avatar
+    verifier, views, report = prepare(path, settings, progress)
+    report = report and report.safe_to_deliver_in(path)
+    return _naming_report(verify(verifier, views, report), report)
+
+
+def _prepare_avatar(
+    path: Path, settings: VerifySettings, progress: Progress
+) -> tuple[Verifier, ViewSet, Report | None]:
+    masked_file, masked = avatar_io.load(path, settings)
+    if settings.original is None:
+        fix = "Name the avatar that this one was masked from with ", Option("original"), "."
+        raise InputError(Code.NO_OWNER, "There is nothing to compare with.", *fix)
+    if settings.unmasked:
+        raise InputError(Code.CONFLICTING_OPTIONS, f"{path} is an avatar.", Option("unmasked"), " goes with frames.")
+    original_file, original = avatar_io.load(settings.original, settings)
+    # This refuses another avatar before the models load. A smaller one may have had heads stripped, which needs them.
+    separated = separate_mask(original, masked) if len(masked.gaussians) >= len(original.gaussians) else None
+    report = Report.requested(settings, path.resolve().name, [*masked_file.inputs, *original_file.inputs])
+    models = load_models_for_checking(settings, masked.mark, progress)
+    if separated is None:
+        original = without_stripped_heads(original, masked, settings, models.detector)
+        separated = separate_mask(original, masked)
+    session = AvatarSession(original, settings, progress, models=models)
+    views = views_of_file(session, masked_file, masked, *separated, settings.orbit)
+    beside = extras_in_folder(masked_file, path) if path.is_dir() else extras_beside(masked_file)
+    return session.verifier, views.with_extras(beside), report
+
+
+def _prepare_footage(
+    path: Path, settings: VerifySettings, progress: Progress
+) -> tuple[Verifier, ViewSet, Report | None]:
+    _check_footage_settings(path, settings)
+    masked = Footage(path)
+    unmasked = Footage(Path(settings.unmasked)) if settings.unmasked else None
+    views = footage_views(masked, unmasked)
+    file, original = avatar_io.load(settings.original, settings) if settings.original else (None, None)
+    inputs = [source_file for source in (masked, unmasked, file) if source for source_file in source.inputs]
+    report = Report.requested(settings, path.resolve().name, inputs)
+    models = load_models_for_checking(settings, None, progress)
+    if original:
+        return AvatarSession(original, settings, progress, models=models).verifier, views, report
+    photos = [read_photo(photo, models.detector) for photo in settings.references]
+    return Verifier(models, Owner("photos", photos), progress, settings.gallery), views, report
+
+
+def _check_footage_settings(path: Path, settings: VerifySettings) -> None:
+    if settings.orbit:
+        raise InputError(Code.CONFLICTING_OPTIONS, f"{path} holds frames.", Option("orbit"), " goes with an avatar.")
+    if not (settings.original or settings.references):
+        fix = "Say who must not be recognised, with ", Option("original"), " or ", Option("references"), "."
+        raise InputError(Code.NO_OWNER, "There is nobody to compare with.", *fix)
+    if settings.original and is_footage(Path(settings.original)):
+        cause = f"{settings.original} holds frames, and the original must be the avatar."
+        raise InputError(Code.CONFLICTING_OPTIONS, cause, "Name unmasked frames with ", Option("unmasked"), ".")
+
+
+def _naming_report(verdict: Verdict, report: Report | None) -> Verdict:
+    return verdict._with_keys(report=str(report.path)) if report else verdict

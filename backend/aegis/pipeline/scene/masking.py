@@ -1,0 +1,102 @@
+"""Masks an avatar that Blender holds: anew, or adding to the mask that it has."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from aegis.avatar.mask import Mask
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError, Option
+from aegis.core.presets import DEFAULT_METHOD
+from aegis.core.settings import MaskSettings
+from aegis.core.types import Array, Progress
+from aegis.masking.selection import select_regions
+from aegis.pipeline.masking import Guidance, Preview, mask
+from aegis.pipeline.recipe import Recipe
+from aegis.pipeline.scene.edited_avatar import EditedAvatar
+from aegis.pipeline.scene.shots import ShotViews
+from aegis.pipeline.scene.verifying import Scene, verify_shots
+from aegis.pipeline.session import AvatarSession
+from aegis.pipeline.warm_start import can_warm_start
+from aegis.recognition.models import load_models, load_models_for_adding
+from aegis.verification.verdict import Verdict
+from aegis.views.head import Head
+from aegis.views.sampling import View
+
+_MOST_SHOTS = 32  # that a mask is made on
+
+
+@dataclass(frozen=True)
+class MaskOrder:
+    """What the artist asks for besides the settings."""
+
+    keep_rest: bool = False  # adds to the present mask, whose shape stays
+    area: Array | None = None  # (N,) bool, the painted Gaussians
+    limits: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
+    scene: Scene | None = None  # to mask for, and to verify in
+    leaking: Collection[str] = ()  # the labels of its views that are known to leak
+    preview: Preview | None = None
+
+
+@dataclass(frozen=True)
+class NewMask:
+    mask: Mask
+    recipe: Recipe
+    verdicts: list[Verdict]
+    head: Head
+    changes_shape: bool  # from the one that Blender has
+    area: Array | None  # (N,) bool, where it replaces the present mask, if it keeps the rest
+
+
+def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, progress: Progress) -> NewMask:
+    settings = replace(settings, no_mark=True)  # Export marks the file that is delivered
+    kept = avatar.mask if order.keep_rest else None
+    session = _open_session(avatar, settings, kept, progress)
+    # Leaks from before the last mask count too, or fixing one shot would undo the fix of another.
+    leaking = {*order.leaking, *avatar.recipe.leaks}
+    shots = _choose_shots(session, avatar, order.scene, leaking)
+    may_change_shape = not kept and bool(settings.reshape or avatar.mask.reshaping)
+    start = avatar.mask if can_warm_start(avatar.recipe, settings, session.models, may_change_shape) else None
+    guidance = Guidance(order.area, order.limits, list(shots.values()), kept, start, order.preview)
+    file = avatar.file if kept else avatar.imported_file
+    found, verdict = mask(session, settings, file, avatar.draft, guidance=guidance)
+
+    recipe = _recipe(session, settings, shots, leaking)
+    area = None
+    if kept:
+        found = replace(found, reshaping=kept.reshaping)
+        recipe = recipe.added_to(avatar.recipe)
+        area = select_regions(session.subject, settings.regions, settings.flame_masks)
+        area = area if order.area is None else area & order.area
+    changes_shape = not kept and bool(found.reshaping or avatar.mask.reshaping)
+    verdicts = [verdict]
+    if order.scene and not changes_shape:  # a new shape moves the rig, so Blender has to pose it again first
+        verdicts.append(verify_shots(session, replace(avatar, mask=found, recipe=recipe), order.scene))
+    return NewMask(found, recipe, verdicts, session.subject.head, changes_shape, area)
+
+
+def _open_session(avatar: EditedAvatar, settings: MaskSettings, kept: Mask | None, progress: Progress) -> AvatarSession:
+    if kept is None:
+        return avatar.open_session(progress, load_models(settings, progress))
+    if kept.reshaping and not settings.has_presets:
+        cause = f"{settings.method} cannot add to the mask of a reshaped face."
+        raise InputError(Code.CONFLICTING_OPTIONS, cause, "Use ", Option("method", DEFAULT_METHOD), ".")
+    return avatar.open_session(progress, load_models_for_adding(settings, avatar.recipe.recognizers, progress))
+
+
+def _choose_shots(
+    session: AvatarSession, avatar: EditedAvatar, scene: Scene | None, leaking: Collection[str]
+) -> dict[str, View]:
+    if scene is None:
+        return {}
+    return ShotViews(scene.read_shots(), session.subject, avatar).choose_for_masking(leaking, _MOST_SHOTS)
+
+
+def _recipe(session: AvatarSession, settings: MaskSettings, shots: Collection[str], leaking: Collection[str]) -> Recipe:
+    return Recipe(
+        settings=settings.describe_mask(),
+        recognizers=session.models.optimised.names,
+        shots=list(shots),
+        leaks=[label for label in shots if label in leaking],
+        hashes=session.models.optimised.hashes,
+        seed=settings.seed,
+    )

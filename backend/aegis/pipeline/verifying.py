@@ -1,0 +1,64 @@
+"""The steps that write a mask, read it back and judge it."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from aegis.avatar.avatar import Avatar
+from aegis.avatar.mask import Mask
+from aegis.core.memory import Slot
+from aegis.formats.avatar_file import AvatarFile
+from aegis.formats.registry import open_avatar
+from aegis.pipeline import avatar_io
+from aegis.pipeline.extras import extras_beside, extras_of
+from aegis.pipeline.session import AvatarSession
+from aegis.verification.check import Check
+from aegis.verification.matching.same_avatar import separate_mask
+from aegis.verification.reporting.document import make_verdict
+from aegis.verification.reporting.report import Report
+from aegis.verification.verdict import Verdict
+from aegis.verification.verifier import Verifier
+from aegis.verification.view_sets import ViewSet
+
+
+def write_and_verify(
+    session: AvatarSession, mask: Mask, file: AvatarFile, output: Path, report: Report | None = None
+) -> Verdict:
+    """Writes the masked avatar, and gives the verdict on what is read back from the disk."""
+    file.write(mask, output)
+    return verify_written(session, file, output, report)
+
+
+def verify_written(session: AvatarSession, file: AvatarFile, output: Path, report: Report | None = None) -> Verdict:
+    """The verdict on a mask of `file` that was written to `output`."""
+    # By its own file, since an output folder may also hold an avatar of another format.
+    written_file = open_avatar(file.targets(output)[0])
+    written = avatar_io.read(written_file, session.settings)
+    views = views_of_file(session, written_file, written, *separate_mask(session.subject.avatar, written))
+    return verify(session.verifier, views.with_extras(extras_beside(written_file)), report)
+
+
+def views_of_file(
+    session: AvatarSession, file: AvatarFile, masked: Avatar, unmasked: Avatar, mask: Mask, orbit: bool = False
+) -> ViewSet:
+    """The views of the `masked` avatar in a file, with the file's extras. `separate_mask` gives the last two."""
+    extras = extras_of(file, unmasked, masked, bool(mask.reshaping))
+    return replace(session.views_of_mask(unmasked, mask, orbit), extras=extras)
+
+
+def verify(verifier: Verifier, views: ViewSet, report: Report | None = None) -> Verdict:
+    """In Blender's worker, a report takes the check that was just made of the same views. Nothing else does."""
+    if views.drawn_from is None:
+        return conclude(verifier.check(views), verifier, report)
+    latest = Slot(verifier, views.scope, views.drawn_from, views.extras)
+    check = latest.recall() if report else None
+    if check is None:
+        check = verifier.check(views)
+        latest.keep(check)
+    return conclude(check, verifier, report)
+
+
+def conclude(check: Check, verifier: Verifier, report: Report | None) -> Verdict:
+    """Writes the report, if there is to be one, and gives the verdict."""
+    if report:
+        report.write(check, verifier.models, verifier.progress)
+    return make_verdict(check)

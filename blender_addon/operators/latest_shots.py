@@ -1,0 +1,37 @@
+"""Remembers which check of shots the worker made last, so that a report can reuse it."""
+
+from dataclasses import dataclass
+from math import inf
+
+import bpy
+
+from ..scene.avatar.avatar import Avatar
+from ..scene.verdicts import staleness
+from ..scene.verdicts.plan import Plan
+from ..scene.verdicts.verdicts import Verdict
+
+
+@dataclass(frozen=True)
+class CheckedShots:
+    avatar_key: tuple[int, ...]
+    scene_id: str
+    fingerprints: dict[str, str]  # of its verdict
+
+
+_latest: CheckedShots | None = None
+
+
+def note(avatar: Avatar, scene_id: str, verdict: Verdict) -> None:
+    global _latest
+    _latest = CheckedShots(avatar.key, scene_id, verdict.fingerprints)
+
+
+def if_unchanged(avatar: Avatar, plan: Plan) -> CheckedShots | None:
+    """The latest check, if it was of this plan and nothing that its verdict depends on has changed."""
+    if _latest is None or _latest.avatar_key != avatar.key:
+        return None
+    bpy.context.view_layer.update()  # which reports a script's edits to the handlers
+    for verdict, changed in staleness.changes(avatar, seconds=inf):
+        if verdict.plan == plan and verdict.fingerprints == _latest.fingerprints and not changed:
+            return _latest
+    return None
