@@ -9,10 +9,10 @@ import sys
 import time
 import zipfile
 from contextlib import suppress
+from importlib.metadata import distribution
 from pathlib import Path
 from types import SimpleNamespace
 
-import pip
 import psutil
 import pytest
 from addon_parts.client import environment, installer, torch_build
@@ -25,12 +25,13 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="its stand-in pr
 
 PYTHON = Path(sys.executable)
 
+PIP_RUNNER = distribution("pip").locate_file("pip/__pip-runner__.py")  # importing pip would break setuptools
 # Stands for the pip that the installer updates to. It takes `--progress-bar raw`, which the pip of a new environment
 # refuses, and leaves the work to the tests' own pip.
 NEWER_PIP = f"""
 import os, sys
 arguments = ["off" if argument == "raw" else argument for argument in sys.argv[1:]]
-os.execv(sys.executable, [sys.executable, "-I", {str(Path(pip.__file__).with_name("__pip-runner__.py"))!r}, *arguments])
+os.execv(sys.executable, [sys.executable, "-I", {str(PIP_RUNNER)!r}, *arguments])
 """
 
 

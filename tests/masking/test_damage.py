@@ -8,7 +8,7 @@ import torch
 
 from aegis.masking.face_parts import FaceParts
 from aegis.masking.perceptual.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
-from aegis.masking.perceptual.visibility_loss import _SIZE, _ViewLoss
+from aegis.masking.perceptual.visibility_loss import _SIZE, _blur_matrices, _ViewLoss
 
 SKIN, BROW = np.array([0.85, 0.62, 0.5]), np.array([0.2, 0.19, 0.2])
 # The eyes are one unit apart, which is 45 px.
@@ -33,7 +33,8 @@ def spots(place, width=0.12):
 
 
 def loss_on(face):
-    return _ViewLoss(SimpleNamespace(tensor=tensor), tensor(face), PARTS, 1 + 0 * X, np.array([0, 0, 448, 448]), True)
+    inputs = SimpleNamespace(tensor=tensor)
+    return _ViewLoss(inputs, _blur_matrices(inputs), tensor(face), PARTS, 1 + 0 * X, np.array([0, 0, 448, 448]), True)
 
 
 def damage(pattern, tint=(0, 0), faintness=0):

@@ -69,7 +69,7 @@ class VisibilityLoss:
         rest, head = inputs.subject.avatar.gaussians, inputs.subject.head
         self._points, self._landmarks = face_coordinates(rest.means @ head.axes, head.landmarks @ head.axes)
         self._dc = inputs.tensor(rest.dc)
-        self._blurs = {width: inputs.tensor(_blur(width)) for width in (_DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH)}
+        self._blurs = _blur_matrices(inputs)
         self._views: list[dict[ViewTransform, _ViewLoss]] = []
         self.add_views([(inputs.subject.frontal(), inputs.frontal)])
         self._faintness = self._views[0][RAW].faintness()
@@ -122,8 +122,10 @@ def _face_parts(view: View, points: Array, landmarks: Array) -> tuple[FaceParts,
     return FaceParts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None], landmarks), coverage
 
 
-def _blur(width: float) -> Array:  # (size, size)
-    return gaussian_filter1d(np.eye(_SIZE, dtype=np.float32), width, axis=0, mode="nearest")
+def _blur_matrices(inputs: MaskInputs) -> dict[float, Tensor]:  # (size, size) by width
+    identity = np.eye(_SIZE, dtype=np.float32)
+    widths = _DETAIL_WIDTH, _CONTRAST_WIDTH, _RIPPLE_WIDTH
+    return {width: inputs.tensor(gaussian_filter1d(identity, width, axis=0, mode="nearest")) for width in widths}
 
 
 class _ViewLoss:
