@@ -62,7 +62,7 @@ def run(path: Path, method: str, options: argparse.Namespace) -> None:
     file, original = avatar_io.load(path, settings)
     output = result_path.with_name(result_path.stem.replace(".", "") + file.suffix)
     session = AvatarSession(original, settings)
-    _, verdict = masking.mask(session, settings, file, output)
+    _, verdict = masking.mask_and_verify(session, settings, file, output)
     _, mask = separate_mask(original, avatar_io.load(output, settings)[1])
     conditions = judge_conditions(session, mask, robustness=method == "balanced")
     sheet = np.vstack([np.hstack(row) for row in close_ups(session.subject, mask)])

@@ -205,8 +205,9 @@ def test_an_idle_worker_ends_once_its_last_result_is_fetched(start):
     parent.events_until(folder, "ended")
     with pytest.raises(subprocess.TimeoutExpired):
         parent.process.wait(0.6)
-    shutil.rmtree(folder)
+    (folder / "job.json").unlink()  # the parent has fetched it, and could not remove all
     assert parent.process.wait(30) == 0
+    assert not folder.exists()
 
 
 @pytest.mark.parametrize(

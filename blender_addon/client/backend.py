@@ -92,7 +92,8 @@ class PrivateBackend:
         self.environment = self.folder / "env"
         self.python = python_in(self.environment)
         # An installation is made and tried in the first, while the one in use stays as it is.
-        self.new_environment, self.old_environment = self.folder / "new", self.folder / "old"
+        self.new_environment = self.folder / "new"
+        self.old_environment = self.folder / "old"
         self.downloads = self.folder / "downloads"
         self.log = self.folder / "install.log"
         self._record = self.folder / "installed.json"
@@ -116,7 +117,7 @@ class PrivateBackend:
     def state(self) -> State:
         record = self.record()
         if record is None or not self.environment.exists():
-            begun = any(each.exists() for each in (self.environment, self.new_environment, self.downloads))
+            begun = any(folder.exists() for folder in (self.environment, self.new_environment, self.downloads))
             return "unfinished" if begun else "missing"
         return "outdated" if self.wheel and self.wheel.sha256 != record.wheel_sha256 else "ready"
 

@@ -37,7 +37,7 @@ def attach(environment: Path, base_python: Path) -> None:
 def exchange(environment: Path, new: Path, old: Path) -> None:
     """Renames `environment` to `old` and `new` to `environment`, or neither. All three have names of one length."""
     # Commands hold their environment's path. On Windows they are programs, in which it must keep its length.
-    before, after = (os.fsencode(Path(each.parent.name, each.name)) for each in (new, environment))
+    before, after = (os.fsencode(Path(folder.parent.name, folder.name)) for folder in (new, environment))
     for command in python_in(new).parent.iterdir():
         if command.is_file() and not command.is_symlink() and before in (content := command.read_bytes()):
             command.write_bytes(content.replace(before, after))

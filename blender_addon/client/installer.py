@@ -25,7 +25,7 @@ _GIGABYTES_FOR_CUDA = 14
 # Windows allows 259 characters, and the deepest file of PyTorch adds 192 to an environment's folder.
 _LONGEST_WINDOWS_FOLDER = 259 - 192
 _PATH_TOO_LONG = "PyTorch's paths would be too long for Windows. Choose a short Install Folder, such as C:\\aegis."
-_IN_USE = "A file is in use or protected. Stop other AEGIS jobs and try again."
+_IN_USE = "A file is in use or protected. Stop other AEGIS jobs, close other Blenders, and try again."
 _NO_CARD = "PyTorch finds no NVIDIA card. If there is one, try updating its driver, or another PyTorch Build."
 _SECONDS_FOR_FILES_IN_USE = 20  # a virus scanner holds new files open for a while
 # What a failed installation means for the user, by the state of the backend that is left.
@@ -97,7 +97,7 @@ def remove(backend: PrivateBackend, base_python: Path) -> Steps[str]:
         folders = (backend.environment, backend.new_environment, backend.old_environment, backend.downloads)
         yield from _delete(runner, base_python, Stage("Removing the backend", 0.5, 1.0), *folders)
     if backend.environment.exists():
-        raise AddonError(f"Some files in {backend.folder} are in use or protected. Stop other AEGIS jobs and retry.")
+        raise AddonError(f"Not all of {backend.folder} was removed. {_IN_USE}")
     shutil.rmtree(backend.folder, ignore_errors=True)
     return "The backend was removed."
 

@@ -94,6 +94,9 @@ class Job:
         except AddonError:
             yield from self._clean_up()
             raise
+        except OSError as error:  # such as a full disk
+            yield from self._clean_up()
+            raise AddonError(str(error)) from error
         yield from self._clean_up()
         return result
 

@@ -122,6 +122,8 @@ def _tick() -> float | None:
     work = preferences.Setup.running()
     if work and preferences.Setup.needs_network and not bpy.app.online_access:
         work.abort(f"{_OFFLINE}.")
+    if not jobs.running():
+        worker_life.end_worker()  # one that a job has started meanwhile; Windows cannot replace files in use
     has_ended = work is None or work.advance()
     _redraw()
     return None if has_ended else _POLL_SECONDS

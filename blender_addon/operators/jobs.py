@@ -138,12 +138,15 @@ class JobOperator(bpy.types.Operator):
 
     def cancel(self, context: bpy.types.Context) -> None:
         """Blender also calls this when it loads another file, closes the window or quits."""
-        if timer := getattr(self, "_timer", None):  # none while the file browser is open
+        if getattr(self, "_timer", None):  # none while the file browser is open
             self._work.abort()
-            self.preview(None)
-            context.window_manager.event_timer_remove(timer)
-            self._timer = None
-            _show(context, None)
+            self._end_modal(context)
+
+    def _end_modal(self, context: bpy.types.Context) -> None:
+        self.preview(None)
+        context.window_manager.event_timer_remove(self._timer)
+        self._timer = None
+        _show(context, None)
 
     def work_steps(self, request: Request) -> Steps[None]:
         try:
@@ -183,7 +186,7 @@ class JobOperator(bpy.types.Operator):
             self.preview(colours)
         if _is_idle(context.window, self):
             if work.advance(_WORK_SECONDS):
-                self.cancel(context)
+                self._end_modal(context)
                 return self._conclude()
         elif self._job:
             work.step = self._job.worker_progress() or work.step

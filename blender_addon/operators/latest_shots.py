@@ -6,6 +6,8 @@ from math import inf
 import bpy
 
 from ..scene.avatar.avatar import Avatar
+from ..scene.shots import external_files
+from ..scene.shots.shots import Shots
 from ..scene.verdicts import staleness
 from ..scene.verdicts.plan import Plan
 from ..scene.verdicts.verdicts import Verdict
@@ -16,19 +18,22 @@ class CheckedShots:
     avatar_key: tuple[int, ...]
     scene_id: str
     fingerprints: dict[str, str]  # of its verdict
+    files: external_files.Stamps  # a verdict does not go stale with these, but a new report must not miss a change
 
 
 _latest: CheckedShots | None = None
 
 
-def note(avatar: Avatar, scene_id: str, verdict: Verdict) -> None:
+def note(avatar: Avatar, shots: Shots, verdict: Verdict) -> None:
     global _latest
-    _latest = CheckedShots(avatar.key, scene_id, verdict.fingerprints)
+    _latest = CheckedShots(avatar.key, shots.id, verdict.fingerprints, shots.external_files)
 
 
 def if_unchanged(avatar: Avatar, plan: Plan) -> CheckedShots | None:
     """The latest check, if it was of this plan and nothing that its verdict depends on has changed."""
     if _latest is None or _latest.avatar_key != avatar.key:
+        return None
+    if plan.frames and _latest.files != external_files.stamps():
         return None
     bpy.context.view_layer.update()  # which reports a script's edits to the handlers
     for verdict, changed in staleness.changes(avatar, seconds=inf):

@@ -61,10 +61,10 @@ class Mask(VerdictJob):
             request.settings["reshape"] = 0
             erased = retouching.erased(avatar)
             if erased is not None:
-                request.arrays["limits"] = 1 - erased
+                request.arrays["epsilon_shares"] = 1 - erased
         area = painting.painted(avatar)
         if area is not None:
-            request.arrays["allowed"] = area
+            request.arrays["painted"] = area
         is_partial = settings.regions or area is not None
         self._drops_rest = is_partial and avatar.is_masked() and not self._keeps_rest
 

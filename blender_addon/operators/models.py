@@ -11,6 +11,7 @@ from ..client.job import Job, Request, Result
 from ..client.steps import Stepper, Steps
 from ..errors import AddonError
 from ..messages import redraw_sidebars
+from ..scene.verdicts import judging_fingerprint
 from ..settings import name_option
 from .jobs import JobOperator
 
@@ -57,7 +58,9 @@ def status() -> Status:
 def _ask(request: Request, answer: Status) -> Steps[None]:
     try:
         with closing(Job(preferences.backend_python(), request, name_option)) as job:
-            answer.missing = (yield from job.run()).info["missing"]
+            result = yield from job.run()
+        answer.missing = result.info["missing"]
+        judging_fingerprint.note_thresholds_folder(result.info["thresholds"])
     except AddonError as error:
         answer.problem = str(error)
 

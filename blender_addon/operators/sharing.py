@@ -74,6 +74,7 @@ class SaveReport(SaveJob, Check):
             else:
                 shots.id = checked.scene_id
                 shots.fingerprints = checked.fingerprints
+                shots.external_files = checked.files
                 return result
         return (yield from self.run_job(request))
 

@@ -93,12 +93,12 @@ class VerdictJob(AvatarJobOperator):
         common = self._fingerprints | staleness.fingerprints_after_job(judged_with)
         for found in result.info["verifications"]:
             shots = None if found["scope"] == "standard" else self._shots
-            fingerprints = common | (shots.fingerprints if shots else {})
+            fingerprints = (shots.fingerprints if shots else {}) | common
             plan = shots.plan if shots else None
             verdict = Verdict.from_backend(found, _advice(found), judged_with, judged, plan, fingerprints)
             recording.record(avatar, verdict, [view["label"] for view in found["view_results"]])
             if shots:
-                latest_shots.note(avatar, shots.id, verdict)
+                latest_shots.note(avatar, shots, verdict)
         markers.refresh(context.scene)
 
 

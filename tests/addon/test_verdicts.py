@@ -180,16 +180,37 @@ def test_a_pass_goes_stale_with_what_it_was_judged_by(masked_head, scripted_back
     assert masked_head.root.aegis_verdict["status"] == "stale"
 
 
-def test_a_threshold_that_is_saved_during_a_check_makes_it_stale(masked_head, scripted_backend, tmp_path, monkeypatch):
-    def calibrate():
-        (tmp_path / "thresholds").mkdir()
-        (tmp_path / "thresholds/a.json").write_text("0.1")
-
+@pytest.mark.parametrize("change", ["new threshold", "edited threshold", "other models"])
+def test_what_changes_during_a_check_makes_it_stale(change, masked_head, scripted_backend, tmp_path, monkeypatch):
+    changes = {
+        "new threshold": lambda: (tmp_path / "thresholds/b.json").write_text("0.1"),
+        "edited threshold": lambda: (tmp_path / "thresholds/a.json").write_text("0.15"),
+        "other models": lambda: monkeypatch.setenv("AEGIS_MODELS", str(tmp_path / "other")),
+    }
+    (tmp_path / "thresholds").mkdir()
+    (tmp_path / "thresholds/a.json").write_text("0.3")
     monkeypatch.setenv("AEGIS_CACHE", str(tmp_path))
+    monkeypatch.setenv("AEGIS_MODELS", str(tmp_path))
     scripted_backend()
-    on_event(monkeypatch, lambda event: event["event"] == "ended", calibrate)
+    on_event(monkeypatch, lambda event: event["event"] == "ended", changes[change])
     bpy.ops.aegis.verify()
     assert masked_head.root.aegis_verdict["status"] == "stale"
+
+
+def test_a_pass_is_stale_where_the_backend_has_other_thresholds(
+    masked_head, scripted_backend, _warm_pythons, tmp_path, monkeypatch
+):
+    scripted_backend()
+    bpy.ops.aegis.verify()
+    (tmp_path / "thresholds").mkdir()
+    (tmp_path / "thresholds/a.json").write_text("0.1")
+    monkeypatch.setenv("AEGIS_CACHE", str(tmp_path))
+    monkeypatch.setenv("AEGIS_PYTHON", str(_warm_pythons["real"]))
+    models = addon().operators.models
+    models.stop()
+    models.status().question.wait()  # as drawing the panel asks it
+    models.stop()
+    assert masked_head.root.aegis_verdict["changed"] == ["the calibrated thresholds"]
 
 
 def test_a_verdict_names_no_home_folder(masked_head, scripted_backend, tmp_path, monkeypatch):
@@ -199,6 +220,7 @@ def test_a_verdict_names_no_home_folder(masked_head, scripted_backend, tmp_path,
     scripted_backend()
     bpy.ops.aegis.verify()
     assert "anna" not in masked_head.mesh["aegis_verdict"]
+    addon().scene.verdicts.judging_fingerprint.note_thresholds_folder("")  # as in the next Blender
     (tmp_path / "anna/data/thresholds").mkdir(parents=True)
     (tmp_path / "anna/data/thresholds/a.json").write_text("0.1")
     assert masked_head.root.aegis_verdict["changed"] == ["the calibrated thresholds"]

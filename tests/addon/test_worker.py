@@ -210,6 +210,12 @@ def test_a_report_of_shots_reads_them_again_only_if_it_must(own_models, masked_h
     assert has_read and without_other["other_avatars"][0]["status"] is None
     other.root.aegis_reference = ""
     assert report() == (reused, True)
+    texture = bpy.data.images.new("Plate", 4, 4)
+    texture.filepath, texture.source, texture.use_fake_user = str(tmp_path / "plate_001.png"), "SEQUENCE", True
+    (tmp_path / "plate_002.png").write_bytes(b"one picture")
+    assert [report(), report()] == [(reused, True), (reused, False)]
+    (tmp_path / "plate_002.png").write_bytes(b"another picture")
+    assert report() == (reused, True)
     camera.data.lens = 70
     moved, has_read = report()
     assert has_read and moved != reused

@@ -43,7 +43,7 @@ def test_epsilon_the_files_range_and_the_painted_area_are_hard_bounds(session, m
 def test_an_area_makes_up_for_a_kept_mask_within_its_limits(session):
     avatar, settings = session.subject.avatar, MaskSettings(epsilon=0.1, steps=2, sizes=FEW_VIEWS)
     x, y, _ = (avatar.gaussians.means - session.subject.head.landmarks.mean(axis=0)).T
-    inputs = replace(session.mask_inputs(settings, x > 0), limits=np.where(y > 0, 0.25, 1))
+    inputs = replace(session.mask_inputs(settings, x > 0), epsilon_shares=np.where(y > 0, 0.25, 1))
     kept = Mask.from_dc_change(avatar, np.full((len(x), 3), -0.08))
     alone, added = (find_mask(replace(inputs, kept=each)) for each in (None, kept))
     assert np.array_equal(added.colours[x <= 0], kept.colours[x <= 0])

@@ -85,7 +85,7 @@ def test_an_earlier_mask_that_has_the_margin_is_not_taken_for_too_large():
 def test_steps_end_once_the_margin_holds_and_always_settle(reserve, keywords, count):
     schedule, lengths, shares = Schedule(**{"most": 130, "is_fixed": False} | keywords), [], []
     while schedule.taken < schedule.planned:
-        lengths.append(schedule.length)
+        lengths.append(schedule.step_scale)
         schedule.advance(reserve(schedule.taken))
         shares.append(schedule.taken / schedule.planned)
     assert len(lengths) == count

@@ -20,7 +20,7 @@ def run(request: Request, progress: Progress) -> Result:
     # These take seconds to import.
     from aegis.batch.fingerprints import job_fingerprint, models_fingerprint
     from aegis.pipeline.from_files import open_session
-    from aegis.pipeline.masking import mask
+    from aegis.pipeline.masking import mask_and_verify
     from aegis.pipeline.verifying import verify_written
     from aegis.verification.reporting.report import Report
 
@@ -45,7 +45,7 @@ def run(request: Request, progress: Progress) -> Result:
         write_atomically({copy: read_whole(source) for source, copy in copies})
         verdict = verify_written(session, file, folder / path.name, report)
     else:
-        _, verdict = mask(session, settings, file, folder / path.name, report)
+        _, verdict = mask_and_verify(session, settings, file, folder / path.name, report)
     summary = {key: value for key, value in verdict.to_json().items() if key != "view_results"}
     written = sorted(entry for entry in folder.rglob("*") if entry.is_file())
     hashes = {entry.relative_to(folder).as_posix(): file_hash(entry) for entry in written}

@@ -27,8 +27,9 @@ def digest(value: object) -> bytes:
 def _parts(value: object) -> Iterator[bytes]:
     """Each part says its type and its length, so two different values never give the same bytes."""
     yield f"{type(value).__qualname__}(".encode()
-    if hasattr(value, "fingerprint"):
-        yield from _parts(value.fingerprint)
+    fingerprint = getattr(value, "fingerprint", None)  # read only once, since it may hash large files
+    if fingerprint is not None:
+        yield from _parts(fingerprint)
     elif value is None or isinstance(value, int | float | str | PurePath | np.generic):
         yield ascii(value).encode()
     elif isinstance(value, bytes):

@@ -33,7 +33,8 @@ class Message:
     """What went wrong, and what to do about it. Loggers take one in place of a string."""
 
     def __init__(self, cause: str, *fix: FixPart) -> None:
-        self.cause, self.fix = cause, fix
+        self.cause = cause
+        self.fix = fix
 
     def __str__(self) -> str:
         return self.worded(Option.as_keyword)
@@ -43,7 +44,9 @@ class Message:
 
     def worded_fix(self, name_option: Callable[[Option], str]) -> str:
         def text(part: FixPart) -> str:
-            return part if isinstance(part, str) else name_option(part) if isinstance(part, Option) else part.shell
+            if isinstance(part, Option):
+                return name_option(part)
+            return part.shell if isinstance(part, ShellHint) else part
 
         return "".join(map(text, self.fix)).strip()
 
@@ -56,7 +59,9 @@ class Message:
     @classmethod
     def from_json(cls, cause: str, fix: list[str | dict[str, str]]) -> "Message":
         def part(entry: str | dict[str, str]) -> FixPart:
-            return entry if isinstance(entry, str) else ShellHint(**entry) if "shell" in entry else Option(**entry)
+            if isinstance(entry, str):
+                return entry
+            return ShellHint(**entry) if "shell" in entry else Option(**entry)
 
         return cls(cause, *map(part, fix))
 

@@ -4,6 +4,8 @@ A result is kept under a hash of all the arguments that gave it, so nothing ever
 model, pose or shape is another key. Outside `Memory.for_job`, as in the command and the API, nothing is kept or hashed.
 """
 
+import ctypes
+import platform
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -17,6 +19,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _UNFINISHED = "unfinished"
+_WORTH_RETURNING = 50 << 20  # bytes; the next job pays for taking memory from the system again
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,9 @@ class Memory:
             self._used_now = set()
             used: set[bytes] = set().union(*self._used_by_kind.values())
             self._entries = {key: entry for key, entry in self._entries.items() if key in used}
-            self.size = sum(entry.size for entry in self._entries.values())
+            before, self.size = self.size, sum(entry.size for entry in self._entries.values())
+        if before - self.size > _WORTH_RETURNING:
+            _return_freed_memory()
 
 
 _current: Memory | None = None
@@ -115,6 +120,12 @@ class Slot:
         """What was kept, or None."""
         entry = self._memory.find(self._key) if self._memory else None
         return entry.value if entry else None
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps the gaps that dropped views leave, and the process would grow with them."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _array_bytes(value: object) -> int:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Option
@@ -79,9 +79,8 @@ class OptionSpec:
             return self.default
         if not self.repeatable:
             return self._read_one(value)
-        return tuple(
-            map(self._read_one, value if isinstance(value, Iterable) and not isinstance(value, str) else [value])
-        )
+        is_several = isinstance(value, Iterable) and not isinstance(value, str)
+        return tuple(map(self._read_one, cast(Iterable[object], value) if is_several else [value]))
 
     def _read_one(self, given: object) -> object:
         try:
@@ -112,7 +111,8 @@ class Options:
 
     @classmethod
     def specs(cls) -> list[OptionSpec]:
-        return [OptionSpec(each.name, each.default, **each.metadata) for each in fields(cls) if each.metadata]
+        options = [declared for declared in fields(cls) if declared.metadata]
+        return [OptionSpec(declared.name, declared.default, **declared.metadata) for declared in options]
 
     def with_environment(self) -> Self:
         """A copy in which the environment variables fill in the options that are not set."""

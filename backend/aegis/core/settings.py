@@ -161,7 +161,7 @@ class MaskSettings(MarkSettings, CheckSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.preset and not self.has_presets:
+        if self.preset and not self.is_default_method:
             fix = f"With {self.method}, choose ", Option("epsilon"), " and ", Option("steps"), "."
             raise InputError(Code.CONFLICTING_OPTIONS, "Presets belong to the default method.", *fix)
         if self.epsilon is not None and not 0 <= self.epsilon < math.inf:
@@ -176,21 +176,21 @@ class MaskSettings(MarkSettings, CheckSettings):
                 f"A face can be reshaped by 0 to {MOST_RESHAPING:g} mm, not {self.reshape:g}.",
                 "Try 8.",
             )
-        if self.reshape and not self.has_presets:
+        if self.reshape and not self.is_default_method:
             fix = "Leave out ", Option("reshape"), ", or use ", Option("method", DEFAULT_METHOD), "."
             raise InputError(
                 Code.CONFLICTING_OPTIONS,
                 f"Only the default method reshapes a face, and {self.method} changes colours alone.",
                 *fix,
             )
-        if self.start_from and (self.reshape or not self.has_presets):
+        if self.start_from and (self.reshape or not self.is_default_method):
             cause = "Only the default method, without reshaping, goes on from an earlier mask."
             raise InputError(Code.CONFLICTING_OPTIONS, cause, "Leave out ", Option("start_from"), ".")
         if self.steps is not None and self.steps < 1:
             raise InputError(Code.INVALID_VALUE, f"Masking needs at least 1 step, not {self.steps}.")
 
     @property
-    def has_presets(self) -> bool:
+    def is_default_method(self) -> bool:
         return self.method not in PGD_STEPS
 
     @property
@@ -201,7 +201,7 @@ class MaskSettings(MarkSettings, CheckSettings):
     def chosen_epsilon(self) -> float:
         if self.epsilon is not None:
             return self.epsilon
-        return self.chosen_preset.epsilon if self.has_presets else PGD_EPSILON
+        return self.chosen_preset.epsilon if self.is_default_method else PGD_EPSILON
 
     @property
     def chosen_steps(self) -> int:
@@ -209,7 +209,7 @@ class MaskSettings(MarkSettings, CheckSettings):
 
     def describe_mask(self) -> dict[str, object]:
         """The method and its limits as a report lists them."""
-        preset = {"preset": self.chosen_preset.name} if self.has_presets else {}
+        preset = {"preset": self.chosen_preset.name} if self.is_default_method else {}
         limits = {"epsilon": self.chosen_epsilon, "steps": self.chosen_steps}
         limits |= {"reshape": self.reshape} if self.reshape else {}
         return {"method": self.method, **preset, **limits, "regions": ", ".join(self.regions) or "all"}

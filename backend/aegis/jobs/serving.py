@@ -98,7 +98,8 @@ class _Inbox:
 
     def __init__(self) -> None:
         self._waiting: queue.SimpleQueue[Path] = queue.SimpleQueue()
-        self._folders: list[Path] = []  # of the jobs, and for their outputs
+        self._jobs: list[Path] = []
+        self._stagings: list[Path] = []  # for the jobs' outputs
         # Programs that a job starts must not inherit the pipe. On Windows, a pending read of standard input also
         # blocks the loading of some libraries.
         lines = os.fdopen(os.dup(0), "rb")
@@ -107,23 +108,21 @@ class _Inbox:
         threading.Thread(target=self._read, args=(lines,), name="aegis-inbox", daemon=True).start()
 
     def next_job(self, idle_seconds: float) -> Path | None:
-        """None once the worker is idle. It is not while a job's folder is left, which it may yet have to remove."""
+        """None once the worker is idle. It is not while the parent has yet to fetch a result, and may die first."""
         deadline = time.monotonic() + idle_seconds
         while True:
             with suppress(queue.Empty):
                 return self._waiting.get(timeout=_POLL_SECONDS)
-            if time.monotonic() > deadline and not self._folders_left():
+            if time.monotonic() > deadline and all(map(is_cancelled, self._jobs)) and not _existing(self._stagings):
+                _remove(self._jobs)  # what the parent could not, as when a virus scanner held a file
                 return None
-
-    def _folders_left(self) -> list[Path]:
-        return [folder for folder in self._folders if folder.exists()]
 
     def _read(self, lines: IO[bytes]) -> None:
         try:
             for line in lines:
                 self._receive(Path(json.loads(line)))
             kill_children(os.getpid())
-            self._remove_folders()
+            _remove([*self._stagings, *self._jobs])
         finally:
             os._exit(AegisError.exit_status)
 
@@ -131,15 +130,22 @@ class _Inbox:
         # Only a job's folder is ever removed, whatever a line names.
         with suppress(FileNotFoundError):
             staging = json.loads((folder / REQUEST).read_bytes()).get("staging")
-            self._folders = [*self._folders_left(), folder, *([Path(staging)] if staging else [])]
+            self._jobs = [*_existing(self._jobs), folder]
+            if staging:
+                self._stagings = [*_existing(self._stagings), Path(staging)]
         self._waiting.put(folder)
 
-    def _remove_folders(self) -> None:
-        """They may hold the original colours. Each is renamed first, since a running job may still write into it."""
-        for folder in self._folders_left():
-            with suppress(OSError):  # Windows renames no folder that has an open file
-                shutil.rmtree(folder.rename(folder.with_name(f"{folder.name}-abandoned")))
-            shutil.rmtree(folder, ignore_errors=True)
+
+def _existing(folders: list[Path]) -> list[Path]:
+    return [folder for folder in folders if folder.exists()]
+
+
+def _remove(folders: list[Path]) -> None:
+    """They may hold the original colours. Each is renamed first, since a running job may still write into it."""
+    for folder in _existing(folders):
+        with suppress(OSError):  # Windows renames no folder that has an open file
+            shutil.rmtree(folder.rename(folder.with_name(f"{folder.name}-abandoned")))
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def kill_children(pid: int) -> None:

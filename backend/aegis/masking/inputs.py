@@ -45,7 +45,7 @@ class MaskInputs:
     allow_bf16: bool = True
     kept: Mask | None = None  # an earlier mask, whose shape stays, and whose colours stay where nothing is allowed
     start: Mask | None = None  # an earlier mask of the default method, to go on from
-    limits: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
+    epsilon_shares: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
 
     @property
     def seed(self) -> int:
@@ -91,7 +91,7 @@ class MaskInputs:
         """The least and greatest change (N, 3) within epsilon that keep DC values in low..high and the file's range."""
         avatar = self.subject.avatar
         file_low, file_high = avatar.coding.dc_range()
-        shares = self.allowed if self.limits is None else self.allowed * self.limits
+        shares = self.allowed if self.epsilon_shares is None else self.allowed * self.epsilon_shares
         allowed = self.tensor(shares[:, None])  # (N, 1)
         dc = self.tensor(avatar.gaussians.dc)  # (N, 3)
         return (

@@ -19,8 +19,11 @@ def find_mask(inputs: MaskInputs) -> Mask:
 
 
 def _optimise(inputs: MaskInputs) -> Mask:
-    method = _PAPERS_METHODS.get(inputs.settings.method)
-    change, reshaping = (method(inputs), None) if method else perceptual(inputs)
+    reshaping = None
+    if inputs.settings.is_default_method:
+        change, reshaping = perceptual(inputs)
+    else:
+        change = _PAPERS_METHODS[inputs.settings.method](inputs)
     # Epsilon in float32 may be slightly above the one asked for.
     change = change.astype(float).clip(-inputs.epsilon, inputs.epsilon)
     return replace(inputs.mask_of(change), reshaping=reshaping)

@@ -18,7 +18,7 @@ from aegis.formats.lam.lam_file import LamFile
 from aegis.formats.registry import encode_as, open_avatar, open_contents
 from aegis.formats.takes.clips import take_clip
 from aegis.formats.takes.reading import is_take, read_take
-from aegis.pipeline.known_masks import is_known_mask, is_mask, remember_mask
+from aegis.pipeline.known_masks import add_known_mask, is_known_mask, is_mask
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def write_mask_as(masked: Gaussians, output: Path, mark: Mark, settings: MarkSet
     """Writes the Gaussians in the format that the name ends in, with the mark, and notes them in the list of masks."""
     converted = open_contents(output, encode_as(masked, output))
     written = converted.read(FlameFiles())
-    remember_mask(written.gaussians.dc, None if is_known_mask(masked.dc) else written.gaussians.means)
+    add_known_mask(written.gaussians.dc, None if is_known_mask(masked.dc) else written.gaussians.means)
     set_mark(converted, mark, settings)
     (contents,) = converted.recoloured(written.colours)
     write_atomically({output: contents})

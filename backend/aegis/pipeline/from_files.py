@@ -1,4 +1,4 @@
-"""Masks and verifies what paths name, for the command, the API and batches."""
+"""Masks and verifies what paths name, for the command and the API."""
 
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.registry import asks_for_another_format, is_footage
 from aegis.pipeline import avatar_io
 from aegis.pipeline.extras import extras_beside, extras_in_folder, strip_extras, without_stripped_heads
-from aegis.pipeline.masking import Guidance, mask
+from aegis.pipeline.masking import Guidance, mask_and_verify
 from aegis.pipeline.session import AvatarSession
 from aegis.pipeline.verifying import verify, views_of_file
 from aegis.pipeline.warm_start import read_start
@@ -34,7 +34,7 @@ def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progre
     report = report and report.safe_to_deliver_in(output)
     file, session = open_session(file, original, settings, progress)
     start = read_start(session.subject.avatar, session.models, settings)
-    _, verdict = mask(session, settings, file, output, report, Guidance(start=start))
+    _, verdict = mask_and_verify(session, settings, file, output, report, Guidance(warm_start=start))
 
     keys = {
         "output": str(output),

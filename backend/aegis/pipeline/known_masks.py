@@ -34,7 +34,7 @@ def _names_in(folder: Path) -> set[str]:
     return {entry.name for entry in (folder / _LIST).glob("*")}
 
 
-def remember_mask(dc: Array, means: Array | None = None) -> None:  # (N, 3) each
+def add_known_mask(dc: Array, means: Array | None = None) -> None:  # (N, 3) each
     """Takes the centres too where the colours may be the original's, as in a mask that only reshapes."""
     try:
         _add(_name(dc, means))

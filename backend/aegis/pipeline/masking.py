@@ -1,4 +1,4 @@
-"""The step that finds a mask for an open avatar, and prepares its file for writing."""
+"""Masks an open avatar: finds the mask, marks and writes the file, and verifies it. All masking comes through here."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -15,7 +15,7 @@ from aegis.core.types import Array
 from aegis.formats.avatar_file import AvatarFile
 from aegis.pipeline import avatar_io
 from aegis.pipeline.extras import extras_of
-from aegis.pipeline.known_masks import remember_mask
+from aegis.pipeline.known_masks import add_known_mask
 from aegis.pipeline.session import AvatarSession
 from aegis.pipeline.verifying import write_and_verify
 from aegis.verification.reporting.report import Report
@@ -35,15 +35,15 @@ Preview = Callable[[Mask, Array | None], None]
 class Guidance:
     """What steers a mask besides its settings."""
 
-    area: Array | None = None  # (N,) bool, the Gaussians that may change
-    limits: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
+    painted: Array | None = None  # (N,) bool, the Gaussians that may change
+    epsilon_shares: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
     shots: Sequence[View] = ()  # the user's own views, to mask for
     kept: Mask | None = None  # an earlier mask, whose shape stays, and whose colours stay where nothing may change
-    start: Mask | None = None  # an earlier mask, for a warm start
+    warm_start: Mask | None = None  # an earlier mask to start from
     preview: Preview | None = None
 
 
-def mask(
+def mask_and_verify(
     session: AvatarSession,
     settings: MaskSettings,
     file: AvatarFile,
@@ -64,11 +64,11 @@ def _optimise(session: AvatarSession, settings: MaskSettings, file: AvatarFile, 
     from aegis.masking.methods import find_mask  # loads torch, which verifying does without
 
     inputs = replace(
-        session.mask_inputs(settings, guidance.area),
-        limits=guidance.limits,
+        session.mask_inputs(settings, guidance.painted),
+        epsilon_shares=guidance.epsilon_shares,
         shots=guidance.shots,
         kept=guidance.kept,
-        start=guidance.start,
+        start=guidance.warm_start,
         preview=guidance.preview,
     )
     _warn_if_no_pass_is_possible(session, file, is_reshaping=bool(settings.reshape))
@@ -100,9 +100,9 @@ def _mark_as_masked(session: AvatarSession, settings: MaskSettings, file: Avatar
     original = session.subject.avatar
     is_recoloured = not np.array_equal(found.dc, original.gaussians.dc)
     if is_recoloured:
-        remember_mask(found.dc)
+        add_known_mask(found.dc)
     elif found.reshaping:
-        remember_mask(found.dc, avatar_io.read(file.reshaped(found.reshaping), settings).gaussians.means)
+        add_known_mask(found.dc, avatar_io.read(file.reshaped(found.reshaping), settings).gaussians.means)
     mark = original.mark
     if is_recoloured or found.reshaping:
         mark = session.models.mark.after(avatar_io.mark_of(original))

@@ -33,9 +33,9 @@ def read_start(original: Avatar, models: Models, settings: MaskSettings) -> Mask
     return Mask.of(masked)
 
 
-def can_warm_start(earlier: Recipe, settings: MaskSettings, models: Models, changes_shape: bool) -> bool:
+def can_warm_start(earlier: Recipe, settings: MaskSettings, models: Models, has_other_shape: bool) -> bool:
     """For the mask that Blender holds. Another seed, or a number of steps, asks for a fresh start."""
-    if changes_shape or settings.steps or earlier.seed != settings.seed:
+    if has_other_shape or settings.steps or earlier.seed != settings.seed:
         return False
     is_default_method = earlier.settings.get("method") == settings.method == DEFAULT_METHOD
     return is_default_method and _is_made_only_on(earlier.mark, models)

@@ -32,7 +32,7 @@ class SavedThreshold(BaseModel):
     allow_higher: bool = False  # than the model list's, which makes "protected" easier to reach
 
 
-def match_margin(similarity: Any, threshold: float) -> Any:
+def match_score(similarity: Any, threshold: float) -> Any:
     """Puts every recognizer's similarities on one scale: 0 at its threshold, and 1 for the same picture."""
     return (similarity - threshold) / (1 - threshold)
 
@@ -71,10 +71,14 @@ def strangers_scores(recognizer: Recognizer) -> tuple[float, float]:
 
     Where they are not listed, or the threshold is stricter than they suggest, the mean follows from the threshold.
     """
-    known, threshold = _in_catalogue(recognizer), recognizer.spec.threshold
-    listed = recognizer.spec.strangers or (known and known.strangers)
-    mean, deviation = listed or (_USUAL_MEAN if threshold is None else 1.0, _USUAL_DEVIATION)
-    return (mean if threshold is None else min(mean, threshold - _THRESHOLD_DEVIATIONS * deviation)), deviation
+    known = _in_catalogue(recognizer)
+    threshold = recognizer.spec.threshold
+    listed = recognizer.spec.strangers or (known.strangers if known else None)
+    if threshold is None:
+        return listed or (_USUAL_MEAN, _USUAL_DEVIATION)
+    deviation = listed[1] if listed else _USUAL_DEVIATION
+    highest_mean = threshold - _THRESHOLD_DEVIATIONS * deviation
+    return (min(listed[0], highest_mean) if listed else highest_mean), deviation
 
 
 def threshold_path(recognizer: Recognizer) -> Path:

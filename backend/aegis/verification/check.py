@@ -9,7 +9,7 @@ from typing import Literal
 
 from aegis.avatar.extras import Extra
 from aegis.recognition.recognizers import Recognizer
-from aegis.recognition.thresholds import Thresholds, cited_threshold, is_majority, match_margin, matches, matching
+from aegis.recognition.thresholds import Thresholds, cited_threshold, is_majority, match_score, matches, matching
 from aegis.verification.movement import Movement
 from aegis.verification.owner import Reference
 from aegis.verification.scoring.picture_scoring import ViewScores
@@ -39,16 +39,16 @@ def outcome(view: ViewScores, recognizer: str, threshold: float | None) -> Outco
     return "not_matched" if matches(view.before(recognizer), threshold) else "not_recognisable"
 
 
-def worst_margin(view: ViewScores, thresholds: Thresholds) -> float:
-    """A masked view's highest match margin, also after degrading. It leaks from 0 up, and a lost face counts as 0."""
-    margins = []
+def worst_match_score(view: ViewScores, thresholds: Thresholds) -> float:
+    """A masked view's highest match score, also after degrading. It leaks from 0 up, and a lost face counts as 0."""
+    scores = []
     for name, threshold in thresholds.items():
         similarity = view.highest(name)
         if threshold is not None and similarity is not None:
-            margins.append(match_margin(similarity, threshold))
+            scores.append(match_score(similarity, threshold))
     if view.face_lost:
-        margins.append(0)
-    return max(margins, default=-math.inf)
+        scores.append(0)
+    return max(scores, default=-math.inf)
 
 
 @dataclass(frozen=True)
@@ -226,16 +226,16 @@ class Check:
     @property
     def worst_view(self) -> int | None:
         """The number of the view that is closest to a match, if any was compared with a threshold."""
-        margins = [self.margin(number) for number in range(len(self.views))]
-        highest = max(margins, default=-math.inf)
-        return None if highest == -math.inf else margins.index(highest)
+        scores = [self.match_score_of(number) for number in range(len(self.views))]
+        highest = max(scores, default=-math.inf)
+        return None if highest == -math.inf else scores.index(highest)
 
-    def margin(self, number: int) -> float:
-        """A view's highest match margin for any avatar in it. An unmasked one counts as 1."""
+    def match_score_of(self, number: int) -> float:
+        """A view's highest match score for any avatar in it. An unmasked one counts as 1."""
         label = self.labels[number].label
         unmasked = [1.0 for other in self.others if not other.is_masked and label in other.seen_in]
-        others = [other.check.margin(number) for other in self.others if other.check]
-        return max([worst_margin(self.views[number], self.thresholds), *unmasked, *others])
+        others = [other.check.match_score_of(number) for other in self.others if other.check]
+        return max([worst_match_score(self.views[number], self.thresholds), *unmasked, *others])
 
     def mean_fidelity(self, measure: Literal["ssim", "psnr", "chroma_shift"]) -> float | None:
         return _mean(getattr(view.fidelity, measure) for view in self.views if view.fidelity)

@@ -21,7 +21,8 @@ class Movement:
     def of(cls, mask: Mask, head: Head) -> "Movement | None":
         if (reshaping := mask.reshaping) is None:
             return None
-        before, distances = reshaping.before, reshaping.distances / head.millimetre
+        before = reshaping.before
+        distances = reshaping.distances / head.millimetre  # (N,)
         in_face = np.linalg.norm(before.means - head.landmarks.mean(axis=0), axis=1) < _FACE_RADIUS * head.millimetre
         weights = in_face * before.opacities
         return cls(float(distances @ weights / max(weights.sum(), 1e-9)), float(distances.max()))

@@ -75,7 +75,7 @@ class Verifier:
         means = scores.mean_similarities()
         ranks, warnings = self._rank(scores)
         searched = 0
-        if view_set.neighbours and scores.worst_margin < 0:  # a leak that is already found needs no search
+        if view_set.neighbours and scores.worst_match_score < 0:  # a leak that is already found needs no search
             searched = self._search(scores, view_set.neighbours)
         return Check(
             view_set.scope,

@@ -19,7 +19,7 @@ from ..avatar.avatar import Avatar
 from ..verdicts import scene_fingerprint
 from ..verdicts.digests import OutOfTimeError
 from ..verdicts.plan import Plan
-from . import cameras, stills
+from . import cameras, external_files, stills
 
 _READING = "Reading the shots"
 _SECONDS_PER_STEP = 0.01
@@ -39,12 +39,14 @@ class Shots:
         self._find_avatar = find_avatar
         self._others = others
         self.fingerprints: dict[str, str] = {}  # as they were when the shots were read
+        self.external_files: external_files.Stamps = {}  # likewise
         self._scene_uid = bpy.context.scene.session_uid
 
     def feed(self, folder: Path) -> Steps[None]:
         self.fingerprints = yield from self._read_fingerprints()
         if not self.plan.frames:
             return
+        self.external_files = external_files.stamps()
         if self.plan.scope == "frames":
             yield Step("Saving a copy to render", 0, waiting=True)  # the longest step gets a turn of its own
             stills.save_copy(folder, self._avatar())

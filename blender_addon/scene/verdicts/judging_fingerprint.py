@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import bpy
 
@@ -17,6 +18,8 @@ from ... import preferences
 from .digests import checksum
 
 _SAMPLE_BYTES = 8 << 20  # of each end of a file; a model may have hundreds of megabytes
+
+_thresholds_folder = ""
 
 
 def of_footage(path: str) -> str:
@@ -45,15 +48,24 @@ def of_model_files(names: Sequence[str]) -> str:
     return str(checksum([_of_file(Path(folder, name)) for name in names]))
 
 
-def of_thresholds(folder: str) -> str:
-    """Of those that `aegis calibrate` has saved there."""
-    files = sorted(Path(os.path.expanduser(folder)).glob("*.json"))  # noqa: PTH111 (pathlib's raises without a home)
+def note_thresholds_folder(folder: str) -> None:
+    """Takes the backend's word for where it keeps them on this computer."""
+    global _thresholds_folder
+    _thresholds_folder = folder
+
+
+def of_thresholds(stored_folder: str) -> str:
+    """Of those that `aegis calibrate` has saved. Until the backend has named their folder, a verdict's own counts."""
+    folder = os.path.expanduser(_thresholds_folder or stored_folder)  # noqa: PTH111 (pathlib's raises without a home)
+    files = sorted(Path(folder).glob("*.json"))
     return str(checksum([(file.name, _of_file(file)) for file in files]))
 
 
-def are_untouched(stamps: Mapping[str, list[int] | None]) -> bool:
-    """Whether each file still has the size and the time that the backend saw, or is still missing."""
-    for path, stamp in stamps.items():
+def are_untouched(judged_with: Mapping[str, Any]) -> bool:
+    """Whether the models folder is still the job's, and each file has the size and time that the backend saw."""
+    if Path(preferences.location("models")) != Path(judged_with["models"]):
+        return False
+    for path, stamp in judged_with["stamps"].items():
         present = None
         with suppress(OSError):
             status = Path(path).stat()

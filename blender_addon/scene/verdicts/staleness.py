@@ -58,8 +58,9 @@ def common_fingerprints(avatar: Avatar) -> dict[str, str]:
 
 def fingerprints_after_job(judged_with: dict[str, Any]) -> dict[str, str]:
     """Of the files that the backend has judged with. If one has changed since the backend looked, none can match."""
+    judging_fingerprint.note_thresholds_folder(judged_with["thresholds"])
     fingerprints = _file_fingerprints(judged_with["model_files"], judged_with["thresholds"])
-    if judging_fingerprint.are_untouched(judged_with["stamps"]):
+    if judging_fingerprint.are_untouched(judged_with):
         return fingerprints
     return dict.fromkeys(fingerprints, "changed during the check")
 

@@ -93,7 +93,8 @@ def import_flame(request: Request) -> Result:
 
 
 def import_motion(request: Request) -> Result:
-    options, path = request.options, Path(request.options["path"])
+    options = request.options
+    path = Path(options["path"])
     file = stored_source.unpack(request.arrays["source"], request.folder / "source")
     avatar_io.check_motion(file, path)
     rigging = avatar_io.read(file, request.settings_as(CommonSettings)).rigging

@@ -25,8 +25,8 @@ def shape_arrays(avatar: EditedAvatar, reshaping: Reshaping | None, head: Head) 
     new = avatar_io.read(file, avatar.settings)
     arrays = geometry_arrays(new) | {"source": stored_source.pack(file, len(new.gaussians))}
     local = original.gaussians
-    if new.rigging and avatar.blank.rigging:
-        rig, present = new.rigging.rig, avatar.blank.rigging.rig
+    if new.rigging and avatar.uncoloured.rigging:
+        rig, present = new.rigging.rig, avatar.uncoloured.rigging.rig
         arrays |= {"vertex_shifts": rig.vertices - present.vertices, "joint_shifts": rig.joints - present.joints}
         local = new.rigging.binding.bound_again(rig, rig, original.gaussians).local  # Blender has only the one rig
     if reshaping:
@@ -38,7 +38,7 @@ def shape_arrays(avatar: EditedAvatar, reshaping: Reshaping | None, head: Head) 
 def preview_writer(folder: Path, avatar: EditedAvatar, keeps_shape: bool) -> Preview:
     """Writes RGB (N, 3). Where the shape differs from the one shown, three more columns hold each Gaussian's shift, in
     its own axes and in its largest size, which fits any pose."""
-    start = (avatar.blank if keeps_shape else avatar.original).gaussians  # the shape that the shifts are from
+    start = (avatar.uncoloured if keeps_shape else avatar.original).gaussians  # the shape that the shifts are from
     shown = avatar.shape_shown_in(avatar.pose)
     sizes = shown.scales.max(axis=1)
     numbers = count()

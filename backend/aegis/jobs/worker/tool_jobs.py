@@ -8,6 +8,7 @@ import numpy as np
 from aegis.core.settings import ModelSettings
 from aegis.core.types import Array, Progress
 from aegis.files.access import check_output, write_atomically
+from aegis.files.user_folders import thresholds_folder
 from aegis.files.video import encode_mp4
 from aegis.jobs.protocol import Request, Result
 
@@ -24,7 +25,8 @@ def models(request: Request, progress: Progress) -> Result:
     wanted = [(detector, store.detector_spec(detector)), *((name, store.recognizer_spec(name)) for name in names)]
     # Nothing downloads a file that the user's own list lacks, and this names it.
     store.fetch_all([(name, spec) for name, spec in wanted if request.options["fetch"] or store.is_own(spec)])
-    return Result({"missing": [name for name, spec in wanted if not store.is_present(spec)]})
+    missing = [name for name, spec in wanted if not store.is_present(spec)]
+    return Result({"missing": missing, "thresholds": str(thresholds_folder().absolute())})
 
 
 def playblast(request: Request, progress: Progress) -> Result:

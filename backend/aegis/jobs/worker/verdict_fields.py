@@ -21,9 +21,10 @@ class VerdictFields:
         thresholds = thresholds_folder().absolute()
         paths = [Path(settings.models or "", name).absolute() for name in model_files]
         self._judged_with = {
+            "models": str(settings.models or ""),
             "model_files": model_files,
             "thresholds": _without_user_name(thresholds),
-            "stamps": {str(path): _stamp(path) for path in (*paths, thresholds)},
+            "stamps": {str(path): _stamp(path) for path in (*paths, thresholds, *thresholds.glob("*.json"))},
         }
 
     def of(self, *verdicts: Verdict) -> dict[str, Any]:

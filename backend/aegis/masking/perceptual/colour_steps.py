@@ -61,12 +61,12 @@ class ColourSteps:
         total = _UNSEEN_WEIGHT * own.square().sum() + _SPECKLE_WEIGHT * (own - neighbour).square().sum()
         return SH_C0**2 * total / (3 * self._near_face_count)
 
-    def take(self, gradient: Tensor, length: float) -> None:  # (N, 3), and a share of a full step
+    def step(self, gradient: Tensor, scale: float) -> None:  # (N, 3), and a share of a full step
         """Takes one step, which Adam computes along brightness and the two colour axes."""
         along_brightness = (gradient * self._brightness).sum(dim=1, keepdim=True)
         along_axes = torch.cat([along_brightness, gradient @ self._colour_axes.T], dim=1)  # (N, 3)
         step = torch.zeros_like(along_axes)
-        self._adam.step(step, along_axes, length)
+        self._adam.step(step, along_axes, scale)
         rgb_step = step[:, :1] * self._brightness + step[:, 1:] @ self._colour_axes
         self.change = (self.change + self._falloff * rgb_step).clamp(self._low, self._high)
         self._number += 1

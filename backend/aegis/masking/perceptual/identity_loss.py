@@ -23,7 +23,7 @@ from aegis.masking.view_pool import Pool
 from aegis.recognition.differentiable import differentiable
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.recognizers import Recognizer
-from aegis.recognition.thresholds import match_margin
+from aegis.recognition.thresholds import match_score
 from aegis.render.raster import WHITE
 from aegis.render.view_transforms import AGX, RAW, STANDARD
 from aegis.views.sampling import RandomStream
@@ -54,19 +54,19 @@ class RecognizerLoss:
         self._jittered = GainJitter(self.network, random, face)
 
     def add_views(self, portraits: Sequence[Portrait]) -> Array:
-        """Returns the match margins (views,) of all views so far, without the mask."""
+        """Returns the match scores (views,) of all views so far, without the mask."""
         self._crop_to_patch = np.concatenate([self._crop_to_patch, self._alignments(portraits)])
         self._unmasked = np.vstack([self._unmasked, self._recognizer.embed_unmasked(self._crops_of(portraits))])
         # The other views, the frontal render and the owner's photos count equally.
         groups = [group for group in (self._unmasked, self._references[:1], self._references[1:]) if len(group)]
         self._owner = _unit(np.sum([_unit(group.sum(axis=0)) for group in groups], axis=0))  # (D,)
-        return match_margin(self._unmasked @ self._owner, self._threshold)
+        return match_score(self._unmasked @ self._owner, self._threshold)
 
     def align_on(self, portraits: Sequence[Portrait]) -> None:
         self._crop_to_patch = self._alignments(portraits)
 
     def __call__(self, patches: Tensor, views: Array) -> Tensor:  # (views, 3, side, side) -> (views,)
-        """The match margins under new channel gains and alignments, half of which are mirrored."""
+        """The match scores under new channel gains and alignments, half of which are mirrored."""
         # An attacker's detector finds other landmarks, all the more on a masked face.
         noise = self._random.normal(0, _JITTER, (len(views), 2, 3))
         jitter = np.eye(3) + np.pad(noise, ((0, 0), (0, 1), (0, 0)))  # (views, 3, 3)
@@ -74,7 +74,7 @@ class RecognizerLoss:
         jitter[:, :, 0] *= mirroring[:, None]
         self._jittered.resample()
         embeddings = self._jittered(self._cut_crops(patches, self._crop_to_patch[views] @ jitter))
-        return match_margin(embeddings @ embeddings.new_tensor(self._owner), self._threshold)
+        return match_score(embeddings @ embeddings.new_tensor(self._owner), self._threshold)
 
     def similarity(self, patch: Tensor, view: int) -> float:  # (1, 3, side, side)
         """To the nearest reference, without any jitter, as a verdict measures it."""
@@ -105,7 +105,7 @@ class IdentityLoss:
         portraits = patches.add(first_views)
         self._views_per_step = min(VIEWS_PER_STEP, len(portraits))
         self._losses = self._prepare_recognizers(inputs)
-        self._latest_match = np.empty(0)  # (views,) the worst recognizer's match margin when each was last seen
+        self._latest_scores = np.empty(0)  # (views,) the worst recognizer's match score when each was last seen
         self._embed(portraits)
         self._steps = 0
         self._measurements = 0
@@ -145,15 +145,15 @@ class IdentityLoss:
         background = self._random.uniform(0, _LIGHTEST_DARK_BACKGROUND) if is_dark else WHITE
         patches = self._patches.render(dc, views.tolist(), background, transform)
 
-        def margins_and_gradient(loss: RecognizerLoss, weight: float) -> tuple[Tensor, Tensor]:
+        def scores_and_gradient(loss: RecognizerLoss, weight: float) -> tuple[Tensor, Tensor]:
             own_patches = patches.detach().requires_grad_()
-            margins = loss(own_patches, views)  # (views,)
-            return margins.detach(), torch.autograd.grad(weight * margins.mean(), own_patches)[0]
+            scores = loss(own_patches, views)  # (views,)
+            return scores.detach(), torch.autograd.grad(weight * scores.mean(), own_patches)[0]
 
         lead = self._margins.of_each(np.mean(self._similarities, axis=0))  # (recognizers,)
         weights = softmax(-_RECOGNIZER_PREFERENCE * lead).tolist()
-        margins, gradients = zip(*self._threads.map(margins_and_gradient, self._losses, weights))
-        self._latest_match[views] = torch.stack(margins).amax(dim=0).cpu().numpy()
+        scores, gradients = zip(*self._threads.map(scores_and_gradient, self._losses, weights))
+        self._latest_scores[views] = torch.stack(scores).amax(dim=0).cpu().numpy()
         # This also reaches the shape's field, if there is one. Given a gradient, `backward` would import SymPy.
         (patches * torch.stack(gradients).sum(dim=0)).sum().backward()
         self._finish_measuring()
@@ -181,12 +181,12 @@ class IdentityLoss:
         return losses
 
     def _embed(self, portraits: Sequence[Portrait]) -> None:
-        margins = parallel.each(lambda loss: loss.add_views(portraits), self._losses)  # (recognizers, views)
-        self._unmasked_match = np.mean(margins, axis=0)  # (views,)
-        self._latest_match = np.concatenate([self._latest_match, self._unmasked_match[len(self._latest_match) :]])
+        scores = parallel.each(lambda loss: loss.add_views(portraits), self._losses)  # (recognizers, views)
+        self._unmasked_scores = np.mean(scores, axis=0)  # (views,)
+        self._latest_scores = np.concatenate([self._latest_scores, self._unmasked_scores[len(self._latest_scores) :]])
 
     def _choose_views(self) -> Array:  # (views per step,)
-        preference = np.exp(_VIEW_PREFERENCE * (self._latest_match + self._unmasked_match), dtype=np.float64)
+        preference = np.exp(_VIEW_PREFERENCE * (self._latest_scores + self._unmasked_scores), dtype=np.float64)
         return self._random.choice(
             len(preference), self._views_per_step, replace=False, p=preference / preference.sum()
         )

@@ -68,10 +68,12 @@ class _Optimiser:
         with self._identity.feature_momentum():
             while schedule.taken < schedule.planned:
                 if schedule.taken >= _FIRST_GROWING_STEP:
-                    self._identity.add_views(islice(self._pool, VIEWS_AT_ONCE))
+                    self._identity.add_views(
+                        islice(self._pool, VIEWS_AT_ONCE)
+                    )  # the visibility loss gets its share too
                 self._step_colours()
                 if shape and not reshaping:
-                    shape.take()
+                    shape.step()
                     if shape.is_finished:
                         reshaping = shape.field.reshaping()
                         self._identity.reshape(reshaping)
@@ -84,7 +86,7 @@ class _Optimiser:
         change = colours.change.detach().requires_grad_()
         visibility_gradient = self._threads.submit(self._visibility_gradient, change, identity.margin)
         identity_gradient = identity.gradient(self._base + colours.change)
-        colours.take(identity_gradient + visibility_gradient.result(), self._schedule.length)
+        colours.step(identity_gradient + visibility_gradient.result(), self._schedule.step_scale)
         if self._schedule.taken % _STEPS_PER_MEASURE == 0:
             identity.measure(self._base + colours.change)
         self._schedule.advance(identity.margin - self._preset.margin)

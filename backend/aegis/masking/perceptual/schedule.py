@@ -32,7 +32,7 @@ class Schedule:
         self.planned = self.usual
 
     @property
-    def length(self) -> float:
+    def step_scale(self) -> float:
         """The next step's length, as a share of a full one."""
         ramping_up = (self.taken + 1) / self._ramp_steps
         settling = step_length((self.planned - self.taken) / self._settling_steps)

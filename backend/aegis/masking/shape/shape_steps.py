@@ -45,7 +45,7 @@ class ShapeSteps:
     def is_finished(self) -> bool:
         return self._taken == self._planned
 
-    def take(self) -> None:
+    def step(self) -> None:
         """Adds the strain's gradient to the one that the identity loss has left on the field, and follows both."""
         weights = self.field.weights
         self._strain().backward()

@@ -57,9 +57,9 @@ class EditedAvatar:
     recipe: Recipe
     pose: ScenePose
     file: AvatarFile  # in the shape that Blender has now
-    blank: Avatar  # what that holds, without colours
+    uncoloured: Avatar  # what that holds, without colours
     imported_file: AvatarFile  # the same, unless Blender keeps the shape from before a reshaping
-    imported_blank: Avatar
+    imported_uncoloured: Avatar
     original: Avatar  # is the masked avatar if `has_original` is false
     mask: Mask  # from the original to what Blender has now
     has_original: bool
@@ -70,31 +70,31 @@ class EditedAvatar:
         cls, stored: StoredAvatar, settings: CheckSettings, drafts: Path, original_file: StrPath | None = None
     ) -> "EditedAvatar":
         """Original colours that were discarded come from `original_file`, if that is named."""
-        blank = avatar_io.read(stored.file, settings)
-        imported_blank = avatar_io.read(stored.imported_file, settings) if stored.imported_file else blank
-        _check_arrays(stored, len(blank.colours))
-        mask = Mask.from_colours(blank, stored.colours)
+        uncoloured = avatar_io.read(stored.file, settings)
+        imported_uncoloured = avatar_io.read(stored.imported_file, settings) if stored.imported_file else uncoloured
+        _check_arrays(stored, len(uncoloured.colours))
+        mask = Mask.from_colours(uncoloured, stored.colours)
         made = stored.recipe.mark
         mark: Mark | None = (made.after(stored.file.mark) if made else stored.file.mark) or Mark()
         if stored.original_colours is not None:
-            original = Mask.from_colours(blank, stored.original_colours).apply(imported_blank)
+            original = Mask.from_colours(uncoloured, stored.original_colours).apply(imported_uncoloured)
             if stored.imported_file:
-                mask = replace(mask, reshaping=Reshaping(original.gaussians, blank.gaussians, blank.rigging))
+                mask = replace(mask, reshaping=Reshaping(original.gaussians, uncoloured.gaussians, uncoloured.rigging))
             elif np.array_equal(original.colours, mask.colours):
                 mark = stored.file.mark
         elif original_file:
-            original, mask = _original_from_file(original_file, blank, mask, settings)
+            original, mask = _original_from_file(original_file, uncoloured, mask, settings)
         else:
-            original = replace(mask.apply(blank), mark=Mark())
+            original = replace(mask.apply(uncoloured), mark=Mark())
         return cls(
             settings=settings,
             drafts=drafts,
             recipe=stored.recipe,
             pose=stored.pose,
             file=stored.file,
-            blank=blank,
+            uncoloured=uncoloured,
             imported_file=stored.imported_file or stored.file,
-            imported_blank=imported_blank,
+            imported_uncoloured=imported_uncoloured,
             original=original,
             mask=mask,
             has_original=stored.original_colours is not None or bool(original_file),
@@ -107,13 +107,13 @@ class EditedAvatar:
         return self.drafts / f"avatar{self.file.suffix}"
 
     @property
-    def colours(self) -> Mask:
-        """The mask for writing `file`, which has its shape already."""
+    def mask_without_shape(self) -> Mask:
+        """For writing `file`, which has its shape already."""
         return replace(self.mask, reshaping=None)
 
     def shape_shown_in(self, pose: ScenePose) -> Gaussians:
         """The Gaussians at rest, in the shape that Blender's switch gave to this pose."""
-        return (self.imported_blank if pose.shows_original else self.blank).gaussians
+        return (self.imported_uncoloured if pose.shows_original else self.uncoloured).gaussians
 
     def in_original_shape(self, pose: ScenePose) -> Gaussians:
         """A pose that Blender evaluated, as the Gaussians that the mask turns into exactly what Blender shows."""
@@ -151,14 +151,16 @@ def _check_arrays(stored: StoredAvatar, count: int) -> None:
             raise InputError(Code.PARTS_DO_NOT_FIT, cause, "Import it again.")
 
 
-def _original_from_file(path: StrPath, blank: Avatar, colours: Mask, settings: CheckSettings) -> tuple[Avatar, Mask]:
-    """The original, and the mask that turns it into `blank` with these colours."""
+def _original_from_file(
+    path: StrPath, uncoloured: Avatar, colours: Mask, settings: CheckSettings
+) -> tuple[Avatar, Mask]:
+    """The original, and the mask that turns it into `uncoloured` with these colours."""
     _, named = avatar_io.load(path, settings)
-    unmasked, mask = separate_mask(named, colours.apply(blank))
+    unmasked, mask = separate_mask(named, colours.apply(uncoloured))
     if mask.reshaping:
         return replace(unmasked, mark=named.mark), mask
-    check_same_avatar(named, blank)
-    if (named.coding.gain, named.coding.bias) != (blank.coding.gain, blank.coding.bias):
+    check_same_avatar(named, uncoloured)
+    if (named.coding.gain, named.coding.bias) != (uncoloured.coding.gain, uncoloured.coding.bias):
         cause = f"{path} is in another format than the avatar."
         raise InputError(Code.ANOTHER_AVATAR, cause, "Choose the file that was imported.")
-    return replace(Mask.from_colours(blank, named.colours).apply(blank), mark=named.mark), colours
+    return replace(Mask.from_colours(uncoloured, named.colours).apply(uncoloured), mark=named.mark), colours

@@ -10,7 +10,7 @@ from aegis.core.presets import DEFAULT_METHOD
 from aegis.core.settings import MaskSettings
 from aegis.core.types import Array, Progress
 from aegis.masking.selection import select_regions
-from aegis.pipeline.masking import Guidance, Preview, mask
+from aegis.pipeline.masking import Guidance, Preview, mask_and_verify
 from aegis.pipeline.recipe import Recipe
 from aegis.pipeline.scene.edited_avatar import EditedAvatar
 from aegis.pipeline.scene.shots import ShotViews
@@ -30,8 +30,8 @@ class MaskOrder:
     """What the artist asks for besides the settings."""
 
     keep_rest: bool = False  # adds to the present mask, whose shape stays
-    area: Array | None = None  # (N,) bool, the painted Gaussians
-    limits: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
+    painted: Array | None = None  # (N,) bool, the Gaussians that may change
+    epsilon_shares: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
     scene: Scene | None = None  # to mask for, and to verify in
     leaking: Collection[str] = ()  # the labels of its views that are known to leak
     preview: Preview | None = None
@@ -54,11 +54,18 @@ def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, 
     # Leaks from before the last mask count too, or fixing one shot would undo the fix of another.
     leaking = {*order.leaking, *avatar.recipe.leaks}
     shots = _choose_shots(session, avatar, order.scene, leaking)
-    may_change_shape = not kept and bool(settings.reshape or avatar.mask.reshaping)
-    start = avatar.mask if can_warm_start(avatar.recipe, settings, session.models, may_change_shape) else None
-    guidance = Guidance(order.area, order.limits, list(shots.values()), kept, start, order.preview)
+    has_other_shape = not kept and bool(settings.reshape or avatar.mask.reshaping)  # than the present mask
+    is_warm_start = can_warm_start(avatar.recipe, settings, session.models, has_other_shape)
+    guidance = Guidance(
+        painted=order.painted,
+        epsilon_shares=order.epsilon_shares,
+        shots=list(shots.values()),
+        kept=kept,
+        warm_start=avatar.mask if is_warm_start else None,
+        preview=order.preview,
+    )
     file = avatar.file if kept else avatar.imported_file
-    found, verdict = mask(session, settings, file, avatar.draft, guidance=guidance)
+    found, verdict = mask_and_verify(session, settings, file, avatar.draft, guidance=guidance)
 
     recipe = _recipe(session, settings, shots, leaking)
     area = None
@@ -66,7 +73,7 @@ def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, 
         found = replace(found, reshaping=kept.reshaping)
         recipe = recipe.added_to(avatar.recipe)
         area = select_regions(session.subject, settings.regions, settings.flame_masks)
-        area = area if order.area is None else area & order.area
+        area = area if order.painted is None else area & order.painted
     changes_shape = not kept and bool(found.reshaping or avatar.mask.reshaping)
     verdicts = [verdict]
     if order.scene and not changes_shape:  # a new shape moves the rig, so Blender has to pose it again first
@@ -77,7 +84,7 @@ def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, 
 def _open_session(avatar: EditedAvatar, settings: MaskSettings, kept: Mask | None, progress: Progress) -> AvatarSession:
     if kept is None:
         return avatar.open_session(progress, load_models(settings, progress))
-    if kept.reshaping and not settings.has_presets:
+    if kept.reshaping and not settings.is_default_method:
         cause = f"{settings.method} cannot add to the mask of a reshaped face."
         raise InputError(Code.CONFLICTING_OPTIONS, cause, "Use ", Option("method", DEFAULT_METHOD), ".")
     return avatar.open_session(progress, load_models_for_adding(settings, avatar.recipe.recognizers, progress))

@@ -52,7 +52,8 @@ class Face:
     def mapped(self, similarity: Array) -> "Face":  # (2, 3)
         """This face in another picture's pixels."""
         turn, shift = similarity[:, :2], similarity[:, 2]
-        centre, half = turn @ self.centre + shift, (self.box[2:] - self.box[:2]) / 2 * np.hypot(*turn[:, 0])
+        centre = turn @ self.centre + shift
+        half = (self.box[2:] - self.box[:2]) / 2 * np.hypot(*turn[:, 0])
         roll = self.roll + float(np.arctan2(turn[1, 0], turn[0, 0]))
         return Face(np.concatenate([centre - half, centre + half]), self.landmarks @ turn.T + shift, self.score, roll)
 
@@ -122,8 +123,11 @@ class Detector(ABC):
 
 
 class Scrfd(Detector):
-    smallest_face, min_score, sure_score = 13, 0.5, 0.75
-    _SIDE, _GLANCE_SIDE = 640, 256
+    smallest_face = 13
+    min_score = 0.5
+    sure_score = 0.75
+    _SIDE = 640
+    _GLANCE_SIDE = 256
 
     def __init__(self, file: NetworkFile) -> None:
         from insightface.model_zoo.scrfd import SCRFD  # takes a second, and YuNet does not need it
@@ -150,7 +154,8 @@ class Scrfd(Detector):
     def detect_batch(self, images: Sequence[Array]) -> list[Face | None]:
         """Tiles the pictures into one. `detect` scales all to one size, so that costs no more than one picture."""
         side = self._SIDE // _SHEET_COLUMNS
-        sheet, cells = np.zeros((self._SIDE, self._SIDE, 3), np.uint8), []
+        sheet = np.zeros((self._SIDE, self._SIDE, 3), np.uint8)
+        cells = []  # each picture's corner and size on the sheet, and its scale
         for number, image in enumerate(images):
             top, left = side * np.array(divmod(number, _SHEET_COLUMNS))
             size = np.array(image.shape[1::-1])
@@ -162,9 +167,9 @@ class Scrfd(Detector):
         large = [face for face in self.detect(sheet) if face.box[3] - face.box[1] >= _EXACT_FROM_HEIGHT]
         faces: list[Face | None] = []
         for image, (corner, small, scale) in zip(images, cells):
-            face = next(
-                (each for each in large if (np.abs(each.landmarks - corner - small / 2) < small / 2).all()), None
-            )
+            middle = corner + small / 2
+            in_cell = (face for face in large if (np.abs(face.landmarks - middle) < small / 2).all())
+            face = next(in_cell, None)
             if face is None:
                 faces += super().detect_batch([image])
             else:
@@ -192,7 +197,9 @@ def _for_any_size(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 class YuNet(Detector):
-    smallest_face, min_score, sure_score = 22, 0.6, 0.9
+    smallest_face = 22
+    min_score = 0.6
+    sure_score = 0.9
     # It finds faces of 10 to 300 px, so a head shot is scaled down; larger sizes are tried for smaller faces.
     _LONG_SIDES = (320, 640, 1280)
 
@@ -207,8 +214,9 @@ class YuNet(Detector):
 
     def _run(self, bgr: Array, min_score: float) -> Array:  # (faces, 15)
         # A change of size takes longer than a close-up, so those have a network of their own.
-        networks, is_close_up = vars(self._networks), bgr.shape[:2] == (CLOSE_UP_SIZE, CLOSE_UP_SIZE)
-        if (purpose := "close-ups" if is_close_up else "frames") not in networks:
+        purpose = "close-ups" if bgr.shape[:2] == (CLOSE_UP_SIZE, CLOSE_UP_SIZE) else "frames"
+        networks = vars(self._networks)  # this thread's
+        if purpose not in networks:
             networks[purpose] = cv2.FaceDetectorYN.create("onnx", self._weights, np.empty(0, np.uint8), (320, 320))
         model = networks[purpose]
         model.setInputSize(bgr.shape[1::-1])

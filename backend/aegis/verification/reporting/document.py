@@ -80,7 +80,7 @@ def _view(check: Check, number: int) -> dict[str, Any]:
         "outcome": min(outcomes.values(), key=get_args(Outcome).index),
         "judged": bool(view.judged_by(check.thresholds)),
         "face_lost": view.face_lost,
-        "leaks": check.margin(number) >= 0,
+        "leaks": check.match_score_of(number) >= 0,
         "possible_stranger": list(view.possible_strangers),
         "recognizers": {
             name: {"outcome": outcomes[name], "before": view.before(name), "after": view.after(name)}

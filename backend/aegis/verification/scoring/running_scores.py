@@ -8,7 +8,7 @@ import numpy as np
 from aegis.core.types import Array
 from aegis.recognition.ensemble import Embeddings
 from aegis.recognition.thresholds import Thresholds
-from aegis.verification.check import worst_margin
+from aegis.verification.check import worst_match_score
 from aegis.verification.scoring.picture_scoring import ViewScores
 from aegis.verification.view_search import Candidate
 from aegis.verification.view_sets import PicturePair, ViewLabel
@@ -44,7 +44,7 @@ class RunningScores:
         self.closest: dict[str, list[Candidate]] = {}
         self.first_pair: PicturePair | None = None
         self.worst_pair: PicturePair | None = None
-        self.worst_margin = -np.inf
+        self.worst_match_score = -np.inf
 
     @property
     def least_judged(self) -> int:
@@ -59,9 +59,9 @@ class RunningScores:
         self.labels.append(pair.label)
         self.views.append(replace(view, picture=None))
         self.first_pair = self.first_pair or pair
-        margin = worst_margin(view, self._thresholds)
-        if margin > self.worst_margin or self.worst_pair is None:
-            self.worst_margin, self.worst_pair = margin, pair
+        score = worst_match_score(view, self._thresholds)
+        if score > self.worst_match_score or self.worst_pair is None:
+            self.worst_match_score, self.worst_pair = score, pair
         self._note_if_close(pair, view)
         self._note_if_clearest(pair, view)
 
