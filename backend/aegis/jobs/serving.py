@@ -122,13 +122,13 @@ class _Inbox:
             for line in lines:
                 self._receive(Path(json.loads(line)))
             kill_children(os.getpid())
-            _remove([*self._stagings, *self._jobs])
         finally:
+            _remove([*self._stagings, *self._jobs])
             os._exit(AegisError.exit_status)
 
     def _receive(self, folder: Path) -> None:
         # Only a job's folder is ever removed, whatever a line names.
-        with suppress(FileNotFoundError):
+        with suppress(OSError):
             staging = json.loads((folder / REQUEST).read_bytes()).get("staging")
             self._jobs = [*_existing(self._jobs), folder]
             if staging:
