@@ -36,7 +36,7 @@ def test_only_a_like_mask_is_a_start(session, monkeypatch, recipe, settings, is_
     avatar = Mock(mask=Mock(reshaping=is_reshaped), recipe=replace(EARLIER, **recipe))
     mask = Mock(side_effect=MaskingBegins)
     monkeypatch.setattr(masking, "_open_session", lambda *_: session)
-    monkeypatch.setattr(masking, "mask", mask)
+    monkeypatch.setattr(masking, "mask_and_verify", mask)
     with pytest.raises(MaskingBegins):
         masking.mask_edited(avatar, MaskSettings(**settings), masking.MaskOrder(keep_rest), no_progress)
-    assert mask.call_args.kwargs["guidance"].start is (avatar.mask if expected else None)
+    assert mask.call_args.kwargs["guidance"].warm_start is (avatar.mask if expected else None)

@@ -245,7 +245,7 @@ def test_the_search_finds_a_leak_between_views_that_pass(studio):
     models = with_threshold(models, "sface", highest + 0.02)
     assert not check(False).tallies[0].leaks
     searched = check(True)
-    assert searched.labels[searched.worst_view].searched and searched.margin(searched.worst_view) >= 0
+    assert searched.labels[searched.worst_view].searched and searched.match_score_of(searched.worst_view) >= 0
 
 
 def test_a_gallery_gives_the_owners_rank(studio, tmp_path):
