@@ -1,6 +1,7 @@
 """A network's files with their hashes, by which a worker knows a network that it has already loaded."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import onnx
@@ -13,23 +14,26 @@ from aegis.files.access import file_hash
 @dataclass(frozen=True)
 class NetworkFile:
     path: Path
-    weights: Path  # the same, except in OpenVINO's format
+    kind: str  # as in the network's table in models.toml
+    weights: Path  # the same file, except in OpenVINO's format
     size: int  # bytes of `weights`
     sha256: str  # of `weights`; marks and reports name a network by it
-    other_hashes: tuple[str, ...]  # of its further files
 
     @classmethod
     def at(cls, path: Path, kind: str) -> "NetworkFile":
-        """`kind` is that of the network's table in models.toml."""
         weights = path.with_suffix(".bin") if kind == "openvino" else path
-        sha256 = file_hash(weights)
-        if kind == "openvino":
-            others = [path]
-        elif kind == "adaface":
+        return cls(path, kind, weights, weights.stat().st_size, file_hash(weights))
+
+    @cached_property
+    def fingerprint(self) -> object:
+        """Also covers its further files. Only a worker asks for this, since finding them parses an ONNX model again."""
+        if self.kind == "openvino":
+            others = [self.path]
+        elif self.kind == "adaface":
             others = []
         else:
-            others = _external_weights(path, sha256)
-        return cls(path, weights, weights.stat().st_size, sha256, tuple(map(file_hash, others)))
+            others = _external_weights(self.path, self.sha256)
+        return self.path, self.sha256, [file_hash(file) for file in others]
 
 
 @remembered

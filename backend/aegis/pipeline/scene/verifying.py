@@ -92,16 +92,20 @@ def _judged_state(session: AvatarSession, avatar: EditedAvatar) -> object:
 def _others_are_unchanged(found: _SceneCheck, scene: Scene, progress: Progress) -> bool:
     """Their photos, recognizers and thresholds are no part of the scene. One that had a problem is tried again."""
     for other, outcome, state in zip(scene.others, found.check.others, found.others):
-        if isinstance(other, PosedAvatar) and outcome.problem:
+        if isinstance(other, UnposedAvatar):
+            continue
+        if outcome.problem or (state and state != _present_state(other, progress)):
             return False
-        if isinstance(other, PosedAvatar) and state:
-            try:
-                avatar = other.open()
-                if digest(_judged_state(avatar.open_session(progress), avatar)) != state:
-                    return False
-            except InputError:
-                return False
     return True
+
+
+def _present_state(other: PosedAvatar, progress: Progress) -> bytes | None:
+    """None if it can no longer be checked."""
+    try:
+        avatar = other.open()
+        return digest(_judged_state(avatar.open_session(progress), avatar))
+    except InputError:
+        return None
 
 
 def _check_scene(session: AvatarSession, avatar: EditedAvatar, scene: Scene, footage: Footage | None) -> _SceneCheck:
