@@ -35,6 +35,7 @@ _latest: Status | None = None
 def _request(fetch: bool) -> Request:
     chosen = bpy.context.scene.aegis.check_settings()
     settings: dict[str, Any] = {name: chosen[name] for name in ("recognizers", "held_out")}
+    settings["method"] = bpy.context.scene.aegis.method  # only the default one needs the landmarker
     settings["models"] = preferences.location("models") or None
     return Request("models", {"fetch": fetch}, settings=settings, offline=not bpy.app.online_access)
 
@@ -90,7 +91,7 @@ def stop() -> None:
 
 
 class FetchModels(JobOperator):
-    """Download the face detector and the recognizers that masking needs, or look for them again"""
+    """Download the face detector, the landmarker and the recognizers that masking needs, or look for them again"""
 
     bl_idname = "aegis.fetch_models"
     bl_label = "Download Models"

@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import tomllib
 from contextlib import redirect_stdout
 from types import SimpleNamespace
@@ -29,6 +30,7 @@ def run(shared, test_models, synthetic_files, tmp_path_factory):
     listed = (test_models / "models.toml").read_text().replace('file = "', f'file = "{test_models.as_posix()}/')
     entry = "\n".join(f"{key} = {json.dumps(value)}" for key, value in second.items())
     (folder / "models.toml").write_text(f"{listed}\n[recognizers.mobilefacenet]\n{entry}")
+    shutil.copy(test_models / "face_landmark.tflite", folder)
     original, masked = synthetic_files / "lam.zip", folder / "masked.zip"
     options = ["--recognizer", "sface", "--recognizer", "mobilefacenet", "--steps", "40", "--device", "cpu", "--json"]
     with redirect_stdout(io.StringIO()) as out:

@@ -4,7 +4,7 @@ import shutil
 def test_the_default_models_allow_commercial_use(aegis):
     models = aegis("models", "--json").json()["models"]
     defaults = [model for model in models if model["default"]]
-    assert {model["name"] for model in defaults} == {"yunet", "sface", "intel", "auraface"}
+    assert {model["name"] for model in defaults} == {"yunet", "mediapipe", "sface", "intel", "auraface"}
     assert all(model["commercial"] for model in defaults)
 
 
@@ -16,16 +16,17 @@ def test_sfaces_licence_is_shown_with_its_caveat(aegis):
 
 def test_fetching_a_folders_models_needs_no_download(aegis, test_models):
     models = aegis("models", "fetch", "--models", test_models, "--json").json()["models"]
-    assert {model["name"]: model["present"] for model in models} == {"yunet": True, "sface": True}
+    assert {model["name"]: model["present"] for model in models} == {"yunet": True, "mediapipe": True, "sface": True}
 
 
 def test_doctor_passes_a_working_setup_and_names_a_damaged_model(aegis, test_models, tmp_path):
     assert aegis("doctor", "--models", test_models).status == 0
     folder = shutil.copytree(test_models, tmp_path / "models")
     next(folder.glob("*sface*")).write_bytes(b"not a model")
+    (folder / "face_landmark.tflite").write_bytes(b"not a model")
     result = aegis("doctor", "--models", folder, "--json")
     assert result.status == 1
-    assert [check["name"] for check in result.json()["checks"] if not check["ok"]] == ["Model sface"]
+    assert [check["name"] for check in result.json()["checks"] if not check["ok"]] == ["Model mediapipe", "Model sface"]
 
 
 def test_fetching_reports_a_damaged_model_that_is_already_there(aegis, tmp_path, monkeypatch):

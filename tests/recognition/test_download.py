@@ -257,6 +257,11 @@ def test_an_offline_install_of_0_2_0_is_told_the_two_files_that_it_lacks(cache):
     assert f"fetch {address}.xml and {address}.bin, and copy the files into {cache}." in str(error.value)
 
 
+def test_an_offline_mask_is_told_of_the_landmarker_with_the_other_models(cache):
+    with refused(Code.MODEL_MISSING, match=r"yunet.*face_landmarker\.task"):
+        load_models(ModelSettings(offline=True), fetch_landmarker=True)
+
+
 def test_a_damaged_file_in_the_cache_is_noticed(hub, cache):
     cache.mkdir()
     (cache / ModelStore().recognizer_spec("sface").file).write_bytes(b"half")

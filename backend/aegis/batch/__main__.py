@@ -22,13 +22,15 @@ def run(request: Request, progress: Progress) -> Result:
     from aegis.pipeline.from_files import open_session
     from aegis.pipeline.masking import mask_and_verify
     from aegis.pipeline.verifying import verify_written
+    from aegis.recognition.models import load_models
     from aegis.verification.reporting.report import Report
 
     settings = request.settings_as(MaskSettings)
     path = Path(request.options["avatar"])
     folder = request.folder / OUTPUT
     file = avatar_io.open_and_warn(path)
-    file, session = open_session(file, avatar_io.read(file, settings), settings, progress)
+    original = avatar_io.read(file, settings)
+    file, session = open_session(file, original, settings, progress, load_models(settings, progress))
     if job_fingerprint(file, settings, models_fingerprint(session.models)) != request.options["fingerprint"]:
         raise AegisError(
             Code.BATCH_CHANGED,

@@ -26,6 +26,7 @@ _LATER_SPEC_KEYS = {"least_alike", "strangers", "other_builds", "allow_higher", 
 
 
 def models_fingerprint(models: Models) -> str:
+    """Leaves out the landmarker, on which no verdict depends, and which the batches of 0.3.0 did not have."""
     # The specs hold the thresholds and the preprocessing.
     specs = [recognizer.spec.model_dump(exclude=_LATER_SPEC_KEYS) for recognizer in models.recognizers]
     allowed_higher = [recognizer.name for recognizer in models.recognizers if recognizer.spec.allow_higher]

@@ -18,6 +18,8 @@ from aegis.core.settings import MaskSettings
 from aegis.core.types import Progress
 from aegis.files.user_folders import cache_folder, data_folder
 from aegis.formats.registry import list_avatars
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.landmarker import load_landmarker
 from aegis.recognition.models import load_models
 
 log = logging.getLogger(__name__)
@@ -69,6 +71,9 @@ def run_batch(
             summary.put(_row(avatar, _WAITING, output))
             job_file = output.write_job(job)
             pending[job_file] = _PendingJob(job, earlier.seconds if earlier else None)
+        # Verifying earlier masks again needs no landmarker.
+        if settings.is_default_method and any(not entry.job.earlier_mask for entry in pending.values()):
+            load_landmarker(ModelStore(settings.models, settings.offline, progress))  # a fault is reported once
         for row in _outputs_without_input(output, folder, {avatar.name.casefold() for avatar in avatars}):
             summary.put(row)
         progress("Reading avatars", len(avatars), len(avatars))

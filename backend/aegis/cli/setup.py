@@ -16,6 +16,7 @@ from aegis.cli.options import read_settings
 from aegis.core.error_codes import Code
 from aegis.core.errors import AegisError, InputError, Message
 from aegis.core.settings import CommonSettings, MaskSettings, as_flag
+from aegis.recognition.catalogue.specs import ModelFile
 from aegis.recognition.catalogue.store import ModelStore
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ log = logging.getLogger(__name__)
 def _roles_by_default(store: ModelStore) -> dict[str, str]:
     models = store.models
     optimised, held_out = dict.fromkeys(models.optimize, "optimised on"), dict.fromkeys(models.held_out, "held out")
-    return {str(models.detector): "detects"} | held_out | optimised
+    return {str(models.detector): "detects", str(models.landmarker): "outlines"} | held_out | optimised
 
 
 def models(options: Namespace) -> int:
@@ -123,16 +124,25 @@ def _try_model(store: ModelStore, name: str, role: str, keep_optimised: Callable
     import torch
 
     from aegis.recognition.detection.detectors import load_detector
+    from aegis.recognition.detection.landmarker import load_landmarker
     from aegis.recognition.differentiable import DifferentiableRecognizer
     from aegis.recognition.recognizers import load_recognizer
 
-    spec = store.detector_spec(name) if role == "detects" else store.recognizer_spec(name)
+    spec: ModelFile
+    if role == "detects":
+        spec = store.detector_spec(name)
+    elif role == "outlines":
+        _, spec = store.chosen_landmarker()
+    else:
+        spec = store.recognizer_spec(name)
     if not store.is_own(spec) and not store.is_present(spec):
         raise InputError(
             Code.MODEL_MISSING, "not downloaded yet.", "Run `aegis models fetch`, or name a model folder with --models."
         )
     if role == "detects":
         load_detector(store, name)
+    elif role == "outlines":
+        load_landmarker(store)
     else:
         recognizer = load_recognizer(store, name)
         if role == "optimised on":

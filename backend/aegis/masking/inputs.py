@@ -12,6 +12,7 @@ from aegis.avatar.reshaping import Reshaping
 from aegis.core.settings import MaskSettings
 from aegis.core.types import Array, Progress
 from aegis.recognition.detection.detectors import Detector
+from aegis.recognition.detection.landmarker import Landmarker
 from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.recognition.recognizers import Recognizer
 from aegis.render.devices import Device
@@ -31,6 +32,7 @@ class MaskInputs:
     settings: MaskSettings
     subject: Subject
     detector: Detector
+    landmarker: Landmarker | None  # the paper's methods need none
     recognizers: Ensemble
     frontal: Portrait
     photos: Sequence[Portrait]

@@ -16,7 +16,7 @@ from aegis.pipeline.masking import Guidance, mask_and_verify
 from aegis.pipeline.session import AvatarSession
 from aegis.pipeline.verifying import verify, views_of_file
 from aegis.pipeline.warm_start import read_start
-from aegis.recognition.models import load_models, load_models_for_checking
+from aegis.recognition.models import Models, load_models, load_models_for_checking
 from aegis.verification.matching.same_avatar import separate_mask
 from aegis.verification.owner import Owner
 from aegis.verification.reporting.report import Report
@@ -32,7 +32,8 @@ def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progre
     file.check_output(output)
     report = Report.requested(settings, output.resolve().name, file.inputs, settings.describe_mask())
     report = report and report.safe_to_deliver_in(output)
-    file, session = open_session(file, original, settings, progress)
+    models = load_models(settings, progress, fetch_landmarker=settings.is_default_method)
+    file, session = open_session(file, original, settings, progress, models)
     start = read_start(session.subject.avatar, session.models, settings)
     _, verdict = mask_and_verify(session, settings, file, output, report, Guidance(warm_start=start))
 
@@ -60,10 +61,9 @@ def _load_for_output(path: Path, output: Path, settings: MaskSettings) -> tuple[
 
 
 def open_session(
-    file: AvatarFile, original: Avatar, settings: MaskSettings, progress: Progress
+    file: AvatarFile, original: Avatar, settings: MaskSettings, progress: Progress, models: Models
 ) -> tuple[AvatarFile, AvatarSession]:
     """A session for masking, and the file to write, which is stripped if the settings say so."""
-    models = load_models(settings, progress)
     if settings.strip_extras:
         file, original = strip_extras(file, original, settings, models.detector)
     return file, AvatarSession(original, settings, progress, models=models)

@@ -17,6 +17,8 @@ from aegis.core.settings import MOST_RESHAPING, CheckSettings, MaskSettings
 from aegis.core.types import Array, Progress, no_progress
 from aegis.masking.selection import select_regions
 from aegis.pipeline.known_masks import is_mask
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.landmarker import Landmarker, load_landmarker
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.models import Models, load_models
 from aegis.verification.matching.same_avatar import separate_mask
@@ -83,6 +85,10 @@ class AvatarSession:
         extras = [Extra("a second head", "unmasked")] if rows.any() else []
         return Verifier(self.models, self._owner, self.progress, self.settings.gallery, extras, self._warnings)
 
+    @cached_property
+    def _landmarker(self) -> Landmarker:
+        return load_landmarker(ModelStore(self.settings.models, self.settings.offline, self.progress))
+
     def reference_renders(self, protocol: ScoringProtocol) -> list[Portrait]:
         """The pictures that stand for the owner where there are no photos."""
         if count := protocol.reference_renders:
@@ -108,6 +114,7 @@ class AvatarSession:
             settings=settings,
             subject=self.subject,
             detector=self.models.detector,
+            landmarker=self._landmarker if settings.is_default_method else None,
             recognizers=self.models.optimised,
             frontal=self._frontal,
             photos=self._photos,

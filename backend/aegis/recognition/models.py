@@ -53,8 +53,12 @@ def load_models(
     *,
     saved_thresholds: bool = True,
     only_named: bool = False,
+    fetch_landmarker: bool = False,
 ) -> Models:
-    """Downloads what is missing. With `only_named`, naming any recognizer drops the list's held-out ones."""
+    """Downloads what is missing. With `only_named`, naming any recognizer drops the list's held-out ones.
+
+    Masking loads the landmarker later. With `fetch_landmarker` it is downloaded now, so one error names all that lacks.
+    """
     progress("Loading models", 0, 1)
     store = ModelStore(settings.models, settings.offline, progress)
     optimised = [name for name in settings.recognizers or store.models.optimize if name not in settings.held_out]
@@ -63,7 +67,8 @@ def load_models(
     detector_name = str(store.models.detector)
     # A misspelt name is reported before any download.
     specs = {name: store.recognizer_spec(name) for name in optimised + held_out}
-    store.fetch_all([(detector_name, store.detector_spec(detector_name)), *specs.items()])
+    landmarkers = [store.chosen_landmarker()] if fetch_landmarker else []
+    store.fetch_all([(detector_name, store.detector_spec(detector_name)), *specs.items(), *landmarkers])
     detector = parallel.Task(partial(load_detector, store, detector_name))
     recognizers = parallel.each(partial(load_recognizer, store), specs)
     if saved_thresholds:

@@ -14,7 +14,7 @@ from aegis.files.access import file_hash
 @dataclass(frozen=True)
 class NetworkFile:
     path: Path
-    kind: str  # as in the network's table in models.toml
+    kind: str  # as in the network's table in models.toml; a landmarker's is tflite
     weights: Path  # the same file, except in OpenVINO's format
     size: int  # bytes of `weights`
     sha256: str  # of `weights`; marks and reports name a network by it
@@ -29,7 +29,7 @@ class NetworkFile:
         """Also covers its further files. Only a worker asks for this, since finding them parses an ONNX model again."""
         if self.kind == "openvino":
             others = [self.path]
-        elif self.kind == "adaface":
+        elif self.kind in ("adaface", "tflite"):
             others = []
         else:
             others = _external_weights(self.path, self.sha256)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from aegis.core.settings import ModelSettings
+from aegis.core.settings import MaskSettings
 from aegis.core.types import Array, Progress
 from aegis.files.access import check_output, write_atomically
 from aegis.files.user_folders import thresholds_folder
@@ -17,12 +17,14 @@ def models(request: Request, progress: Progress) -> Result:
     """Names the models that a mask would have to download, after fetching them if the request says so."""
     from aegis.recognition.catalogue.store import ModelStore  # slow to import
 
-    settings = request.settings_as(ModelSettings)
+    settings = request.settings_as(MaskSettings)
     store = ModelStore(settings.models, settings.offline, progress)
     listed = store.models
     detector = str(listed.detector)
     names = dict.fromkeys([*(settings.recognizers or listed.optimize), *listed.held_out, *settings.held_out])
     wanted = [(detector, store.detector_spec(detector)), *((name, store.recognizer_spec(name)) for name in names)]
+    if settings.is_default_method:
+        wanted.append(store.chosen_landmarker())
     # Nothing downloads a file that the user's own list lacks, and this names it.
     store.fetch_all([(name, spec) for name, spec in wanted if request.options["fetch"] or store.is_own(spec)])
     missing = [name for name, spec in wanted if not store.is_present(spec)]

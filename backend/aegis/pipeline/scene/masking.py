@@ -83,7 +83,8 @@ def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, 
 
 def _open_session(avatar: EditedAvatar, settings: MaskSettings, kept: Mask | None, progress: Progress) -> AvatarSession:
     if kept is None:
-        return avatar.open_session(progress, load_models(settings, progress))
+        models = load_models(settings, progress, fetch_landmarker=settings.is_default_method)
+        return avatar.open_session(progress, models)
     if kept.reshaping and not settings.is_default_method:
         cause = f"{settings.method} cannot add to the mask of a reshaped face."
         raise InputError(Code.CONFLICTING_OPTIONS, cause, "Use ", Option("method", DEFAULT_METHOD), ".")

@@ -102,9 +102,11 @@ class AttributeSpec(NetworkSpec):
 class ModelList(_Table):
     version: Literal[1] = 1
     detector: str | None = None
+    landmarker: str | None = None
     optimize: tuple[str, ...] = ()
     held_out: tuple[str, ...] = ()
     detectors: dict[str, DetectorSpec] = {}
+    landmarkers: dict[str, ModelFile] = {}
     recognizers: dict[str, RecognizerSpec] = {}
     attributes: dict[str, AttributeSpec] = {}
 
@@ -119,6 +121,7 @@ class ModelList(_Table):
         """Every model's role, name and file."""
         return [
             *(("detector", name, spec) for name, spec in self.detectors.items()),
+            *(("landmarker", name, spec) for name, spec in self.landmarkers.items()),
             *(("recognizer", name, spec) for name, spec in self.recognizers.items()),
             *(("attribute", name, spec) for name, spec in self.attributes.items()),
         ]

@@ -22,6 +22,9 @@ from aegis.recognition.catalogue.specs import (
 
 Spec = TypeVar("Spec", bound=ModelFile)
 
+# A model folder need not name these. The second is the older network, from Google's wheel.
+_LANDMARKER_FILES = ("face_landmarker.task", "face_landmark.tflite")
+
 _USE_A_FOLDER = (
     "Or put the models in a folder with a models.toml and name it with ",
     Option("models"),
@@ -41,7 +44,7 @@ class ModelStore:
                 f"{folder} is not a model folder: it holds no models.toml.",
                 ShellHint("See docs/models.md."),
             )
-        own = read_model_list(folder / "models.toml") if folder else ModelList()
+        own = _read_folder(folder) if folder else ModelList()
         self.folder = folder
         self._offline = offline
         self._progress = progress
@@ -49,11 +52,17 @@ class ModelStore:
         self.models = _merge_lists(own, read_catalogue())
         # A misspelt default is reported now, not after a mask has been computed.
         self.detector_spec(str(self.models.detector))
+        self.chosen_landmarker()
         for name in (*self.models.optimize, *self.models.held_out):
             self.recognizer_spec(name)
 
     def detector_spec(self, name: str) -> DetectorSpec:
         return _look_up(self.models.detectors, name, "detector")
+
+    def chosen_landmarker(self) -> tuple[str, ModelFile]:
+        """Its name and its file."""
+        name = str(self.models.landmarker)
+        return name, _look_up(self.models.landmarkers, name, "landmarker")
 
     def recognizer_spec(self, name: str) -> RecognizerSpec:
         return _look_up(self.models.recognizers, name, "recognizer")
@@ -128,6 +137,18 @@ class ModelStore:
         return [(part, self.location(spec).with_name(Path(part.file).name)) for part in spec.parts()]
 
 
+def _read_folder(folder: Path) -> ModelList:
+    """The folder's list. If that has no landmarker, one that lies in the folder takes the catalogue's place."""
+    own = read_model_list(folder / "models.toml")
+    files = [file for file in _LANDMARKER_FILES if (folder / file).is_file()]
+    if own.landmarkers or not files:
+        return own
+    catalogue = read_catalogue()
+    name = str(catalogue.landmarker)
+    spec = catalogue.landmarkers[name].model_copy(update={"file": files[0], "sha256": None, "url": None})
+    return own.model_copy(update={"landmarkers": {name: spec}})
+
+
 def _merge_lists(own: ModelList, catalogue: ModelList) -> ModelList:
     """Lays the user's list over the catalogue. A folder that names no defaults means its own models, not downloads."""
     own_optimize = tuple(name for name in own.recognizers if name not in own.held_out)
@@ -135,9 +156,11 @@ def _merge_lists(own: ModelList, catalogue: ModelList) -> ModelList:
     sets_roles = own.recognizers or own.optimize or "held_out" in own.model_fields_set
     return ModelList(
         detector=own.detector or next(iter(own.detectors), catalogue.detector),
+        landmarker=own.landmarker or next(iter(own.landmarkers), catalogue.landmarker),
         optimize=own.optimize or own_optimize or default_optimize,
         held_out=own.held_out if sets_roles else catalogue.held_out,
         detectors=catalogue.detectors | own.detectors,
+        landmarkers=catalogue.landmarkers | own.landmarkers,
         recognizers=catalogue.recognizers | own.recognizers,
         attributes=catalogue.attributes | own.attributes,
     )
