@@ -48,6 +48,7 @@ class MaskInputs:
     kept: Mask | None = None  # an earlier mask, whose shape stays, and whose colours stay where nothing is allowed
     start: Mask | None = None  # an earlier mask of the default method, to go on from
     epsilon_shares: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
+    stand_in: int = 1  # the number of the stand-in that the default method starts from, from 1
 
     @property
     def seed(self) -> int:
