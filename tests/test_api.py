@@ -58,7 +58,8 @@ def test_masking_and_verifying_give_what_the_command_gives(aegis, sample_ply):
 
     again = api.verify("a.ply", original=sample_ply, **options)
     assert again.to_json() == aegis("verify", "a.ply", "--original", sample_ply, *flags).json()
-    assert again.to_json().items() < verdict.to_json().items()
+    advice = {"verdict": None, "next_step": None}  # only masking knows what was tried
+    assert (again.to_json() | advice).items() < (verdict.to_json() | advice).items()
     assert pickle.loads(pickle.dumps(again)).to_json() == json.loads(json.dumps(again.to_json()))
 
 

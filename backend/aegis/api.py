@@ -18,6 +18,8 @@ from aegis.core.types import Progress, no_progress
 from aegis.pipeline import avatar_io
 from aegis.verification.verdict import Verdict
 
+_NO_OPTIONS = ("offline", "sizes", "earlier_judges")
+
 _Signature = ParamSpec("_Signature")
 _Arguments = TypeVar("_Arguments", bound=Options)
 _Result = TypeVar("_Result")
@@ -35,7 +37,7 @@ def _takes(
                 return function(arguments(*positional, **keywords).with_environment())
 
         parameters = inspect.signature(arguments).parameters.values()
-        public = [parameter for parameter in parameters if parameter.name not in ("offline", "sizes")]
+        public = [parameter for parameter in parameters if parameter.name not in _NO_OPTIONS]
         call.__dict__["__signature__"] = inspect.signature(function).replace(parameters=public)
         return call
 

@@ -171,3 +171,21 @@ def test_masks_are_never_taken_for_originals(studio):
     studio.avatars, studio.out = studio.out, studio.root / "twice"
     error = studio.fail()
     assert (error.code, error.exit_status) == (Code.NOT_A_BATCH, 2)
+
+
+def test_a_new_limit_verifies_a_mask_again_and_keeps_its_report(studio):
+    studio.add("a.ply")
+    studio.run("--reports")
+    stricter = shutil.copytree(studio.models, studio.root / "stricter")
+    listing = stricter / "models.toml"
+    listing.write_text(listing.read_text().replace("threshold = 0.363", "threshold = 0.363\nleast_alike = 0"))
+    assert studio.run("--models", stricter) == (0, ["a.ply"])
+    options = studio.started()[-1]["job"]["options"]
+    assert (options["earlier_mask"], options["report"]) == (str(studio.out / "a.ply"), True)
+
+
+def test_a_change_of_the_waiver_masks_again_since_the_mark_holds_it(studio):
+    studio.add("a.ply")
+    for options in ([], ["--allow-least-alike"], []):
+        assert studio.run(*options) == (0, ["a.ply"])
+        assert studio.started()[-1]["job"]["options"]["earlier_mask"] is None

@@ -258,3 +258,24 @@ def test_the_input_is_refused_as_the_output_before_any_work(aegis, sample_ply):
     assert result.status == 2
     assert "never overwritten" in result.err
     assert "Loading models" not in result.err
+
+
+def test_the_mark_remembers_the_waiver_and_no_other_check_gets_round_the_criterion(aegis, sample_ply, tmp_path):
+    aegis.sizes = Sizes(pgd_views=10, search_trials=0)
+    marked, bare = tmp_path / "marked.ply", tmp_path / "bare.ply"
+    aegis("mask", sample_ply, "-o", marked, *QUICK, "--steps", 8, "--report", tmp_path / "report.html")
+    assert "<strong>Protected, but a search can find the owner</strong>" in (tmp_path / "report.html").read_text()
+    aegis("convert", marked, "-o", bare, "--no-mark")
+
+    def verify(path, *options):
+        return aegis("verify", path, "--original", sample_ply, *options, "--json").json()
+
+    standard = verify(bare)
+    assert (standard["status"], standard["criteria"]["not_least_alike"]) == ("not_protected", False)
+    for waived in (verify(marked), verify(bare, "--allow-least-alike")):
+        assert waived["headline"] == "Protected, but a search can find the owner"
+
+    # An orbit's wide angles raise the mean, so it is held to the standard views' as well.
+    orbit = verify(bare, "--orbit")
+    assert orbit["recognizers"][0]["similarity_after"] > standard["recognizers"][0]["similarity_after"] + 0.05
+    assert orbit["misses"] == standard["misses"]

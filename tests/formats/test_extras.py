@@ -198,7 +198,7 @@ def test_the_mark_is_written_once_and_can_be_left_out(name, members, tmp_path):
     )
     colours = file.read(FlameFiles()).colours
     (bare,) = file.recoloured(colours)
-    for mark in (MARK, Mark(), None):
+    for mark in (MARK, Mark(MARK.recognizers, allows_least_alike=True), Mark(), None):
         file.mark = mark
         file = open_contents(Path(name), *file.recoloured(colours))
         assert (file.mark, file.extras(ColourCopies(colours, colours))) == (mark, [])

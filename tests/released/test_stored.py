@@ -99,25 +99,28 @@ def summary_row(batch):
     return row
 
 
-def resume(aegis, line, batch):
-    """Runs a finished batch again, which must keep its mask and its summary. Returns the avatar's verification."""
+def resume(aegis, line, batch, status="protected"):
+    """Runs a finished batch again, which must keep its mask and its figures. Returns the avatar's row."""
     before = summary_row(batch)
     masked = (batch / "head.spz").read_bytes()
     run = aegis(*line.split(), "--json")
     summary = run.json()
     (avatar,) = summary["avatars"]
-    assert (run.status, summary["version"], summary["counts"], avatar["reused"]) == (0, 1, {"protected": 1}, True)
+    assert (summary["version"], summary["counts"], avatar["reused"]) == (1, {status: 1}, True)
+    assert run.status == (0 if status == "protected" else 3)
     assert (batch / "head.spz").read_bytes() == masked
     after = summary_row(batch)
     # Versions of OpenCV resample crops a little differently.
     assert float(after["sface_highest"]) == pytest.approx(float(before.pop("sface_highest")), abs=0.01)
-    assert before.items() - {("warnings", "")} <= after.items()
-    return avatar["verification"]
+    figures = {key: value for key, value in before.items() if key not in ("status", "message", "warnings")}
+    assert figures.items() <= after.items()
+    return avatar
 
 
 def test_the_state_and_summary_of_a_batch_of_0_2_0(released, aegis):
-    verification = resume(aegis, BATCH, Path("batch"))
-    assert all(verification["criteria"].values())  # 0.2.0 stored none, so its pass was checked anew
+    avatar = resume(aegis, BATCH, Path("batch"))
+    assert all(avatar["verification"]["criteria"].values())  # 0.2.0 stored none, so its pass was checked anew
+    assert avatar["headline"] == "Protected, but a search can find the owner"  # its method implies the waiver
 
 
 def test_the_state_summary_and_mark_of_a_batch_of_0_3_0(batch_of_0_3_0, aegis):
@@ -126,14 +129,26 @@ def test_the_state_summary_and_mark_of_a_batch_of_0_3_0(batch_of_0_3_0, aegis):
     opened = OutputFolder(batch_of_0_3_0).intact_record("head.spz").outcome
     assert {key: getattr(opened, key) for key in stored} == stored | {"warnings": tuple(stored["warnings"])}
 
+    # Its pass is checked anew, and its owner is the least alike.
     line = f"batch avatars -o {batch_of_0_3_0.name}"
-    verification = resume(aegis, line, batch_of_0_3_0)
-    assert verification["roles"] == "mark"
-    assert json.loads(record.read_bytes())["outcome"]["aegis"] == aegis_api.__version__  # its pass was checked anew
+    avatar = resume(aegis, line, batch_of_0_3_0, "not_protected")
+    verification = avatar["verification"]
+    assert (verification["roles"], verification["next_step"]["name"]) == ("mark", "mask_anew")
+    assert "delete it from the output folder" in avatar["message"]
 
     checked = record.stat().st_mtime_ns
-    assert resume(aegis, line, batch_of_0_3_0) == verification
+    assert resume(aegis, line, batch_of_0_3_0, "not_protected") == avatar
     assert record.stat().st_mtime_ns == checked  # and only once
+
+    resume(aegis, f"{line} --allow-least-alike", batch_of_0_3_0)
+    page = (batch_of_0_3_0 / "summary.html").read_text(encoding="utf-8")
+    assert "1 of 1 protected, but a search can find the owner of 1</h1>" in page
+
+
+def test_a_mask_of_0_3_0_whose_owner_is_the_least_alike_is_to_be_made_again(batch_of_0_3_0, aegis):
+    run = aegis("verify", batch_of_0_3_0 / "head.spz", "--original", "head.spz")
+    assert run.status == 3
+    assert run.out.endswith("This mask is from an older AEGIS. Mask the original again.\n")
 
 
 def test_a_studys_results_and_changes_and_the_cached_embeddings(released, aegis):

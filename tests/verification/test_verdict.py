@@ -9,43 +9,22 @@ import pytest
 
 from aegis.avatar.extras import Extra
 from aegis.verification import criteria
-from aegis.verification.check import Check, OtherAvatar, RecognizerInfo
+from aegis.verification.check import OtherAvatar
 from aegis.verification.reporting import wording
-from aegis.verification.reporting.document import make_verdict
-from aegis.verification.scoring.picture_scoring import ViewScores
-from aegis.verification.view_sets import CAMERAS, STANDARD, ViewLabel
-from aegis.views.fidelity import Fidelity
-
-THRESHOLD = 0.4
-BOTH = {"a": THRESHOLD, "b": THRESHOLD}
-
-
-def seen(before=0.8, after=0.1, b=(0.8, 0.1), lost=False, psnr=33.0):
-    """`before` and `after` are the similarities under the recognizer a, and `b` has those under the held-out one."""
-
-    def scores(first, second):
-        return {} if first is None else {"a": np.array([first]), "b": np.array([second])}
-
-    fidelity = None if before is None else Fidelity(0.96, psnr, 1.0)
-    return ViewScores(scores(before, b[0]), scores(after, b[1]), lost, fidelity, shows_avatar=True)
-
-
-WIN, LEAK, LOST = seen(b=(0.1, 0.1)), seen(after=0.5, b=(0.1, 0.1)), seen(after=None, b=(0.1, 0.1), lost=True)
-EMPTY, UNRECOGNISABLE = seen(None, None), seen(0.2, b=(0.1, 0.1))
-UNPAIRED = replace(seen(None), has_unmasked=False)
-
-
-def check_of(views, thresholds=None, scope=STANDARD, reference="render", optimised=False, a=(), **more):
-    labels = [ViewLabel(f"frame {frame}", frame, optimised=optimised) for frame in range(len(views))]
-    recognizers = [
-        RecognizerInfo(name, name == "b", threshold, **dict(a if name == "a" else ()))
-        for name, threshold in (thresholds or {"a": THRESHOLD}).items()
-    ]
-    return Check(scope, labels, views, recognizers, reference, **more)
-
-
-def verdict(*views, **options):
-    return make_verdict(check_of(*views, **options))
+from aegis.verification.view_sets import CAMERAS
+from verification.made_up import (
+    BOTH,
+    EMPTY,
+    LEAK,
+    LOST,
+    THRESHOLD,
+    UNPAIRED,
+    UNRECOGNISABLE,
+    WIN,
+    check_of,
+    seen,
+    verdict,
+)
 
 
 def test_twenty_judged_views_without_a_match_are_protected_against_that_recognizer_only():
@@ -115,18 +94,6 @@ def test_the_mean_embedding_and_degraded_pictures_decide():
     result = verdict([seen()] * 20 + [blurred])
     assert result.sentence.startswith("Not protected: recognised again by a after 1 px blur")
     assert result.to_json()["worst_view"]["leaks"]
-
-
-def test_the_advice_depends_on_whether_the_mask_can_be_aimed_at_the_recognizer():
-    assert "masking for these views will not help" in verdict([seen(b=(0.8, 0.5))], BOTH).sentence
-    assert "will not help" not in verdict([seen(after=0.5, b=(0.8, 0.5))], BOTH).sentence
-
-
-def test_a_face_far_below_strangers_warns_and_passes():
-    result = verdict([seen(after=-0.3)] * 20)
-    assert result.protected and "less like the owner than strangers" in result.warnings[0]
-    assert not verdict([seen(after=-0.2)] * 20).warnings
-    assert verdict([seen(after=-0.2)] * 20, a={"least_alike": -0.1}).warnings
 
 
 def test_a_lone_match_is_a_possible_stranger_and_stops_a_single_recognizer():

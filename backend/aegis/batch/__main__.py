@@ -18,11 +18,12 @@ from aegis.pipeline import avatar_io
 
 def run(request: Request, progress: Progress) -> Result:
     # These take seconds to import.
-    from aegis.batch.fingerprints import job_fingerprint, models_fingerprint
+    from aegis.batch.fingerprints import job_fingerprint, judging_fingerprint, models_fingerprint
     from aegis.pipeline.from_files import open_session
     from aegis.pipeline.masking import mask_and_verify
     from aegis.pipeline.verifying import verify_written
     from aegis.recognition.models import load_models
+    from aegis.verification.origin import Origin
     from aegis.verification.reporting.report import Report
 
     settings = request.settings_as(MaskSettings)
@@ -30,8 +31,11 @@ def run(request: Request, progress: Progress) -> Result:
     folder = request.folder / OUTPUT
     file = avatar_io.open_and_warn(path)
     original = avatar_io.read(file, settings)
-    file, session = open_session(file, original, settings, progress, load_models(settings, progress))
-    if job_fingerprint(file, settings, models_fingerprint(session.models)) != request.options["fingerprint"]:
+    origin = replace(Origin.of_new_mask(settings), is_older_mask=request.options["is_older_mask"])
+    file, session = open_session(file, original, settings, progress, load_models(settings, progress), origin)
+    fingerprint = job_fingerprint(file, settings, models_fingerprint(session.models))
+    judging = judging_fingerprint(session.models, settings)
+    if (fingerprint, judging) != (request.options["fingerprint"], request.options["judging"]):
         raise AegisError(
             Code.BATCH_CHANGED,
             "The avatar, photos, models or version of AEGIS are not those that the batch started with.",
@@ -52,6 +56,9 @@ def run(request: Request, progress: Progress) -> Result:
     written = sorted(entry for entry in folder.rglob("*") if entry.is_file())
     hashes = {entry.relative_to(folder).as_posix(): file_hash(entry) for entry in written}
     outcome = Outcome(verdict.status, verdict.sentence, summary, hashes, verdict.warnings, aegis=__version__)
+    if origin.is_older_mask and not verdict.protected:
+        message = f"{outcome.message} It was left as it is: delete it from the output folder, and run the batch again."
+        outcome = replace(outcome, message=message)
     return Result(asdict(outcome))
 
 

@@ -19,8 +19,10 @@ class Job:
     avatar: Path
     settings: MaskSettings
     report: bool
-    fingerprint: str
+    fingerprint: str  # of what the mask depends on
+    judging: str  # of what its verdict depends on besides
     earlier_mask: Path | None = None  # to verify again, in place of masking
+    is_older_mask: bool = False  # a release before 0.4.0 made that one
 
     def to_json(self) -> dict[str, Any]:
         """The settings and options of the request that the job's process gets."""
@@ -28,7 +30,9 @@ class Job:
             "avatar": str(self.avatar),
             "report": self.report,
             "fingerprint": self.fingerprint,
+            "judging": self.judging,
             "earlier_mask": str(self.earlier_mask) if self.earlier_mask else None,
+            "is_older_mask": self.is_older_mask,
         }
         return {"settings": self.settings.to_json(), "options": options}
 
@@ -47,6 +51,12 @@ class Outcome:
     def is_outdated_pass(self) -> bool:
         """Whether the pass is another version's, whose criteria or thresholds may differ."""
         return self.status == "protected" and self.aegis != __version__
+
+    @property
+    def is_waived_pass(self) -> bool:
+        """Whether it passed although a search can find the owner."""
+        least_alike = (self.verification or {}).get("least_alike", {})
+        return self.status == "protected" and least_alike.get("found", False)
 
     def with_warning(self, warning: str) -> "Outcome":
         return replace(self, warnings=(*self.warnings, warning))

@@ -81,7 +81,7 @@ def photos_of(avatar: Path, folder: Path) -> tuple[Path, ...]:
     return tuple(sorted(path for path in photos if path.suffix.lower() in PICTURE_SUFFIXES))
 
 
-def plan_job(avatar: Path, settings: MaskSettings, report: bool, photos: Path | None, models: str) -> Job:
+def plan_job(avatar: Path, settings: MaskSettings, report: bool, photos: Path | None, models: str, judging: str) -> Job:
     if photos:
         owner_photos = photos_of(avatar, photos)
         # Without them, the verdict would not be the one that was asked for.
@@ -92,4 +92,4 @@ def plan_job(avatar: Path, settings: MaskSettings, report: bool, photos: Path | 
                 f"Add {avatar.stem}.jpg, or a folder {avatar.stem} of them.",
             )
         settings = replace(settings, references=[*settings.references, *owner_photos])
-    return Job(avatar, settings, report, job_fingerprint(open_avatar(avatar), settings, models))
+    return Job(avatar, settings, report, job_fingerprint(open_avatar(avatar), settings, models), judging)

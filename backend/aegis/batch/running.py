@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from aegis.batch.fingerprints import models_fingerprint
+from aegis.batch.fingerprints import judging_fingerprint, models_fingerprint
 from aegis.batch.isolation import Attempt, Executor
-from aegis.batch.job import OUTPUT, REPORTS, Job, Outcome
+from aegis.batch.job import OUTPUT, REPORTS, Job, Outcome, report_path
 from aegis.batch.planning import claim_name, find_avatars, names_left_out, plan_job
-from aegis.batch.state import OutputFolder
+from aegis.batch.state import OutputFolder, Record
 from aegis.batch.summary import Row, Summary
 from aegis.core.errors import AegisError, explaining_system_errors
 from aegis.core.settings import MaskSettings
@@ -44,7 +44,7 @@ def run_batch(
 ) -> Summary:
     avatars = find_avatars(folder, output)
     # A fault in the models is reported once, and not for each avatar.
-    summary, models = _summary_and_models_fingerprint(folder, settings, progress)
+    summary, models, judging = _summary_and_fingerprints(folder, settings, progress)
     summary.private_folders = _private_folders(folder, output, photos, settings)
     summary.left_out = names_left_out(folder, avatars, output)
     with output.locked():
@@ -55,22 +55,22 @@ def run_batch(
             try:
                 with explaining_system_errors():
                     claim_name(avatar.name, taken_names)
-                    job = plan_job(avatar, settings, reports, photos, models)
+                    job = plan_job(avatar, settings, reports, photos, models, judging)
             except AegisError as error:
                 failure = Outcome.of_error(error)
                 summary.put(_row(avatar, failure, output))
                 # A name may not be valid Unicode.
                 log.warning(f"{avatar.name}: {failure.message}".encode(errors="replace").decode())
                 continue
-            earlier = output.reusable_outcome(job)
-            if earlier and not earlier.is_outdated_pass:
-                summary.put(_row(avatar, earlier, output, reused=True))
+            earlier = output.reusable_record(job)
+            if earlier and earlier.holds_for(job):
+                summary.put(_row(avatar, earlier.outcome, output, reused=True))
                 continue
             if earlier:
-                job = replace(job, earlier_mask=output.path / avatar.name)
+                job = _verifying_again(job, earlier, output)
             summary.put(_row(avatar, _WAITING, output))
             job_file = output.write_job(job)
-            pending[job_file] = _PendingJob(job, earlier.seconds if earlier else None)
+            pending[job_file] = _PendingJob(job, earlier.outcome.seconds if earlier else None)
         # Verifying earlier masks again needs no landmarker.
         if settings.is_default_method and any(not entry.job.earlier_mask for entry in pending.values()):
             load_landmarker(ModelStore(settings.models, settings.offline, progress))  # a fault is reported once
@@ -85,6 +85,16 @@ def run_batch(
     return summary
 
 
+def _verifying_again(job: Job, earlier: Record, output: OutputFolder) -> Job:
+    """The mask stays as it is, and a report that it has is renewed."""
+    return replace(
+        job,
+        report=report_path(earlier.name) in earlier.outcome.files,
+        earlier_mask=output.path / job.avatar.name,
+        is_older_mask=earlier.marked_waiver is None,
+    )
+
+
 def _run_jobs(pending: dict[Path, _PendingJob], execute: Executor, output: OutputFolder, summary: Summary) -> None:
     for done, (job_file, attempt) in enumerate(execute(list(pending)), 1):
         job = pending[job_file].job
@@ -97,11 +107,12 @@ def _run_jobs(pending: dict[Path, _PendingJob], execute: Executor, output: Outpu
             summary.write(output.path)
 
 
-def _summary_and_models_fingerprint(folder: Path, settings: MaskSettings, progress: Progress) -> tuple[Summary, str]:
-    """The two things that need the models, which then need not stay in memory while the jobs run."""
+def _summary_and_fingerprints(folder: Path, settings: MaskSettings, progress: Progress) -> tuple[Summary, str, str]:
+    """All that needs the models, which then need not stay in memory while the jobs run."""
     models = load_models(settings, progress)
     described = settings.describe_mask() | {"seed": settings.seed}
-    return Summary(folder.name, described, models.to_json()), models_fingerprint(models)
+    summary = Summary(folder.name, described, models.to_json())
+    return summary, models_fingerprint(models), judging_fingerprint(models, settings)
 
 
 def _private_folders(folder: Path, output: OutputFolder, photos: Path | None, settings: MaskSettings) -> list[Path]:

@@ -29,6 +29,13 @@ class Record:
     name: str
     fingerprint: str
     outcome: Outcome
+    # Releases before 0.4.0 stored neither.
+    judging: str = ""
+    marked_waiver: bool | None = None  # whether the mask was made with the least alike allowed
+
+    def holds_for(self, job: Job) -> bool:
+        """Whether its verdict stands. Otherwise its mask must be verified again."""
+        return self.judging == job.judging and not self.outcome.is_outdated_pass
 
 
 class OutputFolder:
@@ -65,14 +72,16 @@ class OutputFolder:
             shutil.rmtree(self._work, ignore_errors=True)
             lock.release()
 
-    def reusable_outcome(self, job: Job) -> Outcome | None:
-        """An earlier outcome of the same job, if its files are unchanged."""
+    def reusable_record(self, job: Job) -> Record | None:
+        """The record of an earlier run of the same job, if its files are unchanged."""
         record = self.intact_record(job.avatar.name)
         if record is None or record.fingerprint != job.fingerprint:
             return None
+        if record.marked_waiver not in (None, job.settings.waives_least_alike):
+            return None
         if job.report and report_path(record.name) not in record.outcome.files:
             return None
-        return record.outcome
+        return record
 
     def intact_record(self, name: str) -> Record | None:
         """What a batch wrote under this name, if its files are unchanged."""
@@ -94,7 +103,8 @@ class OutputFolder:
         name = job.avatar.name
         # The record comes first, so that a kill cannot leave a file that no batch seems to have written. A record
         # without its files does no harm, since it counts only while their hashes match.
-        record = Record(1, name, job.fingerprint, outcome)
+        marked_waiver = None if job.is_older_mask else job.settings.waives_least_alike
+        record = Record(1, name, job.fingerprint, outcome, job.judging, marked_waiver)
         write_atomically({self._record_path(name): TypeAdapter(Record).dump_json(record, indent=2)})
         report = self.path / report_path(name)
         try:

@@ -48,6 +48,7 @@ class Row:
         return {
             "avatar": shown,
             "status": outcome.status,
+            "headline": (outcome.verification or {}).get("headline", HEADINGS[outcome.status]),
             "message": outcome.message,
             "output": shown if outcome.files else None,
             "report": report if report in outcome.files else None,
@@ -84,12 +85,17 @@ class Summary:
         counts = Counter(row.outcome.status for row in self.rows.values())
         return {status: counts[status] for status in HEADINGS if counts[status]}
 
+    def count_waived(self) -> int:
+        """The passes whose owner a search can find."""
+        return sum(row.outcome.is_waived_pass for row in self.rows.values())
+
     def to_json(self) -> dict[str, Any]:
         return {
             "version": JSON_VERSION,
             "aegis": __version__,
             "protected": list(self.counts()) == ["protected"],
             "counts": self.counts(),
+            "least_alike_passes": self.count_waived(),
             "settings": dict(self.settings),
             "models": list(self.models),
             "avatars": [row.to_json() for row in self.rows.values()],

@@ -35,6 +35,8 @@ def batch(options: Namespace) -> int:
     if summary.left_out:
         lines.append(f"Left out, as not avatars: {', '.join(summary.left_out)}")
     lines += [f"Wrote {' and '.join(written.values())}", ", ".join(f"{HEADINGS[key]}: {counts[key]}" for key in counts)]
+    if waived := summary.count_waived():
+        lines[-1] += f", but a search can find the owner of {waived}"
     show(options, summary.to_json() | written, lines)
     return _exit_status(counts)
 

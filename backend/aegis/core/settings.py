@@ -60,9 +60,12 @@ class ModelSettings(CommonSettings):
     """Which recognizers take part, and in which role."""
 
     recognizers: Sequence[str] = option(
-        NAME, "a recognizer that masks are made against, in place of the model list's", (), singular="recognizer"
+        NAME, "a recognizer to mask against, in place of the model list's, which still judge", (), singular="recognizer"
     )
     held_out: Sequence[str] = option(NAME, "a recognizer that only judges, besides the model list's", ())
+
+    # This is no option: Blender names the recognizers that have judged the avatar, so that they keep doing so.
+    earlier_judges: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,6 +119,9 @@ class CheckSettings(ViewSettings):
         singular="reference",
     )
     gallery: StrPath | None = option(PATH, "photos of other people, among whom to rank the owner", metavar="DIR")
+    allow_least_alike: bool = option(
+        SWITCH, "pass a mask although a search for the least alike person can find the owner", False
+    )
     report: StrPath | None = option(PATH, "write a report, and its data as FILE.json", metavar="FILE.html")
     no_unmasked_pictures: bool = option(SWITCH, "leave them out of the report", False)
 
@@ -194,6 +200,10 @@ class MaskSettings(MarkSettings, CheckSettings):
         return self.method not in PGD_STEPS
 
     @property
+    def waives_least_alike(self) -> bool:
+        return self.allow_least_alike or implies_least_alike(self.method, self.preset)
+
+    @property
     def chosen_preset(self) -> Preset:
         return PRESETS[self.preset or DEFAULT_PRESET]
 
@@ -215,6 +225,11 @@ class MaskSettings(MarkSettings, CheckSettings):
         return {"method": self.method, **preset, **limits, "regions": ", ".join(self.regions) or "all"}
 
 
+def implies_least_alike(method: object, preset: object) -> bool:
+    """Whether a mask hides the owner by pushing alone, so that choosing it waives the criterion."""
+    return method in PGD_STEPS or preset == "subtle"
+
+
 def as_flag(named: Option) -> str:
     """An option as the command's messages name it."""
     spec = next(
@@ -223,6 +238,8 @@ def as_flag(named: Option) -> str:
         for spec in kind.specs()
         if spec.name == named.name
     )
+    if named.value and spec.repeatable:
+        return " ".join(f"{spec.flag} {value}" for value in named.value.split(", "))
     if named.value:
         return f"{spec.flag} {named.value}"
     return f"{spec.flag} or {spec.variable}" if spec.variable else spec.flag

@@ -68,7 +68,7 @@ class Request:
         (self.folder / REQUEST).write_text(json.dumps(job), encoding="utf-8")
 
     def settings_as(self, kind: type[_Settings]) -> _Settings:
-        if unknown := self.settings.keys() - {spec.name for spec in kind.specs()}:
+        if unknown := self.settings.keys() - {"earlier_judges", *(spec.name for spec in kind.specs())}:
             cause = f"This backend has no option {min(unknown)!r}, which the job sets."
             raise InputError(Code.WRONG_VERSION, cause, _SAME_RELEASE)
         return kind(**self.settings, offline=self.offline, sizes=self.sizes)

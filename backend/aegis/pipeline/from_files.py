@@ -18,6 +18,7 @@ from aegis.pipeline.verifying import verify, views_of_file
 from aegis.pipeline.warm_start import read_start
 from aegis.recognition.models import Models, load_models, load_models_for_checking
 from aegis.verification.matching.same_avatar import separate_mask
+from aegis.verification.origin import Origin
 from aegis.verification.owner import Owner
 from aegis.verification.reporting.report import Report
 from aegis.verification.verdict import Verdict
@@ -61,12 +62,17 @@ def _load_for_output(path: Path, output: Path, settings: MaskSettings) -> tuple[
 
 
 def open_session(
-    file: AvatarFile, original: Avatar, settings: MaskSettings, progress: Progress, models: Models
+    file: AvatarFile,
+    original: Avatar,
+    settings: MaskSettings,
+    progress: Progress,
+    models: Models,
+    origin: Origin | None = None,
 ) -> tuple[AvatarFile, AvatarSession]:
     """A session for masking, and the file to write, which is stripped if the settings say so."""
     if settings.strip_extras:
         file, original = strip_extras(file, original, settings, models.detector)
-    return file, AvatarSession(original, settings, progress, models=models)
+    return file, AvatarSession(original, settings, progress, models=models, origin=origin)
 
 
 def verify_file(path: Path, settings: VerifySettings, progress: Progress) -> Verdict:
@@ -94,7 +100,8 @@ def _prepare_avatar(
     if separated is None:
         original = without_stripped_heads(original, masked, settings, models.detector)
         separated = separate_mask(original, masked)
-    session = AvatarSession(original, settings, progress, models=models)
+    origin = Origin.of_existing_mask(settings, masked.mark)
+    session = AvatarSession(original, settings, progress, models=models, origin=origin)
     views = views_of_file(session, masked_file, masked, *separated, settings.orbit)
     beside = extras_in_folder(masked_file, path) if path.is_dir() else extras_beside(masked_file)
     return session.verifier, views.with_extras(beside), report

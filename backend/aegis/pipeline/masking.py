@@ -105,5 +105,6 @@ def _mark_as_masked(session: AvatarSession, settings: MaskSettings, file: Avatar
         add_known_mask(found.dc, avatar_io.read(file.reshaped(found.reshaping), settings).gaussians.means)
     mark = original.mark
     if is_recoloured or found.reshaping:
-        mark = session.models.mark.after(avatar_io.mark_of(original))
+        made = replace(session.models.mark, allows_least_alike=session.origin.allows_least_alike)
+        mark = made.after(avatar_io.mark_of(original))
     avatar_io.set_mark(file, mark, settings)

@@ -1,8 +1,21 @@
 """How a mask was made. A .blend keeps this, and sends it with every later job."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from aegis import __version__
 from aegis.avatar.mark import Mark
+from aegis.core.settings import MaskSettings, implies_least_alike
+from aegis.verification.origin import Tried
+
+
+def describe(settings: MaskSettings, is_painted: bool) -> dict[str, object]:
+    """A new recipe's settings. What 0.4.0 adds goes here, since 0.3.0 refuses a recipe with further fields."""
+    described = settings.describe_mask() | {"aegis": __version__}
+    if is_painted:
+        described["painted"] = "yes"
+    if settings.waives_least_alike:
+        described["allow_least_alike"] = "yes"
+    return described
 
 
 @dataclass(frozen=True)
@@ -17,8 +30,9 @@ class Recipe:
     def added_to(self, earlier: "Recipe") -> "Recipe":
         """The recipe of a mask that keeps part of an earlier one."""
         masked_again = ", ".join(f"{name} {value}" for name, value in self.settings.items())
+        waiver = {"allow_least_alike": "yes"} if self.allows_least_alike else {}
         return Recipe(
-            settings=earlier.settings | {"masked_again": masked_again},
+            settings=earlier.settings | waiver | {"masked_again": masked_again},
             recognizers=_joined(earlier.recognizers, self.recognizers),
             shots=_joined(earlier.shots, self.shots),
             leaks=_joined(earlier.leaks, self.leaks),
@@ -26,11 +40,25 @@ class Recipe:
             seed=self.seed,
         )
 
+    def with_shots(self, shots: list[str], leaks: list[str]) -> "Recipe":
+        return replace(self, shots=_joined(self.shots, shots), leaks=_joined(self.leaks, leaks))
+
+    @property
+    def allows_least_alike(self) -> bool:
+        settings = self.settings
+        return "allow_least_alike" in settings or implies_least_alike(settings.get("method"), settings.get("preset"))
+
+    @property
+    def tried(self) -> Tried | None:
+        return Tried.described_by(self.settings, self.seed or 0) if "method" in self.settings else None
+
     @property
     def mark(self) -> Mark | None:
         if not self.recognizers:
             return None
-        return Mark.made_on({name: self.hashes.get(name, "") for name in self.recognizers})
+        mark = Mark.made_on({name: self.hashes.get(name, "") for name in self.recognizers})
+        release = self.settings.get("aegis") or ("0.3.0" if self.hashes else "0.2.0")  # those did not name themselves
+        return replace(mark, aegis=str(release), allows_least_alike=self.allows_least_alike)
 
 
 def _joined(first: list[str], second: list[str]) -> list[str]:

@@ -22,6 +22,7 @@ from aegis.recognition.detection.landmarker import Landmarker, load_landmarker
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.models import Models, load_models
 from aegis.verification.matching.same_avatar import separate_mask
+from aegis.verification.origin import Origin
 from aegis.verification.owner import Owner
 from aegis.verification.reporting.wording import MASKED_ORIGINAL
 from aegis.verification.scoring.picture_scoring import ScoringProtocol
@@ -40,6 +41,12 @@ log = logging.getLogger(__name__)
 _MOST_MOVEMENT = 2 * MOST_RESHAPING  # a face may have been reshaped twice
 
 
+def _origin_by(settings: CheckSettings) -> Origin:
+    if isinstance(settings, MaskSettings):
+        return Origin.of_new_mask(settings)
+    return Origin.of_existing_mask(settings, None)
+
+
 class AvatarSession:
     """Holds the face models, the avatar with its head found, and the pictures of its owner. It belongs to one job."""
 
@@ -51,8 +58,11 @@ class AvatarSession:
         *,
         models: Models | None = None,
         extra_poses: Sequence[Gaussians] = (),
+        origin: Origin | None = None,
     ) -> None:
+        """`origin` is that of the masks that it will verify. By default they are made with these settings."""
         self.settings = settings
+        self.origin = origin or _origin_by(settings)
         self.progress = progress
         self.models = models or load_models(settings, progress)
         self._warnings: list[str] = []  # for the verdict
@@ -83,7 +93,8 @@ class AvatarSession:
         rows = rows_of_another_head(self.subject.avatar.gaussians, self.subject.head, self.models.detector)
         self.progress("Looking for other heads", 1, 1)
         extras = [Extra("a second head", "unmasked")] if rows.any() else []
-        return Verifier(self.models, self._owner, self.progress, self.settings.gallery, extras, self._warnings)
+        gallery = self.settings.gallery
+        return Verifier(self.models, self._owner, self.progress, gallery, extras, self._warnings, self.origin)
 
     @cached_property
     def _landmarker(self) -> Landmarker:

@@ -37,6 +37,8 @@ def can_warm_start(earlier: Recipe, settings: MaskSettings, models: Models, has_
     """For the mask that Blender holds. Another seed, or a number of steps, asks for a fresh start."""
     if has_other_shape or settings.steps or earlier.seed != settings.seed:
         return False
+    if earlier.mark and earlier.mark.is_of_older_release:  # going on from it would keep the owner the least alike
+        return False
     is_default_method = earlier.settings.get("method") == settings.method == DEFAULT_METHOD
     return is_default_method and _is_made_only_on(earlier.mark, models)
 

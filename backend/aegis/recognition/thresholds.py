@@ -60,10 +60,16 @@ def _in_catalogue(recognizer: Recognizer) -> RecognizerSpec | None:
     return None
 
 
-def cited_threshold(recognizer: Recognizer) -> tuple[float | None, float | None]:
-    """The catalogue's threshold and `least_alike` for this network."""
+def cited_threshold(recognizer: Recognizer) -> float | None:
+    """The catalogue's threshold for this network."""
     spec = _in_catalogue(recognizer)
-    return (spec.threshold, spec.least_alike) if spec else (None, recognizer.spec.least_alike)
+    return spec.threshold if spec else None
+
+
+def measured_least_alike(recognizer: Recognizer) -> float | None:
+    """The lowest similarity among 100 strangers. Of the model list's and the catalogue's, the stricter counts."""
+    specs = (recognizer.spec, _in_catalogue(recognizer))
+    return max((spec.least_alike for spec in specs if spec and spec.least_alike is not None), default=None)
 
 
 def strangers_scores(recognizer: Recognizer) -> tuple[float, float]:

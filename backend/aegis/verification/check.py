@@ -9,12 +9,22 @@ from typing import Literal
 
 from aegis.avatar.extras import Extra
 from aegis.recognition.recognizers import Recognizer
-from aegis.recognition.thresholds import Thresholds, cited_threshold, is_majority, match_score, matches, matching
+from aegis.recognition.thresholds import (
+    Thresholds,
+    cited_threshold,
+    is_majority,
+    match_score,
+    matches,
+    matching,
+    measured_least_alike,
+)
+from aegis.verification.least_alike import Likeness, measure_likenesses
 from aegis.verification.movement import Movement
+from aegis.verification.origin import Origin
 from aegis.verification.owner import Reference
 from aegis.verification.scoring.picture_scoring import ViewScores
 from aegis.verification.scoring.ranking import Ranks
-from aegis.verification.view_sets import PicturePair, Scope, ViewLabel
+from aegis.verification.view_sets import ORBIT, STANDARD, PicturePair, Scope, ViewLabel
 
 # Only "not_matched" counts towards a pass. A view as a whole takes the first that any recognizer gives.
 Outcome = Literal["matched", "not_matched", "no_face", "not_recognisable", "not_judged"]
@@ -27,6 +37,9 @@ _DOUBTFUL_SHARE = 0.55
 _FAR_LOOSER = 0.1  # in similarity, which is about one standard deviation of strangers' scores
 # Among 100 strangers, the least alike scores about this times the threshold, where strangers average 0.
 _LEAST_ALIKE_SHARE = -2 / 3
+# In similarity, for failures that have no distance of their own: a lost face, and a match right at the threshold.
+_LOST_FACE_SHORTFALL = 0.1
+_LEAST_SHORTFALL = 1e-6
 
 
 def outcome(view: ViewScores, recognizer: str, threshold: float | None) -> Outcome:
@@ -66,7 +79,8 @@ class RecognizerInfo:
     @classmethod
     def of(cls, recognizer: Recognizer, held_out: bool, baseline: float) -> "RecognizerInfo":
         spec = recognizer.spec
-        cited, least_alike = cited_threshold(recognizer)
+        cited = cited_threshold(recognizer)
+        least_alike = measured_least_alike(recognizer)
         return cls(recognizer.name, held_out, spec.threshold, baseline, cited, spec.allow_higher, least_alike)
 
     @property
@@ -103,6 +117,17 @@ class Tally:
 
 
 @dataclass(frozen=True)
+class Miss:
+    """How far one recognizer is from letting the mask pass."""
+
+    kind: Literal["match", "least_alike"]
+    recognizer: str
+    by: float  # in similarity: over its threshold, or under the least alike stranger
+    views: int  # that match, or that lie under that stranger
+    of_views: int
+
+
+@dataclass(frozen=True)
 class OtherAvatar:
     """Another avatar in the same shot."""
 
@@ -132,6 +157,10 @@ class Check:
     foreign_colours: float | None = None  # in the view that shows the owner best
     movement: Movement | None = None  # of a reshaped avatar
     left_out: Sequence[str] = ()
+    set_aside: Sequence[str] = ()  # recognizers that masks are usually made on, and this one was not
+    missing_judges: Sequence[str] = ()  # recognizers that have judged this avatar before, and could not now
+    origin: Origin = field(default_factory=Origin)
+    standard_likenesses: Sequence[Likeness] = ()  # in the avatar's standard views, if these are others
     first_pair: PicturePair | None = field(default=None, repr=False)
     worst_pair: PicturePair | None = field(default=None, repr=False)
 
@@ -198,14 +227,84 @@ class Check:
             if not recognizer.has_usable_threshold and self._is_close_to_owner(recognizer)
         ]
 
+    @cached_property
+    def likenesses(self) -> list[Likeness]:
+        """In these views, for the recognizers whose least alike stranger has been measured."""
+        return measure_likenesses(least_alike_limits(self.recognizers), self.thresholds, self.labels, self.views)
+
+    @property
+    def deciding_likenesses(self) -> list[Likeness]:
+        """Each recognizer's lowest of those that bear on the status.
+
+        Footage only warns, and so do a camera's views, which stand for footage and may be a single one.
+        """
+        if self.reference == "masked_render":
+            return []
+        own = self.likenesses if self.scope in (STANDARD, ORBIT) else []
+        lowest: dict[str, Likeness] = {}
+        for likeness in (*own, *self.standard_likenesses):
+            if likeness.mean <= lowest.get(likeness.recognizer, likeness).mean:
+                lowest[likeness.recognizer] = likeness
+        return list(lowest.values())
+
     @property
     def least_alike_for(self) -> list[str]:
-        """The recognizers under which the owner is less alike than strangers are, which singles the owner out too."""
-        return [
-            recognizer.name
-            for recognizer, tally in zip(self.recognizers, self.tallies)
-            if self._is_least_alike(recognizer, tally)
-        ]
+        """The recognizers under which the avatar's owner is measured to be less alike than any stranger."""
+        return [likeness.recognizer for likeness in self.deciding_likenesses if likeness.is_least_alike]
+
+    @property
+    def may_be_least_alike_for(self) -> list[str]:
+        """Those, and the ones for which only footage, a guessed limit or the ranks in a gallery say so."""
+        guessed = {
+            recognizer.name: _LEAST_ALIKE_SHARE * recognizer.threshold
+            for recognizer in self.recognizers
+            if recognizer.least_alike is None and recognizer.threshold is not None and recognizer.name not in self.ranks
+        }
+        likenesses = [*self.likenesses, *measure_likenesses(guessed, self.thresholds, self.labels, self.views)]
+        names = {likeness.recognizer for likeness in likenesses if likeness.is_least_alike}
+        names.update(self.least_alike_for, (name for name, ranks in self.ranks.items() if ranks.is_often_last))
+        return [name for name in self.thresholds if name in names]
+
+    @property
+    def misses(self) -> list[Miss]:
+        """The recognizers that keep this avatar from a pass, the furthest from it first."""
+        misses = []
+        for name, excess in self._excesses.items():
+            if excess >= 0:
+                views = sum(matches(view.highest(name), self.thresholds[name]) for view in self.views)
+                misses.append(Miss("match", name, excess, views, len(self.views)))
+        for likeness in self._unwaived_likenesses:
+            if likeness.is_least_alike:
+                name = likeness.recognizer
+                misses.append(Miss("least_alike", name, likeness.shortfall, likeness.views_below, likeness.views))
+        return sorted(misses, key=lambda miss: -miss.by)
+
+    @property
+    def shortfall(self) -> float:
+        """Orders masks from the nearest to a pass to the furthest, in similarity.
+
+        It is 0 or less if nothing matches, no face is lost, and the owner is not the least alike or is allowed to be.
+        """
+        distances = [*self._excesses.values(), *(likeness.shortfall for likeness in self._unwaived_likenesses)]
+        if self.misses:
+            distances.append(_LEAST_SHORTFALL)
+        if self.faces_lost:
+            distances.append(_LOST_FACE_SHORTFALL)
+        return max(distances, default=0.0)
+
+    @property
+    def _unwaived_likenesses(self) -> list[Likeness]:
+        return [] if self.origin.allows_least_alike else self.deciding_likenesses
+
+    @cached_property
+    def _excesses(self) -> dict[str, float]:
+        """How far each recognizer gets over its threshold: in any view, degraded or not, or in the views' mean."""
+        excesses = {}
+        for name, threshold in self.thresholds.items():
+            similarities = _known([self.mean_similarities.get(name), *(view.highest(name) for view in self.views)])
+            if threshold is not None and similarities:
+                excesses[name] = max(similarities) - threshold
+        return excesses
 
     @property
     def shows_owner(self) -> bool:
@@ -249,18 +348,6 @@ class Check:
         after = max(self.mean_similarities.get(name, -1), *(view.highest(name) or 0 for view in views))
         return after - recognizer.baseline >= _CLOSE_SHARE * (before - recognizer.baseline)
 
-    def _is_least_alike(self, recognizer: RecognizerInfo, tally: Tally) -> bool:
-        """Decides by the owner's ranks in a gallery, or without one by the lowest score that strangers get."""
-        ranks = self.ranks.get(recognizer.name)
-        if ranks:
-            return ranks.is_often_last
-        if recognizer.threshold is None or tally.similarity_after is None or not tally.judged:
-            return False
-        lowest_of_strangers = recognizer.least_alike
-        if lowest_of_strangers is None:
-            lowest_of_strangers = _LEAST_ALIKE_SHARE * recognizer.threshold
-        return tally.similarity_after < lowest_of_strangers
-
     def _tally(self, recognizer: RecognizerInfo, change: str = "") -> Tally:
         name = recognizer.name
         threshold = recognizer.threshold
@@ -279,6 +366,10 @@ class Check:
             highest_after=max(after, default=None),
             mean_embedding=None if change else self.mean_similarities.get(name),
         )
+
+
+def least_alike_limits(recognizers: Iterable[RecognizerInfo]) -> dict[str, float]:
+    return {info.name: info.least_alike for info in recognizers if info.least_alike is not None}
 
 
 def _known(values: Iterable[float | None]) -> list[float]:

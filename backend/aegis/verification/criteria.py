@@ -1,7 +1,7 @@
 """What must be shown for a check to say "protected". This is the only place where a status is decided."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aegis.verification.check import Check, OtherAvatar
 from aegis.verification.verdict import Status
@@ -61,6 +61,11 @@ def other_avatars_hidden(check: Check) -> bool:
     return not any(map(shows_its_owner, check.others))
 
 
+@_criterion("not_protected")
+def not_least_alike(check: Check) -> bool:
+    return check.origin.allows_least_alike or not check.least_alike_for
+
+
 @_criterion("no_verdict")
 def original_is_unmasked(check: Check) -> bool:
     return check.reference != "masked_render"
@@ -74,6 +79,11 @@ def has_a_threshold(check: Check) -> bool:
 @_criterion("no_verdict")
 def thresholds_not_loosened(check: Check) -> bool:
     return not any(recognizer.is_far_looser and not recognizer.allow_higher for recognizer in check.recognizers)
+
+
+@_criterion("no_verdict")
+def earlier_judges_took_part(check: Check) -> bool:
+    return not check.missing_judges
 
 
 @_criterion("no_verdict")
@@ -128,6 +138,25 @@ def is_in_doubt(other: OtherAvatar) -> bool:
     if other.check is None:
         return other.is_masked and bool(other.seen_in)
     return first_unmet(other.check) not in (None, a_view_judged, owner_is_shown)
+
+
+def is_about_a_match(criterion: Criterion | None) -> bool:
+    return criterion in (no_match, no_match_when_degraded, no_match_of_the_mean)
+
+
+def search_finds_an_owner(check: Check) -> bool:
+    """Whether this avatar's owner, or that of another in the shot, is the least alike. It may be allowed."""
+    return bool(check.least_alike_for) or any(other.check.least_alike_for for other in check.others if other.check)
+
+
+def hangs_on_the_waiver(check: Check) -> bool:
+    """Whether allowing the least alike, or no longer allowing it, changes the status."""
+    return status(_with_waiver(check, True)) != status(_with_waiver(check, False))
+
+
+def _with_waiver(check: Check, is_allowed: bool) -> Check:
+    others = [replace(other, check=other.check and _with_waiver(other.check, is_allowed)) for other in check.others]
+    return replace(check, origin=replace(check.origin, allows_least_alike=is_allowed), others=others)
 
 
 def first_unmet(check: Check) -> Criterion | None:

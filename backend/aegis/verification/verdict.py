@@ -40,6 +40,11 @@ class Verdict:
         """What bears on the verdict without deciding it."""
         return tuple(self._document["warnings"])
 
+    @property
+    def shortfall(self) -> float:
+        """How far it is from a pass, in similarity. It is 0 or less if no recognizer stands in the way."""
+        return self._document["shortfall"]
+
     def to_json(self) -> dict[str, Any]:
         """What the command prints with --json."""
         return copy.deepcopy(dict(self._document))

@@ -1,6 +1,6 @@
 """Scores a set of views against one owner."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -17,7 +17,9 @@ from aegis.recognition.gallery.embeddings import Gallery
 from aegis.recognition.gallery.photos import read_gallery
 from aegis.recognition.models import Models
 from aegis.recognition.recognizers import Recognizer
-from aegis.verification.check import Check, RecognizerInfo
+from aegis.verification.check import Check, RecognizerInfo, least_alike_limits
+from aegis.verification.least_alike import Likeness, measure_likenesses
+from aegis.verification.origin import Origin
 from aegis.verification.owner import Owner
 from aegis.verification.scoring.picture_scoring import ViewScorer, ViewScores
 from aegis.verification.scoring.ranking import Ranks, rank_owner
@@ -41,9 +43,11 @@ class Verifier:
         gallery: StrPath | None = None,
         extras: Sequence[Extra] = (),
         warnings: Sequence[str] = (),
+        origin: Origin | None = None,
     ) -> None:
         self.models = models
         self._owner = owner
+        self._origin = origin or Origin()
         self.progress = progress
         self.extras = list(extras)
         self._warnings = [*models.warnings, *warnings]
@@ -52,7 +56,7 @@ class Verifier:
 
     @property
     def fingerprint(self) -> object:
-        return self.models, self._owner, self._gallery, self.extras, self._warnings
+        return self.models, self._owner, self._gallery, self.extras, self._warnings, self._origin
 
     @cached_property
     def _judges(self) -> list[RecognizerInfo]:
@@ -67,7 +71,7 @@ class Verifier:
             self.models.recognizers.thresholds, self._references, keep_faces=self._gallery is not None
         )
         if view_set.count is None:
-            self._score_until_judged(view_set, scores)
+            self._score_until_judged(view_set, scores, self._score_alone)
         else:
             for pair, view in self._scored(view_set):
                 scores.add(pair, view)
@@ -77,7 +81,7 @@ class Verifier:
         searched = 0
         if view_set.neighbours and scores.worst_match_score < 0:  # a leak that is already found needs no search
             searched = self._search(scores, view_set.neighbours)
-        return Check(
+        check = Check(
             view_set.scope,
             scores.labels,
             scores.views,
@@ -94,7 +98,24 @@ class Verifier:
             left_out=view_set.left_out,
             first_pair=scores.first_pair,
             worst_pair=scores.worst_pair,
+            set_aside=self.models.set_aside,
+            missing_judges=self.models.missing_judges,
+            origin=self._origin,
         )
+        # Otherwise there is no pass anyway, or the face is never seen.
+        if view_set.standard and not check.leaking and any(judge.judged for judge in check.judges):
+            return replace(check, standard_likenesses=self._likenesses_in(view_set.standard))
+        return check
+
+    def _likenesses_in(self, standard: ViewSet) -> list[Likeness]:
+        """Those that the standard check finds, without its degraded pictures and its search."""
+        limits = least_alike_limits(self._judges)
+        if not limits:
+            return []
+        thresholds = self.models.recognizers.thresholds
+        scores = RunningScores(thresholds, self._references, keep_faces=False)
+        self._score_until_judged(replace(standard, stage="Verifying new angles"), scores, self._score_undegraded)
+        return measure_likenesses(limits, thresholds, scores.labels, scores.views)
 
     def _rank(self, scores: RunningScores) -> tuple[dict[str, Ranks], list[str]]:
         """The owner's ranks in the gallery, if there is one, and a warning if any of its people were left out."""
@@ -106,13 +127,15 @@ class Verifier:
             return ranks, []
         return ranks, [f"{left_out} of the gallery's people look like the owner, and are not ranked."]
 
-    def _score_until_judged(self, view_set: ViewSet, scores: RunningScores) -> None:
+    def _score_until_judged(
+        self, view_set: ViewSet, scores: RunningScores, score: Callable[[PicturePair], tuple[PicturePair, ViewScores]]
+    ) -> None:
         """Only unmasked pictures decide when to stop, so a mask cannot influence which views it is judged on."""
         pairs = iter(view_set.pairs)
         needed = view_set.scope.min_judged
         while scores.least_judged < needed:
             taken = len(scores.views)
-            for pair, view in parallel.lazily(self._score_alone, islice(pairs, needed - scores.least_judged)):
+            for pair, view in parallel.lazily(score, islice(pairs, needed - scores.least_judged)):
                 scores.add(pair, view)
                 self.progress(view_set.stage, scores.least_judged, needed)
             if len(scores.views) == taken:  # there are no more
@@ -130,9 +153,13 @@ class Verifier:
 
     def _score_alone(self, pair: PicturePair) -> tuple[PicturePair, ViewScores]:
         """A view that was aimed at the head."""
+        _, view = self._score_undegraded(pair)
+        return pair, _completed(pair, view, self._degrader())
+
+    def _score_undegraded(self, pair: PicturePair) -> tuple[PicturePair, ViewScores]:
         scorer = ViewScorer(self.models.detector, self.models.recognizers)
         unmasked = None if pair.unmasked is None else scorer.embed_unmasked(pair.unmasked)
-        return pair, _completed(pair, scorer.score(unmasked, pair.masked, self._references), self._degrader())
+        return pair, scorer.score(unmasked, pair.masked, self._references)
 
     def _search(self, scores: RunningScores, neighbours: Neighbours) -> int:
         """Adds the worst views that a search finds, and returns how many it tried."""

@@ -110,6 +110,8 @@ class ViewSet:
     movement: Movement | None = None
     left_out: Sequence[str] = ()  # phrases for what these pictures lack of those that are delivered
     drawn_from: object = None  # all that decides the pictures, if that is known; a report may then reuse their check
+    # The avatar's standard views, if these are others. They tell whether its owner is the least alike.
+    standard: "ViewSet | None" = None
 
     def with_extras(self, further: Sequence[Extra]) -> "ViewSet":
         return replace(self, extras=[*self.extras, *further])
@@ -137,6 +139,7 @@ def orbit_views(subject: Subject, mask: Mask, settings: ViewSettings, has_unmask
         neighbours=Neighbours.within(WIDE_ANGLE, subject, mask, settings) if has_unmasked else None,
         movement=Movement.of(mask, subject.head),
         drawn_from=(subject, mask, settings.seed, settings.sizes, has_unmasked),
+        standard=standard_views(subject, mask, settings) if has_unmasked else None,
     )
 
 

@@ -60,7 +60,7 @@ def calibrate(options: Namespace) -> int:
 
 
 def _load_models(options: Namespace, progress: Progress) -> Models:
-    return load_models(read_settings(ModelSettings, options), progress, saved_thresholds=False, only_named=True)
+    return load_models(read_settings(ModelSettings, options), progress, saved_thresholds=False, also_judging="none")
 
 
 def _calibrate_one(options: Namespace, recognizer: Recognizer, scores: Scores) -> tuple[dict[str, Any], list[str]]:

@@ -26,7 +26,7 @@ def gallery_photos(options: Namespace) -> list[Photo]:
 def load_evaluator(
     settings: ModelSettings, gallery: Sequence[Photo], progress: Progress, searches: bool = False
 ) -> Evaluator:
-    models = load_models(settings, progress)
+    models = load_models(settings, progress, also_judging="held_out")
     attributes = load_attribute_models(ModelStore(settings.models, progress=progress))
     return Evaluator(models, attributes, Gallery(gallery, models, progress), searches)
 

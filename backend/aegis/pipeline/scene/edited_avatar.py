@@ -21,6 +21,9 @@ from aegis.pipeline.recipe import Recipe
 from aegis.pipeline.session import AvatarSession
 from aegis.recognition.models import Models, load_models_for_checking
 from aegis.verification.matching.same_avatar import check_same_avatar, separate_mask
+from aegis.verification.origin import Origin
+from aegis.verification.view_sets import ViewSet, standard_views
+from aegis.views.sampling import Subject
 
 # Blender poses in float32. Closer than this to the rest pose, as a share of the avatar's size, is the rest pose.
 _REST_TOLERANCE = 1e-4
@@ -86,6 +89,8 @@ class EditedAvatar:
             original, mask = _original_from_file(original_file, uncoloured, mask, settings)
         else:
             original = replace(mask.apply(uncoloured), mark=Mark())
+        if mark and settings.allow_least_alike:  # so that an export gets the same verdict later
+            mark = replace(mark, allows_least_alike=True)
         return cls(
             settings=settings,
             drafts=drafts,
@@ -128,8 +133,14 @@ class EditedAvatar:
         posed = replace(rest, means=pose.means, quats=pose.quats, scales=pose.scales)
         return posed if shown.means is rest.means else Reshaping(shown, rest).apply_to_pose(posed)
 
-    def open_session(self, progress: Progress, models: Models | None = None) -> AvatarSession:
-        """Without `models`, it is for checking the mask that Blender has."""
+    def standard_views(self, subject: Subject) -> ViewSet | None:
+        """Those of its mask, which need the original."""
+        return standard_views(subject, self.mask, self.settings) if self.has_original else None
+
+    def open_session(
+        self, progress: Progress, models: Models | None = None, origin: Origin | None = None
+    ) -> AvatarSession:
+        """Without `models` and `origin`, it is for checking the mask that Blender has."""
         if not (self.has_original or self.settings.references):
             fix = "Name the unmasked avatar with ", Option("original"), ", or a photo with ", Option("references"), "."
             raise InputError(Code.NO_OWNER, "The original colours were discarded.", *fix)
@@ -138,7 +149,10 @@ class EditedAvatar:
         is_at_rest = np.abs(posed.means - rest.means).max() <= _REST_TOLERANCE * rest.means.std(axis=0).max()
         models = models or load_models_for_checking(self.settings, self.mark, progress)
         extra_poses = [] if is_at_rest else [posed]
-        return AvatarSession(self.original, self.settings, progress, models=models, extra_poses=extra_poses)
+        origin = origin or Origin.of_existing_mask(self.settings, self.mark, self.recipe.tried)
+        return AvatarSession(
+            self.original, self.settings, progress, models=models, extra_poses=extra_poses, origin=origin
+        )
 
 
 def _check_arrays(stored: StoredAvatar, count: int) -> None:

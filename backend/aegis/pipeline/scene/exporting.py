@@ -134,7 +134,8 @@ class Exporter:
                     yield PicturePair.render(ViewLabel.by_angles(view.yaw, view.pitch, frame.number), view, mask)
 
         movement = Movement.of(self._avatar.mask, session.subject.head)
-        return ViewSet(STANDARD, pairs(), views_a_file * len(drafts), movement=movement)
+        standard = self._avatar.standard_views(session.subject)
+        return ViewSet(STANDARD, pairs(), views_a_file * len(drafts), movement=movement, standard=standard)
 
     def _pose(self, frame: ShotFrame) -> Gaussians:
         return self._avatar.in_original_shape(frame.read_pose())

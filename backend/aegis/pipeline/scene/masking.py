@@ -11,13 +11,14 @@ from aegis.core.settings import MaskSettings
 from aegis.core.types import Array, Progress
 from aegis.masking.selection import select_regions
 from aegis.pipeline.masking import Guidance, Preview, mask_and_verify
-from aegis.pipeline.recipe import Recipe
+from aegis.pipeline.recipe import Recipe, describe
 from aegis.pipeline.scene.edited_avatar import EditedAvatar
 from aegis.pipeline.scene.shots import ShotViews
 from aegis.pipeline.scene.verifying import Scene, verify_shots
 from aegis.pipeline.session import AvatarSession
 from aegis.pipeline.warm_start import can_warm_start
-from aegis.recognition.models import load_models, load_models_for_adding
+from aegis.recognition.models import Models, load_models, load_models_for_adding
+from aegis.verification.origin import Origin
 from aegis.verification.verdict import Verdict
 from aegis.views.head import Head
 from aegis.views.sampling import View
@@ -50,7 +51,11 @@ class NewMask:
 def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, progress: Progress) -> NewMask:
     settings = replace(settings, no_mark=True)  # Export marks the file that is delivered
     kept = avatar.mask if order.keep_rest else None
-    session = _open_session(avatar, settings, kept, progress)
+    models = _load_models(avatar, settings, kept, progress)
+    recipe = _recipe(settings, models, is_painted=order.painted is not None)
+    if kept:
+        recipe = recipe.added_to(avatar.recipe)
+    session = avatar.open_session(progress, models, Origin.of_existing_mask(settings, recipe.mark, recipe.tried))
     # Leaks from before the last mask count too, or fixing one shot would undo the fix of another.
     leaking = {*order.leaking, *avatar.recipe.leaks}
     shots = _choose_shots(session, avatar, order.scene, leaking)
@@ -67,11 +72,10 @@ def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, 
     file = avatar.file if kept else avatar.imported_file
     found, verdict = mask_and_verify(session, settings, file, avatar.draft, guidance=guidance)
 
-    recipe = _recipe(session, settings, shots, leaking)
+    recipe = recipe.with_shots(list(shots), [label for label in shots if label in leaking])
     area = None
     if kept:
         found = replace(found, reshaping=kept.reshaping)
-        recipe = recipe.added_to(avatar.recipe)
         area = select_regions(session.subject, settings.regions, settings.flame_masks)
         area = area if order.painted is None else area & order.painted
     changes_shape = not kept and bool(found.reshaping or avatar.mask.reshaping)
@@ -81,14 +85,13 @@ def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, 
     return NewMask(found, recipe, verdicts, session.subject.head, changes_shape, area)
 
 
-def _open_session(avatar: EditedAvatar, settings: MaskSettings, kept: Mask | None, progress: Progress) -> AvatarSession:
+def _load_models(avatar: EditedAvatar, settings: MaskSettings, kept: Mask | None, progress: Progress) -> Models:
     if kept is None:
-        models = load_models(settings, progress, fetch_landmarker=settings.is_default_method)
-        return avatar.open_session(progress, models)
+        return load_models(settings, progress, fetch_landmarker=settings.is_default_method)
     if kept.reshaping and not settings.is_default_method:
         cause = f"{settings.method} cannot add to the mask of a reshaped face."
         raise InputError(Code.CONFLICTING_OPTIONS, cause, "Use ", Option("method", DEFAULT_METHOD), ".")
-    return avatar.open_session(progress, load_models_for_adding(settings, avatar.recipe.recognizers, progress))
+    return load_models_for_adding(settings, avatar.recipe.recognizers, progress)
 
 
 def _choose_shots(
@@ -99,12 +102,10 @@ def _choose_shots(
     return ShotViews(scene.read_shots(), session.subject, avatar).choose_for_masking(leaking, _MOST_SHOTS)
 
 
-def _recipe(session: AvatarSession, settings: MaskSettings, shots: Collection[str], leaking: Collection[str]) -> Recipe:
+def _recipe(settings: MaskSettings, models: Models, is_painted: bool) -> Recipe:
     return Recipe(
-        settings=settings.describe_mask(),
-        recognizers=session.models.optimised.names,
-        shots=list(shots),
-        leaks=[label for label in shots if label in leaking],
-        hashes=session.models.optimised.hashes,
+        settings=describe(settings, is_painted),
+        recognizers=models.optimised.names,
+        hashes=models.optimised.hashes,
         seed=settings.seed,
     )

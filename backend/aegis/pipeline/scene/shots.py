@@ -107,6 +107,8 @@ class ShotViews:
         movement = Movement.of(avatar.mask, self._subject.head)
         pairs = self._pairs(avatar.mask)
         views = ViewSet(shots.scope, pairs, len(shots.labels()), "Verifying the shots", neighbours, movement=movement)
+        if shots.scope != FRAMES:
+            views = replace(views, standard=avatar.standard_views(self._subject))
         if self._footage:
             return add_footage_extras(views, self._footage)
         return replace(views, left_out=[f"renders of more than {shots.samples} samples"]) if shots.samples else views

@@ -6,8 +6,10 @@ from typing import Any, get_args
 
 from aegis.core.settings import as_flag
 from aegis.verification import criteria
+from aegis.verification.advice.next_step import advise
 from aegis.verification.check import Check, OtherAvatar, Outcome, Tally, outcome
 from aegis.verification.reporting import remarks, wording
+from aegis.verification.reporting.closeness import closeness
 from aegis.verification.scoring.robustness import DEGRADATIONS
 from aegis.verification.verdict import Verdict
 
@@ -22,12 +24,23 @@ def to_json(check: Check) -> dict[str, Any]:
     status = criteria.status(check)
     psnr = check.mean_fidelity("psnr")
     worst = check.worst_view
+    step = advise(check).step
     return {
         "version": JSON_VERSION,
         "status": status,
         "protected": status == "protected",
+        "headline": wording.headline(check),
         "verdict": wording.sentence(check).worded(as_flag),
         "criteria": {criterion.name: criterion.holds(check) for criterion in criteria.CRITERIA},
+        "least_alike": {
+            "found": criteria.search_finds_an_owner(check),
+            "allowed": check.origin.allows_least_alike,
+            "decides": criteria.hangs_on_the_waiver(check),
+        },
+        "shortfall": check.shortfall,
+        "closeness": closeness(check),
+        "misses": [asdict(miss) for miss in check.misses],
+        "next_step": step.to_json() if step else None,
         "warnings": list(remarks.warnings(check)),
         "not_checked": list(remarks.not_checked(check)),
         "reference": wording.describe_reference(check),
@@ -55,7 +68,12 @@ def to_json(check: Check) -> dict[str, Any]:
 def _recognizer(check: Check, tally: Tally) -> dict[str, Any]:
     ranks = check.ranks.get(tally.name)
     leaks = any(recognizer.name == tally.name for recognizer in check.leaking)
-    return asdict(tally) | {"leaks": leaks, "rank": asdict(ranks) if ranks else None}
+    likeness = next((found for found in check.deciding_likenesses if found.recognizer == tally.name), None)
+    return asdict(tally) | {
+        "leaks": leaks,
+        "rank": asdict(ranks) if ranks else None,
+        "least_alike": {"limit": likeness.limit, "mean": likeness.mean} if likeness else None,
+    }
 
 
 def _other_avatar(other: OtherAvatar) -> dict[str, Any]:

@@ -101,7 +101,7 @@ def _stranger_warnings(check: Check) -> Iterator[str]:
 
 
 def _gallery_warnings(check: Check) -> Iterator[str]:
-    least_alike_for = dict.fromkeys(check.least_alike_for)
+    least_alike_for = check.may_be_least_alike_for
     if least_alike_for:
         yield (
             f"For {listed(least_alike_for)}, the masked face is less like the owner than strangers are. Someone who "

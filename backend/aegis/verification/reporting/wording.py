@@ -1,23 +1,22 @@
 """A check's status in English, with its reason and what to do about it. remarks.py has the rest."""
 
-import math
 from collections.abc import Callable, Iterable, Sequence
 from textwrap import shorten
 
 from aegis.avatar.extras import Extra
 from aegis.core.errors import FixPart, Message, Option
-from aegis.recognition.thresholds import is_majority
 from aegis.verification import criteria
+from aegis.verification.advice.next_step import advise
 from aegis.verification.check import Check, OtherAvatar, RecognizerInfo
 from aegis.verification.criteria import Criterion
-from aegis.verification.scoring.picture_scoring import ViewScores
+from aegis.verification.reporting.closeness import describe_closeness
 
 MASKED_ORIGINAL = "the avatar taken for the original is itself a mask, so it does not show who must be hidden."
 
-_HEADINGS = {"not_protected": "Not protected", "no_verdict": "No verdict"}
+_HEADINGS = {"protected": "Protected", "not_protected": "Not protected", "no_verdict": "No verdict"}
+_BUT_FOUND = "but a search can find the owner"
 _VIEW_NOUNS = {"standard": "new view", "orbit": "orbit view", "cameras": "camera view", "frames": "rendered frame"}
 _REFERENCES = {"photos": "the reference photos", "render_and_photos": "its unmasked frontal render and the photos"}
-_STRONG_PRESET = Option("preset", "strong")
 _EXTRAS_CRITERIA = (criteria.nothing_unmasked_delivered, criteria.everything_delivered_was_read)
 
 _MOST_NAMED = 5
@@ -56,11 +55,21 @@ def describe_reference(check: Check) -> str:
     return _REFERENCES.get(check.reference, "its unmasked frontal render")
 
 
+def headline(check: Check) -> str:
+    """The status in words. A pass that rests on the waiver says what it leaves open."""
+    status = criteria.status(check)
+    if status == "protected" and criteria.search_finds_an_owner(check):
+        return f"Protected, {_BUT_FOUND}"
+    return _HEADINGS[status]
+
+
 def sentence(check: Check) -> Message:
     """The explanation, after the status."""
     explained = explanation(check)
-    heading = _HEADINGS.get(criteria.status(check))
-    return Message(f"{heading}: {explained.cause}", *explained.fix) if heading else explained
+    status = criteria.status(check)
+    if status == "protected":
+        return explained
+    return Message(f"{_HEADINGS[status]}: {explained.cause}", *explained.fix)
 
 
 def explanation(check: Check) -> Message:
@@ -119,8 +128,13 @@ def _passed(check: Check) -> str:
     judges = [judge for judge in check.judges if judge.judged]
     role = "held out" if check.roles_known else "held out, as you state"
     names = listed(f"{judge.name} ({role})" if judge.held_out else judge.name for judge in judges)
-    caveat = "" if any(judge.held_out for judge in judges) else " only: no held-out recognizer gave a verdict"
-    text = f"Protected against {names}{caveat}."
+    has_held_out = any(judge.held_out for judge in judges)
+    text = f"Protected against {names}" + ("" if has_held_out else " only")
+    if criteria.search_finds_an_owner(check):
+        text += f", {_BUT_FOUND}: {_who_is_least_alike(check)}."
+        text += "" if has_held_out else " No held-out recognizer gave a verdict."
+    else:
+        text += "." if has_held_out else ": no held-out recognizer gave a verdict."
     if check.scope.min_judged:
         return text
     counts = listed(f"{judge.name} judged {judge.judged}" for judge in judges)
@@ -130,38 +144,22 @@ def _passed(check: Check) -> str:
     return text
 
 
-def _with_leak_advice(check: Check, reason: str) -> Message:
-    """Adds the fix that suits a leak."""
-    worst_number = check.worst_view or 0
-    worst = check.views[worst_number]
-    if check.reference == "masked_render":
-        return Message(f"{reason} But {MASKED_ORIGINAL}", "Start from the unmasked avatar.")
-    if _looks_swapped(check, worst):
-        return Message(reason, "Only the masked picture is matched, so the two may be swapped.")
-    is_identical = worst.fidelity is not None and worst.fidelity.psnr == math.inf and not check.movement
-    if worst.is_unmasked or is_identical:
-        return Message(reason, f"Masking has not changed a face in {check.labels[worst_number].label}.")
-    if not worst.has_unmasked:
-        return Message(reason)
-    # A mask can be aimed only at the recognizers that it is made on.
-    held_out = [recognizer.name for recognizer in check.leaking if recognizer.held_out]
-    if len(held_out) < len(check.leaking):
-        return Message(reason, "Mask with ", _STRONG_PRESET, ", or let more of the face change.")
-    return Message(
-        reason,
-        f"The mask was not made against {listed(held_out)}, so masking for these views will not help. Use ",
-        _STRONG_PRESET,
-        ", or also name it with ",
-        Option("recognizers"),
-        " and hold another out.",
+def _who_is_least_alike(check: Check) -> str:
+    faces = {"the masked face": check} | {other.name: other.check for other in check.others if other.check}
+    return "; ".join(
+        f"for {listed(own.least_alike_for)}, {face} is less like its owner than any stranger"
+        for face, own in faces.items()
+        if own.least_alike_for
     )
 
 
-def _looks_swapped(check: Check, view: ViewScores) -> bool:
-    """Whether most recognizers match a view's masked face, and none its unmasked one."""
-    if not view.unmasked or view.judged_by(check.thresholds):
-        return False
-    return is_majority(view.matched_by(check.thresholds), check.thresholds)
+def _with_advice(check: Check, reason: str) -> Message:
+    """Adds how close the failure was, and the next step."""
+    if check.reference == "masked_render":
+        reason += f" But {MASKED_ORIGINAL}"
+    else:
+        reason = f"{reason} {describe_closeness(check)}".rstrip()
+    return Message(reason, *advise(check).words)
 
 
 def _matched(check: Check) -> Message:
@@ -169,23 +167,32 @@ def _matched(check: Check) -> Message:
     matched_labels = [label for label, view in zip(check.labels, check.views) if view.matched_by(check.thresholds)]
     only_by_search = all(label.searched for label in matched_labels)
     search = ", found by a search around the closest ones" if only_by_search else ""
-    return _with_leak_advice(check, f"still recognised by {counts} of {len(check.views)} views{search}.")
+    return _with_advice(check, f"still recognised by {counts} of {len(check.views)} views{search}.")
 
 
 def _matched_when_degraded(check: Check) -> Message:
     found = "; ".join(f"by {listed(names)} after {change}" for change, names in check.degraded_matches.items())
-    return _with_leak_advice(check, f"recognised again {found}.")
+    return _with_advice(check, f"recognised again {found}.")
 
 
 def _mean_matched(check: Check) -> Message:
     reason = f"recognised by {listed(check.matching_the_mean)} in the mean of all views, as from a video."
-    return _with_leak_advice(check, reason)
+    return _with_advice(check, reason)
 
 
 def _face_lost(check: Check) -> Message:
-    return Message(
+    return _with_advice(
+        check,
         f"masking hides the face from the detector in {check.faces_lost} of {len(check.views)} views, "
-        "which another detector may still recognise."
+        "which another detector may still recognise.",
+    )
+
+
+def _least_alike(check: Check) -> Message:
+    return _with_advice(
+        check,
+        f"a search for the least alike person can find the owner. For {listed(check.least_alike_for)}, the masked face "
+        "is less like the owner than any stranger.",
     )
 
 
@@ -225,6 +232,13 @@ def _threshold_loosened(check: Check) -> Message:
     )
 
 
+def _judge_missing(check: Check) -> Message:
+    return Message(
+        f"this avatar was judged by {listed(check.missing_judges)} before, which is not among the models here.",
+        "Put that back, or press Forget Earlier Judges, under Mask > Advanced.",  # only Blender remembers judges
+    )
+
+
 def _no_unmasked_pictures(check: Check) -> Message:
     with_a_face = sum(bool(view.masked) for view in check.views)
     return Message(
@@ -248,7 +262,7 @@ def _close_to_owner(check: Check) -> Message:
         return f"{recognizer.name}, {fault}"
 
     cause = f"the masked face stays close to the owner for {listed(map(describe, check.staying_close))}."
-    return Message(cause, "Calibrate a threshold for it, or mask with ", _STRONG_PRESET, ".")
+    return Message(cause, "Calibrate a threshold for it. ", *advise(check).words)
 
 
 def _too_few_judged(check: Check) -> Message:
@@ -282,9 +296,11 @@ _REASONS: dict[Criterion, Callable[[Check], Message]] = {
     criteria.no_face_lost: _face_lost,
     criteria.nothing_unmasked_delivered: lambda check: _extras_of_kind(check, "unmasked"),
     criteria.other_avatars_hidden: _other_avatar_leaks,
+    criteria.not_least_alike: _least_alike,
     criteria.original_is_unmasked: lambda _: Message(MASKED_ORIGINAL, "Start from the unmasked avatar."),
     criteria.has_a_threshold: lambda check: Message(f"there is no threshold for {listed(check.thresholds)}."),
     criteria.thresholds_not_loosened: _threshold_loosened,
+    criteria.earlier_judges_took_part: _judge_missing,
     criteria.has_unmasked_pictures: _no_unmasked_pictures,
     criteria.strangers_can_be_told: _possible_stranger,
     criteria.far_from_owner_without_threshold: _close_to_owner,

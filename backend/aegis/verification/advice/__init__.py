@@ -1,0 +1,1 @@
+"""The next step after a failure."""
