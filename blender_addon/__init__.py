@@ -6,6 +6,7 @@ import bpy
 
 from . import object_properties, preferences, settings
 from .operators import (
+    choosing_face,
     discarding,
     editing,
     exporting,
@@ -21,7 +22,7 @@ from .operators import (
     verifying,
     worker_life,
 )
-from .scene.drawing import render_settings, viewport
+from .scene.drawing import face_previews, render_settings, viewport
 from .scene.verdicts import scene_fingerprint
 from .ui import avatar_panels, mask_panels, menus, panels, render_warning, verdict
 
@@ -34,6 +35,7 @@ _CLASSES = (
     *installing.CLASSES,
     *files.CLASSES,
     *masking.CLASSES,
+    *choosing_face.CLASSES,
     *verifying.CLASSES,
     *retouching.CLASSES,
     *sharing.CLASSES,
@@ -54,6 +56,7 @@ _HOOKED = (
     menus,
     render_settings,
     viewport,
+    face_previews,
     scene_fingerprint,
     render_warning,
     worker_life,

@@ -34,6 +34,7 @@ _OTHER_CONTROLS = {
     "front": "Front from View, under Mask > Advanced",
     "references": "Photo, under Verify",
     "recognizers": "Recognizers, under Mask > Advanced",
+    "stand_in": "Choose Face, under Mask",
     "strip_extras": "Strip Extras in the Import dialog",
     "original": "Original File, under Verify",
 }
@@ -152,6 +153,13 @@ class Settings(bpy.types.PropertyGroup):
         soft_max=1,
     )
     steps: IntProperty(name="Steps", description="How long to optimise. 0 leaves it to the method", min=0)
+    tries: IntProperty(
+        name="Tries",
+        description="How many faces Mask may try until one passes. It keeps to a face that you chose or retouched",
+        default=3,
+        min=1,
+        soft_max=10,
+    )
     regions: EnumProperty(
         name="Regions",
         description="Change only these parts. With none chosen, the whole head may change",
@@ -172,7 +180,7 @@ class Settings(bpy.types.PropertyGroup):
     )
     seed: IntProperty(
         name="Seed",
-        description="Chooses the views. With another seed, Mask starts afresh and not from the last mask",
+        description="Chooses the faces and the views. With another seed, Mask starts afresh and not from the last mask",
         min=0,
     )
     device: EnumProperty(
@@ -193,6 +201,7 @@ class Settings(bpy.types.PropertyGroup):
             "preset": self.preset if self.method == "perceptual" else None,
             "epsilon": _as_typed(self.epsilon) or None,
             "steps": self.steps or None,
+            "tries": self.tries,
             "reshape": _as_typed(self.reshape_limit) if self.reshape else 0,
             "regions": sorted(self.regions),
             "device": self.device,

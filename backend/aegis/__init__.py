@@ -10,11 +10,22 @@ from typing import TYPE_CHECKING
 from aegis.core.errors import AegisError, InputError
 
 if TYPE_CHECKING:
-    from aegis.api import Avatar, convert, load, mask, verify
+    from aegis.api import Avatar, convert, load, mask, stand_ins, verify
     from aegis.verification.verdict import Verdict
 
 __version__ = "0.4.0"
-__all__ = ["AegisError", "Avatar", "InputError", "Verdict", "__version__", "convert", "load", "mask", "verify"]
+__all__ = [
+    "AegisError",
+    "Avatar",
+    "InputError",
+    "Verdict",
+    "__version__",
+    "convert",
+    "load",
+    "mask",
+    "stand_ins",
+    "verify",
+]
 
 # torch reads this as it loads. Its threads otherwise spin while they wait, which makes masking several times slower
 # as soon as anything else, such as Blender, wants a core.

@@ -1,7 +1,7 @@
 """The public Python API, which docs/api.md describes. `aegis` exports its names."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import KW_ONLY, dataclass
 from functools import wraps
 from pathlib import Path
@@ -13,7 +13,14 @@ from numpy.typing import NDArray
 from aegis.avatar.mask import Mask
 from aegis.core.errors import explaining_system_errors
 from aegis.core.options import Options, StrPath
-from aegis.core.settings import CommonSettings, ConvertSettings, MaskSettings, VerifySettings
+from aegis.core.settings import (
+    NOT_FOR_PREVIEWS,
+    CommonSettings,
+    ConvertSettings,
+    MaskSettings,
+    PreviewSettings,
+    VerifySettings,
+)
 from aegis.core.types import Progress, no_progress
 from aegis.pipeline import avatar_io
 from aegis.verification.verdict import Verdict
@@ -26,7 +33,7 @@ _Result = TypeVar("_Result")
 
 
 def _takes(
-    arguments: Callable[_Signature, _Arguments],
+    arguments: Callable[_Signature, _Arguments], without: Collection[str] = ()
 ) -> Callable[[Callable[[_Arguments], _Result]], Callable[_Signature, _Result]]:
     """Gives a function the signature of a settings class, so that each option is a typed keyword without a copy."""
 
@@ -37,7 +44,7 @@ def _takes(
                 return function(arguments(*positional, **keywords).with_environment())
 
         parameters = inspect.signature(arguments).parameters.values()
-        public = [parameter for parameter in parameters if parameter.name not in _NO_OPTIONS]
+        public = [parameter for parameter in parameters if parameter.name not in (*_NO_OPTIONS, *without)]
         call.__dict__["__signature__"] = inspect.signature(function).replace(parameters=public)
         return call
 
@@ -82,6 +89,25 @@ def mask(arguments: _MaskArguments) -> Verdict:
 
     progress = arguments.progress or no_progress
     return mask_file(Path(arguments.avatar), Path(arguments.output), arguments, progress)
+
+
+@dataclass(frozen=True)
+class _PreviewArguments(PreviewSettings):
+    avatar: StrPath
+    output: StrPath
+    _: KW_ONLY
+    progress: Progress | None = None
+
+
+@_takes(_PreviewArguments, without=NOT_FOR_PREVIEWS)
+def stand_ins(arguments: _PreviewArguments) -> None:
+    """Writes a .png with close-ups of the first `count` stand-ins of `avatar`. They are not protected yet.
+
+    `mask`, with the same keywords, takes the number of one as `stand_in`.
+    """
+    from aegis.pipeline.from_files import write_stand_in_sheet
+
+    write_stand_in_sheet(Path(arguments.avatar), Path(arguments.output), arguments, arguments.progress or no_progress)
 
 
 @dataclass(frozen=True)

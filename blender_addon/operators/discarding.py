@@ -6,6 +6,7 @@ from ..messages import report_error
 from ..scene import discarding
 from ..scene.avatar import original_colours, reshaping
 from ..scene.data import blob_store
+from ..scene.drawing import face_previews
 from ..scene.verdicts import staleness
 from . import jobs, worker_life
 
@@ -46,6 +47,7 @@ class DiscardOriginal(bpy.types.Operator):
             if verdict is None or verdict.status != "protected":
                 self.report({"WARNING"}, f"The masked colours of {avatar.root.name} are not shown to be protected.")
         blob_store.remove_unused()
+        face_previews.forget()
         worker_life.end_worker()
         self.report({"WARNING"}, "Discarded. Save under a new name: earlier saves and .blend1 files still hold them.")
         return {"FINISHED"}

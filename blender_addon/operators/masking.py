@@ -8,7 +8,7 @@ from bpy.props import BoolProperty
 from ..client.job import Array, Request, Result
 from ..client.steps import Steps
 from ..errors import AddonError, CancelledError
-from ..scene.avatar import masks, reshaping
+from ..scene.avatar import chosen_face, masks, reshaping
 from ..scene.avatar.avatar import Avatar
 from ..scene.data import blob_store
 from ..scene.drawing import viewport
@@ -56,7 +56,9 @@ class Mask(VerdictJob):
         request = self.avatar_request(
             context, avatar, "mask", leaking=leaking, preview=self.is_modal(), keep_rest=self._keeps_rest
         )
-        request.settings.update(settings.mask_settings())
+        request.options["is_kept_version"] = versions.is_kept(avatar)
+        request.settings.update(settings.mask_settings(), stand_in=chosen_face.number(avatar, context.scene))
+        self._why_face_unused = chosen_face.why_unused(avatar, context.scene)
         if self._keeps_rest:
             request.settings["reshape"] = 0
             erased = retouching.erased(avatar)
@@ -91,6 +93,8 @@ class Mask(VerdictJob):
         else:
             masks.set_colours(avatar, colours, result.info["recipe"])
         blob_store.remove_unused()
+        if self._why_face_unused:
+            self.announce("WARNING", self._why_face_unused)
         if self._drops_rest:
             self.announce(
                 "WARNING", "Outside the chosen area, the earlier mask is gone. It is kept as a version, under Retouch."

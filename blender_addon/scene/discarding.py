@@ -3,7 +3,7 @@
 import json
 
 from .avatar import masks, original_colours, reshaping
-from .avatar.avatar import AMOUNT, DISCARDED, RECIPE, RETOUCHING, Avatar
+from .avatar.avatar import AMOUNT, CHOSEN_FACE, DISCARDED, RECIPE, RETOUCHING, Avatar
 from .data import attributes
 from .nodes import modifiers
 from .retouch import painting
@@ -40,7 +40,7 @@ def discard_original_colours(avatar: Avatar) -> None:
     # Both are read in part from the versions and the retouching, which are about to go.
     verdict_store.write(avatar, verdict_store.read(avatar))
     mesh[RECIPE] = json.dumps(masks.recipe(avatar))
-    for key in (RETOUCHING, AMOUNT, verdict_store.VERSIONS):
+    for key in (RETOUCHING, AMOUNT, CHOSEN_FACE, verdict_store.VERSIONS):
         mesh.pop(key, None)
     # Applying the Pose modifier stores RGB. PAINTED tells where the colours are still the owner's.
     attributes.remove(mesh, attributes.ORIGINAL, attributes.RGB, attributes.PAINTED)

@@ -73,7 +73,7 @@ class AdvancedPanel(AvatarPanel):
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
         self.layout.use_property_split = True
         self.layout.use_property_decorate = False
-        for name in ("method", "epsilon", "steps", "recognizers", "held_out", "seed", "device"):
+        for name in ("method", "epsilon", "steps", "tries", "recognizers", "held_out", "seed", "device"):
             self.layout.prop(context.scene.aegis, name)
         self.layout.label(text="For avatars without their own:")
         for name in ("reference", "original_file"):

@@ -9,6 +9,7 @@ from ..scene.drawing import render_problems
 from ..scene.retouch import retouching
 from ..settings import Settings
 from . import keep_rest, readiness
+from .face_choice import draw_face_choice, draw_tries
 from .verdict import draw_verdict
 
 
@@ -63,6 +64,8 @@ class MaskPanel(SidebarPanel):
         if avatar and avatar.already_masked:
             paragraph(layout, context, f"{avatar.already_masked}. Masking again can undo that.", alert=True)
         layout.row().prop(context.scene.aegis, "preset", expand=True)
+        if avatar and avatar.has_original():
+            draw_face_choice(layout, context, avatar)
         column = layout.column(align=True)
         row = column.split(factor=0.6)
         row.prop(context.scene.aegis, "reshape")
@@ -75,6 +78,7 @@ class MaskPanel(SidebarPanel):
             row.prop(context.scene.aegis, "keep_rest")
         if avatar and retouching.has_mask(avatar):
             layout.row().prop(avatar.root, "aegis_show", expand=True)
+            draw_tries(layout, avatar)
 
 
 class VerifyPanel(SidebarPanel):

@@ -13,6 +13,7 @@ from aegis.jobs.serving import serve
 CONTROL = Path(sys.argv[1])
 TALLY = {"name": "sface", "threshold": 0.363, "judged": 20, "matched": 0, "matched_unjudged": 0, "highest_after": -0.25}
 VERIFICATION = {"checked": "20 views", "reference": "its render", "ssim": 0.9, "psnr": 30, "recognizers": [TALLY]}
+VERIFICATION |= {"tries": 2, "stand_in": 2}
 
 
 def run(request, progress):

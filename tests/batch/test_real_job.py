@@ -17,12 +17,13 @@ pytestmark = pytest.mark.slow
 def test_a_batch_masks_with_the_default_method_verifies_and_reports(sample_ply, test_models, tmp_path, capsys):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/tête 1.ply").write_bytes(sample_ply.read_bytes())
-    options = ["--steps", "2", "--epsilon", "0.05", "--reports", "--models", str(test_models), "--json"]
+    options = ["--steps", "2", "--epsilon", "0.05", "--tries", "1", "--reports", "--models", str(test_models), "--json"]
     assert main(["batch", str(tmp_path / "in"), "-o", str(tmp_path / "out"), *options]) == 3
 
     summary = json.loads(capsys.readouterr().out)
     (row,) = summary["avatars"]
     assert (summary["settings"]["method"], row["status"]) == ("perceptual", "not_protected")
+    assert row["verification"]["tries"] == 1
     assert row["verification"]["recognizers"][0]["matched"] >= 20
     assert row["warnings"][0].endswith("fewer restrictions by --epsilon, --steps and --region.")
     masked, report = (tmp_path / "out" / row[key] for key in ("output", "report"))

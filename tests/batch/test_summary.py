@@ -45,6 +45,14 @@ def test_names_stay_text(studio, capsys):
     assert all(not set("#?") & set(link) and (studio.out / unquote(link)).is_file() for link in page.links)
 
 
+def test_the_jobs_get_the_tries_and_the_summary_says_how_many_each_took(studio):
+    studio.add("a.ply")
+    studio.run("--tries", 5)
+    assert studio.started()[0]["job"]["settings"]["tries"] == 5
+    assert studio.rows()["a.ply"]["tries"] == "2"
+    assert "Tries: 2" in "".join(Page(studio.out / "summary.html").texts)
+
+
 def test_names_that_cannot_be_written_fail_alone(studio):
     studio.add("A.ply", "a.ply", os.fsdecode(b"latin\xe9.ply"))
     (studio.avatars / "reports").mkdir()

@@ -141,7 +141,7 @@ def test_a_stalled_card_is_left_behind_and_shows_nothing_if_it_wakes(failing, mo
 
 def test_the_command_ends_with_a_verdict_though_the_card_never_wakes(sample_ply, test_models, tmp_path):
     arguments = ["mask", sample_ply, "-o", tmp_path / "masked.ply", "--models", test_models, "--steps", "1", "--json"]
-    command = [sys.executable, simulated_gpu.__file__, *arguments]
+    command = [sys.executable, simulated_gpu.__file__, *arguments, "--tries", "1"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert f"no progress for 5 seconds. {TAKES_OVER}" in done.stderr
     assert (done.returncode, json.loads(done.stdout)["status"]) == (3, "not_protected")

@@ -10,7 +10,7 @@ from aegis.core.types import no_progress
 from aegis.pipeline.recipe import Recipe
 from aegis.pipeline.scene import masking
 
-EARLIER = Recipe({"method": "perceptual", "preset": "subtle", "aegis": "0.4.0"}, ["sface"], seed=0)
+EARLIER = Recipe({"method": "perceptual", "preset": "balanced", "aegis": "0.4.0"}, ["sface"], seed=0)
 
 
 class MaskingBegins(Exception):
@@ -25,6 +25,7 @@ class MaskingBegins(Exception):
         ({}, {}, True, False, False),
         ({}, {"reshape": 8}, False, False, False),
         ({}, {"seed": 1}, False, False, False),
+        ({}, {"preset": "strong"}, False, False, False),
         ({}, {"steps": 50}, False, False, False),
         ({}, {"method": "pgd"}, False, False, False),
         ({"settings": {"method": "pgd"}}, {}, False, False, False),

@@ -130,4 +130,5 @@ def _csv_row(avatar: Mapping[str, Any], recognizers: Sequence[str]) -> dict[str,
         cells[f"{name}_judged"] = tally["judged"] if has_threshold else None
         cells[f"{name}_highest"] = tally.get("highest_after")
     cells |= {"seconds": avatar["seconds"], "report": avatar["report"], "warnings": " ".join(avatar["warnings"])}
+    cells["tries"] = verification.get("tries")
     return {key: round(value, 4) if isinstance(value, float) else value for key, value in cells.items()}

@@ -7,7 +7,14 @@ from pathlib import Path
 from aegis import __version__
 from aegis.cli.options import AVATAR_HELP, AddCommand, add_common, add_options
 from aegis.cli.research.options import add_research_commands
-from aegis.core.settings import ConvertSettings, MaskSettings, PoseSettings, VerifySettings
+from aegis.core.settings import (
+    NOT_FOR_PREVIEWS,
+    ConvertSettings,
+    MaskSettings,
+    PoseSettings,
+    PreviewSettings,
+    VerifySettings,
+)
 
 _MAX_PICTURE_SIZE = 8192
 
@@ -23,7 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
         subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        subparser.set_defaults(handler=f"{module}.{name}")
+        subparser.set_defaults(handler=f"{module}.{name.replace('-', '_')}")
         add_common(subparser)
         return subparser
 
@@ -36,6 +43,10 @@ def _add_protecting_commands(command: AddCommand) -> None:
     mask = command("mask", "protect", "Mask an avatar, then verify the file written.")
     _add_files(mask, "the masked avatar; the input's extension keeps its format")
     add_options(mask, MaskSettings)
+
+    stand_ins = command("stand-ins", "protect", "Preview the made-up faces that a mask can start from.")
+    _add_files(stand_ins, "a .png with their close-ups")
+    add_options(stand_ins, PreviewSettings, without=NOT_FOR_PREVIEWS)
 
     verify = command("verify", "protect", "Check on new views whether a masked avatar is still recognised.")
     footage = "a picture, a folder of frames or a video"

@@ -1,11 +1,12 @@
-"""The commands that mask and verify."""
+"""The commands that mask, preview stand-ins and verify."""
 
 from argparse import Namespace
 
 from aegis.cli.console import NOT_SHOWN_PROTECTED, progress_bars, show
 from aegis.cli.options import read_settings
-from aegis.core.settings import MaskSettings, VerifySettings
-from aegis.pipeline.from_files import mask_file, verify_file
+from aegis.core.settings import MaskSettings, PreviewSettings, VerifySettings
+from aegis.pipeline.from_files import mask_file, verify_file, write_stand_in_sheet
+from aegis.pipeline.stand_in_previews import NOT_PROTECTED_YET
 from aegis.verification.verdict import Verdict
 
 
@@ -16,6 +17,16 @@ def mask(options: Namespace) -> int:
     if step := verdict.to_json().get("colour_step"):
         lines.append(f"This format rounds colours to steps of {step}. The verdict is on the rounded ones.")
     return _show_verdict(options, verdict, lines)
+
+
+def stand_ins(options: Namespace) -> int:
+    settings = read_settings(PreviewSettings, options)
+    with progress_bars() as progress:
+        write_stand_in_sheet(options.avatar, options.output, settings, progress)
+    next_step = "To use one, give `aegis mask` the same options and --stand-in NUMBER."
+    result = {"output": str(options.output), "count": settings.count, "protected": False}
+    show(options, result, [f"Wrote {options.output}", NOT_PROTECTED_YET, next_step])
+    return 0
 
 
 def verify(options: Namespace) -> int:

@@ -46,6 +46,7 @@ class Code(StrEnum):
     PHOTO_OF_ANOTHER_PERSON = auto()
     NOTHING_TO_MASK = auto()
     ANOTHER_AVATAR = auto()  # the original is not what the mask was made from
+    NO_STAND_IN = auto()  # a face was to be chosen, and the avatar or the preset takes none
     CANNOT_WARM_START = auto()
     FRAMES_DO_NOT_FIT = auto()  # masked and unmasked frames differ in their number, size or shot
     UNMASKED_IN_DELIVERY = auto()

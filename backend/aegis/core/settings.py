@@ -15,6 +15,12 @@ from aegis.core.presets import DEFAULT_METHOD, DEFAULT_PRESET, METHODS, PGD_EPSI
 from aegis.core.sizes import FULL_SIZES, Sizes
 
 MOST_RESHAPING = 20.0  # mm
+_MOST_PREVIEWS = 24
+# The options of a mask that have no bearing on a preview.
+NOT_FOR_PREVIEWS = (
+    *("method", "steps", "tries", "stand_in", "start_from", "device", "no_mark"),
+    *("gallery", "allow_least_alike", "report", "no_unmasked_pictures"),
+)
 REGION_NAMES = (
     *("eyes", "forehead", "nose", "lips", "face", "neck", "scalp", "boundary"),
     *("eye_region", "left_eye_region", "right_eye_region", "left_eyeball", "right_eyeball", "left_ear", "right_ear"),
@@ -77,7 +83,7 @@ class ModelSettings(CommonSettings):
 class ViewSettings(ModelSettings):
     """How the head is found and its views are drawn. Directions are in the file's axes, and of any length."""
 
-    seed: int = option(INTEGER, "chooses the views", 0)
+    seed: int = option(INTEGER, "chooses the stand-ins and the views", 0)
     front: str | Sequence[float] | None = option(
         DIRECTION, "the way that the face looks: -z, or X,Y,Z (default: found)"
     )
@@ -151,6 +157,10 @@ class MaskSettings(MarkSettings, CheckSettings):
         INTEGER,
         "optimiser steps (default: as many as the face needs; pgd: {pgd}; momentum: {momentum})".format_map(PGD_STEPS),
     )
+    tries: int = option(INTEGER, "how many stand-ins the default method may try until one passes", 3)
+    stand_in: int | None = option(
+        INTEGER, "use this stand-in and no other; `aegis stand-ins` shows them (default: automatic)"
+    )
     start_from: StrPath | None = option(
         PATH, "an earlier mask of this avatar to go on from, which takes fewer steps", metavar="MASKED"
     )
@@ -194,6 +204,18 @@ class MaskSettings(MarkSettings, CheckSettings):
             raise InputError(Code.CONFLICTING_OPTIONS, cause, "Leave out ", Option("start_from"), ".")
         if self.steps is not None and self.steps < 1:
             raise InputError(Code.INVALID_VALUE, f"Masking needs at least 1 step, not {self.steps}.")
+        self._check_stand_ins()
+
+    def _check_stand_ins(self) -> None:
+        if self.tries < 1:
+            raise InputError(Code.INVALID_VALUE, f"Masking needs at least 1 try, not {self.tries}.")
+        if self.stand_in is None:
+            return
+        if self.stand_in < 1:
+            raise InputError(Code.INVALID_VALUE, f"Stand-ins are numbered from 1, so there is no {self.stand_in}.")
+        if self.start_from or not self.is_default_method:
+            cause = "Only a new mask of the default method starts from a stand-in."
+            raise InputError(Code.CONFLICTING_OPTIONS, cause, "Leave out ", Option("stand_in"), ".")
 
     @property
     def is_default_method(self) -> bool:
@@ -217,12 +239,30 @@ class MaskSettings(MarkSettings, CheckSettings):
     def chosen_steps(self) -> int:
         return self.steps or PGD_STEPS.get(self.method, self.chosen_preset.steps)
 
+    @property
+    def stand_ins(self) -> list[int]:
+        """The numbers of those that a new mask may try, in order."""
+        return [self.stand_in] if self.stand_in else list(range(1, self.tries + 1))
+
     def describe_mask(self) -> dict[str, object]:
         """The method and its limits as a report lists them."""
         preset = {"preset": self.chosen_preset.name} if self.is_default_method else {}
         limits = {"epsilon": self.chosen_epsilon, "steps": self.chosen_steps}
         limits |= {"reshape": self.reshape} if self.reshape else {}
+        limits |= {"chosen_stand_in": self.stand_in} if self.stand_in else {}
         return {"method": self.method, **preset, **limits, "regions": ", ".join(self.regions) or "all"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PreviewSettings(MaskSettings):
+    """For previews of the stand-ins that a mask with the same settings can start from."""
+
+    count: int = option(INTEGER, "how many stand-ins to show", 6)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1 <= self.count <= _MOST_PREVIEWS:
+            raise InputError(Code.INVALID_VALUE, f"A sheet shows 1 to {_MOST_PREVIEWS} stand-ins, not {self.count}.")
 
 
 def implies_least_alike(method: object, preset: object) -> bool:

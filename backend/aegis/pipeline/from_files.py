@@ -5,15 +5,18 @@ from pathlib import Path
 from aegis.avatar.avatar import Avatar
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Option
-from aegis.core.settings import MaskSettings, VerifySettings
+from aegis.core.settings import MaskSettings, PreviewSettings, VerifySettings
 from aegis.core.types import Progress
+from aegis.files.access import check_output, write_atomically
 from aegis.files.footage import Footage
+from aegis.files.images import encode_png
 from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.registry import asks_for_another_format, is_footage
 from aegis.pipeline import avatar_io
 from aegis.pipeline.extras import extras_beside, extras_in_folder, strip_extras, without_stripped_heads
 from aegis.pipeline.masking import Guidance, mask_and_verify
 from aegis.pipeline.session import AvatarSession
+from aegis.pipeline.stand_in_previews import SHEET_CLOSE_UP, close_ups, contact_sheet
 from aegis.pipeline.verifying import verify, views_of_file
 from aegis.pipeline.warm_start import read_start
 from aegis.recognition.models import Models, load_models, load_models_for_checking
@@ -49,6 +52,18 @@ def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progre
     if file.colour_step:
         keys["colour_step"] = file.colour_step
     return _naming_report(verdict._with_keys(**keys), report)
+
+
+def write_stand_in_sheet(path: Path, output: Path, settings: PreviewSettings, progress: Progress) -> None:
+    """Writes a picture with close-ups of the avatar's first stand-ins."""
+    if output.suffix.lower() != ".png":
+        raise InputError(Code.WRONG_SUFFIX, "The sheet is a PNG picture, so its name must end in .png.")
+    file, original = avatar_io.load(path, settings)
+    check_output(output, [*file.inputs, *map(Path, settings.references)])
+    models = load_models(settings, progress, fetch_landmarker=True)
+    _, session = open_session(file.unzipped(), original, settings, progress, models)
+    sheet = contact_sheet(close_ups(session, settings, SHEET_CLOSE_UP))
+    write_atomically({output: encode_png(sheet)})
 
 
 def _load_for_output(path: Path, output: Path, settings: MaskSettings) -> tuple[AvatarFile, Avatar]:

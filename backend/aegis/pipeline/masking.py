@@ -4,12 +4,14 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
 from aegis.core.errors import Message
+from aegis.core.parallel import GPU_HAS_FAILED
 from aegis.core.settings import MaskSettings
 from aegis.core.types import Array
 from aegis.formats.avatar_file import AvatarFile
@@ -17,11 +19,18 @@ from aegis.pipeline import avatar_io
 from aegis.pipeline.extras import extras_of
 from aegis.pipeline.known_masks import add_known_mask
 from aegis.pipeline.session import AvatarSession
-from aegis.pipeline.verifying import write_and_verify
+from aegis.pipeline.stand_in_previews import no_stand_in_error
+from aegis.pipeline.tries import best_try
+from aegis.pipeline.verifying import check_written, conclude
+from aegis.verification.check import Check
+from aegis.verification.origin import Tries
 from aegis.verification.reporting.report import Report
 from aegis.verification.reporting.wording import about_extras
 from aegis.verification.verdict import Verdict
 from aegis.views.sampling import View
+
+if TYPE_CHECKING:
+    from aegis.masking.inputs import MaskInputs
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +48,8 @@ class Guidance:
     epsilon_shares: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
     shots: Sequence[View] = ()  # the user's own views, to mask for
     kept: Mask | None = None  # an earlier mask, whose shape stays, and whose colours stay where nothing may change
-    warm_start: Mask | None = None  # an earlier mask to start from
+    warm_start: Mask | None = None  # an earlier mask for the first try to start from
+    stand_ins: Sequence[int] = ()  # the numbers of those to try, if not the settings' own
     preview: Preview | None = None
 
 
@@ -51,28 +61,72 @@ def mask_and_verify(
     report: Report | None = None,
     guidance: Guidance | None = None,
 ) -> tuple[Mask, Verdict]:
-    """Finds a mask, writes it and verifies it. If the guidance keeps a shape, `file` must have that shape."""
-    found = _optimise(session, settings, file, guidance or Guidance())
-    if found.reshaping and file.colour_step:  # such a format rounds the positions too
-        limit = settings.reshape * session.subject.head.millimetre
-        found = replace(found, reshaping=_within_limit_when_stored(found.reshaping, file, limit))
-    _mark_as_masked(session, settings, file, found)
-    return found, write_and_verify(session, found, file, output, report)
+    """Finds a mask, writes it and verifies it, with further stand-ins until one passes. It keeps the best.
+
+    If the guidance keeps a shape, `file` must have that shape.
+    """
+    guidance = guidance or Guidance()
+    first_inputs = _inputs(session, settings, guidance)
+    stand_ins = _stand_ins(first_inputs, guidance)
+    _warn_if_no_pass_is_possible(session, file, is_reshaping=bool(settings.reshape))
+
+    def run_try(index: int) -> tuple[Mask, Check]:
+        inputs = replace(first_inputs, stand_in=stand_ins[index]) if stand_ins else first_inputs
+        if index:
+            inputs = _for_retry(inputs, f"try {index + 1} of {len(stand_ins)}")
+        found = _find_storable_mask(inputs, file)
+        _mark_as_masked(session, settings, file, found)
+        file.write(found, output)
+        return found, check_written(session, file, output)
+
+    best, taken = best_try(run_try, len(stand_ins) or 1, file.targets(output))
+    tries = Tries(taken, stand_ins[best.index] if stand_ins else None)
+    return best.mask, conclude(replace(best.check, tries=tries), session.verifier, report)
 
 
-def _optimise(session: AvatarSession, settings: MaskSettings, file: AvatarFile, guidance: Guidance) -> Mask:
-    from aegis.masking.methods import find_mask  # loads torch, which verifying does without
-
-    inputs = replace(
-        session.mask_inputs(settings, guidance.painted),
+def _inputs(session: AvatarSession, settings: MaskSettings, guidance: Guidance) -> "MaskInputs":
+    inputs = session.mask_inputs(settings, guidance.painted)
+    log.info(f"Masking {inputs.allowed.sum():,} Gaussians on: {inputs.device.description}.")
+    return replace(
+        inputs,
         epsilon_shares=guidance.epsilon_shares,
         shots=guidance.shots,
         kept=guidance.kept,
         start=guidance.warm_start,
         preview=guidance.preview,
     )
-    _warn_if_no_pass_is_possible(session, file, is_reshaping=bool(settings.reshape))
-    return find_mask(inputs)
+
+
+def _stand_ins(inputs: "MaskInputs", guidance: Guidance) -> Sequence[int]:
+    """The numbers of those to try. There are none where the mask starts from no stand-in."""
+    from aegis.masking.stand_in.choice import takes_stand_in  # loads torch, which verifying does without
+
+    settings = inputs.settings
+    if not settings.start_from and takes_stand_in(inputs):
+        return guidance.stand_ins or settings.stand_ins
+    if settings.stand_in:
+        raise no_stand_in_error(settings.chosen_preset.name)
+    return ()
+
+
+def _for_retry(inputs: "MaskInputs", label: str) -> "MaskInputs":
+    """A warm start belongs to the first face, and a GPU that has failed gets no further try."""
+    from aegis.render.devices import ON_CPU
+
+    def progress(stage: str, done: int, total: int) -> object:
+        return inputs.progress(f"{stage}, {label}", done, total)
+
+    return replace(inputs, start=None, progress=progress, device=ON_CPU if GPU_HAS_FAILED.is_set() else inputs.device)
+
+
+def _find_storable_mask(inputs: "MaskInputs", file: AvatarFile) -> Mask:
+    from aegis.masking.methods import find_mask
+
+    found = find_mask(inputs)
+    if not (found.reshaping and file.colour_step):  # such a format rounds the positions too
+        return found
+    limit = inputs.settings.reshape * inputs.subject.head.millimetre
+    return replace(found, reshaping=_within_limit_when_stored(found.reshaping, file, limit))
 
 
 def _warn_if_no_pass_is_possible(session: AvatarSession, file: AvatarFile, is_reshaping: bool) -> None:

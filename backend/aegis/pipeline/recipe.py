@@ -1,6 +1,7 @@
 """How a mask was made. A .blend keeps this, and sends it with every later job."""
 
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 from aegis import __version__
 from aegis.avatar.mark import Mark
@@ -42,6 +43,30 @@ class Recipe:
 
     def with_shots(self, shots: list[str], leaks: list[str]) -> "Recipe":
         return replace(self, shots=_joined(self.shots, shots), leaks=_joined(self.leaks, leaks))
+
+    def with_tries(self, stand_in: int, tries: int, highest_tried: int) -> "Recipe":
+        return replace(
+            self,
+            settings=self.settings | {"stand_in": stand_in, "tries": tries, "highest_stand_in_tried": highest_tried},
+        )
+
+    @property
+    def stand_in(self) -> int | None:
+        """The number of the one that the mask was made from, if any."""
+        return cast(int | None, self.settings.get("stand_in"))
+
+    @property
+    def highest_stand_in_tried(self) -> int:
+        """For this mask and those before it. A face that the artist chose does not count."""
+        return cast(int, self.settings.get("highest_stand_in_tried", 0))
+
+    def has_stand_ins_of(self, settings: MaskSettings) -> bool:
+        """Whether a number means the same face under these settings."""
+        return self.seed == settings.seed and self.settings.get("preset") == settings.chosen_preset.name
+
+    @property
+    def is_retouched(self) -> bool:
+        return "retouched" in self.settings
 
     @property
     def allows_least_alike(self) -> bool:

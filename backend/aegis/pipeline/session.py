@@ -120,7 +120,6 @@ class AvatarSession:
             cause = "The chosen regions and painted area hold no Gaussians, so there is nothing to mask."
             raise InputError(Code.NOTHING_TO_MASK, cause)
         device = choose_device(settings.device, self.models.optimised, self.progress)
-        log.info(f"Masking {allowed.sum():,} Gaussians on: {device.description}.")
         return MaskInputs(
             settings=settings,
             subject=self.subject,

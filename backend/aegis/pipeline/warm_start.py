@@ -34,8 +34,10 @@ def read_start(original: Avatar, models: Models, settings: MaskSettings) -> Mask
 
 
 def can_warm_start(earlier: Recipe, settings: MaskSettings, models: Models, has_other_shape: bool) -> bool:
-    """For the mask that Blender holds. Another seed, or a number of steps, asks for a fresh start."""
-    if has_other_shape or settings.steps or earlier.seed != settings.seed:
+    """For the mask that Blender holds. Another seed, preset or face, or a number of steps, asks for a fresh start."""
+    if has_other_shape or settings.steps or not earlier.has_stand_ins_of(settings):
+        return False
+    if settings.stand_in and settings.stand_in != earlier.stand_in:
         return False
     if earlier.mark and earlier.mark.is_of_older_release:  # going on from it would keep the owner the least alike
         return False

@@ -20,7 +20,7 @@ from aegis.recognition.thresholds import (
 )
 from aegis.verification.least_alike import Likeness, measure_likenesses
 from aegis.verification.movement import Movement
-from aegis.verification.origin import Origin
+from aegis.verification.origin import Origin, Tries
 from aegis.verification.owner import Reference
 from aegis.verification.scoring.picture_scoring import ViewScores
 from aegis.verification.scoring.ranking import Ranks
@@ -160,6 +160,7 @@ class Check:
     set_aside: Sequence[str] = ()  # recognizers that masks are usually made on, and this one was not
     missing_judges: Sequence[str] = ()  # recognizers that have judged this avatar before, and could not now
     origin: Origin = field(default_factory=Origin)
+    tries: Tries | None = None  # only in the check that ends masking
     standard_likenesses: Sequence[Likeness] = ()  # in the avatar's standard views, if these are others
     first_pair: PicturePair | None = field(default=None, repr=False)
     worst_pair: PicturePair | None = field(default=None, repr=False)

@@ -20,6 +20,7 @@ class Tried:
     reshape: float = 0.0
     seed: int = 0
     has_regions: bool = False
+    has_chosen_face: bool = False
     # Only in Blender:
     is_painted: bool = False  # it kept to a painted area
     is_retouched: bool = False
@@ -35,9 +36,18 @@ class Tried:
             reshape=float(settings.get("reshape", 0)),
             seed=seed,
             has_regions=settings.get("regions", "all") != "all",
+            has_chosen_face="chosen_stand_in" in settings,
             is_painted="painted" in settings,
             is_retouched="retouched" in settings,
         )
+
+
+@dataclass(frozen=True)
+class Tries:
+    """How the mask that was just made came about."""
+
+    taken: int
+    stand_in: int | None  # the number of the one that it was made from, if any
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,16 @@ class Verdict:
         """How far it is from a pass, in similarity. It is 0 or less if no recognizer stands in the way."""
         return self._document["shortfall"]
 
+    @property
+    def tries(self) -> int:
+        """How many masks were made for it. It is 0 where a mask was only verified."""
+        return self._document.get("tries", 0)
+
+    @property
+    def stand_in(self) -> int | None:
+        """The number of the stand-in that the mask was just made from, if any."""
+        return self._document.get("stand_in")
+
     def to_json(self) -> dict[str, Any]:
         """What the command prints with --json."""
         return copy.deepcopy(dict(self._document))

@@ -24,6 +24,7 @@ ORIGINAL_SOURCE = "aegis_original_source"  # the source as imported, while SOURC
 RECIPE = "aegis_recipe"
 DISCARDED = "aegis_discarded"
 FRONT = "aegis_front"
+CHOSEN_FACE = "aegis_chosen_face"
 RETOUCHING = "aegis_retouching"
 AMOUNT = "aegis_amount"
 

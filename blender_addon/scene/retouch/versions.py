@@ -26,6 +26,11 @@ def listed(avatar: Avatar) -> list[tuple[str, bool, Verdict | None]]:
     return [(entry["name"], entry["colours"] == present, _last_verdict(entry)) for entry in entries]
 
 
+def is_kept(avatar: Avatar) -> bool:
+    """Whether the present mask is one that the artist has kept."""
+    return any(is_used and name != PREVIOUS for name, is_used, _ in listed(avatar))
+
+
 def keep(avatar: Avatar, name: str = "") -> str:
     """Keeps the present mask as a version, and returns its name."""
     if not retouching.has_mask(avatar):

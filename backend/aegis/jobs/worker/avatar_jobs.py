@@ -5,7 +5,9 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from aegis.core.settings import MarkSettings, MaskSettings, VerifySettings
+import numpy as np
+
+from aegis.core.settings import MarkSettings, MaskSettings, PreviewSettings, VerifySettings
 from aegis.core.types import Progress
 from aegis.jobs.protocol import Request, Result
 from aegis.jobs.worker.job_inputs import open_edited_avatar, read_shots, scene_of
@@ -16,7 +18,11 @@ from aegis.pipeline.scene.exporting import Exporter
 from aegis.pipeline.scene.masking import MaskOrder, mask_edited
 from aegis.pipeline.scene.shots import open_footage
 from aegis.pipeline.scene.verifying import verify_edited
+from aegis.pipeline.stand_in_previews import close_ups
+from aegis.recognition.models import load_models
 from aegis.verification.reporting.report import Report
+
+_THUMBNAIL_SIZE = 320  # px
 
 
 def mask(request: Request, progress: Progress) -> Result:
@@ -26,6 +32,7 @@ def mask(request: Request, progress: Progress) -> Result:
     keep_rest = request.options["keep_rest"]
     order = MaskOrder(
         keep_rest=keep_rest,
+        is_kept_version=request.options["is_kept_version"],
         painted=request.arrays.get("painted"),
         epsilon_shares=request.arrays.get("epsilon_shares"),
         scene=scene_of(request),
@@ -39,6 +46,14 @@ def mask(request: Request, progress: Progress) -> Result:
     if new.changes_shape:
         arrays |= shape_arrays(avatar, new.mask.reshaping, new.head)
     return Result(fields.of(*new.verdicts) | {"recipe": asdict(new.recipe)}, arrays)
+
+
+def stand_ins(request: Request, progress: Progress) -> Result:
+    settings = request.settings_as(PreviewSettings)
+    models = load_models(settings, progress, fetch_landmarker=True)
+    session = open_edited_avatar(request, settings).open_session(progress, models)
+    pictures = close_ups(session, settings, _THUMBNAIL_SIZE, request.arrays.get("painted"))
+    return Result({}, {"close_ups": np.stack(pictures)})
 
 
 def verify(request: Request, progress: Progress) -> Result:
@@ -80,6 +95,7 @@ def compare(request: Request, progress: Progress) -> Result:
 
 JOBS: dict[str, Callable[[Request, Progress], Result]] = {
     "mask": mask,
+    "stand_ins": stand_ins,
     "verify": verify,
     "report": verify,  # a kind of its own, so that reusing a check does not make the worker forget that check's views
     "export": export,

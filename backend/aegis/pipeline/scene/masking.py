@@ -12,6 +12,7 @@ from aegis.core.types import Array, Progress
 from aegis.masking.selection import select_regions
 from aegis.pipeline.masking import Guidance, Preview, mask_and_verify
 from aegis.pipeline.recipe import Recipe, describe
+from aegis.pipeline.scene import stand_in_order
 from aegis.pipeline.scene.edited_avatar import EditedAvatar
 from aegis.pipeline.scene.shots import ShotViews
 from aegis.pipeline.scene.verifying import Scene, verify_shots
@@ -31,6 +32,7 @@ class MaskOrder:
     """What the artist asks for besides the settings."""
 
     keep_rest: bool = False  # adds to the present mask, whose shape stays
+    is_kept_version: bool = False  # the artist has kept the present mask
     painted: Array | None = None  # (N,) bool, the Gaussians that may change
     epsilon_shares: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
     scene: Scene | None = None  # to mask for, and to verify in
@@ -61,18 +63,23 @@ def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, 
     shots = _choose_shots(session, avatar, order.scene, leaking)
     has_other_shape = not kept and bool(settings.reshape or avatar.mask.reshaping)  # than the present mask
     is_warm_start = can_warm_start(avatar.recipe, settings, session.models, has_other_shape)
+    stand_ins = _stand_ins(avatar.recipe, settings, order)
     guidance = Guidance(
         painted=order.painted,
         epsilon_shares=order.epsilon_shares,
         shots=list(shots.values()),
         kept=kept,
         warm_start=avatar.mask if is_warm_start else None,
+        stand_ins=stand_ins,
         preview=order.preview,
     )
     file = avatar.file if kept else avatar.imported_file
     found, verdict = mask_and_verify(session, settings, file, avatar.draft, guidance=guidance)
 
     recipe = recipe.with_shots(list(shots), [label for label in shots if label in leaking])
+    if verdict.stand_in and not kept:
+        highest = stand_in_order.highest_tried(avatar.recipe, settings, stand_ins[: verdict.tries])
+        recipe = recipe.with_tries(verdict.stand_in, verdict.tries, highest)
     area = None
     if kept:
         found = replace(found, reshaping=kept.reshaping)
@@ -92,6 +99,13 @@ def _load_models(avatar: EditedAvatar, settings: MaskSettings, kept: Mask | None
         cause = f"{settings.method} cannot add to the mask of a reshaped face."
         raise InputError(Code.CONFLICTING_OPTIONS, cause, "Use ", Option("method", DEFAULT_METHOD), ".")
     return load_models_for_adding(settings, avatar.recipe.recognizers, progress)
+
+
+def _stand_ins(earlier: Recipe, settings: MaskSettings, order: MaskOrder) -> list[int]:
+    if order.keep_rest:
+        return stand_in_order.for_part_of_mask(earlier, settings)
+    keeps_face = earlier.is_retouched or order.is_kept_version or order.painted is not None
+    return stand_in_order.for_new_mask(earlier, settings, keeps_face)
 
 
 def _choose_shots(

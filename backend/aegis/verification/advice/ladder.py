@@ -13,6 +13,7 @@ AFTER_A_MATCH = (
     remedies.lift_steps,
     remedies.leave_subtle,
     remedies.optimise_on_the_usual_recognizers,
+    remedies.try_other_faces,
     # More change.
     remedies.use_strong,
     remedies.use_strong_and_reshape,
@@ -23,6 +24,7 @@ AFTER_A_MATCH = (
 # A stronger push would only make the owner stand out more.
 AFTER_LEAST_ALIKE = (
     remedies.mask_anew,
+    remedies.try_other_faces,
     remedies.use_another_seed,
     remedies.reshape,
     remedies.allow_least_alike,
@@ -30,5 +32,6 @@ AFTER_LEAST_ALIKE = (
 
 AFTER_A_LOST_FACE = (
     remedies.mask_anew,
+    remedies.try_other_faces,
     remedies.use_another_seed,
 )

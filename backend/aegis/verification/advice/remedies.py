@@ -54,6 +54,14 @@ def drop_the_retouch(tried: Tried) -> Step | None:
 
 
 @_if_settings_are_known
+def try_other_faces(tried: Tried) -> Step | None:
+    if not tried.has_chosen_face:
+        return None
+    words = "Choose another face with ", Option("stand_in"), ", or mask again without a choice, which tries several."
+    return Step("other_faces", "Mask with Other Faces", words, {"stand_in": None})
+
+
+@_if_settings_are_known
 def mask_the_whole_head(tried: Tried) -> Step | None:
     if not (tried.has_regions or tried.is_painted):
         return None

@@ -62,6 +62,7 @@ def to_json(check: Check) -> dict[str, Any]:
         "other_avatars": [_other_avatar(other) for other in check.others],
         "worst_view": None if worst is None else _view(check, worst),
         "view_results": [_view(check, number) for number in range(len(check.views))],
+        **({"tries": check.tries.taken, "stand_in": check.tries.stand_in} if check.tries else {}),
     }
 
 

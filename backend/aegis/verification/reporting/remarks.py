@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from aegis.recognition.detection.face_search import FULL_REACH, QUICK_REACH
 from aegis.verification.check import Check, Tally
+from aegis.verification.origin import Tries
 from aegis.verification.reporting.wording import MASKED_ORIGINAL, describe_reference, describe_views, first_few, listed
 from aegis.verification.scoring.picture_scoring import ViewScores
 from aegis.verification.view_sets import CAMERAS, FRAMES, STANDARD
@@ -13,7 +14,7 @@ _LONGEST_COMMENT = 300  # characters
 
 
 def figures(check: Check) -> Iterator[str]:
-    """A line for the views, for each recognizer, for the worst view, for movement and for fidelity."""
+    """A line for the views, for each recognizer, for the worst view, for movement, for fidelity and for the tries."""
     search = f"; {check.searched} more were tried around the closest" if check.searched else ""
     yield f"{describe_views(check)}, compared with {describe_reference(check)}{search}"
     for tally in check.tallies:
@@ -34,6 +35,13 @@ def figures(check: Check) -> Iterator[str]:
     if movement:
         yield f"Reshaped by {movement.mean_mm:.1f} mm on average over the face, and {movement.max_mm:.1f} mm at most"
     yield _fidelity_line(check)
+    if check.tries and check.tries.stand_in:
+        yield _tries_line(check.tries)
+
+
+def _tries_line(tries: Tries) -> str:
+    taken = "1 try" if tries.taken == 1 else f"{tries.taken} tries"
+    return f"Masking took {taken}, and the mask is from stand-in {tries.stand_in}"
 
 
 def _recognizer_line(tally: Tally) -> str:

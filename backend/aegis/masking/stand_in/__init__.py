@@ -1,0 +1,1 @@
+"""Gives a face the shading and the proportions of a person who does not exist."""
