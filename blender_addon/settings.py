@@ -33,11 +33,11 @@ _OTHER_CONTROLS = {
     "flame_masks": "FLAME Masks in the add-on's preferences",
     "front": "Front from View, under Mask > Advanced",
     "references": "Photo, under Verify",
-    "recognizers": "Recognizers, under Mask > Advanced",
     "stand_in": "Choose Face, under Mask",
     "strip_extras": "Strip Extras in the Import dialog",
     "original": "Original File, under Verify",
 }
+_HARD_TO_FIND = ("recognizers", "held_out", "allow_least_alike")
 
 
 class Settings(bpy.types.PropertyGroup):
@@ -166,8 +166,15 @@ class Settings(bpy.types.PropertyGroup):
         items=[(name, name.replace("_", " ").title(), "Let the mask change this part") for name in _REGIONS],
         options={"ENUM_FLAG"},
     )
+    allow_least_alike: BoolProperty(
+        name="Allow Least Alike",
+        description="Pass a mask that is less like its owner than any stranger, although a search for the least alike "
+        "person can then find the owner. Subtle, PGD and Momentum imply it",
+    )
     recognizers: StringProperty(
-        name="Recognizers", description="The recognizers to mask against, with commas between. Empty for the default"
+        name="Recognizers",
+        description="All the recognizers to mask against, with commas between. Empty for the default ones, which "
+        "judge the mask in any case",
     )
     held_out: StringProperty(
         name="Held Out", description="Further recognizers that only check the mask, with commas between"
@@ -212,7 +219,21 @@ class Settings(bpy.types.PropertyGroup):
             "recognizers": self.recognizers.replace(",", " ").split(),
             "held_out": self.held_out.replace(",", " ").split(),
             "seed": self.seed,
+            "allow_least_alike": self.allow_least_alike,
         }
+
+    def set_options(self, options: dict[str, Any]) -> None:
+        """Sets the controls for the backend's options. None is an option's default."""
+        for name, value in options.items():
+            if value is None:
+                self.property_unset(name)
+            elif name == "reshape":
+                self.reshape = True
+                self.reshape_limit = value
+            elif name == "regions":
+                self.regions = set(value)
+            else:
+                setattr(self, name, ", ".join(value) if isinstance(value, list) else value)
 
 
 def _as_typed(value: float) -> float:
@@ -226,8 +247,10 @@ def name_option(name: str, value: str | None = None) -> str:
     if name in _OTHER_CONTROLS or control is None:
         return _OTHER_CONTROLS.get(name, name)
     if not value:
-        return control.name
-    choice = control.enum_items[value].name
+        return f"{control.name}, under Mask > Advanced" if name in _HARD_TO_FIND else control.name
+    if name == "reshape":
+        return f"{control.name} at {value} mm"
+    choice = control.enum_items[value].name if control.type == "ENUM" else value
     return choice if name == "preset" else f"{control.name}: {choice}, under Mask > Advanced"
 
 

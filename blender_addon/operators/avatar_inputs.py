@@ -11,6 +11,7 @@ from ..errors import AddonError
 from ..scene.avatar import choices, masks, posing
 from ..scene.avatar.avatar import ORIGINAL_SOURCE, Avatar, is_avatar
 from ..scene.avatar.rendered_avatars import Rendered, rendered
+from ..scene.verdicts import judges
 
 
 def avatar_inputs(
@@ -24,6 +25,7 @@ def avatar_inputs(
         arrays["original_source"] = lambda: find_again().source(ORIGINAL_SOURCE)
 
     settings = context.scene.aegis.check_settings() | choices.front(avatar)
+    settings["earlier_judges"] = judges.remembered(avatar)
     photo = choices.photo(avatar)
     settings["references"] = [photo] if photo else []
     original_file = choices.original_file(avatar)
@@ -65,6 +67,8 @@ def other_avatars(context: bpy.types.Context, checked: Avatar) -> OtherAvatars:
         except AddonError as error:
             others.entries.append(entry | {"problem": str(error)})
             continue
+        # Those that have judged the checked avatar's shots have judged this one in them.
+        settings["earlier_judges"] = list(dict.fromkeys(settings["earlier_judges"] + judges.remembered(checked)))
         folder = f"other{len(others.entries)}"
         others.entries.append(entry | {"folder": folder, "settings": settings, "recipe": masks.recipe(avatar)})
         others.arrays |= {f"{folder}-{key}": values for key, values in arrays.items()}

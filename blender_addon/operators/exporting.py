@@ -134,7 +134,9 @@ class ExportAvatar(SaveJob, VerdictJob):
     def _announce_verdict(self, exported: str, result: Result) -> None:
         *earlier, (level, sentence) = self.worded_verdicts(result)
         if earlier:
-            sentence = f"No file matched in {result.info['verifications'][0]['checked']}. The closest: {sentence}"
+            of_all_files = result.info["verifications"][0]
+            caveat = ", but a search can find the owner" if of_all_files["least_alike"]["found"] else ""
+            sentence = f"No file matched in {of_all_files['checked']}{caveat}. The closest: {sentence}"
         self.announce(level, f"{exported}. {sentence}")
 
     def _keep_verdicts(self, context: bpy.types.Context, result: Result) -> None:

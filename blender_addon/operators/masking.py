@@ -1,5 +1,6 @@
 """The Mask operator."""
 
+from contextlib import suppress
 from typing import Any
 
 import bpy
@@ -14,7 +15,8 @@ from ..scene.data import blob_store
 from ..scene.drawing import viewport
 from ..scene.retouch import painting, retouching, versions
 from ..scene.shots import planning
-from ..scene.verdicts import verdict_store
+from ..scene.verdicts import staleness, verdict_store
+from .next_step import NextStep
 from .verdict_job import VerdictJob
 
 
@@ -32,10 +34,15 @@ class Mask(VerdictJob):
         description="Mask again only in the chosen regions and painted area, and not where the mask is erased",
         options={"SKIP_SAVE"},
     )
+    next_step: BoolProperty(
+        name="Next Step",
+        description="First set the options that the failed verdict advises",
+        options={"HIDDEN", "SKIP_SAVE"},
+    )
 
     @classmethod
     def description(cls, context: bpy.types.Context, properties: Any) -> str:
-        return "Mask again, with most care for the shots that leak, then check them" if properties.use_shots else ""
+        return "Set the options of this step, mask again and verify" if properties.next_step else ""
 
     @classmethod
     def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
@@ -49,7 +56,9 @@ class Mask(VerdictJob):
         avatar = self.take_avatar(context)
         settings = context.scene.aegis
         painting.check_done(avatar)
-        self._keeps_rest = self.keep_rest and retouching.has_mask(avatar)
+        step = self._take_next_step(context, avatar) if self.next_step else None
+        self._replaces_retouch = bool(step and step.replaces_retouch)
+        self._keeps_rest = (step.keeps_rest if step else self.keep_rest) and retouching.has_mask(avatar)
         if (settings.reshape or avatar.shape) and not self._keeps_rest:
             reshaping.check_rig(avatar)
         leaking = [label for verdict in verdict_store.read(avatar) for label in verdict.leaks]
@@ -64,17 +73,28 @@ class Mask(VerdictJob):
             erased = retouching.erased(avatar)
             if erased is not None:
                 request.arrays["epsilon_shares"] = 1 - erased
-        area = painting.painted(avatar)
+        area = None if step and step.masks_whole_head else painting.painted(avatar)
         if area is not None:
             request.arrays["painted"] = area
         is_partial = settings.regions or area is not None
         self._drops_rest = is_partial and avatar.is_masked() and not self._keeps_rest
 
-        if not (self.use_shots or settings.mask_shots):
+        if not (self.use_shots or settings.mask_shots or (step and step.uses_shots)):
             return request
         repeated = self.repeated_plan(context, avatar) if self.repeat >= 0 else None
         plan = repeated or planning.from_settings(context)
         return self.with_shots(context, request, plan.for_masking())
+
+    def _take_next_step(self, context: bpy.types.Context, avatar: Avatar) -> NextStep:
+        """Sets the options of the step that the verdict `repeat` advises, or else the leading one."""
+        history = verdict_store.read(avatar)
+        verdict = history[self.repeat] if 0 <= self.repeat < len(history) else staleness.leading_verdict(avatar)
+        step = NextStep.after(verdict, context, avatar, self.keep_rest) if verdict else None
+        if verdict is None or step is None:
+            raise AddonError(f"No verdict of {avatar.name} advises a next step.")
+        self.repeat = history.index(verdict)
+        context.scene.aegis.set_options(step.options)
+        return step
 
     def preview(self, colours: Array | None) -> None:
         viewport.preview(self._key[-1], colours)
@@ -82,6 +102,10 @@ class Mask(VerdictJob):
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         avatar = self.unchanged_avatar() if self._keeps_rest else self.same_avatar()
         colours = result.arrays["colours"]
+        if self._replaces_retouch:
+            with suppress(AddonError):  # it is kept already, or there is no room and it becomes Previous
+                versions.keep(avatar)
+            self.announce("WARNING", "The retouched mask is replaced. It is kept as a version, under Retouch.")
         versions.keep_previous(avatar)
         changes_shape = "source" in result.arrays
         if changes_shape:

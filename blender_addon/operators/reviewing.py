@@ -1,11 +1,11 @@
-"""The operators that go to the views of a verdict, or forget it."""
+"""The operators that go to the views of a verdict, or forget it or its judges."""
 
 import bpy
 from bpy.props import BoolProperty, IntProperty
 
 from ..errors import AddonError
 from ..scene.avatar.avatar import Avatar
-from ..scene.verdicts import markers, recording, staleness
+from ..scene.verdicts import judges, markers, recording, staleness
 from ..scene.verdicts.verdict_data import headline
 from .avatar_operator import AvatarOperator
 
@@ -78,4 +78,14 @@ class ForgetVerdict(AvatarOperator):
         markers.refresh(context.scene)
 
 
-CLASSES = (ShowWorstView, ShowUnjudgedView, ForgetVerdict)
+class ForgetJudges(AvatarOperator):
+    """Let only the model list's recognizers and those named above judge this avatar. A leak that was found stays"""
+
+    bl_idname = "aegis.forget_judges"
+    bl_label = "Forget Earlier Judges"
+
+    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        judges.forget(avatar)
+
+
+CLASSES = (ShowWorstView, ShowUnjudgedView, ForgetVerdict, ForgetJudges)

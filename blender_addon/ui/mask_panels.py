@@ -7,6 +7,7 @@ from ..scene.avatar import choices
 from ..scene.avatar.avatar import RETOUCHING, Avatar
 from ..scene.data import attributes
 from ..scene.retouch import painting, retouching, versions
+from ..scene.verdicts import judges
 from .panels import AvatarPanel, MaskPanel
 
 _LAST_CHECK = {"protected": "passed", "not_protected": "leaked", "no_verdict": "no verdict"}
@@ -35,6 +36,8 @@ class RetouchPanel(AvatarPanel):
         column = self.layout.column(align=True)
         for name, is_used, verdict in versions.listed(avatar):
             last_check = _LAST_CHECK[verdict.status] if verdict else "unchecked"
+            if verdict and verdict.hangs_on_waiver:
+                last_check = "least alike"
             text = f"{name} ({last_check})"
             row = column.row(align=True)
             row.operator("aegis.use_version", text=text, translate=False, depress=is_used).name = name
@@ -73,8 +76,12 @@ class AdvancedPanel(AvatarPanel):
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
         self.layout.use_property_split = True
         self.layout.use_property_decorate = False
-        for name in ("method", "epsilon", "steps", "tries", "recognizers", "held_out", "seed", "device"):
+        masking = ("method", "epsilon", "steps", "tries", "recognizers", "held_out", "seed", "device")
+        for name in (*masking, "allow_least_alike"):
             self.layout.prop(context.scene.aegis, name)
+        if earlier := judges.remembered(avatar):
+            paragraph(self.layout, context, f"These have judged this avatar, and keep doing so: {', '.join(earlier)}.")
+            self.layout.operator("aegis.forget_judges", icon="X")
         self.layout.label(text="For avatars without their own:")
         for name in ("reference", "original_file"):
             self.layout.prop(context.scene.aegis, name)

@@ -5,13 +5,14 @@ import time
 import bpy
 
 from ..messages import paragraph, redraw_sidebars
+from ..operators.next_step import NextStep
 from ..scene.avatar.avatar import Avatar
 from ..scene.retouch import painting, retouching
 from ..scene.verdicts import staleness, verdict_store
 from ..scene.verdicts.digests import OutOfTimeError
 from ..scene.verdicts.staleness import Changes, is_current
 from ..scene.verdicts.verdict_data import headline
-from ..scene.verdicts.verdicts import Verdict
+from ..scene.verdicts.verdicts import FIRST_WITH_LEAST_ALIKE, Verdict
 from . import keep_rest
 
 _COMPARING_SECONDS = 0.015  # at a time; a large scene takes several turns
@@ -29,7 +30,7 @@ _MEANINGS = {
     "not_protected": ("Not protected", "Software can recognise the owner"),
     "no_verdict": ("Not shown to be protected", "Do not publish this yet"),
 }
-_MATCHES = ("no_match", "no_match_when_degraded", "no_match_of_the_mean")
+_FOUND_BY_SEARCH = "A search can find the owner"
 _OUTCOMES = {
     "matched": "matched",
     "not_matched": "not matched",
@@ -60,7 +61,7 @@ def draw_verdict(box: bpy.types.UILayout, context: bpy.types.Context, avatar: Av
         box.label(text="Looking for changes...", icon="TIME")
     elif changes:
         first = headline(changes)
-        _draw_first(box, context, *changes[first], first, can_fix=masked and retouching.has_mask(avatar))
+        _draw_first(box, context, avatar, *changes[first], first)
         for number, (verdict, changed) in enumerate(changes):
             if number != first:
                 _draw_other(box, verdict, changed, number)
@@ -99,15 +100,15 @@ def _watch() -> float | None:
 def _draw_first(
     box: bpy.types.UILayout,
     context: bpy.types.Context,
+    avatar: Avatar,
     verdict: Verdict,
     changed: list[str],
     number: int,
-    can_fix: bool,
 ) -> None:
     current = is_current(verdict, changed)
-    first, second = _MEANINGS[verdict.status] if current else ("Stale", "Verify again before you publish")
+    first, second = _meaning(verdict) if current else ("Stale", "Verify again before you publish")
     column = box.column(align=True)
-    column.alert = not current or verdict.status != "protected"
+    column.alert = not current or verdict.status != "protected" or verdict.search_finds_owner
     column.label(text=first, icon=_HEADINGS[verdict.status][1] if current else "TIME")
     column.label(text=second, icon="BLANK1")
     shots = f": {verdict.plan.in_words()}" if verdict.plan else ""
@@ -117,13 +118,22 @@ def _draw_first(
         paragraph(box, context, f"{before}Changed since: {', '.join(changed)}.", alert=True)
         _draw_renewal(box.row(align=True), verdict, number, "Verify Again")
     if current:
-        _draw_remedies(box, context, verdict, number, can_fix)
+        _draw_remedies(box, context, avatar, verdict, number)
         _draw_details(box, context, verdict)
+
+
+def _meaning(verdict: Verdict) -> tuple[str, str]:
+    if verdict.status == "protected" and verdict.search_finds_owner:
+        return "Protected from matching, but", _FOUND_BY_SEARCH.lower()
+    first, second = _MEANINGS[verdict.status]
+    return first, _FOUND_BY_SEARCH if verdict.found_leak and verdict.hangs_on_waiver else second
 
 
 def _draw_other(box: bpy.types.UILayout, verdict: Verdict, changed: list[str], number: int) -> None:
     stale = "Leaked earlier" if verdict.found_leak else "Stale"
     heading, icon = _HEADINGS[verdict.status] if is_current(verdict, changed) else (stale, "TIME")
+    if heading == "Protected" and verdict.search_finds_owner:
+        heading = _FOUND_BY_SEARCH
     row = box.row(align=True)
     row.alert = verdict.found_leak
     row.label(text=f"{heading}: {verdict.checked}", icon=icon)
@@ -138,26 +148,24 @@ def _draw_renewal(row: bpy.types.UILayout, verdict: Verdict, number: int, text: 
 
 
 def _draw_remedies(
-    box: bpy.types.UILayout, context: bpy.types.Context, verdict: Verdict, number: int, can_fix: bool
+    box: bpy.types.UILayout, context: bpy.types.Context, avatar: Avatar, verdict: Verdict, number: int
 ) -> None:
-    is_match = bool(verdict.unmet) and verdict.unmet[0] in _MATCHES
-    if verdict.leaks_only_to_held_out and is_match:
-        fix = "Use Strong" if context.scene.aegis.preset != "strong" else "Add it to Recognizers, under Mask > Advanced"
-        paragraph(box, context, f"A recognizer that the mask was not made for sees through it. {fix}, and mask again.")
-    elif verdict.status != "protected":
-        reason = "" if is_match else f"{verdict.reason[:1].upper()}{verdict.reason[1:]} "
-        paragraph(box, context, reason + verdict.advice)
+    if verdict.status != "protected":
+        advice = verdict.advice if verdict.version >= FIRST_WITH_LEAST_ALIKE else "Verify again for the next step."
+        paragraph(box, context, f"{verdict.reason[:1].upper()}{verdict.reason[1:]} {advice}")
     elif verdict.scope != "frames":
         paragraph(box, context, "Not checked: your lights and look.")
     column = box.column(align=True)
     if verdict.worst and verdict.worst["frame"] is not None:
         worst = f"Worst: {verdict.worst['label']}"
         column.operator("aegis.show_worst_view", text=worst, translate=False, icon="VIEW_CAMERA")
-        if verdict.leaks and can_fix and (is_match or not verdict.unmet) and not verdict.leaks_only_to_held_out:
-            button = column.operator("aegis.mask", text="Fix These Shots", icon="MOD_MASK")
-            button.use_shots = True
-            button.repeat = number
-            button.keep_rest = keep_rest.is_wanted(context)
+    wants_rest_kept = keep_rest.is_wanted(context)
+    step = NextStep.after(verdict, context, avatar, wants_rest_kept)
+    if step and retouching.has_mask(avatar):
+        button = column.operator("aegis.mask", text=step.label, translate=False, icon="MOD_MASK")
+        button.next_step = True
+        button.repeat = number
+        button.keep_rest = wants_rest_kept
     if verdict.unjudged:
         row = column.row(align=True)
         row.label(text=f"No face judged in {len(verdict.unjudged)} of them")

@@ -2,8 +2,6 @@
 
 import json
 from pathlib import Path
-from types import SimpleNamespace
-from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -18,6 +16,7 @@ from addon.blender_helpers import (
     import_avatar,
     leading_verdict,
     on_event,
+    panel,
     recipe_of,
     recolour,
     reference,
@@ -25,24 +24,6 @@ from addon.blender_helpers import (
     stored_verdicts,
     verdict_changes,
 )
-
-
-def panel():
-    """The texts of the verdict's box, from the top."""
-    box, module = MagicMock(), addon().ui.verdict
-    box.panel.return_value = MagicMock(), None
-    context = SimpleNamespace(
-        region=SimpleNamespace(width=9999),
-        preferences=bpy.context.preferences,
-        scene=bpy.context.scene,
-        view_layer=bpy.context.view_layer,
-    )
-    bpy.context.view_layer.update()
-    while module._changes(active_avatar()) is None:
-        pass
-    module.draw_verdict(box, context, active_avatar())
-    module.stop_watching()
-    return [call.kwargs["text"] for call in box.mock_calls if call.kwargs.get("text")]
 
 
 def lead():
@@ -230,8 +211,8 @@ def test_the_reason_of_a_verdict_from_before_version_5_is_taken_from_its_sentenc
     scripted_backend(0)
     bpy.ops.aegis.verify()
     (verdict,) = stored_verdicts(masked_head)
-    assert verdict.reason == "still recognised by a in 20 of 20 views."
-    assert verdict.advice == "Mask with Strong, or let more of the face change."
+    assert verdict.reason.startswith("still recognised by a in 20 of 20 views.")
+    assert verdict.advice.startswith("The settings of this mask are not known here.")
     (entry,) = json.loads(masked_head.mesh["aegis_verdict"])
     old = {key: entry[key] for key in entry.keys() - {"reason", "model_files", "thresholds_folder"}} | {"version": 4}
     (migrated,) = addon().scene.verdicts.verdicts.decode(json.dumps([old]))
@@ -245,7 +226,6 @@ def test_shots_are_offered_a_fix_only_where_it_can_help(shot, scripted_backend, 
     monkeypatch.setenv("LEAKS_TO_HELD_OUT", "1")
     check("RANGE")
     assert "Fix These Shots" not in panel()
-    assert "Use Strong, and mask again." in panel()[3]
 
 
 def test_the_panel_steps_through_the_frames_without_a_judged_face(shot, scripted_backend, monkeypatch):

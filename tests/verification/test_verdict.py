@@ -191,3 +191,8 @@ def test_only_a_pass_is_true_and_its_json_cannot_change_it():
     leak = verdict([LEAK])
     leak.to_json()["status"] = "protected"
     assert (bool(leak), bool(verdict([EMPTY])), bool(verdict([seen()] * 20))) == (False, False, True)
+
+
+def test_there_is_no_pass_without_a_recognizer_that_has_judged_the_avatar_before():
+    result = verdict([seen()] * 20, missing_judges=["c"])
+    assert result.status == "no_verdict" and "judged by c before" in result.sentence

@@ -28,6 +28,21 @@ def recipe(avatar: Avatar) -> dict[str, Any] | None:
     return stored
 
 
+def is_partial(avatar: Avatar) -> bool:
+    """Whether its mask was kept to regions or a painted area."""
+    settings = _recipe_settings(avatar)
+    return settings.get("regions", "all") != "all" or "painted" in settings
+
+
+def allows_least_alike(avatar: Avatar) -> bool:
+    """Whether its mask was made with that allowed."""
+    return "allow_least_alike" in _recipe_settings(avatar)
+
+
+def _recipe_settings(avatar: Avatar) -> dict[str, Any]:
+    return (recipe(avatar) or {}).get("settings", {})
+
+
 def carries_mask(avatar: Avatar) -> bool:
     """Whether it was masked, either in this file or before it was imported."""
     return avatar.is_masked() or bool(avatar.already_masked)

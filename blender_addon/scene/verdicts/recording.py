@@ -6,7 +6,7 @@ from math import inf
 import bpy
 
 from ..avatar.avatar import Avatar
-from . import staleness, verdict_store
+from . import judges, staleness, verdict_store
 from .verdicts import Verdict
 
 
@@ -18,8 +18,10 @@ def record(avatar: Avatar, verdict: Verdict, views: Collection[str] = ()) -> Non
         for earlier, changed in staleness.changes(avatar, seconds=inf)
         if earlier.scope != verdict.scope or not verdict.replaces(earlier, views, outdated=bool(changed))
     ]
+    judges.note(avatar, verdict.judges)
     verdict_store.write(avatar, [*kept, verdict])
 
 
 def forget(avatar: Avatar, verdict: Verdict) -> None:
+    judges.note(avatar)
     verdict_store.write(avatar, [other for other in verdict_store.read(avatar) if other != verdict])

@@ -4,8 +4,10 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+import bpy
+
 from ...client.backend import addon_version
-from ..avatar import choices
+from ..avatar import choices, masks
 from ..avatar.avatar import Avatar
 from . import judging_fingerprint, scene_fingerprint, verdict_store, verdicts
 from .verdicts import Verdict
@@ -18,6 +20,7 @@ _PHOTO = "the owner's photo"
 _RECOGNIZERS = "the recognizers"
 _MODEL_FILES = "the face models"
 _THRESHOLDS = "the calibrated thresholds"
+_WAIVER = "Allow Least Alike"
 
 Changes = list[tuple[Verdict, list[str]]]  # each stored verdict, with what has changed since
 
@@ -53,6 +56,7 @@ def common_fingerprints(avatar: Avatar) -> dict[str, str]:
         _PHOTO: judging_fingerprint.of_photo(choices.photo(avatar)),
         _ADDON_VERSION: addon_version(),  # it stands for the catalogue and the criteria
         _RECOGNIZERS: judging_fingerprint.of_chosen_recognizers(),
+        _WAIVER: "on" if bpy.context.scene.aegis.allow_least_alike else "",
     }
 
 
@@ -75,12 +79,14 @@ def _file_fingerprints(model_files: Sequence[str], thresholds_folder: str) -> di
 def _changed_since(avatar: Avatar, verdict: Verdict, seconds: float | None) -> list[str]:
     if verdict.version < verdicts.FIRST_WITH_FINGERPRINTS and verdict.scope != "standard":
         return [_ADDON_VERSION]
-    if verdict.version < verdicts.FIRST_WITH_JUDGING_FILES and not verdict.found_leak:
+    if verdict.version < verdicts.FIRST_WITH_LEAST_ALIKE and not verdict.found_leak:
         return [_ADDON_VERSION]
     present = common_fingerprints(avatar)
     # A pass says nothing of a photo that was chosen later. Taking a photo away changes no result.
     if verdict.found_leak or not present[_PHOTO] or _PHOTO not in verdict.fingerprints:
         del present[_PHOTO]
+    if not _waiver_counts(avatar, verdict):
+        del present[_WAIVER]
     if verdict.found_leak:  # or leaving out the recognizer that found it would let a pass replace it
         del present[_ADDON_VERSION], present[_RECOGNIZERS]
     else:
@@ -88,3 +94,11 @@ def _changed_since(avatar: Avatar, verdict: Verdict, seconds: float | None) -> l
     if verdict.plan:
         present |= scene_fingerprint.describe(avatar.root, avatar.instancers, verdict.plan, seconds)
     return [name for name, value in present.items() if verdict.fingerprints.get(name, "") != value]
+
+
+def _waiver_counts(avatar: Avatar, verdict: Verdict) -> bool:
+    """Whether turning Allow Least Alike on or off may change the verdict."""
+    if verdict.found_leak or not verdict.hangs_on_waiver:
+        return verdict.hangs_on_waiver
+    may_show_others = bool(verdict.plan and verdict.plan.cameras)  # whose masks may not remember it
+    return bool(verdict.fingerprints.get(_WAIVER)) and (may_show_others or not masks.allows_least_alike(avatar))

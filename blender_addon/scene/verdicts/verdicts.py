@@ -8,12 +8,13 @@ from typing import Any
 
 from .plan import Plan
 
-VERSION = 5
+VERSION = 6
 FIRST_WITH_FINGERPRINTS = 2
-FIRST_WITH_JUDGING_FILES = 5
+FIRST_WITH_LEAST_ALIKE = 6  # and with the next step
 
 _MOST_SEARCHED = 8  # views that a search adds to an orbit
-_FIGURES = ("recognizers", "ssim", "psnr", "movement")  # keys of the backend's JSON
+# Keys of the backend's JSON. The last four are stored since version 6.
+_FIGURES = ("recognizers", "ssim", "psnr", "movement", "least_alike", "closeness", "misses", "next_step")
 _HEADINGS = {"protected": "", "not_protected": "Not protected: ", "no_verdict": "No verdict: "}
 
 
@@ -107,10 +108,18 @@ class Verdict:
         return self.status == "not_protected"
 
     @property
-    def leaks_only_to_held_out(self) -> bool:
-        """Whether only held-out recognizers match. Masking for the shots is no help then: it aims at the others."""
-        leaking = [recognizer for recognizer in self.figures.get("recognizers", ()) if recognizer.get("leaks")]
-        return bool(leaking) and all(recognizer["held_out"] for recognizer in leaking)
+    def judges(self) -> list[str]:
+        return [recognizer["name"] for recognizer in self.figures.get("recognizers", ())]
+
+    @property
+    def search_finds_owner(self) -> bool:
+        """Whether the owner is the least alike, which may be allowed."""
+        return self.figures.get("least_alike", {}).get("found", False)
+
+    @property
+    def hangs_on_waiver(self) -> bool:
+        """Whether its status depends on the least alike being allowed."""
+        return self.figures.get("least_alike", {}).get("decides", False)
 
     def replaces(self, earlier: "Verdict", views: Collection[str], outdated: bool) -> bool:
         """Whether the earlier verdict, which may be `outdated`, can go. `views` labels all that this one checked."""

@@ -21,7 +21,7 @@ def models(request: Request, progress: Progress) -> Result:
     store = ModelStore(settings.models, settings.offline, progress)
     listed = store.models
     detector = str(listed.detector)
-    names = dict.fromkeys([*(settings.recognizers or listed.optimize), *listed.held_out, *settings.held_out])
+    names = dict.fromkeys([*settings.recognizers, *listed.optimize, *listed.held_out, *settings.held_out])
     wanted = [(detector, store.detector_spec(detector)), *((name, store.recognizer_spec(name)) for name in names)]
     if settings.is_default_method:
         wanted.append(store.chosen_landmarker())
