@@ -93,7 +93,7 @@ class Mask(VerdictJob):
         if verdict is None or step is None:
             raise AddonError(f"No verdict of {avatar.name} advises a next step.")
         self.repeat = history.index(verdict)
-        context.scene.aegis.set_options(step.options)
+        step.set_options(context.scene, avatar)
         return step
 
     def preview(self, colours: Array | None) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import bpy
 
-from ..scene.avatar import masks
+from ..scene.avatar import chosen_face, masks
 from ..scene.avatar.avatar import RETOUCHING, Avatar
 from ..scene.data import attributes
 from ..scene.verdicts.verdicts import Verdict
@@ -50,3 +50,9 @@ class NextStep:
             masks_whole_head=not keeps_area,
             replaces_retouch=replaces_retouch,
         )
+
+    def set_options(self, scene: bpy.types.Scene, avatar: Avatar) -> None:
+        options = dict(self.options)
+        if "stand_in" in options:  # the one choice that belongs to the avatar
+            chosen_face.choose(avatar, scene, options.pop("stand_in") or 0)
+        scene.aegis.set_options(options)

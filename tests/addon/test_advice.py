@@ -46,6 +46,21 @@ def test_the_button_takes_one_step_after_another(masked_head, scripted_backend):
         bpy.ops.aegis.mask(next_step=True)
 
 
+def test_the_button_lets_go_of_a_chosen_face_and_adds_a_recognizer(masked_head, scripted_backend, monkeypatch):
+    settings = bpy.context.scene.aegis
+    settings.preset, settings.seed, settings.held_out = "strong", 2, "a, b"
+    settings.reshape, settings.reshape_limit = True, 12
+    monkeypatch.setenv("LEAKS_TO_HELD_OUT", "1")
+    scripted_backend(0)
+    bpy.ops.aegis.use_face(number=4)
+    bpy.ops.aegis.mask()
+    assert buttons() == ["Mask with Other Faces (Changes Shape)"]
+    bpy.ops.aegis.mask(next_step=True)
+    assert "Recognizers: a, under Mask > Advanced" in panel()[3]
+    bpy.ops.aegis.mask(next_step=True)
+    assert (settings.recognizers, settings.held_out) == ("a", "b")
+
+
 def test_the_button_says_that_it_replaces_a_retouch_and_keeps_that_as_a_version(masked_head, scripted_backend):
     scripted_backend(0)
     bpy.ops.aegis.mask()

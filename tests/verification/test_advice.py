@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from aegis.core.settings import MaskSettings
-from aegis.verification.origin import Origin, Tried
+from aegis.verification.origin import Origin, Tried, Tries
 from aegis.verification.reporting.document import make_verdict
 from aegis.verification.view_sets import CAMERAS
 from verification.made_up import BOTH, LOST, check_of, seen, verdict
@@ -51,6 +51,7 @@ def test_a_match_leads_to_strong_then_reshaping_then_a_seed_and_then_to_an_end()
         ({"steps": 5}, ["steps", "strong"]),
         ({"method": "pgd", "epsilon": 0.2, "steps": 5}, ["default_method", "strong"]),
         ({"preset": "subtle"}, ["balanced", "strong"]),
+        ({"stand_in": 2}, ["other_faces", "strong"]),
         ({"epsilon": 9, "steps": 999}, ["strong", "reshape"]),
         ({"preset": "strong", "reshape": 8}, ["reshape", "seed"]),
         ({"reshape": 16}, ["strong", "seed"]),
@@ -97,6 +98,12 @@ def test_the_least_alike_is_never_pushed_harder_and_the_waiver_comes_last():
     steps, last = follow(LEAST_ALIKE)
     assert [step["options"] for step in steps] == [{"seed": 1}, {"reshape": 12}, {"allow_least_alike": True}]
     assert last.startswith("Protected")
+
+
+@pytest.mark.parametrize(("most", "stand_in", "name"), [(1, 1, "tries"), (1, None, "strong"), (3, 2, "strong")])
+def test_more_tries_are_advised_only_where_there_were_few_and_the_face_takes_a_stand_in(most, stand_in, name):
+    result = failing(MATCHED, Origin.of_new_mask(MaskSettings(tries=most)), tries=Tries(most, stand_in))
+    assert result.to_json()["next_step"]["name"] == name
 
 
 def test_a_lost_face_gets_another_seed():

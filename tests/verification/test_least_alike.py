@@ -103,6 +103,12 @@ def test_another_avatar_in_the_shot_needs_its_own_waiver():
     assert passed.protected and "a search can find the owner: for a, Bo is less like" in passed.sentence
 
 
+def test_renders_warn_of_another_avatar_too():
+    other = OtherAvatar("Bo", True, ["frame 0"], check_of(BELOW, scope=FRAMES, a=MEASURED))
+    result = verdict(AMONG_STRANGERS, scope=FRAMES, others=[other])
+    assert result.protected and result.warnings[0].startswith("Bo: For a, the masked face is less like")
+
+
 def test_failures_are_ordered_from_the_nearest_to_a_pass():
     checks = [
         check_of(AMONG_STRANGERS, a=MEASURED),

@@ -15,6 +15,7 @@ from aegis.core.presets import DEFAULT_METHOD, DEFAULT_PRESET, METHODS, PGD_EPSI
 from aegis.core.sizes import FULL_SIZES, Sizes
 
 MOST_RESHAPING = 20.0  # mm
+DEFAULT_TRIES = 3
 _MOST_PREVIEWS = 24
 # The options of a mask that have no bearing on a preview.
 NOT_FOR_PREVIEWS = (
@@ -157,7 +158,7 @@ class MaskSettings(MarkSettings, CheckSettings):
         INTEGER,
         "optimiser steps (default: as many as the face needs; pgd: {pgd}; momentum: {momentum})".format_map(PGD_STEPS),
     )
-    tries: int = option(INTEGER, "how many stand-ins the default method may try until one passes", 3)
+    tries: int = option(INTEGER, "how many stand-ins the default method may try until one passes", DEFAULT_TRIES)
     stand_in: int | None = option(
         INTEGER, "use this stand-in and no other; `aegis stand-ins` shows them (default: automatic)"
     )

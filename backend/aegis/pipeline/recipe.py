@@ -5,13 +5,15 @@ from typing import cast
 
 from aegis import __version__
 from aegis.avatar.mark import Mark
-from aegis.core.settings import MaskSettings, implies_least_alike
+from aegis.core.settings import DEFAULT_TRIES, MaskSettings, implies_least_alike
 from aegis.verification.origin import Tried
 
 
 def describe(settings: MaskSettings, is_painted: bool) -> dict[str, object]:
     """A new recipe's settings. What 0.4.0 adds goes here, since 0.3.0 refuses a recipe with further fields."""
     described = settings.describe_mask() | {"aegis": __version__}
+    if settings.tries != DEFAULT_TRIES:
+        described["most_tries"] = settings.tries
     if is_painted:
         described["painted"] = "yes"
     if settings.waives_least_alike:

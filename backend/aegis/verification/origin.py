@@ -6,7 +6,7 @@ from typing import Any
 
 from aegis.avatar.mark import Mark
 from aegis.core.presets import DEFAULT_METHOD
-from aegis.core.settings import CheckSettings, MaskSettings
+from aegis.core.settings import DEFAULT_TRIES, CheckSettings, MaskSettings
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,7 @@ class Tried:
     seed: int = 0
     has_regions: bool = False
     has_chosen_face: bool = False
+    most_tries: int = DEFAULT_TRIES
     # Only in Blender:
     is_painted: bool = False  # it kept to a painted area
     is_retouched: bool = False
@@ -37,6 +38,7 @@ class Tried:
             seed=seed,
             has_regions=settings.get("regions", "all") != "all",
             has_chosen_face="chosen_stand_in" in settings,
+            most_tries=settings.get("most_tries", DEFAULT_TRIES),
             is_painted="painted" in settings,
             is_retouched="retouched" in settings,
         )
@@ -59,7 +61,7 @@ class Origin:
 
     @classmethod
     def of_new_mask(cls, settings: MaskSettings) -> "Origin":
-        tried = Tried.described_by(settings.describe_mask(), settings.seed)
+        tried = Tried.described_by(settings.describe_mask() | {"most_tries": settings.tries}, settings.seed)
         return cls(settings.waives_least_alike, tried=tried, held_out=tuple(settings.held_out))
 
     @classmethod

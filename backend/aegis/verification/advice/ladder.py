@@ -14,6 +14,7 @@ AFTER_A_MATCH = (
     remedies.leave_subtle,
     remedies.optimise_on_the_usual_recognizers,
     remedies.try_other_faces,
+    remedies.lift_tries,
     # More change.
     remedies.use_strong,
     remedies.use_strong_and_reshape,
@@ -25,6 +26,7 @@ AFTER_A_MATCH = (
 AFTER_LEAST_ALIKE = (
     remedies.mask_anew,
     remedies.try_other_faces,
+    remedies.lift_tries,
     remedies.use_another_seed,
     remedies.reshape,
     remedies.allow_least_alike,
@@ -33,5 +35,6 @@ AFTER_LEAST_ALIKE = (
 AFTER_A_LOST_FACE = (
     remedies.mask_anew,
     remedies.try_other_faces,
+    remedies.lift_tries,
     remedies.use_another_seed,
 )

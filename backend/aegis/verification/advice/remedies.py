@@ -5,6 +5,7 @@ from functools import wraps
 
 from aegis.core.errors import FixPart, Option
 from aegis.core.presets import DEFAULT_METHOD, DEFAULT_PRESET, PRESETS
+from aegis.core.settings import DEFAULT_TRIES
 from aegis.verification.advice.step import Step
 from aegis.verification.check import Check
 from aegis.verification.origin import Tried
@@ -57,8 +58,17 @@ def drop_the_retouch(tried: Tried) -> Step | None:
 def try_other_faces(tried: Tried) -> Step | None:
     if not tried.has_chosen_face:
         return None
-    words = "Choose another face with ", Option("stand_in"), ", or mask again without a choice, which tries several."
+    words = ("Mask again without choosing the face, so that AEGIS can try others.",)
     return Step("other_faces", "Mask with Other Faces", words, {"stand_in": None})
+
+
+def lift_tries(check: Check) -> Step | None:
+    """Only the check that ends masking knows whether the face takes a stand-in, without which there is one try."""
+    tried = check.origin.tried
+    if not (tried and tried.most_tries < DEFAULT_TRIES and check.tries and check.tries.stand_in):
+        return None
+    words = "Mask again with ", Option("tries", str(DEFAULT_TRIES)), ", so that AEGIS can try other faces."
+    return Step("tries", "Mask with More Tries", words, {"tries": DEFAULT_TRIES})
 
 
 @_if_settings_are_known

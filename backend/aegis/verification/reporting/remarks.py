@@ -78,7 +78,7 @@ def warnings(check: Check) -> Iterator[str]:
     yield from _extras_warnings(check)
     for other in check.others:
         if other.check:
-            for warning in other.check.warnings:
+            for warning in (*other.check.warnings, *_gallery_warnings(other.check)):
                 yield f"{other.name}: {warning}"
 
 
