@@ -5,10 +5,11 @@ import sys
 
 import pytest
 
-from aegis import __version__
+from aegis import AegisError, __version__
 from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.formats.ply.ply_file import encode_ply
+from aegis.recognition.catalogue import store
 
 
 def test_failures_do_not_stop_the_rest_and_are_tried_again(studio):
@@ -51,6 +52,22 @@ def test_another_versions_pass_is_verified_again_or_else_does_not_count(studio):
     assert studio.started()[-1]["job"]["options"]["earlier_mask"] == str(studio.out / "a.ply")
     assert studio.statuses() == {"a.ply": "protected", "gone.ply": "no_verdict", "leak.ply": "not_protected"}
     assert studio.run() == (3, [])
+
+
+def test_only_a_batch_with_something_to_mask_needs_the_landmarker(studio, monkeypatch):
+    def refuse(name, *_):
+        raise AegisError(Code.DOWNLOAD_FAILED, f"Cannot download {name}.")
+
+    monkeypatch.setattr(store, "download", refuse)
+    studio.add("a.ply")
+    (studio.control / "version").write_text("0.3.9")
+    studio.run()
+    studio.models = shutil.copytree(studio.models, studio.root / "models", ignore=shutil.ignore_patterns("*.tflite"))
+    (studio.control / "version").write_text(__version__)
+    assert studio.run() == (0, ["a.ply"])
+    assert studio.started()[-1]["job"]["options"]["earlier_mask"]
+    studio.add("b.ply")
+    assert studio.fail().cause == "Cannot download mediapipe."
 
 
 def test_the_summary_names_no_folder_of_this_computer(studio, capsys):

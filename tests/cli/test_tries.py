@@ -151,6 +151,13 @@ def test_a_chosen_face_is_never_replaced_and_leaves_no_trace_of_the_choice(mask,
     assert (script.tried, script.output.read_bytes()) == ([2], automatic)
 
 
+def test_a_face_that_was_chosen_on_another_format_comes_with_a_warning(mask, script, monkeypatch):
+    monkeypatch.setattr(script, "stand_in_written", lambda: 1)
+    assert "another face than its preview" not in mask([PASS], "--stand-in", 1).err
+    script.output = script.output.with_suffix(".spz")
+    assert "another face than its preview" in mask([PASS], "--stand-in", 1).err
+
+
 def test_an_earlier_mask_is_never_replaced_by_another_face(mask, script, tmp_path):
     mask([LEAK], "--tries", 1)
     earlier = script.output.rename(tmp_path / "earlier.ply")

@@ -1,10 +1,11 @@
 """Masks and verifies what paths name, for the command and the API."""
 
+import logging
 from pathlib import Path
 
 from aegis.avatar.avatar import Avatar
 from aegis.core.error_codes import Code
-from aegis.core.errors import InputError, Option
+from aegis.core.errors import InputError, Message, Option
 from aegis.core.settings import MaskSettings, PreviewSettings, VerifySettings
 from aegis.core.types import Progress
 from aegis.files.access import check_output, write_atomically
@@ -28,6 +29,8 @@ from aegis.verification.verdict import Verdict
 from aegis.verification.verifier import Verifier
 from aegis.verification.view_sets import ViewSet, footage_views
 from aegis.views.references import read_photo
+
+log = logging.getLogger(__name__)
 
 
 def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progress) -> Verdict:
@@ -72,6 +75,9 @@ def _load_for_output(path: Path, output: Path, settings: MaskSettings) -> tuple[
     if output.suffix.lower() != ".zip":
         file = file.unzipped()
     if original.rigging is None and asks_for_another_format(file, output):
+        if settings.stand_in:
+            cause = "The avatar is converted first, so the chosen stand-in may be another face than its preview."
+            log.warning(Message(cause, "Convert the avatar, and preview and mask that file."))
         return avatar_io.convert_in_memory(file, original, output)
     return file, original
 
