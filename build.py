@@ -11,7 +11,7 @@ from tools.environments import backend_python, blender_python, resolver_python, 
 from tools.extension import ROOT, build_extension
 
 USUAL_BENCHMARKS = ("speed", "blender", "protection", "frames")
-FURTHER_BENCHMARKS = ("file_attacks", "lighting", "view_transforms", "worker")
+FURTHER_BENCHMARKS = ("donors", "file_attacks", "lighting", "view_transforms", "worker")
 BENCHMARKS_IN_BLENDER = ("blender", "lighting", "view_transforms", "worker")
 
 
@@ -53,6 +53,10 @@ def bench(options: argparse.Namespace) -> None:
         run(python, "-m", f"benchmarks.{name}", *options.arguments, variables={"AEGIS_PYTHON": str(backend)})
 
 
+def face_model(options: argparse.Namespace) -> None:
+    run(backend_python(), "-m", "tools.face_model")
+
+
 def constraints(options: argparse.Namespace) -> None:
     run(resolver_python(), "-m", "tools.constraints")
 
@@ -68,9 +72,11 @@ def main() -> None:
         (test, "run ruff, import-linter, mypy and pytest; or, given pytest's arguments, pytest alone"),
         (addon, "write dist/aegis-VERSION.zip, and dist/index.json for an extension repository"),
         (bench, "run the benchmarks"),
+        (face_model, "build the model of faces that stand-ins are drawn from, from ../shared/donors"),
         (constraints, "write constraints.txt anew, with the newest versions that suit every computer"),
     ):
-        parsers[action] = commands.add_parser(action.__name__, help=summary, description=summary, allow_abbrev=False)
+        name = action.__name__.replace("_", "-")
+        parsers[action] = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         parsers[action].set_defaults(action=action)
     parsers[demo].add_argument("avatar", nargs="?", type=Path, help="default: the built-in sample head")
     parsers[demo].add_argument("--test-models", action="store_true", help="a smoke test that needs no model hub")

@@ -15,23 +15,28 @@ from aegis.avatar.gaussians import SH_C0, SH_CODING, Gaussians
 from aegis.avatar.mask import Mask
 from aegis.core.settings import CheckSettings
 from aegis.core.types import Array
-from aegis.masking.perceptual.palette import RGB_TO_LUMINANCE_AND_CHROMA
+from aegis.masking.face.palette import RGB_TO_LUMINANCE_AND_CHROMA
 from aegis.pipeline import avatar_io
 from aegis.pipeline.session import AvatarSession
 from aegis.verification.matching.same_avatar import separate_mask
 from aegis.verification.scoring.picture_scoring import RESEARCH_PROTOCOL, ViewScorer
 from aegis.views.references import frontal_render
 from aegis.views.sampling import RandomStream
-from benchmarks.protection import VIEW_SEED
+from benchmarks.protection.conditions import VIEW_SEED
 
 VIEWS = 20
 _NEIGHBOURS = (8, 32)
 
 
+def repainted(masked: Gaussians, donor: Gaussians) -> Array:  # (N, 3)
+    """The donor's DC coefficients, row for row."""
+    return donor.dc[np.minimum(np.arange(len(masked)), len(donor) - 1)]
+
+
 def attacks(masked: Gaussians, donor: Gaussians) -> Iterator[tuple[str, Array]]:
     """Each attack's name and DC coefficients (N, 3). The donor's rows must stand for the same places on a face."""
     yield "None", masked.dc
-    yield "Repainted", donor.dc[np.minimum(np.arange(len(masked)), len(donor) - 1)]
+    yield "Repainted", repainted(masked, donor)
     grey = (0.5 + SH_C0 * masked.dc) @ RGB_TO_LUMINANCE_AND_CHROMA[0]
     yield "Grey", np.tile((grey[:, None] - 0.5) / SH_C0, 3)
     for count in _NEIGHBOURS:

@@ -12,7 +12,7 @@ from aegis.masking.methods import find_mask
 from aegis.masking.perceptual.patches import VIEWS_PER_STEP
 from aegis.pipeline.session import AvatarSession
 from aegis.recognition.differentiable import DifferentiableRecognizer
-from benchmarks.protection import judge_conditions
+from benchmarks.protection.conditions import judge_conditions
 from benchmarks.speed.clock import StepClock, forward_and_backward, now, seconds
 from benchmarks.speed.workload import Workload, read
 

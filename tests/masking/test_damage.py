@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from aegis.masking.face_parts import FaceParts
-from aegis.masking.perceptual.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
+from aegis.masking.face.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
+from aegis.masking.face.parts import FaceParts
 from aegis.masking.perceptual.visibility_loss import _SIZE, _blur_matrices, _ViewLoss
 
 SKIN, BROW = np.array([0.85, 0.62, 0.5]), np.array([0.2, 0.19, 0.2])

@@ -1,7 +1,7 @@
 """What Blender's worker keeps from one job for the next, in memory only.
 
 A result is kept under a hash of all the arguments that gave it, so nothing ever has to be invalidated: another photo,
-model, pose or shape is another key. Outside `Memory.for_job`, as in the command and the API, nothing is kept or hashed.
+model, pose or shape is another key. The command and the API keep results only while `remembering`.
 """
 
 import ctypes
@@ -81,6 +81,16 @@ class Memory:
 
 
 _current: Memory | None = None
+
+
+@contextmanager
+def remembering(most_bytes: int) -> Iterator[None]:
+    """For work that repeats itself within one job. In the worker, its own memory serves."""
+    if _current:
+        yield
+        return
+    with Memory(most_bytes).for_job(""):
+        yield
 
 
 def remembered(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -15,10 +15,20 @@ METHODS = (DEFAULT_METHOD, *PGD_STEPS)
 
 
 @dataclass(frozen=True)
+class StandInStrength:
+    share: float  # of its shading that the face takes
+    margin: float  # that it is steered towards, from the front
+    reach: float  # how far it may be steered, in standard deviations of real faces
+
+
+@dataclass(frozen=True)
 class Preset:
     name: str
-    margin: float  # how far the owner should score below a mean stranger, in strangers' standard deviations
-    psnr: float  # the fidelity limit, as a mean over views in the face box
+    stand_in: StandInStrength | None
+    # How far the owner should score below a mean stranger, in strangers' standard deviations. Each stand-in is pushed
+    # further than the one that failed before it. The last margin serves all later ones, and a mask without a stand-in.
+    margins: tuple[float, ...]
+    psnr: float  # the optimiser's fidelity limit: from the stand-in, as a mean over views in the face box
     damage_weight: float  # the least weight that the loss for damage may get
     epsilon: float
     steps: int  # at most
@@ -27,8 +37,12 @@ class Preset:
 PRESETS = {
     preset.name: preset
     for preset in (
-        Preset("subtle", margin=0.5, psnr=31.0, damage_weight=100, epsilon=0.8, steps=120),
-        Preset("balanced", margin=2.8, psnr=27.5, damage_weight=50, epsilon=2.0, steps=130),
-        Preset("strong", margin=3.5, psnr=25.0, damage_weight=20, epsilon=2.5, steps=160),
+        Preset("subtle", None, margins=(2.8,), psnr=27.5, damage_weight=50, epsilon=2.0, steps=130),
+        Preset(
+            "balanced", StandInStrength(0.95, 0, 5), (0.5, 1.3, 2.0), psnr=29, damage_weight=50, epsilon=2.0, steps=130
+        ),
+        Preset(
+            "strong", StandInStrength(1, 0.5, 5.5), (0.5, 1.3, 2.0), psnr=27, damage_weight=20, epsilon=2.5, steps=160
+        ),
     )
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
 from aegis.core.settings import MaskSettings
 from aegis.core.types import Array, Progress
+from aegis.masking.face.frontal import FrontalFace, frontal_face
 from aegis.recognition.detection.detectors import Detector
 from aegis.recognition.detection.landmarker import Landmarker
 from aegis.recognition.ensemble import Ensemble, Portrait
@@ -58,6 +60,12 @@ class MaskInputs:
     def references(self) -> Sequence[Portrait]:
         return [self.frontal, *self.photos]
 
+    @cached_property
+    def face(self) -> FrontalFace:
+        """Only the default method has it."""
+        assert self.landmarker
+        return frontal_face(self.landmarker, self.frontal, self.subject.head.camera())
+
     @property
     def kept_shape(self) -> Reshaping | None:
         return self.kept.reshaping if self.kept else None
@@ -72,6 +80,10 @@ class MaskInputs:
         dc = self.subject.avatar.gaussians.dc
         return self.start.dc - dc if self.start else np.zeros_like(dc)
 
+    @property
+    def _shares_of_epsilon(self) -> Array:  # (N,)
+        return self.allowed if self.epsilon_shares is None else self.allowed * self.epsilon_shares
+
     def mask_of(self, change: Array) -> Mask:  # (N, 3)
         """The colours with this change where that is allowed, and the kept ones elsewhere."""
         avatar = self.subject.avatar
@@ -80,10 +92,22 @@ class MaskInputs:
             return found
         return Mask.from_colours(avatar, np.where(self.allowed[:, None], found.colours, self.kept.colours))
 
-    def report_step(self, taken: int, planned: int, change: Tensor, shifts: Callable[[], Array] | None = None) -> None:
+    def within_limits(self, change: Array) -> Array:  # (N, 3) twice
+        """Scales each Gaussian's change down to its epsilon. Cutting off one channel would tint it."""
+        limits = self.epsilon * self._shares_of_epsilon
+        return (change * np.minimum(limits / (np.abs(change).max(axis=1) + 1e-9), 1)[:, None]).astype(np.float32)
+
+    def report_step(
+        self,
+        taken: int,
+        planned: int,
+        change: Tensor,
+        shifts: Callable[[], Array] | None = None,
+        stage: str = "Masking",
+    ) -> None:
         if not change.isfinite().all():  # this waits for a GPU, so a step counts only once it is done
             raise FloatingPointError("a step of masking gave values that are not numbers")
-        self.progress("Masking", taken, planned)
+        self.progress(stage, taken, planned)
         if self.preview and (taken % _STEPS_PER_PREVIEW == 0 or taken == planned):
             self.preview(self.mask_of(change.cpu().numpy()), shifts() if shifts else None)
 
@@ -94,8 +118,7 @@ class MaskInputs:
         """The least and greatest change (N, 3) within epsilon that keep DC values in low..high and the file's range."""
         avatar = self.subject.avatar
         file_low, file_high = avatar.coding.dc_range()
-        shares = self.allowed if self.epsilon_shares is None else self.allowed * self.epsilon_shares
-        allowed = self.tensor(shares[:, None])  # (N, 1)
+        allowed = self.tensor(self._shares_of_epsilon[:, None])  # (N, 1)
         dc = self.tensor(avatar.gaussians.dc)  # (N, 3)
         return (
             allowed * (max(low, file_low) - dc).clamp(-self.epsilon, 0),

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +12,7 @@ import numpy as np
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
 from aegis.core.errors import Message
+from aegis.core.memory import remembering
 from aegis.core.parallel import GPU_HAS_FAILED
 from aegis.core.settings import MaskSettings
 from aegis.core.types import Array
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _SHARES_OF_MOVEMENT = (1.0, 0.95, 0.85, 0.7, 0.5, 0.25)
+_BYTES_FOR_RETRIES = 400 << 20  # of unmasked views, which every try has in common
 
 # Gets the colours so far every few steps, and the Gaussians' shifts (N, 3) if they move.
 Preview = Callable[[Mask, Array | None], None]
@@ -67,10 +70,8 @@ def mask_and_verify(
     """
     guidance = guidance or Guidance()
     first_inputs = _inputs(session, settings, guidance)
-    stand_ins = _stand_ins(first_inputs, guidance)
-    _warn_if_no_pass_is_possible(session, file, is_reshaping=bool(settings.reshape))
 
-    def run_try(index: int) -> tuple[Mask, Check]:
+    def run_try(stand_ins: Sequence[int], index: int) -> tuple[Mask, Check]:
         inputs = replace(first_inputs, stand_in=stand_ins[index]) if stand_ins else first_inputs
         if index:
             inputs = _for_retry(inputs, f"try {index + 1} of {len(stand_ins)}")
@@ -79,7 +80,10 @@ def mask_and_verify(
         file.write(found, output)
         return found, check_written(session, file, output)
 
-    best, taken = best_try(run_try, len(stand_ins) or 1, file.targets(output))
+    with remembering(_BYTES_FOR_RETRIES):
+        stand_ins = _stand_ins(first_inputs, guidance)
+        _warn_if_no_pass_is_possible(session, file, is_reshaping=bool(settings.reshape))
+        best, taken = best_try(partial(run_try, stand_ins), len(stand_ins) or 1, file.targets(output))
     tries = Tries(taken, stand_ins[best.index] if stand_ins else None)
     return best.mask, conclude(replace(best.check, tries=tries), session.verifier, report)
 
@@ -102,10 +106,17 @@ def _stand_ins(inputs: "MaskInputs", guidance: Guidance) -> Sequence[int]:
     from aegis.masking.stand_in.choice import takes_stand_in  # loads torch, which verifying does without
 
     settings = inputs.settings
-    if not settings.start_from and takes_stand_in(inputs):
+    if settings.start_from and inputs.start:
+        return ()
+    if takes_stand_in(inputs):
         return guidance.stand_ins or settings.stand_ins
     if settings.stand_in:
         raise no_stand_in_error(settings.chosen_preset.name)
+    if settings.is_default_method and settings.chosen_preset.stand_in:
+        log.warning(
+            "This face is too unlike a real one to take a stand-in, as a drawing or a statue may be. The optimiser "
+            "works alone, so the mask may not pass."
+        )
     return ()
 
 

@@ -1,5 +1,6 @@
 """Decides whether a new mask may start from an earlier one, which saves steps."""
 
+import logging
 from pathlib import Path
 
 from aegis.avatar.avatar import Avatar
@@ -13,6 +14,8 @@ from aegis.pipeline import avatar_io
 from aegis.pipeline.recipe import Recipe
 from aegis.recognition.models import Models
 from aegis.verification.matching.same_avatar import check_same_avatar
+
+log = logging.getLogger(__name__)
 
 
 def read_start(original: Avatar, models: Models, settings: MaskSettings) -> Mask | None:
@@ -30,6 +33,10 @@ def read_start(original: Avatar, models: Models, settings: MaskSettings) -> Mask
     if not _is_made_only_on(masked.mark, models):
         cause = f"{name} has no mark which says that it was made on these recognizers alone."
         raise InputError(Code.CANNOT_WARM_START, cause, *fix)
+    assert masked.mark
+    if settings.chosen_preset.stand_in and (masked.mark.is_of_older_release or masked.mark.allows_least_alike):
+        log.warning(f"{name} may leave the owner the least alike, so masking starts afresh, from a stand-in.")
+        return None
     return Mask.of(masked)
 
 

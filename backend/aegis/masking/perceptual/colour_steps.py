@@ -9,8 +9,8 @@ from aegis.avatar.gaussians import SH_C0
 from aegis.core.presets import ENOUGH_STEPS
 from aegis.core.types import Array
 from aegis.masking.adam import Adam
+from aegis.masking.face.palette import RGB_TO_LUMINANCE_AND_CHROMA, chroma_range
 from aegis.masking.inputs import MaskInputs
-from aegis.masking.perceptual.palette import RGB_TO_LUMINANCE_AND_CHROMA, chroma_range
 
 _LEARNING_RATE = 0.13  # in DC units
 _LONGEST_STEP = 1.6  # fewer steps are longer, or they would not get far enough
@@ -29,7 +29,7 @@ _SPECKLE_WEIGHT = 0.6
 class ColourSteps:
     """Holds the change (N, 3) of the DC coefficients, and keeps it within its bounds."""
 
-    def __init__(self, inputs: MaskInputs) -> None:
+    def __init__(self, inputs: MaskInputs, first_change: Array) -> None:  # (N, 3)
         head = inputs.subject.head
         gaussians = inputs.subject.avatar.gaussians
         distances = np.linalg.norm(gaussians.means - head.landmarks.mean(axis=0), axis=1) / head.size
@@ -42,7 +42,7 @@ class ColourSteps:
         room = chroma_range(inputs.tensor(0.5 + SH_C0 * gaussians.dc))  # (N, 3)
         self._brightness = room / (room @ inputs.tensor(RGB_TO_LUMINANCE_AND_CHROMA[0]))[:, None]
         self._colour_axes = inputs.tensor(np.array(_COLOUR_AXES))
-        self.change = inputs.tensor(inputs.first_change).clamp(self._low, self._high)
+        self.change = inputs.tensor(first_change).clamp(self._low, self._high)
         lengthening = float(np.clip(ENOUGH_STEPS / inputs.steps, 1, _LONGEST_STEP))
         self._adam = Adam(room, _LEARNING_RATE * lengthening)
         self._number = 0  # of the next step

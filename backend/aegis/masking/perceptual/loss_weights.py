@@ -44,8 +44,9 @@ class LossWeights:
     tints and damage get cheaper, by bounded factors.
     """
 
-    def __init__(self, preset: Preset, steps: int, is_warm_start: bool = False) -> None:
+    def __init__(self, preset: Preset, margin: float, steps: int, is_warm_start: bool = False) -> None:
         self._preset = preset
+        self._margin = margin
         self._limit = 10 ** (-preset.psnr / 10)  # the squared error at the fidelity limit
         self._allowance = 1.0  # the share of the limit that the margin needs
         self._discount = 1.0
@@ -66,7 +67,7 @@ class LossWeights:
         is_warming_up = self._warm_up_left > 0
         self._warm_up_left -= 1
 
-        reserve = margin - self._preset.margin
+        reserve = margin - self._margin
         self._update_allowance(reserve)
         if not is_warming_up:
             self._update_discount(reserve)

@@ -10,12 +10,11 @@ import torch
 from scipy.ndimage import gaussian_filter1d
 from torch import Tensor
 
-from aegis.avatar.regions import face_coordinates
 from aegis.core.memory import remembered
 from aegis.core.types import Array
-from aegis.masking.face_parts import FaceParts
+from aegis.masking.face.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
+from aegis.masking.face.parts import FaceParts
 from aegis.masking.inputs import MaskInputs
-from aegis.masking.perceptual.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
 from aegis.recognition.ensemble import Portrait
 from aegis.render.camera import FRAME_SIZE
 from aegis.render.raster import WHITE, Raster
@@ -29,7 +28,7 @@ _WINDOW = Warp(np.column_stack([_SCALE * np.eye(2), np.full(2, (_SIZE - 1 - _SCA
 
 # Weights of the tints and the kinds of damage, where the squared error has 1.
 _CHROMA = 32.0
-_EYES, _NOSTRILS, _LIPS = 3.0, 8.0, 3.0
+_EYES, _NOSTRILS, _LIPS, _HAIR = 3.0, 8.0, 3.0, 6.0
 _NEW_DETAIL, _NEW_DETAIL_IN_OPENINGS, _NEW_DETAIL_ON_SMOOTH_SKIN = 4.0, 20.0, 20.0
 _ASYMMETRY = 2.5
 # Weights of the fainter flaws. That of ripples multiplies those of new detail.
@@ -62,13 +61,14 @@ class VisibilityLoss:
     They are blended in sRGB values and in linear light by turns, since tints that cancel in one show in the other.
     """
 
-    def __init__(self, inputs: MaskInputs, threads: Executor) -> None:
+    def __init__(self, inputs: MaskInputs, threads: Executor, look: Tensor) -> None:
+        """A change is measured from the DC coefficients `look` (N, 3)."""
         self._inputs = inputs
         self._threads = threads
         self._renderer = inputs.device.new_renderer()
-        rest, head = inputs.subject.avatar.gaussians, inputs.subject.head
-        self._points, self._landmarks = face_coordinates(rest.means @ head.axes, head.landmarks @ head.axes)
-        self._dc = inputs.tensor(rest.dc)
+        self._places = inputs.face.places_of(inputs.subject.avatar.gaussians.means)  # (N, 2)
+        self._parts = FaceParts.of(inputs.face.picture, inputs.face.shape)
+        self._look = look
         self._blurs = _blur_matrices(inputs)
         self._views: list[dict[ViewTransform, _ViewLoss]] = []
         self.add_views([(inputs.subject.frontal(), inputs.frontal)])
@@ -86,10 +86,10 @@ class VisibilityLoss:
 
     def _losses_of(self, number: int, shown: tuple[View, Portrait]) -> dict[ViewTransform, "_ViewLoss"]:
         view, portrait = shown
-        parts, coverage = _face_parts(view, self._points, self._landmarks)
+        parts, coverage = _face_parts(view, self._places, self._parts)
         losses = {}
         for blending in _BLENDINGS:
-            clean = self._picture(self._dc, number, blending)
+            clean = self._picture(self._look, number, blending)
             losses[blending] = _ViewLoss(
                 self._inputs, self._blurs, clean, parts, coverage, portrait.face.box, number == 0
             )
@@ -114,12 +114,12 @@ class VisibilityLoss:
 
 
 @remembered
-def _face_parts(view: View, points: Array, landmarks: Array) -> tuple[FaceParts, Array]:
-    """Each pixel's part of the face, and how much of it the Gaussians cover (size, size). `points` is (N, 3)."""
-    # Blended as if they were colours, the resting positions tell each pixel's part of the face in any pose.
-    positions, transmittance = Raster(view.gaussians, view.camera).blend(points)
+def _face_parts(view: View, places: Array, parts: FaceParts) -> tuple[FaceParts, Array]:
+    """Each pixel's part of the face, and how much of it the Gaussians cover (size, size)."""
+    # Blended as if they were colours, their places (N, 2) in the frontal picture tell a pixel's part in any pose.
+    positions, transmittance = Raster(view.gaussians, view.camera).blend(places)
     coverage = _WINDOW.apply(1 - transmittance)
-    return FaceParts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None], landmarks), coverage
+    return parts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None]), coverage
 
 
 def _blur_matrices(inputs: MaskInputs) -> dict[float, Tensor]:  # (size, size) by width
@@ -155,6 +155,8 @@ class _ViewLoss:
         self._eyes = inputs.tensor(parts.eyes)
         self._nostrils = inputs.tensor(parts.nostrils)
         self._error_weights = inputs.tensor(_EYES * parts.eyes + _NOSTRILS * parts.nostrils + _LIPS * parts.lips)
+        if inputs.settings.chosen_preset.stand_in:  # without one, fading brows and beard does much of the work
+            self._error_weights += inputs.tensor(_HAIR * (parts.brows + parts.beard))
         self._detail_weights = inputs.tensor(_NEW_DETAIL + _NEW_DETAIL_IN_OPENINGS * parts.openings)
         self._detail_weights += _NEW_DETAIL_ON_SMOOTH_SKIN / (1 + contrast / _SMOOTH_SKIN**2)
 

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from aegis.avatar.avatar import Avatar
 from aegis.core.types import Array
-from aegis.masking.face_parts import ramp
+from aegis.masking.face.picture import ramp
 from aegis.views.head import Head
 
 NO_PART = -1  # the rigid parts are 0 and 1, the eyes with their lids, and 2, the teeth

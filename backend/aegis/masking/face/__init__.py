@@ -1,0 +1,1 @@
+"""What masking knows of a face: its landmarks, its parts, its colours, and how faces differ."""

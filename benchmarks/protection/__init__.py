@@ -1,0 +1,1 @@
+"""How well masks protect, and how they look."""
