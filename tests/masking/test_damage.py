@@ -6,16 +6,22 @@ import numpy as np
 import pytest
 import torch
 
+from aegis.core.settings import MaskSettings
+from aegis.masking.face import mesh
+from aegis.masking.face.model import face_model
 from aegis.masking.face.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
 from aegis.masking.face.parts import FaceParts
+from aegis.masking.face.picture import SIZE
 from aegis.masking.perceptual.visibility_loss import _SIZE, _blur_matrices, _ViewLoss
 
 SKIN, BROW = np.array([0.85, 0.62, 0.5]), np.array([0.2, 0.19, 0.2])
 # The eyes are one unit apart, which is 45 px.
-LANDMARKS = np.array([[-0.5, 0, 0], [0.5, 0, 0], [0, -0.6, 0.3], [-0.4, -1.1, 0], [0.4, -1.1, 0]])
 X, Y = np.meshgrid((np.arange(_SIZE) - (_SIZE - 1) / 2) / 45, (80 - np.arange(_SIZE)) / 45)
-PARTS = FaceParts.at(np.stack([X, Y, 0 * X], axis=-1), LANDMARKS)
-BROWS = (np.abs(np.abs(X) - 0.5) < 0.3) & (np.abs(Y - 0.45) < 0.06)
+SHAPE = face_model().mean_shape
+RIGHT_EYE, LEFT_EYE = (outline.mean(axis=0) for outline in mesh.outlines(SHAPE, mesh.EYE))
+PLACES = (RIGHT_EYE + LEFT_EYE) / 2 + np.linalg.norm(LEFT_EYE - RIGHT_EYE) * np.stack([X, -Y], axis=-1)
+PARTS = FaceParts.of(np.full((SIZE, SIZE, 3), SKIN, np.float32), SHAPE).at(PLACES)
+BROWS = (np.abs(np.abs(X) - 0.5) < 0.3) & (np.abs(Y - 0.3) < 0.06)
 FACE = np.where(BROWS, BROW[:, None, None], SKIN[:, None, None])
 COLOURS = np.tensordot(RGB_TO_LUMINANCE_AND_CHROMA, FACE, 1)
 CHEEKS, EYES, NOSTRILS, LIPS = (0.85, -0.6), (0.5, 0), (0.2, -0.7), (0.25, -1.1)
@@ -32,17 +38,17 @@ def spots(place, width=0.12):
     return np.exp(-0.5 * (np.hypot(np.abs(X) - place[0], Y - place[1]) / width) ** 2)
 
 
-def loss_on(face):
-    inputs = SimpleNamespace(tensor=tensor)
+def loss_on(face, preset="subtle"):
+    inputs = SimpleNamespace(tensor=tensor, settings=MaskSettings(preset=preset))
     return _ViewLoss(inputs, _blur_matrices(inputs), tensor(face), PARTS, 1 + 0 * X, np.array([0, 0, 448, 448]), True)
 
 
-def damage(pattern, tint=(0, 0), faintness=0):
+def damage(pattern, tint=(0, 0), faintness=0, preset="subtle"):
     """Of a shadow in the palette's colours plus a tint, for each unit of squared error."""
     darker = tensor(-0.05 * pattern)
     chroma = PALETTE.chroma_change(tensor(COLOURS[0]) + darker) + darker * tensor(tint)[:, None, None]
     change = torch.tensordot(tensor(np.linalg.inv(RGB_TO_LUMINANCE_AND_CHROMA)), torch.cat([darker[None], chroma]), 1)
-    seen = loss_on(FACE)(tensor(FACE) + change, faintness)
+    seen = loss_on(FACE, preset)(tensor(FACE) + change, faintness)
     return float((seen.tints + seen.damage) / seen.squared_error)
 
 
@@ -68,6 +74,10 @@ def test_a_scar_costs_more_than_a_shadow():
 
 def test_a_new_line_costs_more_than_a_fainter_brow():
     assert damage(np.roll(BROWS, -25, axis=0)) > 2 * damage(-1.0 * BROWS)
+
+
+def test_a_fainter_brow_costs_more_where_a_stand_in_does_the_work():
+    assert damage(-1.0 * BROWS, preset="balanced") > 1.5 * damage(-1.0 * BROWS)
 
 
 def test_a_shadow_on_one_side_costs_more_than_on_both():

@@ -27,14 +27,14 @@ from aegis.cli.main import run
 from aegis.masking.gpu import gpu_watch
 from aegis.masking.perceptual import colour_steps
 
-statement, take = sys.argv.pop(1), colour_steps.ColourSteps.take
+statement, step = sys.argv.pop(1), colour_steps.ColourSteps.step
 
-def faulty_take(steps, gradient, length):
+def faulty_step(steps, gradient, length):
     if gradient.is_cuda and steps._number == 2:
         exec(statement)
-    take(steps, gradient, length)
+    step(steps, gradient, length)
 
-colour_steps.ColourSteps.take, gpu_watch.STALL_SECONDS = faulty_take, 15
+colour_steps.ColourSteps.step, gpu_watch.STALL_SECONDS = faulty_step, 15
 sys.exit(run())
 """
 

@@ -19,6 +19,7 @@ from aegis.masking.perceptual.visibility_loss import VisibilityLoss
 from aegis.views.sampling import RandomStream
 
 BALANCED = presets.PRESETS["balanced"]
+MARGIN = 2.8  # the toy avatars'
 
 
 def test_a_limit_that_is_too_tight_holds_and_is_reported(masked, checked, monkeypatch, caplog):
@@ -41,7 +42,7 @@ def test_shots_join_the_pool_and_previews_arrive(session, masked, method):
 
 def settled(strength):
     """A toy avatar: its margin is strength * x at a cost of x² limits, and the best x for a weight is known."""
-    controller, x = LossWeights(BALANCED, 400), 0.0
+    controller, x = LossWeights(BALANCED, MARGIN, 400), 0.0
     for _ in range(400):
         weights = controller.update(10 ** (-BALANCED.psnr / 10) * x**2, strength * x)
         x += 0.1 * (10 * strength / weights.squared_error - x)
@@ -49,7 +50,7 @@ def settled(strength):
 
 
 def test_an_easy_face_gets_the_change_that_the_margin_needs():
-    spent, weights = settled(2 * BALANCED.margin)
+    spent, weights = settled(2 * MARGIN)
     assert spent == pytest.approx(0.25, rel=0.1)
     assert weights.tints == weights.damage == pytest.approx(weights.squared_error)
     assert weights.flaws > 0
@@ -57,15 +58,15 @@ def test_an_easy_face_gets_the_change_that_the_margin_needs():
 
 @pytest.mark.parametrize(("share_of_margin", "discounts"), [(0.8, (1, 1)), (0.2, (0.3, 0.08))])
 def test_a_hard_face_stops_at_the_limit_and_damage_keeps_a_price(share_of_margin, discounts):
-    spent, weights = settled(share_of_margin * BALANCED.margin)
+    spent, weights = settled(share_of_margin * MARGIN)
     assert spent == pytest.approx(1, rel=0.1)
     assert (weights.tints, weights.damage) == pytest.approx(np.multiply(discounts, BALANCED.damage_weight))
     assert weights.flaws == 0
 
 
 def test_an_earlier_mask_that_has_the_margin_is_not_taken_for_too_large():
-    controller, error = LossWeights(BALANCED, 44, is_warm_start=True), 0.8 * 10 ** (-BALANCED.psnr / 10)
-    weights = [controller.update(error, BALANCED.margin).squared_error for _ in range(10)]
+    controller, error = LossWeights(BALANCED, MARGIN, 44, is_warm_start=True), 0.8 * 10 ** (-BALANCED.psnr / 10)
+    weights = [controller.update(error, MARGIN).squared_error for _ in range(10)]
     assert weights == pytest.approx([BALANCED.damage_weight] * 10, rel=0.25)
 
 
@@ -105,6 +106,7 @@ def test_torch_gets_its_threads_back(session):
 
 def test_margins_count_strangers_deviations_and_one_recognizer_cannot_make_up_for_another(monkeypatch):
     monkeypatch.setattr(margin, "strangers_scores", lambda recognizer: recognizer.strangers)
+    monkeypatch.setattr(margin, "measured_least_alike", lambda recognizer: None)
     margins = Margins([SimpleNamespace(strangers=(0.1, 0.1)), SimpleNamespace(strangers=(0.4, 0.05))])
     np.testing.assert_allclose(margins.of_each(np.array([-0.1, 0.45])), [2, -1])
     assert margins.joint(np.array([-0.1, 0.32])) == pytest.approx(1.8)
@@ -114,7 +116,8 @@ def test_margins_count_strangers_deviations_and_one_recognizer_cannot_make_up_fo
 def test_the_look_is_measured_in_both_blendings_and_the_limit_in_srgb_values(session):
     inputs = session.mask_inputs(MaskSettings(steps=1), None)
     with step_threads(inputs) as threads:
-        loss, dc = VisibilityLoss(inputs, threads), inputs.tensor(session.subject.avatar.gaussians.dc)
+        dc = inputs.tensor(0.9 * session.subject.avatar.gaussians.dc)  # a look that is not the original's
+        loss = VisibilityLoss(inputs, threads, dc)
         loss.add_views(list(varied_pool(inputs))[:1])
     assert [float(loss(dc).squared_error) for _ in range(6)] == [0] * 6
     speckled = dc + torch.randn(len(dc), 1, generator=torch.manual_seed(0)).sign()

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from aegis.avatar import flame
 from aegis.core.settings import CheckSettings, MaskSettings
-from aegis.masking.perceptual.loop import _shape_steps
+from aegis.masking.perceptual.loop import _shape_field
 from aegis.masking.shape.shape_field import ShapeField
 from aegis.pipeline import avatar_io
 from aegis.pipeline.session import AvatarSession
@@ -81,7 +81,8 @@ def test_an_area_confines_it_with_a_soft_edge(session):
 
 def test_an_area_out_of_its_reach_changes_only_colours(session, caplog):
     back = session.subject.avatar.gaussians.means[:, 2] < -0.075
-    assert _shape_steps(session.mask_inputs(MaskSettings(reshape=8, device="cpu"), back)) is None
+    inputs = session.mask_inputs(MaskSettings(reshape=8, device="cpu"), back)
+    assert _shape_field(inputs, stand_in=None, threads=None) is None
     assert "only colours change" in caplog.text
 
 
