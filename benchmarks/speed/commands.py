@@ -9,6 +9,7 @@ from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, THIS_BACKEND, 
 from benchmarks.speed.workload import Workload
 
 _OTHER_AVATARS = ("nyx.zip", "ink.zip", "statue.zip")
+_ONE_TRY = ("--tries", 1)  # or a ratio would depend on which mask happens to pass
 
 
 def against_release(workload: Workload) -> Iterator[str]:
@@ -29,22 +30,22 @@ def against_release(workload: Workload) -> Iterator[str]:
 
 def against_cpu(workload: Workload) -> Iterator[str]:
     """The default mask on the GPU and on the same computer's CPU, by turns."""
-    _mask(workload, workload.source, "--steps", 2)  # compiles the kernels, and the card proves itself
+    _mask(workload, workload.source, "--steps", 2, *_ONE_TRY)  # compiles the kernels, and the card proves itself
     on_cpu = replace(workload, device="cpu")
     for avatar in (workload.source, workload.ply()):
         gpu_seconds = []
         cpu_seconds = []
         for _ in range(2):
-            gpu_seconds.append(_mask(workload, avatar).seconds)
-            cpu_seconds.append(_mask(on_cpu, avatar).seconds)
+            gpu_seconds.append(_mask(workload, avatar, *_ONE_TRY).seconds)
+            cpu_seconds.append(_mask(on_cpu, avatar, *_ONE_TRY).seconds)
         yield f"aegis mask {avatar.name}, against the CPU: {_ratio(mean(gpu_seconds), mean(cpu_seconds))}"
 
 
 def warm_start(workload: Workload) -> Iterator[str]:
-    """The default mask when it starts from a `subtle` one, against one that starts from nothing."""
-    _mask(workload, workload.source, "--preset", "subtle")
+    """The default mask when it starts from an earlier one, against one that starts from nothing."""
+    _mask(workload, workload.source, "--seed", 1, *_ONE_TRY)
     earlier = _output(workload, workload.source).rename(workload.folder / f"earlier{workload.source.suffix}")
-    cold = _mask(workload, workload.source).seconds
+    cold = _mask(workload, workload.source, *_ONE_TRY).seconds
     warm = _mask(workload, workload.source, "--start-from", earlier).seconds
     yield f"Masking again, against a first mask: {_ratio(warm, cold)}"
 
@@ -55,7 +56,8 @@ def scaling(workload: Workload) -> Iterator[str]:
     The held-out R100 has random weights and matches every face. That spares the search for the worst view, whose
     length would depend on the mask.
     """
-    costs = {times: _mask(workload, workload.ply(times), "--held-out", workload.add_r100()) for times in (1, 10)}
+    options = "--held-out", workload.add_r100(), *_ONE_TRY
+    costs = {times: _mask(workload, workload.ply(times), *options) for times in (1, 10)}
     for times, cost in costs.items():
         yield f"aegis mask on {times * workload.count:,} Gaussians: {cost.seconds:.0f} s, {cost.gigabytes:.2f} GB"
     yield f"Ten times the Gaussians: {costs[10].seconds / costs[1].seconds:.1f}x the time"

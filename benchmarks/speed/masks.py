@@ -46,7 +46,7 @@ def default_mask(workload: Workload) -> Iterator[str]:
 def reshaping(workload: Workload) -> Iterator[str]:
     """Masking and verifying the unsplit avatar, with and without reshaping, by turns."""
     output = workload.folder / f"masked{workload.source.suffix}"
-    mask = partial(aegis.mask, workload.source, output, models=workload.models, device=workload.device)
+    mask = partial(aegis.mask, workload.source, output, models=workload.models, device=workload.device, tries=1)
     mask(steps=2, reshape=_RESHAPE)  # warms the caches
     times = np.reshape([seconds(partial(mask, reshape=limit)) for limit in (0, _RESHAPE, 0, _RESHAPE)], (2, 2))
     without, reshaped = times.mean(axis=0)
