@@ -16,6 +16,7 @@ from aegis.masking.perceptual.patches import varied_pool
 from aegis.masking.perceptual.schedule import Schedule
 from aegis.masking.perceptual.step_threads import step_threads
 from aegis.masking.perceptual.visibility_loss import VisibilityLoss
+from aegis.masking.stand_in.choice import stand_in_masks
 from aegis.views.sampling import RandomStream
 
 BALANCED = presets.PRESETS["balanced"]
@@ -31,13 +32,25 @@ def test_a_limit_that_is_too_tight_holds_and_is_reported(masked, checked, monkey
     assert "The subtle preset cannot reach its safety margin" in caplog.text
 
 
-@pytest.mark.parametrize("method", ["pgd", "perceptual"])
-def test_shots_join_the_pool_and_previews_arrive(session, masked, method):
-    settings = {"method": method, "steps": 1, "sizes": Sizes(pgd_views=1, fidelity_views=1)}
+@pytest.mark.parametrize("choice", [{"method": "pgd"}, {"preset": "subtle"}], ids=["pgd", "subtle"])
+def test_shots_join_the_pool_and_previews_arrive(session, masked, choice):
+    settings = choice | {"steps": 1, "sizes": Sizes(pgd_views=1, fidelity_views=1)}
     previews, shots = [], list(islice(session.subject.views(RandomStream.CHECK.random(9)), 3))
     mask = masked(shots=shots, preview=lambda so_far, _: previews.append(so_far), **settings)
     np.testing.assert_allclose(previews[-1].colours, mask.colours, atol=1e-6)
     assert not np.array_equal(mask.colours, masked(**settings).colours)
+
+
+def test_a_preview_has_the_stand_in_and_differs_from_the_mask_only_by_a_share_of_the_push(session, masked):
+    previews, sizes = [], Sizes(pool_views=2, fidelity_views=1)
+    mask = masked(steps=1, sizes=sizes, preview=lambda so_far, _: previews.append(so_far))
+    (stand_in,) = stand_in_masks(session.mask_inputs(MaskSettings()), [1])
+    shown, final = ((each.dc - stand_in.dc).ravel() for each in (previews[-1], mask))
+    share = shown @ final / (shown @ shown)
+    assert 0 <= share <= 1 + 1e-4
+    np.testing.assert_allclose(final, share * shown, atol=1e-4)
+    look = (stand_in.dc - session.subject.avatar.gaussians.dc).ravel()
+    assert (look + shown) @ look / (look @ look) > 0.8
 
 
 def settled(strength):
