@@ -4,20 +4,26 @@ import io
 import json
 import shutil
 import tomllib
-from contextlib import redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout
+from itertools import islice
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from aegis.avatar.mask import Mask
 from aegis.cli.main import main
 from aegis.core.presets import PRESETS
-from aegis.core.settings import CommonSettings
+from aegis.core.settings import CheckSettings, CommonSettings, MaskSettings
 from aegis.core.sizes import Sizes
+from aegis.masking.stand_in.choice import stand_in_masks
 from aegis.pipeline import avatar_io
+from aegis.pipeline.session import AvatarSession
 from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.detection.detectors import load_detector
+from aegis.views.fidelity import psnr_in_box
 from aegis.views.head_search import find_head
+from aegis.views.sampling import RandomStream
 
 BALANCED = PRESETS["balanced"]
 
@@ -33,22 +39,41 @@ def run(shared, test_models, synthetic_files, tmp_path_factory):
     shutil.copy(test_models / "face_landmark.tflite", folder)
     original, masked = synthetic_files / "lam.zip", folder / "masked.zip"
     options = ["--recognizer", "sface", "--recognizer", "mobilefacenet", "--steps", "40", "--device", "cpu", "--json"]
-    with redirect_stdout(io.StringIO()) as out:
+    with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
         status = main(
             ["mask", str(original), "-o", str(masked), "--models", str(folder), *options], Sizes(pool_views=16)
         )
+    verdict = json.loads(out.getvalue())
     return SimpleNamespace(
-        status=status, verdict=json.loads(out.getvalue()), original=original, masked=masked, models=folder
+        status=status, verdict=verdict, err=err.getvalue(), original=original, masked=masked, models=folder
     )
 
 
-def test_it_protects_against_both_recognizers_within_its_fidelity_limit(run):
+def test_it_protects_against_both_recognizers(run):
     assert (run.status, run.verdict["method"]) == (0, "perceptual"), run.verdict["verdict"]
     assert run.verdict["verdict"].startswith("Protected against sface and mobilefacenet only")
     for each in run.verdict["recognizers"]:
         assert each["judged"] >= 20 and each["similarity_after"] < each["threshold"] - 0.1
     assert run.verdict["foreign_colours"] < 0.025
-    assert run.verdict["psnr"] > BALANCED.psnr - 0.5
+    assert run.verdict["psnr"] > 24  # the stand-in and the push together
+
+
+def test_it_stays_within_its_fidelity_limit_of_the_stand_in(run):
+    settings = CheckSettings(models=run.models, recognizers=["sface", "mobilefacenet"])
+    original, masked = (avatar_io.load(path, settings)[1] for path in (run.original, run.masked))
+    session = AvatarSession(original, settings)
+    (stand_in,) = stand_in_masks(session.mask_inputs(MaskSettings(device="cpu")), [run.verdict["stand_in"]])
+    from_stand_in, from_original = [], []
+    for view in islice(session.subject.views(RandomStream.CHECK.random(0)), 4):
+        unmasked, picture = view.render_pair(Mask.of(masked))
+        box = session.models.detector.detect(unmasked)[0].box
+        from_stand_in.append(psnr_in_box(view.render_pair(stand_in)[1], picture, box))
+        from_original.append(psnr_in_box(unmasked, picture, box))
+    assert np.mean(from_stand_in) > BALANCED.psnr - 0.5 > np.mean(from_original)
+
+
+def test_a_stage_gets_one_bar_in_each_try(run):
+    assert run.err.count("Checking fidelity:   0%") == 1
 
 
 def warm_start(aegis, run, tmp_path, start, *options):
