@@ -31,6 +31,7 @@ pytestmark = pytest.mark.slow
 
 TAKES_OVER = "The CPU takes over, which is slower."
 FEW_VIEWS = Sizes(pool_views=2, pgd_views=2, fidelity_views=1)
+NO_STAND_IN = {"preset": "subtle"}  # which saves time
 
 
 def quick_settings(**settings):
@@ -73,11 +74,11 @@ def failing(card, session):
 
 
 def test_the_default_mask_is_made_on_the_card_and_passes(card, aegis, shared, tmp_path):
-    avatar, models = shared / "avatars/nyx.zip", shared / "recognizers"
-    result = aegis("mask", avatar, "-o", tmp_path / "masked.zip", "--models", models, "--json")
+    avatar, models = shared / "heads/017.ply", shared / "recognizers"  # a head whose first stand-in passes
+    result = aegis("mask", avatar, "-o", tmp_path / "masked.ply", "--models", models, "--json")
     assert "Gaussians on: CUDA, sparse matrices." in result.err and TAKES_OVER not in result.err
     assert (result.status, len(result.json()["recognizers"])) == (0, 6)
-    assert card.gradients > 1000
+    assert result.json()["stand_in"] and card.gradients > 1000
     assert (card.threads, card.met_cudnn, torch.backends.cudnn.enabled) == ({"aegis-gpu"}, False, True)
 
 
@@ -98,21 +99,21 @@ def test_the_card_finds_what_the_cpu_finds(card, session, settings, caplog):
 
 
 @pytest.mark.parametrize(
-    ("fault", "method", "cause"),
+    ("fault", "settings", "cause"),
     [
-        (out_of_memory, "perceptual", "The GPU has run out of memory."),
-        (error, "perceptual", "The GPU has failed (CUDA error: an illegal memory access was encountered)."),
-        (error, "pgd", "The GPU has failed (CUDA error"),
-        (not_numbers, "perceptual", "The GPU has failed (a step of masking gave values that are not numbers)."),
-        (not_numbers, "momentum", "The GPU has failed (a step of masking"),
+        (out_of_memory, NO_STAND_IN, "The GPU has run out of memory."),
+        (error, {}, "The GPU has failed (CUDA error: an illegal memory access was encountered)."),
+        (error, {"method": "pgd"}, "The GPU has failed (CUDA error"),
+        (not_numbers, NO_STAND_IN, "The GPU has failed (a step of masking gave values that are not numbers)."),
+        (not_numbers, {"method": "momentum"}, "The GPU has failed (a step of masking"),
     ],
 )
-def test_after_a_fault_the_cpu_makes_the_mask_that_it_would_have_made(failing, masked, caplog, fault, method, cause):
-    mask = find_mask(failing(fault, method=method))
+def test_after_a_fault_the_cpu_makes_the_mask_that_it_would_have_made(failing, masked, caplog, fault, settings, cause):
+    mask = find_mask(failing(fault, **settings))
     (warning,) = warnings_of(caplog)
     assert warning.startswith(cause)
     assert GPU_HAS_FAILED.is_set()
-    np.testing.assert_array_equal(mask.dc, masked(steps=3, method=method, device="cpu", sizes=FEW_VIEWS).dc)
+    np.testing.assert_array_equal(mask.dc, masked(steps=3, device="cpu", sizes=FEW_VIEWS, **settings).dc)
 
 
 def test_a_stalled_card_is_left_behind_and_shows_nothing_if_it_wakes(failing, monkeypatch, caplog):
@@ -122,7 +123,7 @@ def test_a_stalled_card_is_left_behind_and_shows_nothing_if_it_wakes(failing, mo
         woken.wait()
         return result
 
-    inputs = replace(failing(stall), preview=lambda mask, shifts: previews.append(mask))
+    inputs = replace(failing(stall, **NO_STAND_IN), preview=lambda mask, shifts: previews.append(mask))
 
     def progress(stage, done, total):
         inputs.progress(stage, done, total)
@@ -141,7 +142,7 @@ def test_a_stalled_card_is_left_behind_and_shows_nothing_if_it_wakes(failing, mo
 
 def test_the_command_ends_with_a_verdict_though_the_card_never_wakes(sample_ply, test_models, tmp_path):
     arguments = ["mask", sample_ply, "-o", tmp_path / "masked.ply", "--models", test_models, "--steps", "1", "--json"]
-    command = [sys.executable, simulated_gpu.__file__, *arguments, "--tries", "1"]
+    command = [sys.executable, simulated_gpu.__file__, *arguments, "--tries", "1", "--epsilon", "0.01"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=600)
     assert f"no progress for 5 seconds. {TAKES_OVER}" in done.stderr
     assert (done.returncode, json.loads(done.stdout)["status"]) == (3, "not_protected")
@@ -149,7 +150,7 @@ def test_the_command_ends_with_a_verdict_though_the_card_never_wakes(sample_ply,
 
 def test_a_card_that_was_named_fails_with_an_error(failing):
     with refused(Code.GPU_FAILED, match=r'run out of memory. Close other programs.* Or use `device="cpu"`.'):
-        find_mask(failing(out_of_memory, device="cuda-sparse"))
+        find_mask(failing(out_of_memory, device="cuda-sparse", **NO_STAND_IN))
 
 
 def test_callbacks_run_on_the_callers_thread_and_their_errors_cancel(card, session, caplog):
