@@ -254,6 +254,7 @@ def test_a_warm_mask_is_the_cold_one_also_after_an_interruption(
 ):
     sizes = Sizes(pool_views=3, visibility_views=1, fidelity_views=1, check_views=1, search_trials=0)
     options = {"models": test_models, "device": "cpu", "steps": 3, "reshape": reshape, "sizes": sizes}
+    options["epsilon"] = 0.05
 
     def mask(progress=None):
         caplog.clear()
@@ -268,7 +269,7 @@ def test_a_warm_mask_is_the_cold_one_also_after_an_interruption(
             raise Cancelled
 
     cold = mask()
-    assert cold.warnings  # so few steps fall short of the margin
+    assert cold.warnings  # so small a change falls short of the margin
     assert bool(cold.verdict["movement"]) == bool(reshape)
 
     new_network = Mock(wraps=differentiable.DifferentiableRecognizer)

@@ -25,7 +25,8 @@ def test_a_batch_masks_with_the_default_method_verifies_and_reports(sample_ply, 
     assert (summary["settings"]["method"], row["status"]) == ("perceptual", "not_protected")
     assert row["verification"]["tries"] == 1
     assert row["verification"]["recognizers"][0]["matched"] >= 20
-    assert row["warnings"][0].endswith("fewer restrictions by --epsilon, --steps and --region.")
+    assert row["warnings"][0].startswith("The balanced preset cannot reach its safety margin")
+    assert "Mask again without --epsilon" in row["verification"]["verdict"]
     masked, report = (tmp_path / "out" / row[key] for key in ("output", "report"))
     before, after = (aegis.load(path).sh.astype(float) for path in (sample_ply, masked))
     assert 0 < np.abs(after - before).max() <= 0.05
