@@ -107,7 +107,7 @@ def _rigid_parts() -> Array:  # (2 axes, points, points)
     eye = mesh.rows_of(mesh.EYE)
     opening = mesh.both_sides([*mesh.INNER_LIPS, mesh.MOUTH_CORNER])
     for rows, axes in ((eye, [0, 1]), (mesh.TWINS[eye], [0, 1]), (opening, [1])):
-        matrices[np.ix_(axes, rows, rows)] = 1 / len(rows)
+        matrices[np.ix_(np.array(axes), rows, rows)] = 1 / len(rows)
     return matrices
 
 
