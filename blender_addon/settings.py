@@ -45,9 +45,9 @@ class Settings(bpy.types.PropertyGroup):
         name="Strength",
         description="How far the mask goes",
         items=[
-            ("subtle", "Subtle", "The least visible change. Recognizers that it was not made for may see through it"),
-            ("balanced", "Balanced", "Other shading and brows, in the face's own colours"),
-            ("strong", "Strong", "The widest margin, and the most visible change"),
+            ("subtle", "Subtle", "The closest likeness. A search for the least alike person can then find the owner"),
+            ("balanced", "Balanced", "A made-up person's brows, nose and shading, in the face's own colours"),
+            ("strong", "Strong", "All of a made-up person's shading. With Reshape Face, another person's face"),
         ],
         default="balanced",
     )

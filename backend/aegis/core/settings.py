@@ -166,7 +166,7 @@ class MaskSettings(MarkSettings, CheckSettings):
         PATH, "an earlier mask of this avatar to go on from, which takes fewer steps", metavar="MASKED"
     )
     reshape: float = option(
-        NUMBER, "also change the face's shape, by at most this many millimetres; try 8", 0.0, metavar="MM"
+        NUMBER, "also change the face's shape, by at most this many millimetres; try 12", 0.0, metavar="MM"
     )
     regions: Sequence[str] = option(NAME, "change only this part", (), singular="region", choices=REGION_NAMES)
     device: str = option(
@@ -191,7 +191,7 @@ class MaskSettings(MarkSettings, CheckSettings):
             raise InputError(
                 Code.INVALID_VALUE,
                 f"A face can be reshaped by 0 to {MOST_RESHAPING:g} mm, not {self.reshape:g}.",
-                "Try 8.",
+                "Try 12.",
             )
         if self.reshape and not self.is_default_method:
             fix = "Leave out ", Option("reshape"), ", or use ", Option("method", DEFAULT_METHOD), "."
