@@ -17,7 +17,7 @@ from aegis.core import parallel
 from aegis.core.types import Array
 from aegis.masking.inputs import MaskInputs, optimiser_threshold
 from aegis.masking.perceptual.gain_jitter import GainJitter
-from aegis.masking.perceptual.margin import Margins
+from aegis.masking.perceptual.margin import EVEN_PREFERENCE, Margins
 from aegis.masking.perceptual.patches import VIEWS_PER_STEP, Patches, crop_to_patch
 from aegis.masking.view_pool import Pool
 from aegis.recognition.differentiable import differentiable
@@ -34,7 +34,7 @@ _STEPS_PER_DARK_BACKGROUND = 7
 _TRANSFORMS = (RAW, AGX, RAW, STANDARD, RAW, AGX, RAW, STANDARD, RAW, AGX)
 _LIGHTEST_DARK_BACKGROUND = 0.3
 _VIEW_PREFERENCE = 1.5  # how strongly views that still leak, and those that show the owner best, are preferred
-_RECOGNIZER_PREFERENCE = 0.15  # for each standard deviation that a recognizer lags
+_MILD_PREFERENCE = 0.15  # in place of EVEN_PREFERENCE, for a mask that may go beyond all strangers
 _MARGIN_VIEWS = 8
 
 
@@ -102,6 +102,7 @@ class IdentityLoss:
         self._threads = threads
         self._random = RandomStream.OPTIMISER.random(inputs.seed)
         self._margins = Margins(inputs.recognizers)
+        self._preference = EVEN_PREFERENCE if inputs.settings.chosen_preset.stand_in else _MILD_PREFERENCE
         portraits = patches.add(first_views)
         self._views_per_step = min(VIEWS_PER_STEP, len(portraits))
         self._losses = self._prepare_recognizers(inputs)
@@ -151,7 +152,7 @@ class IdentityLoss:
             return scores.detach(), torch.autograd.grad(weight * scores.mean(), own_patches)[0]
 
         lead = self._margins.of_each(np.mean(self._similarities, axis=0))  # (recognizers,)
-        weights = softmax(-_RECOGNIZER_PREFERENCE * lead).tolist()
+        weights = softmax(-self._preference * lead).tolist()
         scores, gradients = zip(*self._threads.map(scores_and_gradient, self._losses, weights))
         self._latest_scores[views] = torch.stack(scores).amax(dim=0).cpu().numpy()
         # This also reaches the shape's field, if there is one. Given a gradient, `backward` would import SymPy.

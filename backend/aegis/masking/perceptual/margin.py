@@ -9,6 +9,10 @@ from aegis.core.types import Array
 from aegis.recognition.recognizers import Recognizer
 from aegis.recognition.thresholds import measured_least_alike, strangers_scores
 
+# How much more a recognizer counts for each standard deviation that it lags, as a logarithm. They must keep level, or
+# the owner is the least alike for one before the other has its margin.
+EVEN_PREFERENCE = 0.6
+
 _MOST_LEAD = 0.5  # standard deviations by which other recognizers can make up for the one that lags most
 
 

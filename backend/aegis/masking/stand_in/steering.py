@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from torch import Tensor
 
 from aegis.core import parallel
 from aegis.core.types import Progress
 from aegis.masking.face.frontal import FrontalFace
-from aegis.masking.perceptual.margin import Margins
+from aegis.masking.perceptual.margin import EVEN_PREFERENCE, Margins
 from aegis.masking.stand_in.candidates import split
 from aegis.masking.stand_in.proportions import as_tensor, sample_tensor
 from aegis.recognition.detection.alignment import face_warp
@@ -29,7 +30,7 @@ _LEAST_SLOPE_RATE = 0.4  # of the slope's running mean
 
 
 class FrontalMargin:
-    """The recognizers' mean margin for a frontal picture, with its gradient."""
+    """A frontal picture's margin, with its gradient. The recognizer that lags counts most."""
 
     def __init__(
         self, recognizers: Sequence[Recognizer], owner: Embeddings, face: FrontalFace, allow_bf16: bool
@@ -48,7 +49,8 @@ class FrontalMargin:
             return float(margin.detach()), torch.autograd.grad(margin, own)[0]
 
         margins, gradients = zip(*parallel.each(margin_and_gradient, range(len(self._networks))))
-        return float(np.mean(margins)), torch.stack(gradients).mean(dim=0)
+        weights = softmax(-EVEN_PREFERENCE * np.array(margins))
+        return float(weights @ margins), torch.tensordot(as_tensor(weights), torch.stack(gradients), 1)
 
 
 def steer(
