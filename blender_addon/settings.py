@@ -53,13 +53,13 @@ class Settings(bpy.types.PropertyGroup):
     )
     reshape: BoolProperty(
         name="Reshape Face",
-        description="Also give the face other proportions, which protect it even if someone paints it anew. "
+        description="Also give the face other proportions, which hides more, also from someone who has the file. "
         "The rig and its animations keep working",
     )
     reshape_limit: FloatProperty(
         name="mm",
         description="The most that any part of the face may move, in millimetres of a life-size head",
-        default=12,
+        default=8,
         min=0.5,
         max=20,
         soft_max=12,
