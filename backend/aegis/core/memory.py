@@ -19,6 +19,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _UNFINISHED = "unfinished"
+_BYTES_WITHIN_A_JOB = 400 << 20
 _WORTH_RETURNING = 50 << 20  # bytes; the next job pays for taking memory from the system again
 
 
@@ -84,12 +85,12 @@ _current: Memory | None = None
 
 
 @contextmanager
-def remembering(most_bytes: int) -> Iterator[None]:
+def remembering() -> Iterator[None]:
     """For work that repeats itself within one job. In the worker, its own memory serves."""
     if _current:
         yield
         return
-    with Memory(most_bytes).for_job(""):
+    with Memory(_BYTES_WITHIN_A_JOB).for_job(""):
         yield
 
 

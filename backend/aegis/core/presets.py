@@ -34,15 +34,15 @@ class Preset:
     steps: int  # at most
 
 
+_AMONG_STRANGERS = (0.5, 1.3, 2.0)
+_BALANCED_STAND_IN = StandInStrength(share=0.95, margin=0, reach=5)
+_STRONG_STAND_IN = StandInStrength(share=1, margin=0.5, reach=5.5)
+
 PRESETS = {
     preset.name: preset
     for preset in (
         Preset("subtle", None, margins=(2.8,), psnr=27.5, damage_weight=50, epsilon=2.0, steps=130),
-        Preset(
-            "balanced", StandInStrength(0.95, 0, 5), (0.5, 1.3, 2.0), psnr=29, damage_weight=50, epsilon=2.0, steps=130
-        ),
-        Preset(
-            "strong", StandInStrength(1, 0.5, 5.5), (0.5, 1.3, 2.0), psnr=27, damage_weight=20, epsilon=2.5, steps=160
-        ),
+        Preset("balanced", _BALANCED_STAND_IN, _AMONG_STRANGERS, psnr=29, damage_weight=50, epsilon=2.0, steps=130),
+        Preset("strong", _STRONG_STAND_IN, _AMONG_STRANGERS, psnr=27, damage_weight=20, epsilon=2.5, steps=160),
     )
 }

@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _SHARES_OF_MOVEMENT = (1.0, 0.95, 0.85, 0.7, 0.5, 0.25)
-_BYTES_FOR_RETRIES = 400 << 20  # of unmasked views, which every try has in common
 
 # Gets the colours so far every few steps, and the Gaussians' shifts (N, 3) if they move.
 Preview = Callable[[Mask, Array | None], None]
@@ -80,7 +79,7 @@ def mask_and_verify(
         file.write(found, output)
         return found, check_written(session, file, output)
 
-    with remembering(_BYTES_FOR_RETRIES):
+    with remembering():  # the networks and the unmasked views, for further tries
         stand_ins = _stand_ins(first_inputs, guidance)
         _warn_if_no_pass_is_possible(session, file, is_reshaping=bool(settings.reshape))
         best, taken = best_try(partial(run_try, stand_ins), len(stand_ins) or 1, file.targets(output))

@@ -10,6 +10,7 @@ import numpy as np
 from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Option
+from aegis.core.memory import remembering
 from aegis.core.settings import PreviewSettings
 from aegis.core.types import Array
 from aegis.pipeline.session import AvatarSession
@@ -38,10 +39,15 @@ def close_ups(session: AvatarSession, settings: PreviewSettings, pixels: int, ar
     if not takes_stand_in(inputs):
         raise no_stand_in_error(settings.chosen_preset.name)
     session.progress(_STAGE, 0, settings.count)
-    pictures = []
-    for mask in stand_in_masks(inputs, list(range(1, settings.count + 1))):
-        pictures.append(_close_up(session.subject, mask, pixels))
-        session.progress(_STAGE, len(pictures), settings.count)
+    pictures: list[Array] = []
+
+    def keep_stage(stage: str, done: int, total: int) -> object:
+        return session.progress(_STAGE, len(pictures), settings.count)
+
+    with remembering():
+        for mask in stand_in_masks(replace(inputs, progress=keep_stage), range(1, settings.count + 1)):
+            pictures.append(_close_up(session.subject, mask, pixels))
+            session.progress(_STAGE, len(pictures), settings.count)
     return pictures
 
 

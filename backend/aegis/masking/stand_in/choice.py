@@ -99,6 +99,10 @@ class StandIn:
         inputs = self._inputs
         subject = inputs.subject
         own = self._reshaped_face(reshaping) if reshaping else self._own
+        gaussians = subject.frontal().reshaped(reshaping).gaussians
+        if not own.is_lifelike:  # the old shape is painted instead, and its Gaussians take their colours along
+            own = self._own
+            gaussians = subject.avatar.gaussians
         share = self._strength.share
         painter = Painter(own, share, share * _PAINTED_WHEN_RESHAPED if reshaping else share)
         candidates = Candidates.suiting(own)
@@ -109,7 +113,6 @@ class StandIn:
         coefficients = self._steer(painter.sketch, own.frontal, start, candidates.axes, goal, reach)
 
         is_skin = FieldLayout(subject.avatar, subject.head, inputs.allowed).parts == NO_PART
-        gaussians = subject.frontal().reshaped(reshaping).gaussians
         fit = GaussianFit(gaussians, subject.head, own.frontal, is_skin)
         change = fit.change_for(painter.paint(coefficients).numpy())
         barred = blur(fit.seen_from_front(~inputs.allowed), _AREA_BLUR)

@@ -65,9 +65,8 @@ class Painter:
     def sketch(self, coefficients: Tensor) -> Tensor:  # (count,) -> (3, SIZE, SIZE)
         """With gradients, and with rough colours."""
         gain = (self._new_brightness(coefficients) - self._brightness).exp()
-        return sample_tensor((self._picture + BLACK_LEVEL) * gain - BLACK_LEVEL, self._sources(coefficients)).clamp(
-            0, 1
-        )
+        shaded = (self._picture + BLACK_LEVEL) * gain - BLACK_LEVEL
+        return sample_tensor(shaded, self._sources(coefficients)).clamp(0, 1)
 
     def paint(self, coefficients: Tensor) -> Tensor:  # (count,) -> (3, SIZE, SIZE)
         """Gives each new brightness the colour that this face has at that brightness."""
@@ -79,9 +78,8 @@ class Painter:
         palette = Palette(colours, lends_colour, is_face, as_tensor)
         luminance = (self._new_brightness(coefficients).exp() - BLACK_LEVEL).clamp(0, 1)
         colours = torch.cat([luminance[None], colours[1:] + palette.chroma_change(luminance)])
-        return sample_tensor(torch.tensordot(axes.inverse(), colours, 1), self._sources(coefficients), "bicubic").clamp(
-            0, 1
-        )
+        shaded = torch.tensordot(axes.inverse(), colours, 1)
+        return sample_tensor(shaded, self._sources(coefficients), "bicubic").clamp(0, 1)
 
     def _new_brightness(self, coefficients: Tensor) -> Tensor:  # -> (SIZE, SIZE)
         _, *of_parts = split(coefficients)
@@ -104,7 +102,7 @@ def _without_side_light(own: OwnFace, on_mean_face: Array) -> Tensor:  # -> (SIZ
 
 
 def _replaced_share(own: OwnFace) -> Array:  # (SIZE, SIZE)
-    """Stubble stays, and so do the folds and cheeks of a smile. Lips mostly do, or they would lose their edges."""
+    """Stubble stays, and so do the folds and cheeks of a smile. Lips stay in part, or they would lose their edges."""
     shape = own.frontal.shape
     kept_of_beard = np.interp(own.traits[TRAITS.index("male")], (0, 1), _KEPT_IN_BEARD_AREA)
     below_eyes = (pixel_grid()[..., 1] - mesh.height_of(shape, mesh.LOWER_LID)) / MILLIMETRE
