@@ -36,10 +36,10 @@ def installed():
 
 
 def test_the_default_mask_passes(installed, sample_ply, test_models, request, tmp_path):
-    """Of a real avatar against six recognizers, or of the sample head where those are not at hand."""
+    """Of a real head against six recognizers, or of the sample head where those are not at hand."""
     try:
         shared = request.getfixturevalue("shared")
-        avatar, models = shared / "avatars/nyx.zip", shared / "recognizers"
+        avatar, models = shared / "heads/086.ply", shared / "recognizers"
     except pytest.skip.Exception:
         avatar, models = sample_ply, test_models
     masked, report = tmp_path / f"masked{avatar.suffix}", tmp_path / "report.html"

@@ -36,10 +36,10 @@ def face_in(shared, detector):
     return read
 
 
-def painted(face, seed=0):
+def painted(face, tones=(0, 0, 0)):
     own = read_face(face)
-    coefficients = Candidates.suiting(own).draw(np.random.default_rng(seed))
-    return Painter(own, 1, 1).paint(coefficients).permute(1, 2, 0).numpy()
+    coefficients = Candidates.suiting(own).draw(np.random.default_rng(0))
+    return Painter(own, 1, 1, np.array(tones)).paint(coefficients).permute(1, 2, 0).numpy()
 
 
 def change(face, area):
@@ -103,6 +103,17 @@ def test_a_stand_in_changes_the_features_and_keeps_the_skins_colour(face_in, per
     assert change(face, distance_from(face.shape, mesh.BROW) < 2) > 0.02
     np.testing.assert_allclose(painted(face)[skin].mean(axis=0), face.picture[skin].mean(axis=0), atol=0.015)
     assert change(face, distance_from(face.shape, mesh.OUTLINE) > 8) < 1e-3
+
+
+def test_each_tone_changes_its_own_part(face_in):
+    face = face_in("007")
+    sides = (np.abs(distance_from(face.shape, mesh.OUTLINE) + 5) < 3) & (np.arange(SIZE)[:, None] > 140)
+    areas = [distance_from(face.shape, mesh.BROW) < 0, distance_from(face.shape, mesh.OUTER_LIPS) < -1, sides]
+    for number, tones in enumerate(np.eye(3)):
+        difference = np.abs(brightness(painted(face, tones)) - brightness(painted(face, -tones)))
+        sizes = [difference[area].mean() for area in areas]
+        assert np.argmax(sizes) == number
+        assert sizes[number] > 0.08
 
 
 def test_eyes_teeth_and_the_folds_of_a_smile_stay(face_in):

@@ -61,7 +61,7 @@ def test_auto_takes_gsplat_once_it_is_built(tmp_path):
 
 def test_the_default_mask_is_made_on_the_card_and_holds_against_six_recognizers(shared, tmp_path, caplog):
     with caplog.at_level("INFO", "aegis"):
-        verdict = aegis.mask(shared / "avatars/nyx.zip", tmp_path / "masked.zip", models=shared / "recognizers")
+        verdict = aegis.mask(shared / "heads/086.ply", tmp_path / "masked.ply", models=shared / "recognizers")
     assert "Gaussians on: CUDA" in caplog.text and "The CPU takes over" not in caplog.text
     assert [each["held_out"] for each in verdict.to_json()["recognizers"]] == [False] * 2 + [True] * 4
     assert verdict.protected

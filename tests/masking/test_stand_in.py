@@ -109,6 +109,12 @@ def test_the_draw_follows_from_the_seed_the_preset_and_the_original_colours(nyx,
     assert draw(inputs_of(nyx, epsilon=0.5)) == draw(inputs)
 
 
+def test_the_second_stand_in_has_the_opposite_tones(nyx):
+    first, second, third = (StandIn(replace(inputs_of(nyx), stand_in=number))._tones() for number in (1, 2, 3))
+    np.testing.assert_array_equal(second, -first)
+    assert not np.allclose(np.abs(third), np.abs(first))
+
+
 def test_an_area_and_epsilon_bound_a_stand_in_and_it_fades_at_the_areas_edge(nyx, first):
     x = FieldLayout(nyx.subject.avatar, nyx.subject.head, np.ones(len(first.dc), bool)).points[:, 0]
     size = np.abs(change_of(nyx, stand_in(nyx, area=x > 0, epsilon=0.2))).max(axis=1)

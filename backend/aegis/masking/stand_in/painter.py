@@ -28,6 +28,7 @@ from aegis.masking.face.shading import (
 from aegis.masking.stand_in.candidates import part_shares, split
 from aegis.masking.stand_in.own_face import OwnFace
 from aegis.masking.stand_in.proportions import Proportions, as_tensor, sample_tensor
+from aegis.masking.stand_in.tones import tone_change
 
 _MOST_DEVIATIONS = 3.0  # of real faces' shading at each place, which no stand-in exceeds
 
@@ -41,8 +42,8 @@ _HIGHLIGHT_KNEE = 0.04
 
 
 class Painter:
-    def __init__(self, own: OwnFace, shading_share: float, proportions_share: float) -> None:
-        """The face takes these shares of a stand-in."""
+    def __init__(self, own: OwnFace, shading_share: float, proportions_share: float, tones: Array) -> None:
+        """The face takes these shares of a stand-in, and these tones (3,)."""
         model = face_model()
         shape = own.frontal.shape
         self._own = own
@@ -53,6 +54,7 @@ class Painter:
         self._on_mean_face = places_in(model.mean_shape, shape)  # (SIZE, SIZE, 2)
         self._own_shading = _without_side_light(own, self._on_mean_face)
         self._usual = own.contrast * model.shading.of_traits(own.traits)
+        self._tones = as_tensor(tone_change(own, sample(self._usual.astype(np.float32), self._on_mean_face), tones))
         self._modes = as_tensor(own.modes_contrast * model.shading.modes)
         self._most = _MOST_DEVIATIONS * self._modes.square().sum(dim=0).sqrt() + 1e-6
         self._parts = as_tensor(part_shares())
@@ -86,6 +88,7 @@ class Painter:
         by_part = torch.tensordot(torch.stack(of_parts), self._modes, 1)
         shading = as_tensor(self._usual) + self._most * torch.tanh((self._parts * by_part).sum(dim=0) / self._most)
         change = self._weights * (sample_tensor(shading[None], as_tensor(self._on_mean_face))[0] - self._own_shading)
+        change = change + self._tones
         room = self._lightest - self._brightness + _HIGHLIGHT_KNEE
         return self._brightness + torch.where(change > 0, room * torch.tanh(change / room), change)
 
