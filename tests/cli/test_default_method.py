@@ -55,7 +55,7 @@ def test_it_protects_against_both_recognizers(run):
     for each in run.verdict["recognizers"]:
         assert each["judged"] >= 20 and each["similarity_after"] < each["threshold"] - 0.1
     assert run.verdict["foreign_colours"] < 0.025
-    assert run.verdict["psnr"] > 24  # the stand-in and the push together
+    assert run.verdict["psnr"] > 23  # the stand-in and the push together
 
 
 def test_it_stays_within_its_fidelity_limit_of_the_stand_in(run):

@@ -15,6 +15,7 @@ from aegis.render.warp import Warp
 from aegis.views.head import Head
 
 _SKIN_DEPTH = (10.0, 25.0)  # mm behind what the front shows, between which Gaussians stop taking its change
+_FACE_DEPTH = (70.0, 95.0)  # likewise behind the eyes, since the front also shows ears, neck and hair
 # Where the picture changes by this much, a Gaussian loses most of its own detail, which was part of an old feature.
 _LARGE_CHANGE = (0.01, 0.08)
 _LARGE_CHANGE_WIDTH = 1.5  # mm
@@ -63,7 +64,9 @@ class GaussianFit:
         self._views = parallel.each(lambda camera: _ViewMatrix(gaussians, camera, face.window), cameras)
         depths = face.camera.depths(gaussians.means) / head.millimetre
         behind = depths - self.at_gaussians(self.seen_from_front(depths))
-        self._freedom = (is_skin * (1 - ramp(behind, *_SKIN_DEPTH))).astype(np.float32)[:, None]  # (N, 1)
+        behind_eyes = depths - face.camera.depths(head.landmarks[:2]).mean() / head.millimetre
+        is_face = (1 - ramp(behind, *_SKIN_DEPTH)) * (1 - ramp(behind_eyes, *_FACE_DEPTH))
+        self._freedom = (is_skin * is_face).astype(np.float32)[:, None]  # (N, 1)
 
     def seen_from_front(self, values: Array) -> Array:  # (N,) -> (SIZE, SIZE)
         """The mean value of the Gaussians that each pixel shows, or 0 where it shows none."""
