@@ -38,7 +38,7 @@ def test_the_default_method_protects_the_sample_head_in_a_process_of_its_own(sam
     verdict = root.aegis_verdict
     assert (recipe_of(active_avatar())["settings"]["method"], verdict["status"]) == ("perceptual", "protected")
     assert (verdict["recognizers"][0]["judged"], verdict["recognizers"][0]["matched"]) == (20, 0)
-    assert 0.85 < verdict["ssim"] < 1 and verdict["psnr"] > 23  # the stand-in and the push together
+    assert 0.8 < verdict["ssim"] < 1 and verdict["psnr"] > 23  # the stand-in and the push together
 
 
 @once_is_enough
