@@ -22,7 +22,7 @@ from aegis.masking import methods
 from aegis.masking.stand_in import choice
 from aegis.pipeline import masking
 from aegis.pipeline.known_masks import is_known_mask
-from aegis.pipeline.tries import another_stand_in_may_pass
+from aegis.pipeline.tries import another_stand_in_may_pass, best_try
 from aegis.render.devices import ON_CPU, ON_CUDA_SPARSE
 from aegis.verification.check import Check, RecognizerInfo
 from aegis.verification.scoring.picture_scoring import ViewScores
@@ -129,6 +129,14 @@ def test_without_a_pass_the_file_the_verdict_the_report_and_the_warnings_are_the
     assert [line for line in result.err.splitlines() if "About stand-in" in line] == ["About stand-in 2."]
     assert open_avatar(script.output).mark.names == ["sface"]
     assert is_known_mask(dc_of(script.output))
+
+
+def test_a_try_that_only_a_search_fails_is_better_than_one_that_fails_in_every_view():
+    below, found = check_with(PASS), check_with(LEAK)
+    labels, views = [*below.labels, ViewLabel("found", searched=True)], [*below.views, found.views[0]]
+    checks = [check_with(NEAR_MISS), replace(below, labels=labels, views=views)]
+    best, taken = best_try(lambda index: (None, checks[index]), 2, [])
+    assert (best.index, taken) == (1, 2)
 
 
 def test_the_option_limits_the_tries(mask, script):

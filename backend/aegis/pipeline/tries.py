@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from aegis.avatar.mask import Mask
@@ -35,7 +35,13 @@ class Try:
 
     @property
     def distance_from_pass(self) -> tuple[bool, float]:
-        return criteria.status(self.check) != "protected", self.check.shortfall
+        """In the views that all tries share. A search ends at its first match, whatever else there is to find."""
+        check = self.check
+        shared = [number for number, label in enumerate(check.labels) if not label.searched]
+        unsearched = replace(
+            check, labels=[check.labels[it] for it in shared], views=[check.views[it] for it in shared]
+        )
+        return criteria.status(check) != "protected", unsearched.shortfall
 
 
 def best_try(run: Callable[[int], tuple[Mask, Check]], most: int, targets: Sequence[Path]) -> tuple[Try, int]:
