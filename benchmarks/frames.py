@@ -16,9 +16,7 @@ from aegis.files.images import encode_png
 from aegis.pipeline import avatar_io
 from aegis.pipeline.session import AvatarSession
 from aegis.views.sampling import View
-from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, ROOT, THIS_BACKEND, Cost, extract_backend, run_aegis
-
-SHARED = ROOT.parent / "shared"
+from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, SHARED, THIS_BACKEND, Cost, extract_backend, run_aegis
 
 FRAMES = 100
 HEAD_SHOT = np.s_[180:, 500:1400]  # 900 px square

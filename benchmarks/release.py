@@ -16,6 +16,7 @@ import psutil
 from aegis.cli.console import NOT_SHOWN_PROTECTED
 
 ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
 THIS_BACKEND = ROOT / "backend"
 LAST_RELEASE = "0.3.0"
 # The release itself, 15f97b3, cannot mask or verify with the NumPy of constraints.txt. This commit adds only that fix.

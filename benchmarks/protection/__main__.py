@@ -33,8 +33,8 @@ from benchmarks.protection.conditions import judge_conditions
 from benchmarks.protection.report import write_report
 from benchmarks.protection.scores import Judges, score_mask
 from benchmarks.protection.searches import read_people
-from benchmarks.protection.subjects import SHARED, BenchmarkSubject, shared_subjects
-from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, ROOT, extract_backend, run_aegis
+from benchmarks.protection.subjects import BenchmarkSubject, shared_subjects
+from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, ROOT, SHARED, extract_backend, run_aegis
 
 _USUAL_METHODS = ("balanced", "strong+12", LAST_RELEASE)
 

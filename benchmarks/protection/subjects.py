@@ -4,7 +4,7 @@ import csv
 from dataclasses import dataclass
 from pathlib import Path
 
-SHARED = Path(__file__).resolve().parents[3] / "shared"
+from benchmarks.release import SHARED
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import torch
 
 from aegis.core.device_policy import DEVICE_POLICIES
 from aegis.masking.gpu.device_proof import choose_device
-from benchmarks.protection.subjects import SHARED
+from benchmarks.release import SHARED
 from benchmarks.speed.commands import against_cpu, against_release, scaling, warm_start
 from benchmarks.speed.masks import default_mask, reshaping, time_to_protection
 from benchmarks.speed.steps import full_run, steps

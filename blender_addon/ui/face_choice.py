@@ -35,7 +35,7 @@ def draw_face_choice(layout: bpy.types.UILayout, context: bpy.types.Context, ava
 
 def draw_tries(layout: bpy.types.UILayout, avatar: Avatar) -> None:
     """Which face the present mask has, and how many tries it took."""
-    made_with = (masks.recipe(avatar) or {}).get("settings", {})
+    made_with = masks.recipe_settings(avatar)
     if "stand_in" in made_with:
         tries = made_with["tries"]
         layout.label(text=f"Masked with face {made_with['stand_in']}, in {tries} {'try' if tries == 1 else 'tries'}")

@@ -24,13 +24,9 @@ def show(options: Namespace, result: Mapping[str, Any], lines: Iterable[str]) ->
 def progress_bars() -> Iterator[Progress]:
     """One bar for each stage in turn."""
     bar: Any = None
-    finished: str | None = None  # a stage may report its end again, to show that it is alive
 
     def report(stage: str, done: int, total: int) -> None:
-        nonlocal bar, finished
-        if stage == finished and done >= total:
-            return
-        finished = stage if done >= total else None
+        nonlocal bar
         if bar is None or bar.desc != stage:
             close()
             interval = 0.1 if sys.stderr.isatty() else _SECONDS_BETWEEN_LOG_UPDATES

@@ -110,7 +110,7 @@ def _stand_ins(inputs: "MaskInputs", guidance: Guidance) -> Sequence[int]:
     if takes_stand_in(inputs):
         return guidance.stand_ins or settings.stand_ins
     if settings.stand_in:
-        raise no_stand_in_error(settings.chosen_preset.name)
+        raise no_stand_in_error(settings.chosen_preset)
     if settings.is_default_method and settings.chosen_preset.stand_in:
         log.warning(
             "This face is too unlike a real one to take a stand-in, as a drawing or a statue may be. The optimiser "

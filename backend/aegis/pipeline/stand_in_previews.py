@@ -11,20 +11,20 @@ from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Option
 from aegis.core.memory import remembering
+from aegis.core.presets import Preset
 from aegis.core.settings import PreviewSettings
 from aegis.core.types import Array
 from aegis.pipeline.session import AvatarSession
 from aegis.render.camera import facing_camera
 from aegis.render.raster import render_image
+from aegis.views.head import CAMERA_DISTANCE
 from aegis.views.sampling import Subject
 
 SHEET_CLOSE_UP = 512  # px
 NOT_PROTECTED_YET = "These are previews, and not protected yet. Keep them private."
 
 _STAGE = "Making previews"
-# In head sizes.
-_DISTANCE = 5.0
-_FRAMED = 1.15
+_FRAMED = 1.15  # head sizes
 
 _SHEET_COLUMNS = 3
 _LABEL_HEIGHT = 44  # px
@@ -37,7 +37,7 @@ def close_ups(session: AvatarSession, settings: PreviewSettings, pixels: int, ar
 
     inputs = session.mask_inputs(replace(settings, device="cpu"), area)
     if not takes_stand_in(inputs):
-        raise no_stand_in_error(settings.chosen_preset.name)
+        raise no_stand_in_error(settings.chosen_preset)
     session.progress(_STAGE, 0, settings.count)
     pictures: list[Array] = []
 
@@ -51,9 +51,9 @@ def close_ups(session: AvatarSession, settings: PreviewSettings, pixels: int, ar
     return pictures
 
 
-def no_stand_in_error(preset: str) -> InputError:
-    if preset == "subtle":
-        cause = "The subtle preset takes no stand-in, so there is no face to choose."
+def no_stand_in_error(preset: Preset) -> InputError:
+    if not preset.stand_in:
+        cause = f"The {preset.name} preset takes no stand-in, so there is no face to choose."
         return InputError(Code.NO_STAND_IN, cause, "Use ", Option("preset", "balanced"), ".")
     cause = "This avatar takes no stand-in, as a drawing or a statue may not, so there is no face to choose."
     return InputError(Code.NO_STAND_IN, cause, "Mask it without choosing one.")
@@ -71,8 +71,8 @@ def contact_sheet(pictures: Sequence[Array]) -> Array:  # (H, W, 3) each
 
 def _close_up(subject: Subject, mask: Mask, pixels: int) -> Array:
     head = subject.head
-    field_of_view = 2 * math.atan(_FRAMED / 2 / _DISTANCE)
-    camera = facing_camera(head.centre, head.axes, _DISTANCE * head.size, field_of_view, pixels)
+    field_of_view = 2 * math.atan(_FRAMED / 2 / CAMERA_DISTANCE)
+    camera = facing_camera(head.centre, head.axes, CAMERA_DISTANCE * head.size, field_of_view, pixels)
     shape = subject.frontal().reshaped(mask.reshaping).gaussians
     return render_image(shape.with_dc(mask.dc), camera)
 

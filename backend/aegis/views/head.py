@@ -11,7 +11,7 @@ from aegis.recognition.detection.detectors import Face
 from aegis.render.camera import FIELD_OF_VIEW, FRAME_SIZE, Camera, facing_camera, orbit_axes
 
 # In head sizes. Together with the field of view, they give a head shot with some room around it.
-_DISTANCE = 5.0
+CAMERA_DISTANCE = 5.0
 _PIVOT = np.array([0, 0.06, -0.4])  # from the landmarks' centre, in head axes
 _LIFE_SIZE = 200.0  # mm: the head size at which the eyes are 63 mm apart
 _PROFILE = -0.1  # the cosine of the angle from the front beyond which no face shows
@@ -35,7 +35,7 @@ class Head:
 
     def camera(self, yaw: float = 0.0, pitch: float = 0.0, pixels: int = FRAME_SIZE) -> Camera:
         return facing_camera(
-            self.centre, orbit_axes(self.axes, yaw, pitch), _DISTANCE * self.size, FIELD_OF_VIEW, pixels
+            self.centre, orbit_axes(self.axes, yaw, pitch), CAMERA_DISTANCE * self.size, FIELD_OF_VIEW, pixels
         )
 
     def seen_through(self, camera: Camera) -> Face | None:

@@ -30,16 +30,16 @@ def recipe(avatar: Avatar) -> dict[str, Any] | None:
 
 def is_partial(avatar: Avatar) -> bool:
     """Whether its mask was kept to regions or a painted area."""
-    settings = _recipe_settings(avatar)
+    settings = recipe_settings(avatar)
     return settings.get("regions", "all") != "all" or "painted" in settings
 
 
 def allows_least_alike(avatar: Avatar) -> bool:
     """Whether its mask was made with that allowed."""
-    return "allow_least_alike" in _recipe_settings(avatar)
+    return "allow_least_alike" in recipe_settings(avatar)
 
 
-def _recipe_settings(avatar: Avatar) -> dict[str, Any]:
+def recipe_settings(avatar: Avatar) -> dict[str, Any]:
     return (recipe(avatar) or {}).get("settings", {})
 
 

@@ -61,6 +61,7 @@ def at_final_strength(
         )
     if preset.stand_in:
         strength = _among_strangers(inputs, samples, strength, similarities, margin)
+    inputs.progress(_STAGE, _progress_total(inputs), _progress_total(inputs))
     return change - (1 - strength) * push
 
 
@@ -99,7 +100,7 @@ def _similarities(inputs: MaskInputs, samples: list[_Sample], strength: float) -
     recognizers = inputs.recognizers
     references = recognizers.embed_unmasked(inputs.references)
     embeddings = recognizers.embed(parallel.each(lambda sample: sample.masked(strength), samples))
-    inputs.progress(_STAGE, len(samples), len(samples))
+    inputs.progress(_STAGE, inputs.settings.sizes.fidelity_views, _progress_total(inputs))
     return np.array([(embeddings[name] @ references[name].T).mean(axis=0) for name in recognizers.names])
 
 
@@ -118,8 +119,13 @@ def _samples(inputs: MaskInputs, look: Array, push: Array, reshaping: Reshaping 
         for image, face, parts in zip(images, faces, renders):
             if face:
                 samples.append(_Sample(Portrait(image, face), *parts))
-        inputs.progress(_STAGE, done + len(images), count)
+        inputs.progress(_STAGE, done + len(images), _progress_total(inputs))
     return samples
+
+
+def _progress_total(inputs: MaskInputs) -> int:
+    """Each view counts once, and judging them all counts once more."""
+    return inputs.settings.sizes.fidelity_views + 1
 
 
 def _clean_and_differences(view: View, changes: list[Array]) -> list[Array]:  # (N, 3) each -> (H, W, 3) each
