@@ -6,6 +6,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import torch
 
 from aegis.files.images import read_image
 from aegis.masking.face import mesh
@@ -15,9 +16,10 @@ from aegis.masking.face.model import TRAITS, FaceModel, face_model
 from aegis.masking.face.parts import FaceParts
 from aegis.masking.face.picture import EYE_DISTANCE, SIZE, distance_from, places_in, values_at
 from aegis.masking.face.shading import BLACK_LEVEL, brightness
-from aegis.masking.stand_in.candidates import Candidates
+from aegis.masking.stand_in.candidates import Candidates, split
 from aegis.masking.stand_in.own_face import read_face
 from aegis.masking.stand_in.painter import Painter
+from aegis.masking.stand_in.tones import _RANGES, TONE_COUNT, Tones
 from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.detection.landmarker import load_landmarker
 from aegis.recognition.ensemble import Portrait
@@ -36,14 +38,16 @@ def face_in(shared, detector):
     return read
 
 
-def painted(face, tones=(0, 0, 0)):
+def painted(face, tone_strength=1, **tones):
     own = read_face(face)
     coefficients = Candidates.suiting(own).draw(np.random.default_rng(0))
-    return Painter(own, 1, 1, np.array(tones)).paint(coefficients).permute(1, 2, 0).numpy()
+    for name, value in tones.items():
+        split(coefficients)[-1][list(_RANGES).index(name)] = value
+    return Painter(own, 1, 1, tone_strength).paint(coefficients).permute(1, 2, 0).numpy()
 
 
-def change(face, area):
-    return np.abs(painted(face) - face.picture)[area].mean()
+def change(face, area, tone_strength=1):
+    return np.abs(painted(face, tone_strength) - face.picture)[area].mean()
 
 
 def with_glasses(face):
@@ -108,12 +112,26 @@ def test_a_stand_in_changes_the_features_and_keeps_the_skins_colour(face_in, per
 def test_each_tone_changes_its_own_part(face_in):
     face = face_in("007")
     sides = (np.abs(distance_from(face.shape, mesh.OUTLINE) + 5) < 3) & (np.arange(SIZE)[:, None] > 140)
-    areas = [distance_from(face.shape, mesh.BROW) < 0, distance_from(face.shape, mesh.OUTER_LIPS) < -1, sides]
-    for number, tones in enumerate(np.eye(3)):
-        difference = np.abs(brightness(painted(face, tones)) - brightness(painted(face, -tones)))
-        sizes = [difference[area].mean() for area in areas]
-        assert np.argmax(sizes) == number
-        assert sizes[number] > 0.08
+    areas = {
+        "brows": distance_from(face.shape, mesh.BROW) < 0,
+        "lips": distance_from(face.shape, mesh.OUTER_LIPS) < -1,
+        "sides": sides,
+        "forehead": np.s_[25:45, 100:156],
+    }
+    for name in areas:
+        difference = brightness(painted(face, **{name: 3})) - brightness(painted(face, **{name: -3}))
+        sizes = {part: difference[area].mean() for part, area in areas.items()}
+        assert max(sizes, key=sizes.get) == name
+        assert sizes[name] > 0.08
+
+
+def test_no_tones_give_a_woman_stubble_or_rings_under_her_eyes(face_in):
+    face = face_in("007")
+    darkest = Tones(read_face(face), 1).change(torch.full([TONE_COUNT], -9.0), torch.zeros(SIZE, SIZE)).numpy()
+    above_lips, under_eye = (mesh.height_of(face.shape, point) for point in (mesh.BELOW_NOSE, mesh.LOWER_LID))
+    assert darkest[round(above_lips) + 7, 115:141].mean() > -0.03
+    assert darkest[round(under_eye) + 6, 80:96].mean() > -0.03
+    assert darkest[25:45, 100:156].mean() < -0.05
 
 
 def test_eyes_teeth_and_the_folds_of_a_smile_stay(face_in):
@@ -124,7 +142,7 @@ def test_eyes_teeth_and_the_folds_of_a_smile_stay(face_in):
         assert change(face, distance_from(face.shape, opening) < -0.5) < 1e-3
     below_eyes = np.arange(SIZE)[:, None] > mesh.height_of(face.shape, mesh.NOSE_TIP)
     beside_mouth = (distance_from(face.shape, mesh.OUTER_LIPS) > 12) & (distance_from(face.shape, mesh.NOSE_WING) > 12)
-    assert change(face, below_eyes & beside_mouth) < 2e-3
+    assert change(face, below_eyes & beside_mouth, tone_strength=0) < 2e-3  # tones are too wide to hide a fold
 
 
 def test_light_from_one_side_stays(face_in):

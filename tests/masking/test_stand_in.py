@@ -20,6 +20,7 @@ from aegis.masking.shape.field_layout import NO_PART, FieldLayout
 from aegis.masking.stand_in.candidates import split
 from aegis.masking.stand_in.choice import StandIn, stand_in_masks, takes_stand_in
 from aegis.masking.stand_in.steering import _nearest_with_gain
+from aegis.masking.stand_in.tones import TONE_COUNT
 from aegis.pipeline import avatar_io
 from aegis.pipeline.masking import mask_and_verify
 from aegis.pipeline.session import AvatarSession
@@ -109,12 +110,6 @@ def test_the_draw_follows_from_the_seed_the_preset_and_the_original_colours(nyx,
     assert draw(inputs_of(nyx, epsilon=0.5)) == draw(inputs)
 
 
-def test_the_second_stand_in_has_the_opposite_tones(nyx):
-    first, second, third = (StandIn(replace(inputs_of(nyx), stand_in=number))._tones() for number in (1, 2, 3))
-    np.testing.assert_array_equal(second, -first)
-    assert not np.allclose(np.abs(third), np.abs(first))
-
-
 def test_an_area_and_epsilon_bound_a_stand_in_and_it_fades_at_the_areas_edge(nyx, first):
     x = FieldLayout(nyx.subject.avatar, nyx.subject.head, np.ones(len(first.dc), bool)).points[:, 0]
     size = np.abs(change_of(nyx, stand_in(nyx, area=x > 0, epsilon=0.2))).max(axis=1)
@@ -169,7 +164,7 @@ def test_a_push_beyond_the_margin_is_taken_back_to_strangers_scores(nyx, first):
 
 @pytest.mark.parametrize("gain", [-2.0, 3.0, 1e3])
 def test_steering_gets_its_gain_unless_every_part_is_at_its_reach(gain):
-    slope = torch.linspace(0.01, 1, 148) ** 3
+    slope = torch.linspace(0.01, 1, 148 + TONE_COUNT) ** 3
     offset = _nearest_with_gain(slope, gain, reach=0.5)
     lengths = [float(part.norm()) for part in split(offset)]
     assert max(lengths) <= 0.5 + 1e-6

@@ -19,6 +19,7 @@ class StandInStrength:
     share: float  # of its shading that the face takes
     margin: float  # that it is steered towards, from the front
     reach: float  # how far it may be steered, in standard deviations of real faces
+    tones: tuple[float, ...]  # their strength in the first stand-in, and in those after it
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Preset:
     name: str
     stand_in: StandInStrength | None
     # How far the owner should score below a mean stranger, in strangers' standard deviations. Each stand-in is pushed
-    # further than the one that failed before it. The last margin serves all later ones, and a mask without a stand-in.
+    # further than the one that failed before it. The last margin also serves a mask without a stand-in.
     margins: tuple[float, ...]
     psnr: float  # the optimiser's fidelity limit: from the stand-in, as a mean over views in the face box
     damage_weight: float  # the least weight that the loss for damage may get
@@ -34,15 +35,19 @@ class Preset:
     steps: int  # at most
 
 
-_AMONG_STRANGERS = (0.5, 1.3, 2.0)
-_BALANCED_STAND_IN = StandInStrength(share=0.95, margin=0, reach=5)
-_STRONG_STAND_IN = StandInStrength(share=1, margin=0.5, reach=5.5)
+_BALANCED_STAND_IN = StandInStrength(share=0.95, margin=0, reach=5, tones=(0.75, 1.25, 1.6))
+_STRONG_STAND_IN = StandInStrength(share=1, margin=0.5, reach=5.5, tones=(1.1, 1.4, 1.6))
 
 PRESETS = {
     preset.name: preset
     for preset in (
         Preset("subtle", None, margins=(2.8,), psnr=27.5, damage_weight=50, epsilon=2.0, steps=130),
-        Preset("balanced", _BALANCED_STAND_IN, _AMONG_STRANGERS, psnr=29, damage_weight=50, epsilon=2.0, steps=130),
-        Preset("strong", _STRONG_STAND_IN, _AMONG_STRANGERS, psnr=27, damage_weight=20, epsilon=2.5, steps=160),
+        Preset("balanced", _BALANCED_STAND_IN, (0.5, 1.3, 2.0), psnr=29, damage_weight=50, epsilon=2.0, steps=130),
+        Preset("strong", _STRONG_STAND_IN, (0.5, 1.5, 2.3), psnr=27, damage_weight=20, epsilon=2.5, steps=160),
     )
 }
+
+
+def for_stand_in(number: int, values: tuple[float, ...]) -> float:
+    """Stand-ins count from 1, and the last value serves all later ones."""
+    return values[min(number, len(values)) - 1]

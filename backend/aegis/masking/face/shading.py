@@ -46,18 +46,22 @@ _HIGHLIGHT = 0.2  # a place that is less than this darker than the skin may be a
 class Shading:
     values: Array  # (SIZE, SIZE) the brightness, without the light and the texture
     skin: Array  # (SIZE, SIZE) 1 on the bare face, with its brows and lips; 0 on hair, beards, eyes and teeth
+    glasses: Array  # (SIZE, SIZE) 1 from their top to their bottom
+    bare: Array  # (SIZE, SIZE) 1 where neither those nor hair cover the face
 
     @classmethod
     def of(cls, picture: Array, shape: Array) -> "Shading":  # (SIZE, SIZE, 3) in 0..1, (points, 2)
         is_plain = _plain_skin(shape)
         openings = ramp(distance_from_openings(shape), *_OPENING_EDGE)
-        skin = uncovered(picture, shape) * ramp(distance_from(shape, mesh.OUTLINE), *_EDGE) * openings
         values = brightness(picture)
-        skin *= 1 - glasses_area(values, shape)
+        glasses = glasses_area(values, shape)
+        bare = uncovered(picture, shape) * (1 - glasses)
+        skin = bare * ramp(distance_from(shape, mesh.OUTLINE), *_EDGE) * openings
         values = values - weighted_blur(values, skin, _LIGHT_WIDTH)
         texture = values - weighted_blur(values, skin, _TEXTURE_WIDTH)
         on_plain_skin = values - _DEEPEST_TEXTURE * np.tanh(texture / _DEEPEST_TEXTURE)
-        return cls(is_plain * on_plain_skin + (1 - is_plain) * blur(values, _TEXTURE_WIDTH_IN_FEATURES), skin)
+        in_features = blur(values, _TEXTURE_WIDTH_IN_FEATURES)
+        return cls(is_plain * on_plain_skin + (1 - is_plain) * in_features, skin, glasses, bare)
 
     def on_mean_face(self, shape: Array, mean_shape: Array) -> "Shading":  # (points, 2) twice
         """Warped to the mean face's shape, with both sides averaged."""
@@ -65,7 +69,8 @@ class Shading:
         skin = sample(self.skin, places).clip(0, 1) + 1e-4
         weighted = sample(self.values, places) * skin
         both_sides = skin + skin[:, ::-1]
-        return Shading((weighted + weighted[:, ::-1]) / both_sides, both_sides / 2)
+        glasses, bare = sample(self.glasses, places), sample(self.bare, places)
+        return Shading((weighted + weighted[:, ::-1]) / both_sides, both_sides / 2, glasses, bare)
 
 
 def brightness(picture: Array) -> Array:  # (..., 3) -> (...)

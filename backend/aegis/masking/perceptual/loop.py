@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import cache
 from itertools import islice
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from aegis.avatar.reshaping import Reshaping
+from aegis.core.presets import for_stand_in
 from aegis.core.types import Array
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.perceptual.colour_steps import ColourSteps
@@ -30,7 +32,7 @@ from aegis.masking.view_pool import VIEWS_AT_ONCE, Pool, with_progress
 log = logging.getLogger(__name__)
 
 _OVERSHOOT = 0.5  # dB beyond the fidelity limit, so that a hard face uses all of it once it is scaled down to that
-_WARM_START_SHORTFALL = 4.5  # an earlier mask that misses the margin by more saves no steps
+_WARM_START_SHORTFALL = 4.5  # an earlier mask or a stand-in that misses the margin by more saves no steps
 _STEPS_PER_MEASURE = 2
 # A run of at least so many steps starts on a few views, and takes in the others from this step on.
 _FEWEST_STEPS_TO_GROW, _FIRST_GROWING_STEP = 20, 5
@@ -45,8 +47,9 @@ def perceptual(inputs: MaskInputs) -> tuple[Array, Reshaping | None]:
         shape = reshaping or inputs.kept_shape
         look = _look(inputs, stand_in, shape)
         margins = inputs.settings.chosen_preset.margins
-        margin = margins[min(inputs.stand_in, len(margins)) - 1] if stand_in else margins[-1]
-        change = _Optimiser(inputs, threads, look, shape, margin).run(field.gaussian_shifts if field else None)
+        margin = for_stand_in(inputs.stand_in, margins) if stand_in else margins[-1]
+        shifts = cache(field.gaussian_shifts) if field else None
+        change = _Optimiser(inputs, threads, look, shape, margin).run(shifts)
     return at_final_strength(inputs, look, change, shape, margin), reshaping
 
 
@@ -88,7 +91,8 @@ class _Optimiser:
         self._colours = ColourSteps(inputs, inputs.first_change if inputs.start else look)
 
         self._identity.measure(self._base + self._colours.change)
-        is_warm_start = inputs.start is not None and self._identity.margin > margin - _WARM_START_SHORTFALL
+        has_head_start = inputs.start is not None or bool(look.any())
+        is_warm_start = has_head_start and self._identity.margin > margin - _WARM_START_SHORTFALL
         self._schedule = Schedule(inputs.steps, bool(inputs.settings.steps), is_warm_start)
         preset = inputs.settings.chosen_preset
         self._weights = LossWeights(

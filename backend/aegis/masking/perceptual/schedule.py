@@ -6,8 +6,8 @@ from aegis.masking.perceptual.loss_weights import HARD_FACE_SHORTFALL
 
 _FEWEST_FULL_STEPS = 25
 _SETTLING_STEPS = 35
-_WARM_START_SHARE = 0.55  # of these steps, which is enough when starting from an earlier mask
-_WARM_START_RAMP_STEPS = 5  # Adam's first steps are mostly noise, which would spoil that mask
+_WARM_START_SHARE = 0.55  # of these steps, which is enough when starting from an earlier mask or a stand-in
+_WARM_START_RAMP_STEPS = 5  # Adam's first steps are mostly noise, which would spoil that start
 
 
 class Schedule:

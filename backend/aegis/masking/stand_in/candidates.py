@@ -1,7 +1,7 @@
 """The stand-ins that suit an avatar.
 
 A stand-in is a vector of coefficients of the face model's modes: those of its shape, and then those of the shading of
-its brows, its eyes, its nose and its mouth, so that each part is from another face.
+its brows, its eyes, its nose and its mouth, so that each part is from another face. Those of its tones come last.
 """
 
 from dataclasses import dataclass
@@ -13,9 +13,10 @@ from torch import Tensor
 from aegis.core.types import Array
 from aegis.masking.face import mesh
 from aegis.masking.face.model import face_model
-from aegis.masking.face.picture import MILLIMETRE, distance_from, pixel_grid, ramp
+from aegis.masking.face.picture import EYE_DISTANCE, MILLIMETRE, SIZE, distance_from, pixel_grid, ramp
 from aegis.masking.stand_in.own_face import OwnFace
 from aegis.masking.stand_in.proportions import as_tensor
+from aegis.masking.stand_in.tones import TONE_COUNT
 
 _PARTS = 4
 _DRAW_SPREAD = 0.75  # of the random coefficients, in standard deviations; steering adds the rest of a usual face's
@@ -40,7 +41,7 @@ class Candidates:
         """Coefficients of unit variance, given some linear equations that hold with unit noise."""
         shape_rows = _shape_conditions()
         shading_rows, shading_targets = _shading_conditions(own)
-        rows = block_diag(shape_rows, shading_rows)
+        rows = block_diag(shape_rows, shading_rows, np.empty((0, TONE_COUNT)))
         targets = np.concatenate([np.zeros(len(shape_rows)), shading_targets])
         precision = np.eye(rows.shape[1]) + rows.T @ rows
         values, vectors = np.linalg.eigh(precision)
@@ -54,9 +55,9 @@ class Candidates:
 
 
 def split(coefficients: Tensor) -> tuple[Tensor, ...]:
-    """Those of the shape, and those of each part's shading."""
+    """Those of the shape, of each part's shading, and of the tones."""
     model = face_model()
-    return coefficients.split([len(model.shape.modes), *[len(model.shading.modes)] * _PARTS])
+    return coefficients.split([len(model.shape.modes), *[len(model.shading.modes)] * _PARTS, TONE_COUNT])
 
 
 def part_shares() -> Array:  # (parts, SIZE, SIZE) on the mean face, which add up to 1
@@ -83,12 +84,15 @@ def _shading_conditions(own: OwnFace) -> tuple[Array, Array]:  # (conditions, pa
 
     to_eyes = distance_from(shape, mesh.EYE)
     is_under_eyes = pixel_grid()[..., 1] > mesh.height_of(shape, mesh.LOWER_LID)
+    brows = distance_from(shape, mesh.BROW) < 0
+    is_inner = np.abs(pixel_grid()[..., 0] - SIZE / 2) < EYE_DISTANCE / 2
     usual = own.contrast * variation.of_traits(own.traits)
     on_mean_face = own.shading.on_mean_face(own.frontal.shape, shape)
     own_shading = on_mean_face.values
     # Brows keep the colour of the hair, and lips and lids their make-up. No stand-in looks more tired than the avatar.
     wanted = [
-        (distance_from(shape, mesh.BROW) < 0, own_shading),
+        (brows & is_inner, own_shading),  # in halves, or one end may fade
+        (brows & ~is_inner, own_shading),
         (distance_from(shape, mesh.OUTER_LIPS) < 0, own_shading),
         (~is_under_eyes & (to_eyes < _LID_WIDTH), own_shading),
         (is_under_eyes & (to_eyes < _UNDER_EYE_WIDTH), np.maximum(own_shading, usual)),

@@ -10,6 +10,7 @@ from torch import Tensor
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
 from aegis.core.memory import Slot
+from aegis.core.presets import for_stand_in
 from aegis.core.types import Array
 from aegis.masking.face.frontal import FrontalFace, frontal_face
 from aegis.masking.face.picture import blur, ramp
@@ -23,7 +24,6 @@ from aegis.masking.stand_in.own_face import OwnFace, read_face
 from aegis.masking.stand_in.painter import Painter
 from aegis.masking.stand_in.proportions import Proportions, as_tensor, sample_tensor
 from aegis.masking.stand_in.steering import Draw, FrontalMargin, steer
-from aegis.masking.stand_in.tones import draw_tones
 from aegis.masking.view_pool import reshaped_pool
 
 _SHAPE_REACH = 3.5  # in standard deviations of real faces
@@ -105,7 +105,8 @@ class StandIn:
             own = self._own
             gaussians = subject.avatar.gaussians
         share = self._strength.share
-        painter = Painter(own, share, share * _PAINTED_WHEN_RESHAPED if reshaping else share, self._tones())
+        tones = for_stand_in(inputs.stand_in, self._strength.tones)
+        painter = Painter(own, share, share * _PAINTED_WHEN_RESHAPED if reshaping else share, tones)
         candidates = Candidates.suiting(own)
         start = candidates.draw(self._random())
         if self._shape is not None:
@@ -131,17 +132,9 @@ class StandIn:
         margin = FrontalMargin(inputs.recognizers, self._owner, face, inputs.allow_bf16)
         return steer(draw, margin, start, axes, goal, reach, inputs.progress)
 
-    def _tones(self) -> Array:  # (3,)
-        """Every second stand-in has the opposite of the one before, so that if those helped a match, these do not."""
-        pair, is_second = divmod(self._inputs.stand_in - 1, 2)
-        return (-1) ** is_second * draw_tones(self._random(f"tones {pair}"))
-
-    def _random(self, purpose: str = "") -> np.random.Generator:
-        """By default for this stand-in's coefficients.
-
-        Nobody can draw these numbers without the original colours, which a masked file does not hold.
-        """
+    def _random(self) -> np.random.Generator:
+        """Nobody can draw these numbers without the original colours, which a masked file does not hold."""
         inputs = self._inputs
         secret = hashlib.sha256(np.ascontiguousarray(inputs.subject.avatar.gaussians.dc, "<f4").tobytes())
-        secret.update(f"{inputs.settings.chosen_preset.name} {inputs.seed} {purpose or inputs.stand_in}".encode())
+        secret.update(f"{inputs.settings.chosen_preset.name} {inputs.seed} {inputs.stand_in}".encode())
         return np.random.default_rng(list(secret.digest()))

@@ -6,11 +6,11 @@ from torch import Tensor
 
 from aegis.core.types import Array
 from aegis.masking.face import mesh
-from aegis.masking.face.glasses import glasses_area
 from aegis.masking.face.model import TRAITS, face_model
 from aegis.masking.face.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
 from aegis.masking.face.picture import (
     MILLIMETRE,
+    blur,
     distance_from,
     pixel_grid,
     places_in,
@@ -28,11 +28,13 @@ from aegis.masking.face.shading import (
 from aegis.masking.stand_in.candidates import part_shares, split
 from aegis.masking.stand_in.own_face import OwnFace
 from aegis.masking.stand_in.proportions import Proportions, as_tensor, sample_tensor
-from aegis.masking.stand_in.tones import tone_change
+from aegis.masking.stand_in.tones import Tones
 
 _MOST_DEVIATIONS = 3.0  # of real faces' shading at each place, which no stand-in exceeds
+_SHARPENING = 0.45
 
 # Lengths are in millimetres.
+_SHARPENING_WIDTH = 1.6
 _SIDE_LIGHT_WIDTH = 3.0  # any wider difference between the two sides is the light's
 _STILL_EDGE = (0.0, 3.0)  # around the eyes and the mouth's opening, within which paint moves nothing
 _KEPT_IN_BEARD_AREA = (0.3, 0.9)  # the share of a woman's own shading there, and of a man's
@@ -42,8 +44,8 @@ _HIGHLIGHT_KNEE = 0.04
 
 
 class Painter:
-    def __init__(self, own: OwnFace, shading_share: float, proportions_share: float, tones: Array) -> None:
-        """The face takes these shares of a stand-in, and these tones (3,)."""
+    def __init__(self, own: OwnFace, shading_share: float, proportions_share: float, tone_strength: float) -> None:
+        """The face takes these shares of a stand-in."""
         model = face_model()
         shape = own.frontal.shape
         self._own = own
@@ -53,14 +55,14 @@ class Painter:
         self._brightness = as_tensor(brightness(own.frontal.picture))
         self._on_mean_face = places_in(model.mean_shape, shape)  # (SIZE, SIZE, 2)
         self._own_shading = _without_side_light(own, self._on_mean_face)
-        self._usual = own.contrast * model.shading.of_traits(own.traits)
-        self._tones = as_tensor(tone_change(own, sample(self._usual.astype(np.float32), self._on_mean_face), tones))
-        self._modes = as_tensor(own.modes_contrast * model.shading.modes)
+        self._usual = own.contrast * _sharpened(model.shading.of_traits(own.traits))
+        self._tones = Tones(own, tone_strength)
+        self._modes = as_tensor(own.modes_contrast * np.array([_sharpened(mode) for mode in model.shading.modes]))
         self._most = _MOST_DEVIATIONS * self._modes.square().sum(dim=0).sqrt() + 1e-6
         self._parts = as_tensor(part_shares())
         self._weights = as_tensor(shading_share * own.shading.skin * _replaced_share(own))
-        glasses = glasses_area(self._brightness.numpy(), shape)
-        self._mobility = as_tensor((1 - glasses) * ramp(distance_from_openings(shape), *_STILL_EDGE))[..., None]
+        is_mobile = (1 - own.shading.glasses) * ramp(distance_from_openings(shape), *_STILL_EDGE)
+        self._mobility = as_tensor(is_mobile)[..., None]
         skin_brightness = self._brightness.numpy()[own.shading.skin > 0.5]
         self._lightest = self._brightness.clamp(min=float(np.percentile(skin_brightness, _HIGHLIGHT_PERCENTILE)))
 
@@ -84,11 +86,11 @@ class Painter:
         return sample_tensor(shaded, self._sources(coefficients), "bicubic").clamp(0, 1)
 
     def _new_brightness(self, coefficients: Tensor) -> Tensor:  # -> (SIZE, SIZE)
-        _, *of_parts = split(coefficients)
+        _, *of_parts, tones = split(coefficients)
         by_part = torch.tensordot(torch.stack(of_parts), self._modes, 1)
         shading = as_tensor(self._usual) + self._most * torch.tanh((self._parts * by_part).sum(dim=0) / self._most)
         change = self._weights * (sample_tensor(shading[None], as_tensor(self._on_mean_face))[0] - self._own_shading)
-        change = change + self._tones
+        change = change + self._tones.change(tones, self._own_shading + change)
         room = self._lightest - self._brightness + _HIGHLIGHT_KNEE
         return self._brightness + torch.where(change > 0, room * torch.tanh(change / room), change)
 
@@ -96,6 +98,11 @@ class Painter:
         proportions = self._proportions
         shifts = self._proportions_share * proportions.painted(proportions.shifts(split(coefficients)[0]))
         return torch.lerp(as_tensor(pixel_grid()), proportions.sources(shifts), self._mobility)
+
+
+def _sharpened(shading: Array) -> Array:  # (SIZE, SIZE) twice
+    """The model is made of means, which are softer than any one face."""
+    return shading + _SHARPENING * (shading - blur(shading, _SHARPENING_WIDTH))
 
 
 def _without_side_light(own: OwnFace, on_mean_face: Array) -> Tensor:  # -> (SIZE, SIZE)
