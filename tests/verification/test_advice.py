@@ -2,13 +2,16 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from aegis.core.settings import MaskSettings
+from aegis.verification.check import RecognizerInfo
 from aegis.verification.origin import Origin, Tried, Tries
 from aegis.verification.reporting.document import make_verdict
+from aegis.verification.scoring.picture_scoring import ViewScores
 from aegis.verification.view_sets import CAMERAS
-from verification.made_up import BOTH, LOST, check_of, seen, verdict
+from verification.made_up import BOTH, LOST, THRESHOLD, check_of, seen, verdict
 
 MATCHED = {"views": [seen(after=0.5)] * 20}
 MATCHED_BY_HELD_OUT = {"views": [seen(b=(0.8, 0.5))] * 20}
@@ -87,6 +90,18 @@ def test_a_recognizer_is_added_last_and_to_those_that_the_mask_was_made_on():
     assert names(steps) == ["strong", "reshape", "seed", "recognizers"]
     assert steps[-1]["options"] == {"recognizers": ["a", "b"], "held_out": ["c"]}
     assert "--recognizer a --recognizer b, and without --held-out b. No independent judge is then left" in last
+
+
+@pytest.mark.parametrize(
+    ("judges", "matching", "name"), [("bcd", "b", "recognizers"), ("bc", "b", "strong"), ("bcde", "bc", "strong")]
+)
+def test_a_lone_match_is_added_first_if_two_judges_remain(judges, matching, name):
+    names = f"a{judges}"
+    after = {it: np.array([0.5 if it in matching else 0.1]) for it in names}
+    view = ViewScores(dict.fromkeys(names, np.array([0.8])), after, shows_avatar=True)
+    recognizers = [RecognizerInfo(it, it in judges, THRESHOLD) for it in names]
+    check = replace(check_of([view] * 20, origin=Origin.of_new_mask(MaskSettings())), recognizers=recognizers)
+    assert make_verdict(check).to_json()["next_step"]["name"] == name
 
 
 def test_recognizers_that_were_set_aside_come_back_first():

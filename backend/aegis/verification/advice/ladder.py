@@ -15,6 +15,7 @@ AFTER_A_MATCH = (
     remedies.optimise_on_the_usual_recognizers,
     remedies.try_other_faces,
     remedies.lift_tries,
+    remedies.optimise_on_a_lone_match,
     # More change.
     remedies.use_strong,
     remedies.use_strong_and_reshape,

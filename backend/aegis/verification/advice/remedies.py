@@ -14,6 +14,7 @@ from aegis.verification.view_sets import ORBIT
 Remedy = Callable[[Check], Step | None]
 
 _RESHAPING = 12.0  # mm
+_LEAST_JUDGES_LEFT = 2
 _STRONG = Option("preset", "strong")
 _RESHAPE = Option("reshape", f"{_RESHAPING:g}")
 
@@ -152,6 +153,16 @@ def use_another_seed(tried: Tried) -> Step | None:
 
 def optimise_on_the_usual_recognizers(check: Check) -> Step | None:
     return _optimising_also_on(check, check.set_aside)
+
+
+def optimise_on_a_lone_match(check: Check) -> Step | None:
+    """One judge against several goes by something of its own, which more change for the others hardly reaches."""
+    judges = [
+        recognizer for recognizer in check.recognizers if recognizer.held_out and recognizer.threshold is not None
+    ]
+    if len(check.leaking) != 1 or len(judges) <= _LEAST_JUDGES_LEFT:
+        return None
+    return optimise_on_those_that_match(check)
 
 
 def optimise_on_those_that_match(check: Check) -> Step | None:
