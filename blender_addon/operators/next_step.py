@@ -13,7 +13,8 @@ from ..scene.verdicts.verdicts import Verdict
 
 @dataclass(frozen=True)
 class NextStep:
-    label: str  # which names all that the artist might not expect
+    label: str
+    side_effects: list[str]  # all that the artist might not expect
     options: dict[str, Any]
     uses_shots: bool
     keeps_rest: bool
@@ -35,15 +36,16 @@ class NextStep:
         has_area = settings.regions or attributes.PAINTED in avatar.mesh.attributes
         replaces_retouch = RETOUCHING in avatar.mesh and not keeps_rest
 
-        notes = []
+        side_effects = []
         if (settings.reshape or avatar.shape) and not keeps_rest and "reshape" not in step["options"]:
-            notes.append("Changes Shape")
+            side_effects.append("changes the shape")
         if replaces_retouch:
-            notes.append("Replaces Retouch")
+            side_effects.append("replaces the retouch")
         if has_area and not keeps_area and step["name"] != "whole_head":
-            notes.append("Whole Head")
+            side_effects.append("masks the whole head")
         return cls(
-            label=f"{step['label']} ({', '.join(notes)})" if notes else step["label"],
+            label=step["label"],
+            side_effects=side_effects,
             options=step["options"] | ({} if keeps_area else {"regions": []}),
             uses_shots=verdict.plan is not None,
             keeps_rest=keeps_rest,

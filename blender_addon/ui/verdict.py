@@ -166,6 +166,8 @@ def _draw_remedies(
         button.next_step = True
         button.repeat = number
         button.keep_rest = wants_rest_kept
+        if step.side_effects:  # the sidebar would cut them off a label
+            paragraph(column, context, f"It also {' and '.join(step.side_effects)}.")
     if verdict.unjudged:
         row = column.row(align=True)
         row.label(text=f"No face judged in {len(verdict.unjudged)} of them")

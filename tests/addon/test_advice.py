@@ -11,8 +11,9 @@ from addon.blender_helpers import addon, bpy, headless, import_avatar, panel, re
 FOUND_BY_SEARCH = ["Protected from matching, but", "a search can find the owner"]
 
 
-def buttons():
-    return [text for text in panel() if text.startswith(("Mask ", "Fix ", "Allow "))]
+def next_step():
+    """The button's label, and what stands below it."""
+    return " / ".join(text for text in panel() if text.startswith(("Mask ", "Fix ", "Allow ", "It also ")))
 
 
 def paint_an_area(avatar):
@@ -28,16 +29,15 @@ def test_the_button_takes_one_step_after_another(masked_head, scripted_backend):
     bpy.ops.aegis.mask()
     assert "It is far from a pass" in panel()[3]
     labels = []
-    while buttons():
-        (label,) = buttons()
+    while label := next_step():
         labels.append(label)
         bpy.ops.aegis.mask(next_step=True)
     assert labels == [
         "Mask the Whole Head",
-        "Mask Without a Colour Limit (Whole Head)",
-        "Mask with Strong (Whole Head)",
-        "Mask and Reshape (Whole Head)",
-        "Mask with Another Seed (Changes Shape, Whole Head)",
+        "Mask Without a Colour Limit / It also masks the whole head.",
+        "Mask with Strong / It also masks the whole head.",
+        "Mask and Reshape / It also masks the whole head.",
+        "Mask with Another Seed / It also changes the shape and masks the whole head.",
     ]
     assert (settings.regions, settings.epsilon, settings.preset, settings.seed) == (set(), 0, "strong", 1)
     assert recipe_of(masked_head)["settings"]["reshape"] == 12
@@ -54,7 +54,7 @@ def test_the_button_lets_go_of_a_chosen_face_and_adds_a_recognizer(masked_head, 
     scripted_backend(0)
     bpy.ops.aegis.use_face(number=4)
     bpy.ops.aegis.mask()
-    assert buttons() == ["Mask with Other Faces (Changes Shape)"]
+    assert next_step() == "Mask with Other Faces / It also changes the shape."
     bpy.ops.aegis.mask(next_step=True)
     assert "Recognizers: a, under Mask > Advanced" in panel()[3]
     bpy.ops.aegis.mask(next_step=True)
@@ -67,7 +67,7 @@ def test_the_button_says_that_it_replaces_a_retouch_and_keeps_that_as_a_version(
     masked_head.root.aegis_amount = 0.5
     retouched = masked_head.fingerprint()
     bpy.ops.aegis.verify()
-    assert buttons() == ["Mask Again (Replaces Retouch)"]
+    assert next_step() == "Mask Again / It also replaces the retouch."
     bpy.ops.aegis.mask(next_step=True)
     recolour(masked_head)
     bpy.ops.aegis.mask()  # which takes the place of Previous
@@ -82,7 +82,7 @@ def test_a_step_after_shots_checks_those_shots_again(masked_head, scripted_backe
     bpy.ops.aegis.mask()
     bpy.context.scene.aegis.views = "CAMERA"
     bpy.ops.aegis.verify()
-    assert buttons() == ["Mask with Strong"]
+    assert next_step() == "Mask with Strong"
     bpy.context.scene.aegis.views = "STANDARD"
     bpy.ops.aegis.mask(next_step=True)
     verdict = masked_head.root.aegis_verdict
@@ -95,7 +95,7 @@ def test_the_waiver_replaces_that_failure_and_its_pass_ends_with_it(masked_head,
     scripted_backend()
     bpy.ops.aegis.mask()
     assert panel()[:2] == ["Not protected", "A search can find the owner"]
-    assert buttons() == ["Mask with Another Seed"]
+    assert next_step() == "Mask with Another Seed"
     settings.allow_least_alike = True
     bpy.ops.aegis.verify()
     assert panel()[:2] == FOUND_BY_SEARCH
@@ -144,7 +144,7 @@ def test_cameras_exports_and_imports_follow_the_avatars_own_check(quick_mask, sa
     headless.add_camera(avatar.root)
     quick_mask.views = "CAMERA"
     bpy.ops.aegis.verify()
-    assert is_failed(avatar) and buttons() == ["Mask Again"]
+    assert is_failed(avatar) and next_step() == ["Mask Again"]
 
     quick_mask.views, quick_mask.original_file = "STANDARD", str(sample_ply)
     imported = import_avatar(tmp_path / "waived.ply")
