@@ -248,7 +248,7 @@ def test_a_saved_threshold_applies_from_the_next_job_until_it_is_forgotten(memor
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("reshape", [0, 6], ids=["colours", "reshaped"])
+@pytest.mark.parametrize("reshape", [0, pytest.param(6, marks=pytest.mark.repeat)], ids=["colours", "reshaped"])
 def test_a_warm_mask_is_the_cold_one_also_after_an_interruption(
     memory, test_models, synthetic_files, tmp_path, monkeypatch, caplog, reshape
 ):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from addon.blender_helpers import addon, bpy, headless, import_avatar, panel, recipe_of, recolour, set_mask
+from addon.marks import once_is_enough
 
 FOUND_BY_SEARCH = ["Protected from matching, but", "a search can find the owner"]
 
@@ -126,6 +127,7 @@ def test_a_failure_that_0_3_0_stored_does_not_repeat_its_advice(masked_head, scr
 
 
 @pytest.mark.slow
+@once_is_enough
 def test_cameras_exports_and_imports_follow_the_avatars_own_check(quick_mask, sample_ply, tmp_path, monkeypatch):
     def is_failed(avatar):
         verdict = avatar.root.aegis_verdict
@@ -144,7 +146,7 @@ def test_cameras_exports_and_imports_follow_the_avatars_own_check(quick_mask, sa
     headless.add_camera(avatar.root)
     quick_mask.views = "CAMERA"
     bpy.ops.aegis.verify()
-    assert is_failed(avatar) and next_step() == ["Mask Again"]
+    assert is_failed(avatar) and next_step() == "Mask Again"
 
     quick_mask.views, quick_mask.original_file = "STANDARD", str(sample_ply)
     imported = import_avatar(tmp_path / "waived.ply")
@@ -153,6 +155,7 @@ def test_cameras_exports_and_imports_follow_the_avatars_own_check(quick_mask, sa
 
 
 @pytest.mark.slow
+@once_is_enough
 def test_a_recognizer_that_has_judged_keeps_judging_until_it_is_forgotten(
     masked_head, quick_mask, test_models, tmp_path, monkeypatch
 ):

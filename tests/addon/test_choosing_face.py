@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from addon.blender_helpers import active_avatar, addon, bpy, import_avatar, recipe_of, recolour
+from addon.marks import once_is_enough
 
 
 @pytest.fixture
@@ -77,6 +78,7 @@ def test_previews_are_only_for_their_avatar_and_settings_and_go_with_the_origina
     assert addon().scene.drawing.face_previews._collection is None
 
 
+@once_is_enough
 def test_mask_uses_the_saved_choice_and_says_when_another_seed_rules_it_out(settings, sample_ply, tmp_path):
     import_avatar(sample_ply)
     bpy.ops.aegis.use_face(number=4)

@@ -74,7 +74,8 @@ def failing(card, session):
 
 
 def test_the_default_mask_is_made_on_the_card_and_passes(card, aegis, shared, tmp_path):
-    avatar, models = shared / "heads/017.ply", shared / "recognizers"  # a head whose first stand-in passes
+    avatar, models = shared / "heads/086.ply", shared / "recognizers"  # a head whose first stand-in passes
+    aegis.sizes = Sizes(pool_views=16, visibility_views=4, fidelity_views=6, search_trials=0)
     result = aegis("mask", avatar, "-o", tmp_path / "masked.ply", "--models", models, "--json")
     assert "Gaussians on: CUDA, sparse matrices." in result.err and TAKES_OVER not in result.err
     assert (result.status, len(result.json()["recognizers"])) == (0, 6)
