@@ -157,10 +157,7 @@ def optimise_on_the_usual_recognizers(check: Check) -> Step | None:
 
 def optimise_on_a_lone_match(check: Check) -> Step | None:
     """One judge against several goes by something of its own, which more change for the others hardly reaches."""
-    judges = [
-        recognizer for recognizer in check.recognizers if recognizer.held_out and recognizer.threshold is not None
-    ]
-    if len(check.leaking) != 1 or len(judges) <= _LEAST_JUDGES_LEFT:
+    if len(check.leaking) != 1 or sum(judge.held_out for judge in check.judges) <= _LEAST_JUDGES_LEFT:
         return None
     return optimise_on_those_that_match(check)
 
