@@ -7,10 +7,12 @@ import bpy
 from . import object_properties, preferences, settings
 from .operators import (
     choosing_face,
+    delivering,
     discarding,
     editing,
     exporting,
     files,
+    finishing,
     installing,
     jobs,
     masking,
@@ -39,7 +41,9 @@ _CLASSES = (
     *verifying.CLASSES,
     *retouching.CLASSES,
     *sharing.CLASSES,
+    *finishing.CLASSES,
     *exporting.CLASSES,
+    *delivering.CLASSES,
     *editing.CLASSES,
     *motion.CLASSES,
     *reviewing.CLASSES,

@@ -35,6 +35,7 @@ _OTHER_CONTROLS = {
     "references": "Photo, under Verify",
     "stand_in": "Choose Face, under Mask",
     "strip_extras": "Strip Extras in the Import dialog",
+    "keep_names": "Keep Names in the Export dialog",
     "original": "Original File, under Verify",
 }
 _HARD_TO_FIND = ("recognizers", "held_out", "allow_least_alike")

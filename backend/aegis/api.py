@@ -80,9 +80,9 @@ class _MaskArguments(MaskSettings):
 
 @_takes(_MaskArguments)
 def mask(arguments: _MaskArguments) -> Verdict:
-    """Masks `avatar`, writes it to `output`, reads that back and verifies it.
+    """Masks `avatar`, verifies the file, and names it `output` if it passes, or else NAME.unprotected.EXT.
 
-    The file is written whatever the verdict, so test `protected`. The keywords are the options of `aegis mask`.
+    A leak is no error, so test `protected`. The keywords are the options of `aegis mask`.
     `progress` is called with a stage's name, the units done and the units in all.
     """
     from aegis.pipeline.from_files import mask_file  # takes seconds to import, which loading and converting do without

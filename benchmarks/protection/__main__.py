@@ -20,6 +20,7 @@ from aegis.core.presets import PRESETS
 from aegis.core.settings import MaskSettings
 from aegis.files.images import encode_png
 from aegis.pipeline import avatar_io, masking, verifying
+from aegis.pipeline.harmonics import drop_harmonics_that_show_owner
 from aegis.pipeline.session import AvatarSession
 from aegis.recognition.attributes import load_attribute_models
 from aegis.recognition.catalogue.store import ModelStore
@@ -51,6 +52,7 @@ def run(subject: BenchmarkSubject, method: str, judges: Judges, options: argpars
         _mask_with_release(subject.path, output, options)
         verdict = verifying.verify_written(session, file, output)
     else:
+        drop_harmonics_that_show_owner(session, file)
         _, verdict = masking.mask_and_verify(session, settings, file, output)
     _, mask = separate_mask(original, avatar_io.load(output, settings)[1])
 

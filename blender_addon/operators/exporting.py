@@ -1,7 +1,6 @@
 """Export Avatar."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,9 +12,9 @@ from ..errors import AddonError
 from ..scene.avatar import masks
 from ..scene.avatar.avatar import Avatar
 from ..scene.verdicts.plan import Plan
+from .export_job import ExportJob
 from .files import AVATAR_SUFFIXES
 from .sharing import SaveJob
-from .verdict_job import VerdictJob
 
 _FORMATS = {
     ".ply": "PLY",
@@ -49,8 +48,8 @@ def _without_numbers(name: str) -> str:
     return re.sub(r"-?\d+", "#", name)
 
 
-class ExportAvatar(SaveJob, VerdictJob):
-    """Write the avatar with its mask, in the format that the name ends in, and verify what was written"""
+class ExportAvatar(SaveJob, ExportJob):
+    """Write the avatar in the format that the name ends in, and verify it. Only a pass takes that name"""
 
     bl_idname = "aegis.export_avatar"
     bl_label = "Export Avatar"
@@ -75,6 +74,11 @@ class ExportAvatar(SaveJob, VerdictJob):
     no_mark: BoolProperty(
         name="Leave Out the Mark",
         description="Do not note in the file that it is masked. Others may then take it for an original",
+    )
+    keep_names: BoolProperty(
+        name="Keep Names",
+        description="Keep the imported file's comments, names and metadata, although they may name the owner",
+        options={"SKIP_SAVE"},
     )
 
     def name_ending(self, avatar: Avatar | None) -> str:
@@ -101,35 +105,37 @@ class ExportAvatar(SaveJob, VerdictJob):
         self.layout.prop_menu_enum(self, "ending", text=f"Format: {format_name}")
         self.layout.column().prop(self, "pose", expand=True)
         self.layout.prop(self, "no_mark")
+        self.layout.prop(self, "keep_names")
         avatar = Avatar.active(context)
         if avatar and not masks.carries_mask(avatar):
             self.layout.alert = True
             self.layout.label(text="This avatar is not masked", icon="ERROR")
 
-    def request(self, context: bpy.types.Context) -> Request:
-        avatar = self.take_avatar(context)
+    def export_request(self, context: bpy.types.Context, avatar: Avatar) -> Request:
         path = Path(self.path())
         scene = context.scene
-        self._masked = masks.carries_mask(avatar)
         self._names: list[str] = []  # of an animation's files
-        options = {"path": str(path), "inputs": avatar.file["inputs"], "no_mark": self.no_mark, "pose": self.pose}
+        options = {"path": str(path), "no_mark": self.no_mark, "keep_names": self.keep_names, "pose": self.pose}
         if self.pose != "ANIMATION":
-            return self.avatar_request(context, avatar, "export", **options)
+            return self.writing_request(context, avatar, "export", **options)
         plan = Plan.of_range(scene, "orbit", [], scene.frame_step)
         self._names = [numbered(path.name, frame) for frame in plan.frames]
-        request = self.avatar_request(context, avatar, "export", names=self._names, **options)
+        request = self.writing_request(context, avatar, "export", names=self._names, **options)
         return replace(self.with_shots(context, request, plan), staging_near=path.parent)
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
-        written = self._move_sequence() if self._names else Path(self.path()).name
-        exported = f"Exported {written}"
-        if not self._masked:
+        paths = [Path(path) for path in result.info["paths"]]
+        exported = f"Exported {self._move_sequence(paths) if self._names else paths[0].name}"
+        if result.info["label"] == "unmasked":
             self.announce("WARNING", f"{exported} unmasked: recognizers can match it. Press Mask and export again.")
-        elif not result.info["verifications"]:
-            self.announce("WARNING", f"{exported} without a check, since this file lacks the original colours.")
-        else:
+        elif result.info["verifications"]:
             self._announce_verdict(exported, result)
-            self._keep_verdicts(context, result)
+            self.keep_verdicts(context, result)
+        elif result.info["label"]:
+            fix = "For a pass, choose the Original File, under Verify."
+            self.announce("WARNING", f"{exported} without a check, since this file lacks the original colours. {fix}")
+        else:
+            self.announce("INFO", f"{exported}, under the pass that it had before its original was discarded.")
 
     def _announce_verdict(self, exported: str, result: Result) -> None:
         *earlier, (level, sentence) = self.worded_verdicts(result)
@@ -137,33 +143,25 @@ class ExportAvatar(SaveJob, VerdictJob):
             of_all_files = result.info["verifications"][0]
             caveat = ", but a search can find the owner" if of_all_files["least_alike"]["found"] else ""
             sentence = f"No file matched in {of_all_files['checked']}{caveat}. The closest: {sentence}"
+        if result.info["label"] and level == "INFO":
+            level, sentence = "WARNING", "It passes from new angles, but an earlier check found the owner."
         self.announce(level, f"{exported}. {sentence}")
 
-    def _keep_verdicts(self, context: bpy.types.Context, result: Result) -> None:
-        if result.info.get("converted"):  # its pass is about one pose in another format, but its leak is the mask's
-            result.info["verifications"] = [
-                found for found in result.info["verifications"] if found["status"] == "not_protected"
-            ]
-        with suppress(AddonError):  # the file is written, whatever became of the avatar
-            avatar = self.unchanged_avatar()
-            self.store_verdicts(context, avatar, result, self._sent_colours)
-            self.warn_of_earlier_leaks(avatar, result)
-
-    def _move_sequence(self) -> str:
+    def _move_sequence(self, paths: list[Path]) -> str:
         """Moves the files into place, and describes them."""
-        path = Path(self.path())
+        folder = paths[0].parent
         moved: list[str] = []
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            for name in self._names:
-                (self.job.staging / name).replace(path.parent / name)
-                moved.append(name)
+            folder.mkdir(parents=True, exist_ok=True)
+            for name, path in zip(self._names, paths):
+                (self.job.staging / name).replace(path)
+                moved.append(path.name)
         except OSError as error:
             for name in moved:
-                (path.parent / name).unlink(missing_ok=True)
+                (folder / name).unlink(missing_ok=True)
             raise AddonError(f"Cannot write {error.filename2 or error.filename}: {error.strerror}.") from error
-        pattern = _without_numbers(self._names[0])
-        others = {file.name for file in path.parent.iterdir() if _without_numbers(file.name) == pattern} - set(moved)
+        pattern = _without_numbers(moved[0])
+        others = {file.name for file in folder.iterdir() if _without_numbers(file.name) == pattern} - set(moved)
         if others:
             self.announce(
                 "WARNING",

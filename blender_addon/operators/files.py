@@ -51,8 +51,8 @@ class ImportAvatar(FileJob):
     )
     strip_extras: BoolProperty(
         name="Strip Extras",
-        description="Leave out what else could show or name the owner: other heads, copies of the colours, unknown "
-        "files in an archive, and comments. The file itself is not changed",
+        description="Leave out what else could show the owner: other heads, copies of the colours, and unknown "
+        "files in an archive. The file itself is not changed",
     )
 
     def request(self, context: bpy.types.Context) -> Request:

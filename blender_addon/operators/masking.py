@@ -9,7 +9,7 @@ from bpy.props import BoolProperty
 from ..client.job import Array, Request, Result
 from ..client.steps import Steps
 from ..errors import AddonError, CancelledError
-from ..scene.avatar import chosen_face, masks, reshaping
+from ..scene.avatar import chosen_face, harmonics, masks, reshaping
 from ..scene.avatar.avatar import Avatar
 from ..scene.data import blob_store
 from ..scene.drawing import viewport
@@ -66,6 +66,7 @@ class Mask(VerdictJob):
             context, avatar, "mask", leaking=leaking, preview=self.is_modal(), keep_rest=self._keeps_rest
         )
         request.options["is_kept_version"] = versions.is_kept(avatar)
+        request.options["has_earlier_masks"] = retouching.has_mask(avatar) or bool(versions.listed(avatar))
         request.settings.update(settings.mask_settings(), stand_in=chosen_face.number(avatar, context.scene))
         self._why_face_unused = chosen_face.why_unused(avatar, context.scene)
         if self._keeps_rest:
@@ -107,6 +108,9 @@ class Mask(VerdictJob):
                 versions.keep(avatar)
             self.announce("WARNING", "The retouched mask is replaced. It is kept as a version, under Retouch.")
         versions.keep_previous(avatar)
+        if "folded_colours" in result.arrays:
+            self._original = self._sent_original = result.arrays["folded_colours"]
+            harmonics.fold(avatar, self._original, result.arrays["folded_source"])
         changes_shape = "source" in result.arrays
         if changes_shape:
             reshaping.set_shape(avatar, result.arrays)

@@ -9,7 +9,7 @@ from bpy.props import BoolProperty, StringProperty
 from ..client.job import Request, Result
 from ..client.steps import Steps
 from ..errors import AddonError
-from ..scene.avatar.avatar import Avatar
+from ..scene.avatar.avatar import ALIAS, Avatar
 from ..scene.drawing.playblast import Playblast
 from ..scene.verdicts.plan import Plan
 from . import latest_shots
@@ -27,7 +27,7 @@ class SaveJob(FileJob):
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         avatar = Avatar.active(context)
         if not self.filepath:
-            name = avatar.name if avatar else context.scene.name
+            name = avatar.mesh.get(ALIAS, "avatar") if avatar else "scene"  # an object's name may be its owner's
             self.filepath = f"{bpy.path.clean_name(name)}_{self.name_ending(avatar)}"
         return self.browse(context)
 
@@ -41,23 +41,17 @@ class SaveReport(SaveJob, Check):
     filter_glob: StringProperty(default="*.html", options={"HIDDEN"})
     unmasked_pictures: BoolProperty(
         name="Unmasked Pictures",
-        description="Show the original beside the masked face. Leave it off for a report that others will see",
-        default=True,
+        description="Show the owner's face beside the masked one. Leave it off for a report that others will see",
         options={"SKIP_SAVE"},
     )
-
-    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
-        if not self.properties.is_property_set("unmasked_pictures"):
-            self.unmasked_pictures = False
-        return super().invoke(context, event)
 
     def name_ending(self, avatar: Avatar | None) -> str:
         return "report.html"
 
     def request(self, context: bpy.types.Context) -> Request:
         avatar = self.take_avatar(context)
-        request = self.check_request(context, title=avatar.root.name, inputs=avatar.file["inputs"])
-        request.settings.update(report=self.path(), no_unmasked_pictures=not self.unmasked_pictures)
+        request = self.check_request(context, inputs=avatar.file["inputs"])
+        request.settings.update(report=self.path(), unmasked_pictures=self.unmasked_pictures)
         return replace(request, kind="report")
 
     def fetch_result(self, request: Request) -> Steps[Result]:
@@ -85,7 +79,7 @@ class SaveReport(SaveJob, Check):
 
 
 class SaveComparison(SaveJob, VerdictJob):
-    """Write a video of the animation with the original, the masked avatar and their difference side by side"""
+    """Write a private video with the owner's face, the masked avatar and their difference side by side"""
 
     bl_idname = "aegis.save_comparison"
     bl_label = "Save Comparison Video"
@@ -99,7 +93,7 @@ class SaveComparison(SaveJob, VerdictJob):
         return "" if avatar.is_masked() else "Mask the avatar first"
 
     def name_ending(self, avatar: Avatar | None) -> str:
-        return "comparison.mp4"
+        return "private_comparison.mp4"
 
     def request(self, context: bpy.types.Context) -> Request:
         scene = context.scene

@@ -24,7 +24,10 @@ class RetouchPanel(AvatarPanel):
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
         column = self.layout.column(align=True)
-        column.prop(avatar.root, "aegis_amount")
+        row = column.row(align=True)
+        row.prop(avatar.root, "aegis_amount")
+        if RETOUCHING in avatar.mesh:
+            row.operator("aegis.finish_mask")
         row = column.row(align=True)
         if painting.brush_of(painting.shell_of(avatar)):
             row.operator("aegis.retouch", text="Done Painting", icon="CHECKMARK", depress=True)

@@ -77,7 +77,9 @@ class MaskPanel(SidebarPanel):
         if avatar and keep_rest.is_possible(context, avatar):
             row.prop(context.scene.aegis, "keep_rest")
         if avatar and retouching.has_mask(avatar):
-            layout.row().prop(avatar.root, "aegis_show", expand=True)
+            row = layout.row()
+            row.row().prop(avatar.root, "aegis_show", expand=True)
+            row.operator("aegis.save_comparison", text="", icon="FILE_MOVIE")
             draw_tries(layout, avatar)
 
 
@@ -139,11 +141,11 @@ class SharePanel(SidebarPanel):
 
     def draw(self, context: bpy.types.Context) -> None:
         column = self.layout.column(align=True)
+        column.enabled = readiness.has_backend()
         row = column.row(align=True)
-        row.enabled = readiness.has_backend()
+        row.operator("aegis.deliver", icon="PACKAGE")
         row.operator("aegis.export_avatar", text="Export", icon="EXPORT")
         row.operator("aegis.save_report", text="Report", icon="FILE_TEXT")
-        row.operator("aegis.save_comparison", text="Video", icon="FILE_MOVIE")
         column.operator("aegis.discard_original", icon="TRASH")
 
 

@@ -1,6 +1,6 @@
 """An avatar: Gaussians at rest, and the rig and clips that move them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from aegis.avatar.binding import Binding
 from aegis.avatar.gaussians import ColourCoding, Gaussians
@@ -17,6 +17,9 @@ class Rigging:
     binding: Binding
     clips: tuple[Clip, ...]  # the first is the default
 
+    def without_harmonics(self) -> "Rigging":
+        return replace(self, binding=replace(self.binding, local=self.binding.local.without_harmonics()))
+
 
 @dataclass(frozen=True)
 class Avatar:
@@ -29,6 +32,10 @@ class Avatar:
     @property
     def is_bound_to_flame(self) -> bool:
         return self.rigging is not None and self.rigging.binding.kind == "triangle"
+
+    def without_harmonics(self) -> "Avatar":
+        rigging = self.rigging and self.rigging.without_harmonics()
+        return replace(self, gaussians=self.gaussians.without_harmonics(), rigging=rigging)
 
     def posed(self, pose: Pose) -> Gaussians:
         if self.rigging is None:

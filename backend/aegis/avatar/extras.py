@@ -14,13 +14,27 @@ _CORRELATION_OF_A_COPY = 0.9  # positions, sizes and normals of the test avatars
 _UNEXPLAINED_IN_A_COPY = 0.02
 
 
+# An "unmasked" extra fails the verdict, an "unchecked" one withholds it, and a "listed" one is only named.
+Kind = Literal["unmasked", "unchecked", "listed"]
+
+
 @dataclass(frozen=True)
 class Extra:
     name: str  # a phrase, such as "the column Col_r"
-    # An "unmasked" one fails the verdict, an "unchecked" one withholds it, and a "listed" one is only named.
-    kind: Literal["unmasked", "unchecked", "listed"]
+    in_reports: str  # the same without any text of the user's, which may name the owner: "a column"
+    kind: Kind
     in_file: bool = True  # so stripping removes it; otherwise it lies in the same folder
     advice: str = ""  # for a listed one that does not show or name the owner, and that stripping keeps
+    fix: str = ""  # for one in the file that blocks a pass, and that stripping does not remove
+
+    @classmethod
+    def nameless(cls, name: str, kind: Kind, advice: str = "", fix: str = "") -> "Extra":
+        """One whose name holds no text of the user's."""
+        return cls(name, name, kind, advice=advice, fix=fix)
+
+    @classmethod
+    def in_folder(cls, name: str, kind: Kind) -> "Extra":
+        return cls(name, "another file", kind, in_file=False)
 
     @property
     def blocks(self) -> bool:

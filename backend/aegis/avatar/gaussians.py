@@ -43,6 +43,15 @@ class Gaussians:
     def sh_degree(self) -> int:
         return math.isqrt(self.sh_rest.shape[1] + 1) - 1
 
+    @property
+    def has_harmonics(self) -> bool:
+        """Whether any colour depends on the view."""
+        return bool(self.sh_rest.any())
+
+    def without_harmonics(self) -> "Gaussians":
+        """As the many viewers that draw only base colours show them. The degree stays."""
+        return replace(self, sh_rest=np.zeros_like(self.sh_rest))
+
     def with_dc(self, dc: Array) -> "Gaussians":
         return replace(self, dc=dc)
 

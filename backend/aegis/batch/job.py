@@ -46,6 +46,11 @@ class Outcome:
     warnings: tuple[str, ...] = ()
     seconds: float | None = None
     aegis: str | None = None  # the version that gave the verdict; those before 0.4.0 did not record it
+    output: str | None = None  # the mask's name; releases before 0.4.0 always gave it the avatar's
+    has_names: bool = True  # whether the mask may still hold the input's comments and names
+    # Pictures of the masked face, as data URLs.
+    thumbnail: str = ""
+    portraits: tuple[str, ...] = ()  # of a pass
 
     @property
     def is_outdated_pass(self) -> bool:

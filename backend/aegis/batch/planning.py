@@ -42,13 +42,17 @@ def _refuse_overwriting(folder: Path, avatars: list[Path], output: OutputFolder)
             f"The output {output.path} holds inputs, which are never overwritten.",
             "Choose another folder.",
         )
+    for name in (CSV_NAME, HTML_NAME):
+        if (target / name).exists() and not (target / STATE_FOLDER).exists():
+            raise _not_from_a_batch(output.path / name)
     for path in avatars:
         if path.resolve() == (target / path.name).resolve() or output.holds_foreign(path.name):
-            raise InputError(
-                Code.WOULD_OVERWRITE,
-                f"{output.path / path.name} was not written by a batch, and would be replaced.",
-                "Move it, or choose another output folder.",
-            )
+            raise _not_from_a_batch(output.path / path.name)
+
+
+def _not_from_a_batch(path: Path) -> InputError:
+    cause = f"{path} was not written by a batch, and would be replaced."
+    return InputError(Code.WOULD_OVERWRITE, cause, "Move it, or choose another output folder.")
 
 
 def names_left_out(folder: Path, avatars: list[Path], output: OutputFolder) -> list[str]:

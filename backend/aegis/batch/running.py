@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from aegis.batch.delivering import Deliveries
 from aegis.batch.fingerprints import judging_fingerprint, models_fingerprint
 from aegis.batch.isolation import Attempt, Executor
 from aegis.batch.job import OUTPUT, REPORTS, Job, Outcome, report_path
@@ -41,8 +42,11 @@ def run_batch(
     photos: Path | None,
     execute: Executor,
     progress: Progress,
+    deliver: Path | None = None,
 ) -> Summary:
     avatars = find_avatars(folder, output)
+    if deliver:
+        Deliveries(deliver, output, folder)  # a fault is reported before the long part
     # A fault in the models is reported once, and not for each avatar.
     summary, models, judging = _summary_and_fingerprints(folder, settings, progress)
     summary.private_folders = _private_folders(folder, output, photos, settings)
@@ -81,6 +85,9 @@ def run_batch(
         log.info(f"{len(pending)} of {len(avatars)} avatars to mask.")
         if pending:
             _run_jobs(pending, execute, output, summary)
+        if deliver:
+            outcomes = {avatar.name: summary.rows[avatar.name].outcome for avatar in avatars}
+            summary.aliases = Deliveries(deliver, output, folder).update(outcomes, settings)
         summary.write(output.path)
     return summary
 
@@ -90,7 +97,7 @@ def _verifying_again(job: Job, earlier: Record, output: OutputFolder) -> Job:
     return replace(
         job,
         report=report_path(earlier.name) in earlier.outcome.files,
-        earlier_mask=output.path / job.avatar.name,
+        earlier_mask=output.path / (earlier.outcome.output or job.avatar.name),
         is_older_mask=earlier.marked_waiver is None,
     )
 
@@ -124,12 +131,13 @@ def _private_folders(folder: Path, output: OutputFolder, photos: Path | None, se
 
 
 def _outputs_without_input(output: OutputFolder, folder: Path, names: Collection[str]) -> Iterator[Row]:
-    """The avatars in the output folder whose input is gone or renamed. They would be delivered with the rest."""
+    """The avatars in the output folder whose input is gone or renamed. They could be taken for the rest."""
     for path in list_avatars(output.path):
-        if path.name.casefold() in {*names, REPORTS} or folder.is_relative_to(path):
+        name = output.source_of(path.name)
+        if name.casefold() in {*names, REPORTS} or folder.is_relative_to(path):
             continue
-        record = output.intact_record(path.name)
-        if record and not record.outcome.is_outdated_pass:
+        record = output.intact_record(name)
+        if record and not record.outcome.is_outdated_pass and path.name == (record.outcome.output or name):
             note = "It is from an earlier run, and its input is no longer among the avatars."
             yield Row(path.name, path.is_dir(), record.outcome.with_warning(note), reused=True)
         else:
@@ -150,7 +158,8 @@ def _collect(job: Job, job_file: Path, attempt: Attempt, output: OutputFolder) -
 
 
 def _row(avatar: Path, outcome: Outcome, output: OutputFolder, reused: bool = False) -> Row:
-    if not outcome.files and (output.path / avatar.name).exists():
+    is_named_so = outcome.files and outcome.output in (None, avatar.name)
+    if not is_named_so and (output.path / avatar.name).exists():
         note = "The output of this name is from an earlier run, and this summary does not cover it."
         outcome = outcome.with_warning(note)
     return Row(avatar.name, avatar.is_dir(), outcome, reused)

@@ -40,17 +40,19 @@ class Row:
     outcome: Outcome
     reused: bool = False
 
+    def shown(self, name: str) -> str:
+        """With its slash, a folder called 007 or 3-1 is no number or date to a spreadsheet."""
+        return f"{name}/" if self.is_folder else name
+
     def to_json(self) -> dict[str, Any]:
         outcome = self.outcome
         report = report_path(self.name)
-        # With its slash, a folder called 007 or 3-1 is no number or date to a spreadsheet.
-        shown = f"{self.name}/" if self.is_folder else self.name
         return {
-            "avatar": shown,
+            "avatar": self.shown(self.name),
             "status": outcome.status,
             "headline": (outcome.verification or {}).get("headline", HEADINGS[outcome.status]),
             "message": outcome.message,
-            "output": shown if outcome.files else None,
+            "output": self.shown(outcome.output or self.name) if outcome.files else None,
             "report": report if report in outcome.files else None,
             "warnings": list(outcome.warnings),
             "seconds": outcome.seconds,
@@ -66,7 +68,8 @@ class Summary:
     models: Sequence[Mapping[str, Any]]
     rows: dict[str, Row] = field(default_factory=dict)
     left_out: Sequence[str] = ()
-    private_folders: Sequence[Path] = ()  # messages name files relative to these, since the summary gets handed on
+    private_folders: Sequence[Path] = ()  # messages name files relative to these
+    aliases: Mapping[str, str] = field(default_factory=dict)  # of the avatars that were delivered
 
     def put(self, row: Row) -> None:
         """Adds the row, or replaces the one of that name."""
@@ -98,15 +101,15 @@ class Summary:
             "least_alike_passes": self.count_waived(),
             "settings": dict(self.settings),
             "models": list(self.models),
-            "avatars": [row.to_json() for row in self.rows.values()],
+            "avatars": [row.to_json() | {"alias": self.aliases.get(name)} for name, row in self.rows.items()],
             "left_out": list(self.left_out),
         }
 
     def write(self, folder: Path) -> None:
         data = self.to_json()
-        recognizers = [model for model in self.models if model["role"] != "detector"]
-        page = _template().render(data, title=self.title, recognizers=recognizers, headings=HEADINGS)
-        names = [recognizer["name"] for recognizer in recognizers]
+        thumbnails = {row.shown(row.name): row.outcome.thumbnail for row in self.rows.values()}
+        page = _template().render(data, title=self.title, thumbnails=thumbnails, headings=HEADINGS)
+        names = [model["name"] for model in self.models if model["role"] != "detector"]
         table = encode_csv([_csv_row(avatar, names) for avatar in data["avatars"]])
         write_atomically({folder / HTML_NAME: page.encode(errors="replace"), folder / CSV_NAME: table})
 

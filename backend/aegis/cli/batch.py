@@ -17,6 +17,7 @@ from aegis.core.device_policy import DEVICE_POLICIES
 from aegis.core.error_codes import Code
 from aegis.core.errors import AegisError, InputError
 from aegis.core.settings import MaskSettings
+from aegis.pipeline.delivery.aliases import KEY_NAME
 
 
 def batch(options: Namespace) -> int:
@@ -27,14 +28,21 @@ def batch(options: Namespace) -> int:
     cluster = on_cluster(options.scheduler, wants_gpu) if options.scheduler else None
     with progress_bars() as progress, cluster or nullcontext(partial(run_here, progress)) as execute:
         folder, photos = options.folder.resolve(), options.photos and options.photos.resolve()
+        deliver = options.deliver and options.deliver.resolve()
         summary = run_batch(
-            folder, OutputFolder(output.resolve()), settings, options.reports, photos, execute, progress
+            folder, OutputFolder(output.resolve()), settings, options.reports, photos, execute, progress, deliver
         )
     counts, written = summary.counts(), {"csv": str(output / CSV_NAME), "html": str(output / HTML_NAME)}
     lines = [f"{name}: {row.outcome.message}" for name, row in summary.rows.items()]
     if summary.left_out:
         lines.append(f"Left out, as not avatars: {', '.join(summary.left_out)}")
-    lines += [f"Wrote {' and '.join(written.values())}", ", ".join(f"{HEADINGS[key]}: {counts[key]}" for key in counts)]
+    lines.append(f"Wrote {' and '.join(written.values())}")
+    if summary.aliases:
+        written |= {"delivery": str(options.deliver), "key": str(output / KEY_NAME)}
+        lines.append(f"Delivered {len(summary.aliases)} to {options.deliver}. Keep the key private: {written['key']}")
+    elif options.deliver:
+        lines.append("Nothing was delivered, since no avatar has passed.")
+    lines.append(", ".join(f"{HEADINGS[key]}: {counts[key]}" for key in counts))
     if waived := summary.count_waived():
         lines[-1] += f", but a search can find the owner of {waived}"
     show(options, summary.to_json() | written, lines)

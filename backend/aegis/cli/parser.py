@@ -40,8 +40,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_protecting_commands(command: AddCommand) -> None:
-    mask = command("mask", "protect", "Mask an avatar, then verify the file written.")
-    _add_files(mask, "the masked avatar; the input's extension keeps its format")
+    mask = command("mask", "protect", "Mask an avatar and verify it. Without a pass, it is NAME.unprotected.EXT.")
+    _add_files(mask, "the masked avatar, if it passes; the input's extension keeps its format")
     add_options(mask, MaskSettings)
 
     stand_ins = command("stand-ins", "protect", "Preview the made-up faces that a mask can start from.")
@@ -57,9 +57,10 @@ def _add_protecting_commands(command: AddCommand) -> None:
     add = batch.add_argument
     add("folder", type=Path, metavar="FOLDER", help="holds the original avatars")
     add("-o", "--output", type=Path, required=True, metavar="OUT", help="a folder for the masks and their summary")
-    add_options(batch, MaskSettings, without=("report", "no_unmasked_pictures", "start_from"))
+    add_options(batch, MaskSettings, without=("report", "unmasked_pictures", "no_unmasked_pictures", "start_from"))
     add("--photos", type=Path, metavar="DIR", help="each owner's reference photos: NAME.jpg, or a folder NAME")
     add("--reports", action="store_true", help="write a report on each avatar, without unmasked pictures")
+    add("--deliver", type=Path, metavar="DIR", help="also write the passes there, under aliases and with certificates")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://farm:8786")
 
 

@@ -13,7 +13,8 @@ from aegis.verification.verdict import Verdict
 def mask(options: Namespace) -> int:
     with progress_bars() as progress:
         verdict = mask_file(options.avatar, options.output, read_settings(MaskSettings, options), progress)
-    lines = [f"Wrote {options.output}"]
+    written = f"Wrote {verdict.output}"
+    lines = [written if verdict.protected else f"{written}, since only a pass takes the name {options.output}"]
     if step := verdict.to_json().get("colour_step"):
         lines.append(f"This format rounds colours to steps of {step}. The verdict is on the rounded ones.")
     return _show_verdict(options, verdict, lines)

@@ -6,6 +6,7 @@ A field here is a keyword of the Python API, a flag of the command, and a key in
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from aegis.core.device_policy import DEFAULT_DEVICE, DEVICE_POLICIES
 from aegis.core.error_codes import Code
@@ -19,8 +20,8 @@ DEFAULT_TRIES = 3
 _MOST_PREVIEWS = 24
 # The options of a mask that have no bearing on a preview.
 NOT_FOR_PREVIEWS = (
-    *("method", "steps", "tries", "stand_in", "start_from", "device", "no_mark"),
-    *("gallery", "allow_least_alike", "report", "no_unmasked_pictures"),
+    *("method", "steps", "tries", "stand_in", "start_from", "device", "no_mark", "keep_names"),
+    *("gallery", "allow_least_alike", "report", "unmasked_pictures", "no_unmasked_pictures"),
 )
 REGION_NAMES = (
     *("eyes", "forehead", "nose", "lips", "face", "neck", "scalp", "boundary"),
@@ -41,6 +42,15 @@ class CommonSettings(Options):
     offline: bool = False  # forbids downloading models
     sizes: Sizes = FULL_SIZES
 
+    def input_files(self) -> list[Path]:
+        """All that the options name for reading, which a job must never replace."""
+        files: list[StrPath | None] = []
+        for spec in self.specs():
+            if spec.kind is PATH and spec.name != "report":
+                value = getattr(self, spec.name)
+                files += value if spec.repeatable else [value]
+        return [Path(file) for file in files if file]
+
 
 @dataclass(frozen=True, kw_only=True)
 class PoseSettings(CommonSettings):
@@ -55,6 +65,13 @@ class MarkSettings(Options):
     """For whatever writes a masked file."""
 
     no_mark: bool = option(SWITCH, "leave out the mark that tells a masked file from an original", False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings(MarkSettings):
+    """For whatever writes a masked file in its original's own format."""
+
+    keep_names: bool = option(SWITCH, "keep comments, names and metadata, although they may name the owner", False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +147,8 @@ class CheckSettings(ViewSettings):
         SWITCH, "pass a mask although a search for the least alike person can find the owner", False
     )
     report: StrPath | None = option(PATH, "write a report, and its data as FILE.json", metavar="FILE.html")
-    no_unmasked_pictures: bool = option(SWITCH, "leave them out of the report", False)
+    unmasked_pictures: bool = option(SWITCH, "put the owner's face in the report, beside the masked one", False)
+    no_unmasked_pictures: bool = option(SWITCH, "leave it out whatever else is asked for, as by default", False)
 
     def describe_check(self) -> dict[str, object]:
         """The settings as a report lists them, so without paths."""
@@ -146,7 +164,7 @@ class VerifySettings(CheckSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MaskSettings(MarkSettings, CheckSettings):
+class MaskSettings(ExportSettings, CheckSettings):
     preset: str | None = option(
         NAME, f"how much change the default method may make (default: {DEFAULT_PRESET})", choices=tuple(PRESETS)
     )
@@ -173,7 +191,7 @@ class MaskSettings(MarkSettings, CheckSettings):
         NAME, "where to mask; auto takes an NVIDIA GPU if one works", DEFAULT_DEVICE, choices=tuple(DEVICE_POLICIES)
     )
     strip_extras: bool = option(
-        SWITCH, "leave out other heads, copies of the colours, unknown files in an archive, and comments", False
+        SWITCH, "leave out other heads, copies of the colours, and unknown files in an archive", False
     )
 
     def __post_init__(self) -> None:

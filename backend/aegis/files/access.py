@@ -75,12 +75,17 @@ def find_file(folder: Path, name: str) -> Path | None:
     return next((path for path in entries(folder) if path.name.lower() == name.lower() and path.is_file()), None)
 
 
+def is_any_of(path: Path, others: Iterable[Path]) -> bool:
+    """Whether the file is one of the others, under whatever name or link."""
+    return path.exists() and any(other.exists() and path.samefile(other) for other in others)
+
+
 def check_output(output: Path, inputs: Iterable[Path]) -> None:
     """Refuses an output file that would replace an input, or that cannot be written."""
     target = output.resolve()  # "new/../input.ply" does not exist until its folder is made
     if target.is_dir():
         raise InputError(Code.CANNOT_WRITE, f"The output {output} is a folder.", "Name a file.")
-    if target.exists() and any(path.exists() and target.samefile(path) for path in inputs):
+    if is_any_of(target, inputs):
         raise InputError(
             Code.WOULD_OVERWRITE,
             f"The output {output} is an input, and inputs are never overwritten.",
@@ -95,6 +100,17 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
         raise InputError(
             Code.CANNOT_WRITE, f"Cannot write {output}: {error.strerror or error}.", "Choose another place."
         ) from error
+
+
+def remove_files(folder: Path, names: Iterable[str]) -> None:
+    """Removes files by their paths in the folder, and the subfolders that they leave empty."""
+    for name in names:
+        path = folder / name
+        if path.resolve().is_relative_to(folder.resolve()):  # the names come from a file that anyone may have edited
+            path.unlink(missing_ok=True)
+            for parent in Path(name).parents[:-1]:
+                with suppress(OSError):
+                    (folder / parent).rmdir()
 
 
 def write_atomically(contents: Mapping[Path, bytes]) -> None:

@@ -26,6 +26,12 @@ _MIN_DISTINCT_OPACITIES = 16
 _MIN_SHARE_UNMOVED = 0.05
 
 
+def split_ending(name: str) -> tuple[str, str]:
+    """A file's stem, and the ending that chooses its format."""
+    start = name.lower().rfind(".compressed.ply" if name.lower().endswith(".compressed.ply") else ".")
+    return name[:start], name[start:]
+
+
 @dataclass(frozen=True)
 class Format:
     """How to recognise, open and write one format. registry.py lists them."""
@@ -117,6 +123,18 @@ class AvatarFile(ABC):
     def strip_extras(self, copies: ColourCopies) -> None:  # noqa: B027 (a format may have no room for any)
         """Drops everything that `extras` lists, except small SPZ extensions."""
 
+    def strip_names(self) -> None:  # noqa: B027 (a format may have no room for any)
+        """Drops or replaces the comments, names and metadata that readers can do without."""
+
+    def without_names(self) -> Self:
+        changed = copy.deepcopy(self)
+        changed.strip_names()
+        return changed
+
+    def drop_harmonics(self) -> None:
+        """Removes the view-dependent colours. Where readers count on their place in the file, they become zeros."""
+        raise InputError(Code.UNSUPPORTED, f"A {self.kind} has no view-dependent colours to remove.")
+
     def with_rows(self, rows: Array) -> "AvatarFile":  # (N,) bool
         """The file with only these Gaussians. This one is not to be used afterwards."""
         if not (self.format and self.format.encode):
@@ -146,6 +164,15 @@ class AvatarFile(ABC):
             )
         return [output]
 
+    def labelled(self, output: Path, label: str) -> Path:
+        """The output NAME.EXT as NAME.label.EXT. An avatar of several files gets a folder NAME.label to itself."""
+        targets = self.targets(output)
+        if output not in targets:
+            folder = output if output.name not in ("", "..") else output.resolve()
+            return folder.with_name(f"{folder.name}.{label}")
+        stem, ending = split_ending(output.name)
+        return output.with_name(f"{stem}.{label}{ending if len(targets) == 1 else ''}")
+
     def _as_folder(self, output: Path) -> Path:
         """Returns `output`, after checking that it is not named like an avatar file."""
         if output.suffix.lower() in self.opener.suffixes():
@@ -167,7 +194,7 @@ class AvatarFile(ABC):
         replaced = [target for target in side_files if target.exists() and not self._equals_an_input(target)]
         if main != output and main.exists():
             replaced.insert(0, main)
-        if replaced and not self._is_same_avatar(main):
+        if replaced and not self.is_same_avatar(main):
             raise InputError(
                 Code.WOULD_OVERWRITE,
                 f"{replaced[0]} belongs to another avatar and would be replaced.",
@@ -180,8 +207,8 @@ class AvatarFile(ABC):
         source = inputs.get(path.name.lower())
         return source is not None and source.is_file() and filecmp.cmp(source, path, shallow=False)
 
-    def _is_same_avatar(self, path: Path) -> bool:
-        """Whether the avatar there is this one in other colours or reshaped, such as an earlier mask."""
+    def is_same_avatar(self, path: Path) -> bool:
+        """Whether the avatar there is this one in other colours, reshaped or posed, such as an earlier mask."""
         try:
             own = self.stored_gaussians()
             other = self.opener.open_avatar(path).stored_gaussians()
@@ -189,8 +216,8 @@ class AvatarFile(ABC):
             return False
         if np.array_equal(own.means, other.means):
             return True
-        # Reshaping leaves the opacities alone, and the back of the head.
-        if not np.array_equal(own.opacities, other.opacities):
+        # Reshaping leaves the opacities alone, and the back of the head. A compact format may sort a pose's rows anew.
+        if not np.array_equal(np.sort(own.opacities), np.sort(other.opacities)):
             return False
         if len(np.unique(own.opacities)) >= _MIN_DISTINCT_OPACITIES:
             return True

@@ -3,6 +3,7 @@
 import copy
 import io
 import json
+import logging
 import zipfile
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
@@ -12,9 +13,10 @@ from typing import IO
 from zipfile import ZipInfo
 
 from aegis.avatar.extras import ColourCopies, Extra
+from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
-from aegis.core.errors import InputError
+from aegis.core.errors import InputError, Message, Option
 from aegis.core.types import Array
 from aegis.files.access import parsing, read_stream, read_whole, write_atomically
 from aegis.files.contents import holds_encoded_data, is_litter, is_plain_text
@@ -22,14 +24,16 @@ from aegis.files.limits import check_unpacked
 from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.json_extras import may_show_a_face
 
-_LICENCES = ("LICENSE", "LICENCE", "COPYING", "NOTICE")  # stripping one could break its terms
+log = logging.getLogger(__name__)
+
+_LICENCES = ("LICENSE", "LICENCE", "COPYING", "NOTICE")
 
 
 @dataclass(frozen=True)
 class Bundle:
     path: Path  # the zip, or the folder
     members: dict[ZipInfo, bytes]
-    loose_files: tuple[Path, ...] = ()  # of a folder
+    loose_files: tuple[Path, ...] = ()  # that it was read from, if it is a folder
     comment: bytes = b""
 
     @classmethod
@@ -47,14 +51,14 @@ class Bundle:
         check_unpacked(files[0].parent, sum(path.stat().st_size for path in files))
         members = {}
         if zip_folder:
-            members[_new_member(zip_folder)] = b""
+            members[new_member(zip_folder)] = b""
         for path in files:
-            members[_new_member(zip_folder + path.name)] = read_whole(path)
+            members[new_member(zip_folder + path.name)] = read_whole(path)
         return cls(files[0].parent, members, tuple(files))
 
     def only_member(self, name: str, kind: str) -> ZipInfo:
         """The one member of this name, at any depth."""
-        found = [member for member in self.members if PureWindowsPath(member.filename).name.lower() == name]
+        found = [member for member in self.members if base_name(member).lower() == name]
         if not found:
             raise InputError(
                 Code.NOT_AN_AVATAR,
@@ -73,7 +77,7 @@ class Bundle:
         return next((other for other in self.members if PureWindowsPath(other.filename) == wanted), None)
 
 
-def _new_member(name: str) -> ZipInfo:
+def new_member(name: str) -> ZipInfo:
     member = ZipInfo(name)
     member.compress_type = zipfile.ZIP_STORED if member.is_dir() else zipfile.ZIP_DEFLATED
     unix_mode = 0o40755 if member.is_dir() else 0o100644
@@ -81,15 +85,23 @@ def _new_member(name: str) -> ZipInfo:
     return member
 
 
+def base_name(member: ZipInfo) -> str:
+    return PureWindowsPath(member.filename).name
+
+
 def _comment_extra(comment: bytes) -> Extra:
     if holds_encoded_data(comment) or b"\0" in comment:
-        return Extra("encoded data in a comment", "unchecked")
-    return Extra(f'the comment "{comment.decode(errors="replace")}"', "listed")
+        return Extra.nameless("encoded data in a comment", "unchecked")
+    return Extra(f'the comment "{comment.decode(errors="replace")}"', "a comment", "listed")
+
+
+def _is_licence(name: PureWindowsPath) -> bool:
+    return name.name.upper().startswith(_LICENCES)
 
 
 def _is_harmless(name: PureWindowsPath, contents: bytes, copies: ColourCopies) -> bool:
     """Whether a member is a licence, empty, litter, or JSON without colours and pictures."""
-    if name.name.upper().startswith(_LICENCES):
+    if _is_licence(name):
         return is_plain_text(contents)
     try:
         return not contents or is_litter(name, contents) or not may_show_a_face(json.loads(contents), copies)
@@ -126,7 +138,8 @@ class BundleFile(AvatarFile):
     def extras(self, copies: ColourCopies) -> list[Extra]:
         comments = [self._bundle.comment, *(member.comment for member in self._bundle.members)]
         extras = [_comment_extra(comment) for comment in comments if comment]
-        extras += [Extra(f"the member {member.filename}", "unchecked") for member in self._unknown_members(copies)]
+        for member in self._unknown_members(copies):
+            extras.append(Extra(f"the member {member.filename}", "an unknown member", "unchecked"))
         return extras
 
     def strip_extras(self, copies: ColourCopies) -> None:
@@ -135,9 +148,30 @@ class BundleFile(AvatarFile):
         members = {member: contents for member, contents in bundle.members.items() if member not in unknown}
         for member in members:
             member.comment = b""
-        names = {PureWindowsPath(member.filename).name for member in members}
-        loose_files = tuple(path for path in bundle.loose_files if path.name in names)
-        self._bundle = replace(bundle, members=members, loose_files=loose_files, comment=b"")
+        self._bundle = replace(bundle, members=members, comment=b"")
+
+    def _rename_members(self, names: Mapping[ZipInfo, str], folder: str = "") -> dict[ZipInfo, ZipInfo]:
+        """Moves these members into `folder` under new names, and returns each one's new entry.
+
+        Of the others, only those that may show a face stay, since stripping extras decides about those.
+        """
+        bundle = self._bundle
+        rgb = SH_C0 * self.stored_gaussians().dc + 0.5
+        unknown = [member for member in self._unknown_members(ColourCopies(rgb, rgb)) if member not in names]
+        moved = {member: new_member(folder + names[member]) for member in bundle.members if member in names}
+        for member in unknown:
+            is_taken = any(base_name(new).lower() == base_name(member).lower() for new in moved.values())
+            moved[member] = new_member(f"{folder}{len(moved) if is_taken else ''}{base_name(member)}")
+        for member in bundle.members.keys() - moved.keys():
+            if _is_licence(PureWindowsPath(member.filename)):
+                cause = f"{base_name(member)} is left out, since a licence can name the owner."
+                log.warning(Message(cause, "If its terms ask for it, hand it on, or use ", Option("keep_names"), "."))
+        members = {new_member(folder): b""} if folder else {}
+        members |= {new: bundle.members[old] for old, new in moved.items()}
+        self._bundle = replace(bundle, members=members, comment=b"")
+        self._main = moved[self._main]
+        self._avatar_members = {moved[member] for member in self._avatar_members}
+        return moved
 
     def _unknown_members(self, copies: ColourCopies) -> list[ZipInfo]:
         """The members that are neither part of the avatar nor known to be harmless."""
@@ -157,9 +191,9 @@ class BundleFile(AvatarFile):
     def targets(self, output: Path) -> list[Path]:
         if not self._writes_a_folder(output):
             return super().targets(output)
-        names_main_file = output.name.lower() == PureWindowsPath(self._main.filename).name.lower()
+        names_main_file = output.name.lower() == base_name(self._main).lower()
         folder = output.parent if names_main_file else self._as_folder(output)
-        return [folder / path.name for path in self._bundle.loose_files]
+        return [folder / base_name(member) for member in self._bundle.members if not member.is_dir()]
 
     def write(self, mask: Mask, output: Path) -> None:
         if not self._writes_a_folder(output):

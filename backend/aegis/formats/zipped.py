@@ -13,8 +13,8 @@ from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.access import parsing
-from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format, Opener
-from aegis.formats.bundle import Bundle, BundleFile
+from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format, Opener, split_ending
+from aegis.formats.bundle import Bundle, BundleFile, base_name
 from aegis.formats.flame import gaussian_avatars
 from aegis.formats.lam import lam_file
 
@@ -60,7 +60,7 @@ class ZippedFile(BundleFile):
     def __init__(self, bundle: Bundle, opener: Opener) -> None:
         member = _find_avatar_member(bundle, set(opener.suffixes()) - {self.suffix})
         super().__init__(bundle, member)
-        inner_path = bundle.path / PureWindowsPath(member.filename).name
+        inner_path = bundle.path / base_name(member)
         self._inner = opener.open_contents(inner_path, bundle.members[member])
         self.kind = f"zipped {self._inner.kind}"
         self.mark = self._inner.mark
@@ -88,6 +88,14 @@ class ZippedFile(BundleFile):
     def strip_extras(self, copies: ColourCopies) -> None:
         self._inner.strip_extras(copies)
         super().strip_extras(copies)
+
+    def strip_names(self) -> None:
+        self._inner.strip_names()
+        _, ending = split_ending(base_name(self._main))
+        self._rename_members({self._main: f"avatar{ending.lower()}"})
+
+    def drop_harmonics(self) -> None:
+        self._inner.drop_harmonics()
 
     def with_rows(self, rows: Array) -> AvatarFile:
         self._inner = self._inner.with_rows(rows)

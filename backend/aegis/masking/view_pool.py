@@ -1,6 +1,7 @@
 """The fixed views that an optimiser draws from. Each is rendered and its face detected once, without the mask."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, islice
 
 from aegis.avatar.reshaping import Reshaping
@@ -23,7 +24,7 @@ VIEWS_AT_ONCE = min(8, DETECTION_BATCH)
 def training_pool(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool:
     """The user's shots and `count` of the views, with a face detected in each. It tries three times as many at most."""
     count += len(inputs.shots)
-    candidates = islice(chain(inputs.shots, views), 3 * count)
+    candidates = islice(chain(inputs.shots, _with_and_without_harmonics(views)), 3 * count)
     found = 0
     while batch := parallel.each(_rendered, islice(candidates, min(VIEWS_AT_ONCE, count - found))):
         faces = inputs.detector.detect_unmasked_batch([image for _, image in batch])
@@ -35,6 +36,13 @@ def training_pool(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool
         raise InputError(
             Code.NO_FACE, "The detector finds this avatar's face only from straight ahead, so it cannot be masked."
         )
+
+
+def _with_and_without_harmonics(views: Iterator[View]) -> Iterator[View]:
+    """Leaves them out of every second four, since many viewers do. Pools take their kinds of view in turns of four."""
+    for number, view in enumerate(views):
+        is_plain = number // 4 % 2 and view.gaussians.has_harmonics
+        yield replace(view, gaussians=view.gaussians.without_harmonics()) if is_plain else view
 
 
 def _rendered(view: View) -> tuple[View, Array]:

@@ -104,7 +104,7 @@ def load(path: StrPath, settings: CommonSettings) -> tuple[AvatarFile, Avatar]:
 def convert(path: StrPath, output: Path, settings: ConvertSettings) -> None:
     """A mask stays known as one, by its mark and in the list of masks."""
     file, avatar = load(path, settings)
-    check_output(output, file.inputs)
+    check_output(output, [*file.inputs, *settings.input_files()])
     posed = avatar.at_frame(settings.frame, settings.clip)
     if not is_mask(avatar):
         write_atomically({output: encode_as(posed, output)})

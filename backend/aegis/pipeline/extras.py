@@ -1,7 +1,7 @@
 """What is delivered with a masked avatar: finds it for the verdict, and strips it on request."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,30 +34,31 @@ def extras_of(file: AvatarFile, original: Avatar, masked: Avatar, is_reshaped: b
 
 def extras_in_folder(file: AvatarFile, folder: Path) -> list[Extra]:
     """The other files in a folder that was named as the avatar, such as a training run's earlier iterations."""
-    starts = ((name, path, start_of(path)) for name, path in _others(file, folder, files_under(folder)))
+    starts = ((name, path, start_of(path)) for name, path in _others(file.inputs, folder, files_under(folder)))
     return [
-        Extra(name, "listed" if shows_nothing(path, start) else "unchecked", in_file=False)
+        Extra.in_folder(name, "listed" if shows_nothing(path, start) else "unchecked")
         for name, path, start in starts
         if not is_litter(path, start)
     ]
 
 
-def extras_beside(file: AvatarFile) -> list[Extra]:
+def extras_beside(files: Sequence[Path]) -> list[Extra]:
     """What lies beside an avatar of several files. It need not be delivered with them, so it is only listed."""
-    folder = file.inputs[0].parent
-    others = _others(file, folder, entries(folder)[:_MOST_LISTED]) if len(file.inputs) > 1 else ()
-    return [Extra(name, "listed", in_file=False) for name, _ in others]
+    folder = files[0].parent
+    if len(files) == 1 or not folder.is_dir():
+        return []
+    return [Extra.in_folder(name, "listed") for name, _ in _others(files, folder, entries(folder)[:_MOST_LISTED])]
 
 
-def _others(file: AvatarFile, folder: Path, paths: Iterable[Path]) -> Iterator[tuple[str, Path]]:
-    own = {path.resolve() for path in file.inputs}
+def _others(files: Sequence[Path], folder: Path, paths: Iterable[Path]) -> Iterator[tuple[str, Path]]:
+    own = {path.resolve() for path in files}
     return ((path.relative_to(folder).as_posix(), path) for path in paths if path.resolve() not in own)
 
 
 def strip_extras(
     file: AvatarFile, avatar: Avatar, settings: ViewSettings, detector: Detector
 ) -> tuple[AvatarFile, Avatar]:
-    """The avatar with one head, and nothing else that could show or name the owner. No file on disk changes."""
+    """The avatar with one head, and nothing else that could show the owner. No file on disk changes."""
     colours = Mask.of(avatar).rgb
     copies = ColourCopies(colours, colours, (avatar.gaussians.means, avatar.gaussians.means))
     before = file.extras(copies)

@@ -1,6 +1,8 @@
 """Masks and verifies what paths name, for the command and the API."""
 
 import logging
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from aegis.avatar.avatar import Avatar
@@ -12,10 +14,12 @@ from aegis.files.access import check_output, write_atomically
 from aegis.files.footage import Footage
 from aegis.files.images import encode_png
 from aegis.formats.avatar_file import AvatarFile
-from aegis.formats.registry import asks_for_another_format, is_footage
+from aegis.formats.registry import asks_for_another_format, is_footage, open_avatar
 from aegis.pipeline import avatar_io
 from aegis.pipeline.extras import extras_beside, extras_in_folder, strip_extras, without_stripped_heads
+from aegis.pipeline.harmonics import drop_harmonics_that_show_owner
 from aegis.pipeline.masking import Guidance, mask_and_verify
+from aegis.pipeline.output import Output
 from aegis.pipeline.session import AvatarSession
 from aegis.pipeline.stand_in_previews import SHEET_CLOSE_UP, close_ups, contact_sheet
 from aegis.pipeline.verifying import verify, views_of_file
@@ -34,18 +38,26 @@ log = logging.getLogger(__name__)
 
 
 def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progress) -> Verdict:
-    """Masks an avatar into `output`, whatever the verdict. Bad outputs are refused before any model loads."""
+    """Masks an avatar into `output` if it passes, or else beside it. Bad outputs are refused before any model loads."""
     file, original = _load_for_output(path, output, settings)
-    file.check_output(output)
-    report = Report.requested(settings, output.resolve().name, file.inputs, settings.describe_mask())
+    inputs = replace(settings, start_from=None).input_files()  # a pass may replace the mask that it went on from
+    Output(file, output, inputs)
+    earlier = open_avatar(Path(settings.start_from)).inputs if settings.start_from else ()
+    report = Report.requested(settings, [*file.inputs, *earlier, *file.targets(output)], settings.describe_mask())
     report = report and report.safe_to_deliver_in(output)
     models = load_models(settings, progress, fetch_landmarker=settings.is_default_method)
     file, session = open_session(file, original, settings, progress, models)
+    drop_harmonics_that_show_owner(session, file)
     start = read_start(session.subject.avatar, session.models, settings)
-    _, verdict = mask_and_verify(session, settings, file, output, report, Guidance(warm_start=start))
+    session.verifier.extras += extras_beside(file.targets(output))
+    place = Output(file, output, inputs)
+    with tempfile.TemporaryDirectory(prefix="aegis-") as drafts:
+        draft = Path(drafts, output.name if output in file.targets(output) else "avatar")
+        _, verdict = mask_and_verify(session, settings, file, draft, report, Guidance(warm_start=start))
+        written = place.take(draft, None if verdict.protected else "unprotected", keep=earlier)
 
     keys = {
-        "output": str(output),
+        "output": str(written),
         "method": settings.method,
         "epsilon": settings.chosen_epsilon,
         "steps": settings.chosen_steps,
@@ -62,9 +74,10 @@ def write_stand_in_sheet(path: Path, output: Path, settings: PreviewSettings, pr
     if output.suffix.lower() != ".png":
         raise InputError(Code.WRONG_SUFFIX, "The sheet is a PNG picture, so its name must end in .png.")
     file, original = avatar_io.load(path, settings)
-    check_output(output, [*file.inputs, *map(Path, settings.references)])
+    check_output(output, [*file.inputs, *settings.input_files()])
     models = load_models(settings, progress, fetch_landmarker=True)
-    _, session = open_session(file.unzipped(), original, settings, progress, models)
+    file, session = open_session(file.unzipped(), original, settings, progress, models)
+    drop_harmonics_that_show_owner(session, file)
     sheet = contact_sheet(close_ups(session, settings, SHEET_CLOSE_UP))
     write_atomically({output: encode_png(sheet)})
 
@@ -90,9 +103,11 @@ def open_session(
     models: Models,
     origin: Origin | None = None,
 ) -> tuple[AvatarFile, AvatarSession]:
-    """A session for masking, and the file to write, which is stripped if the settings say so."""
+    """A session for masking, and the file to write, which is stripped of names and extras as the settings say."""
     if settings.strip_extras:
         file, original = strip_extras(file, original, settings, models.detector)
+    if not settings.keep_names:
+        file.strip_names()
     return file, AvatarSession(original, settings, progress, models=models, origin=origin)
 
 
@@ -116,15 +131,16 @@ def _prepare_avatar(
     original_file, original = avatar_io.load(settings.original, settings)
     # This refuses another avatar before the models load. A smaller one may have had heads stripped, which needs them.
     separated = separate_mask(original, masked) if len(masked.gaussians) >= len(original.gaussians) else None
-    report = Report.requested(settings, path.resolve().name, [*masked_file.inputs, *original_file.inputs])
+    report = Report.requested(settings, [*masked_file.inputs, *original_file.inputs])
+    report = report and report.about(masked_file.inputs)
     models = load_models_for_checking(settings, masked.mark, progress)
     if separated is None:
         original = without_stripped_heads(original, masked, settings, models.detector)
         separated = separate_mask(original, masked)
     origin = Origin.of_existing_mask(settings, masked.mark)
     session = AvatarSession(original, settings, progress, models=models, origin=origin)
-    views = views_of_file(session, masked_file, masked, *separated, settings.orbit)
-    beside = extras_in_folder(masked_file, path) if path.is_dir() else extras_beside(masked_file)
+    views = views_of_file(session, masked_file, masked, separated, settings.orbit)
+    beside = extras_in_folder(masked_file, path) if path.is_dir() else extras_beside(masked_file.inputs)
     return session.verifier, views.with_extras(beside), report
 
 
@@ -137,7 +153,7 @@ def _prepare_footage(
     views = footage_views(masked, unmasked)
     file, original = avatar_io.load(settings.original, settings) if settings.original else (None, None)
     inputs = [source_file for source in (masked, unmasked, file) if source for source_file in source.inputs]
-    report = Report.requested(settings, path.resolve().name, inputs)
+    report = Report.requested(settings, inputs)
     models = load_models_for_checking(settings, None, progress)
     if original:
         return AvatarSession(original, settings, progress, models=models).verifier, views, report

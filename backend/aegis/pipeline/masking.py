@@ -1,4 +1,4 @@
-"""Masks an open avatar: finds the mask, marks and writes the file, and verifies it. All masking comes through here."""
+"""Masks an open avatar: finds the mask, marks and writes a draft, and verifies it. All masking comes through here."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -51,6 +51,7 @@ class Guidance:
     shots: Sequence[View] = ()  # the user's own views, to mask for
     kept: Mask | None = None  # an earlier mask, whose shape stays, and whose colours stay where nothing may change
     warm_start: Mask | None = None  # an earlier mask for the first try to start from
+    keeps_look: bool = False  # that mask gives the face, in place of a stand-in
     stand_ins: Sequence[int] = ()  # the numbers of those to try, if not the settings' own
     preview: Preview | None = None
 
@@ -59,15 +60,16 @@ def mask_and_verify(
     session: AvatarSession,
     settings: MaskSettings,
     file: AvatarFile,
-    output: Path,
+    draft: Path,
     report: Report | None = None,
     guidance: Guidance | None = None,
 ) -> tuple[Mask, Verdict]:
-    """Finds a mask, writes it and verifies it, with further stand-ins until one passes. It keeps the best.
+    """Finds a mask, writes it to `draft` and verifies it, with further stand-ins until one passes. It keeps the best.
 
     If the guidance keeps a shape, `file` must have that shape.
     """
     guidance = guidance or Guidance()
+    report = report and report.about(file.targets(draft))
     first_inputs = _inputs(session, settings, guidance)
 
     def run_try(stand_ins: Sequence[int], index: int) -> tuple[Mask, Check]:
@@ -76,13 +78,13 @@ def mask_and_verify(
             inputs = _for_retry(inputs, f"try {index + 1} of {len(stand_ins)}")
         found = _find_storable_mask(inputs, file)
         _mark_as_masked(session, settings, file, found)
-        file.write(found, output)
-        return found, check_written(session, file, output)
+        file.write(found, draft)
+        return found, check_written(session, file, draft)
 
     with remembering():  # the networks and the unmasked views, for further tries
         stand_ins = _stand_ins(first_inputs, guidance)
         _warn_if_no_pass_is_possible(session, file, is_reshaping=bool(settings.reshape))
-        best, taken = best_try(partial(run_try, stand_ins), len(stand_ins) or 1, file.targets(output))
+        best, taken = best_try(partial(run_try, stand_ins), len(stand_ins) or 1, file.targets(draft))
     tries = Tries(taken, stand_ins[best.index] if stand_ins else None)
     return best.mask, conclude(replace(best.check, tries=tries), session.verifier, report)
 
@@ -96,6 +98,7 @@ def _inputs(session: AvatarSession, settings: MaskSettings, guidance: Guidance) 
         shots=guidance.shots,
         kept=guidance.kept,
         start=guidance.warm_start,
+        keeps_look=guidance.keeps_look,
         preview=guidance.preview,
     )
 

@@ -13,11 +13,13 @@ from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Message
 from aegis.core.memory import remembered
-from aegis.core.settings import MOST_RESHAPING, CheckSettings, MaskSettings
+from aegis.core.settings import MOST_RESHAPING, CheckSettings, MaskSettings, ViewSettings
 from aegis.core.types import Array, Progress, no_progress
 from aegis.masking.selection import select_regions
+from aegis.pipeline.avatar_io import with_mark_of
 from aegis.pipeline.known_masks import is_mask
 from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.detectors import load_detector
 from aegis.recognition.detection.landmarker import Landmarker, load_landmarker
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.models import Models, load_models
@@ -25,9 +27,12 @@ from aegis.verification.matching.same_avatar import separate_mask
 from aegis.verification.origin import Origin
 from aegis.verification.owner import Owner
 from aegis.verification.reporting.wording import MASKED_ORIGINAL
+from aegis.verification.scoring.harmonics import harmonics_copy_colours, harmonics_show_owner
 from aegis.verification.scoring.picture_scoring import ScoringProtocol
 from aegis.verification.verifier import Verifier
 from aegis.verification.view_sets import ViewSet, orbit_views, standard_views
+from aegis.views.harmonics import folded
+from aegis.views.head import Head
 from aegis.views.head_search import DOUBTFUL_HEAD, find_head
 from aegis.views.other_heads import rows_of_another_head
 from aegis.views.references import frontal_render, near_frontal_renders, read_photo
@@ -39,12 +44,21 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _MOST_MOVEMENT = 2 * MOST_RESHAPING  # a face may have been reshaped twice
+_TELLING_HARMONICS = Extra.nameless(
+    "the owner's face in its view-dependent colours", "unmasked", fix="A new mask of the original leaves those out."
+)
 
 
 def _origin_by(settings: CheckSettings) -> Origin:
     if isinstance(settings, MaskSettings):
         return Origin.of_new_mask(settings)
     return Origin.of_existing_mask(settings, None)
+
+
+def head_of(gaussians: Gaussians, settings: ViewSettings) -> Head:
+    """For work that needs no recognizer, and so no session."""
+    store = ModelStore(settings.models, settings.offline)
+    return remembered(find_head)(gaussians, load_detector(store, str(store.models.detector)), **settings.directions())
 
 
 class AvatarSession:
@@ -92,13 +106,32 @@ class AvatarSession:
         self.progress("Looking for other heads", 0, 1)
         rows = rows_of_another_head(self.subject.avatar.gaussians, self.subject.head, self.models.detector)
         self.progress("Looking for other heads", 1, 1)
-        extras = [Extra("a second head", "unmasked")] if rows.any() else []
+        extras = [Extra.nameless("a second head", "unmasked")] if rows.any() else []
         gallery = self.settings.gallery
         return Verifier(self.models, self._owner, self.progress, gallery, extras, self._warnings, self.origin)
 
     @cached_property
     def _landmarker(self) -> Landmarker:
         return load_landmarker(ModelStore(self.settings.models, self.settings.offline, self.progress))
+
+    def fold_harmonics(self) -> None:
+        """Goes on with the avatar as it is masked once its harmonics are dropped. The owner's pictures stay."""
+        subject = self.subject
+        if subject.avatar.gaussians.has_harmonics:
+            avatar = with_mark_of(subject.avatar, folded(subject.avatar, subject.head))
+            self.subject = replace(subject.without_harmonics(), avatar=avatar)
+
+    def harmonics_extras(self, unmasked: Avatar, masked: Avatar, reserve: float = 0.0) -> list[Extra]:
+        """Reports harmonics that give the owner away by themselves. `unmasked` has the masked avatar's."""
+        gaussians = unmasked.gaussians
+        if not gaussians.has_harmonics:
+            return []
+        recognizers = self.models.recognizers
+        owner = recognizers.embed_unmasked(self._owner.portraits)
+        if harmonics_show_owner(gaussians, self.subject.head, recognizers, owner, reserve):
+            return [_TELLING_HARMONICS]
+        is_copy = harmonics_copy_colours(gaussians, Mask.of(unmasked).rgb, Mask.of(masked).rgb)
+        return [_TELLING_HARMONICS] if is_copy else []
 
     def reference_renders(self, protocol: ScoringProtocol) -> list[Portrait]:
         """The pictures that stand for the owner where there are no photos."""

@@ -1,4 +1,4 @@
-"""Tries one stand-in after another until a mask passes, and leaves the best one at the output."""
+"""Tries one stand-in after another until a mask passes, and leaves the best one as the draft."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from aegis.avatar.mask import Mask
-from aegis.files.snapshot import Snapshot
+from aegis.files.access import write_atomically
 from aegis.pipeline import held_warnings
 from aegis.verification import criteria
 from aegis.verification.check import Check
@@ -30,7 +30,7 @@ class Try:
     index: int  # from 0
     mask: Mask
     check: Check  # of `files`
-    files: Snapshot
+    files: dict[Path, bytes]
     warnings: list[logging.LogRecord]
 
     @property
@@ -44,28 +44,19 @@ class Try:
         return criteria.status(check) != "protected", unsearched.shortfall
 
 
-def best_try(run: Callable[[int], tuple[Mask, Check]], most: int, targets: Sequence[Path]) -> tuple[Try, int]:
-    """The try that is nearest to a pass, and how many were made. `run` makes one by its index, and writes `targets`.
-
-    Between tries, and after an error or a cancellation, the targets are as they were before.
-    """
-    before = Snapshot(targets)
+def best_try(run: Callable[[int], tuple[Mask, Check]], most: int, drafts: Sequence[Path]) -> tuple[Try, int]:
+    """The try that is nearest to a pass, and how many were made. `run` makes one by its index, and writes `drafts`."""
     tries: list[Try] = []
-    try:
-        for index in range(most):
-            if tries:
-                before.restore()
-                log.info(f"Try {index} of {most} did not pass, so the next takes another stand-in.")
-            with held_warnings.holding_warnings() as warnings:
-                mask, check = run(index)
-            tries.append(Try(index, mask, check, Snapshot(targets), warnings))
-            if not another_stand_in_may_pass(check):
-                break
-        best = min(tries, key=lambda made: made.distance_from_pass)
-        best.files.restore()
-    except BaseException:
-        before.restore()
-        raise
+    for index in range(most):
+        if tries:
+            log.info(f"Try {index} of {most} did not pass, so the next takes another stand-in.")
+        with held_warnings.holding_warnings() as warnings:
+            mask, check = run(index)
+        tries.append(Try(index, mask, check, {draft: draft.read_bytes() for draft in drafts}, warnings))
+        if not another_stand_in_may_pass(check):
+            break
+    best = min(tries, key=lambda made: made.distance_from_pass)
+    write_atomically(best.files)
     held_warnings.show(best.warnings)
     return best, len(tries)
 

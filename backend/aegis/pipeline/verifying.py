@@ -9,7 +9,7 @@ from aegis.core.memory import Slot
 from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.registry import open_avatar
 from aegis.pipeline import avatar_io
-from aegis.pipeline.extras import extras_beside, extras_of
+from aegis.pipeline.extras import extras_of
 from aegis.pipeline.session import AvatarSession
 from aegis.verification.check import Check
 from aegis.verification.matching.same_avatar import separate_mask
@@ -42,15 +42,24 @@ def _views_of_written(session: AvatarSession, file: AvatarFile, output: Path) ->
     # By its own file, since an output folder may also hold an avatar of another format.
     written_file = open_avatar(file.targets(output)[0])
     written = avatar_io.read(written_file, session.settings)
-    views = views_of_file(session, written_file, written, *separate_mask(session.subject.avatar, written))
-    return views.with_extras(extras_beside(written_file))
+    return views_of_file(session, written_file, written)
 
 
 def views_of_file(
-    session: AvatarSession, file: AvatarFile, masked: Avatar, unmasked: Avatar, mask: Mask, orbit: bool = False
+    session: AvatarSession,
+    file: AvatarFile,
+    masked: Avatar,
+    separated: tuple[Avatar, Mask] | None = None,
+    orbit: bool = False,
 ) -> ViewSet:
-    """The views of the `masked` avatar in a file, with the file's extras. `separate_mask` gives the last two."""
+    """The views of the `masked` avatar in a file, with the file's extras. `separate_mask` gives `separated`."""
+    unmasked, mask = separated or separate_mask(session.subject.avatar, masked)
     extras = extras_of(file, unmasked, masked, bool(mask.reshaping))
+    if session.subject.avatar.gaussians.has_harmonics and not masked.gaussians.has_harmonics:
+        session.fold_harmonics()
+        unmasked, mask = separate_mask(session.subject.avatar, masked)
+        extras = list(dict.fromkeys([*extras, *extras_of(file, unmasked, masked, bool(mask.reshaping))]))
+    extras += session.harmonics_extras(unmasked, masked)
     return replace(session.views_of_mask(unmasked, mask, orbit), extras=extras)
 
 

@@ -162,6 +162,8 @@ class Check:
     origin: Origin = field(default_factory=Origin)
     tries: Tries | None = None  # only in the check that ends masking
     standard_likenesses: Sequence[Likeness] = ()  # in the avatar's standard views, if these are others
+    # For an avatar with view-dependent colours: these views are without them, or the same were also checked so.
+    harmonics: Literal["", "without", "with_and_without"] = ""
     first_pair: PicturePair | None = field(default=None, repr=False)
     worst_pair: PicturePair | None = field(default=None, repr=False)
 

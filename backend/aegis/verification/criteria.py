@@ -140,6 +140,14 @@ def is_in_doubt(other: OtherAvatar) -> bool:
     return first_unmet(other.check) not in (None, a_view_judged, owner_is_shown)
 
 
+def fails_sooner(further: Check, check: Check) -> bool:
+    """Whether a further check of the same avatar gives a graver reason. Too few recognisable views are none."""
+    unmet = first_unmet(further)
+    if unmet is None or unmet in (enough_views_judged, a_view_judged, owner_is_shown):
+        return False
+    return all(criterion.holds(check) for criterion in CRITERIA[: CRITERIA.index(unmet) + 1])
+
+
 def is_about_a_match(criterion: Criterion | None) -> bool:
     return criterion in (no_match, no_match_when_degraded, no_match_of_the_mean)
 

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal
 
 from aegis.core.errors import Message
@@ -54,6 +55,11 @@ class Verdict:
     def stand_in(self) -> int | None:
         """The number of the stand-in that the mask was just made from, if any."""
         return self._document.get("stand_in")
+
+    @property
+    def output(self) -> Path | None:
+        """Where the mask was just written. Without a pass, that is not the name that was asked for."""
+        return Path(self._document["output"]) if "output" in self._document else None
 
     def to_json(self) -> dict[str, Any]:
         """What the command prints with --json."""

@@ -17,6 +17,7 @@ from aegis.recognition.gallery.embeddings import Gallery
 from aegis.recognition.gallery.photos import read_gallery
 from aegis.recognition.models import Models
 from aegis.recognition.recognizers import Recognizer
+from aegis.verification import criteria
 from aegis.verification.check import Check, RecognizerInfo, least_alike_limits
 from aegis.verification.least_alike import Likeness, measure_likenesses
 from aegis.verification.origin import Origin
@@ -67,6 +68,17 @@ class Verifier:
         ]
 
     def check(self, view_set: ViewSet) -> Check:
+        """An avatar with view-dependent colours is checked with and without them, and the worse result counts."""
+        check = self._check(view_set)
+        if view_set.without_harmonics is None or check.leaking:
+            return check
+        stage = f"{view_set.stage} without view-dependent colours"
+        plain = self._check(replace(view_set.without_harmonics, stage=stage, extras=view_set.extras))
+        if criteria.fails_sooner(plain, check):
+            return replace(plain, harmonics="without")
+        return replace(check, harmonics="with_and_without")
+
+    def _check(self, view_set: ViewSet) -> Check:
         scores = RunningScores(
             self.models.recognizers.thresholds, self._references, keep_faces=self._gallery is not None
         )

@@ -112,6 +112,7 @@ class ViewSet:
     drawn_from: object = None  # all that decides the pictures, if that is known; a report may then reuse their check
     # The avatar's standard views, if these are others. They tell whether its owner is the least alike.
     standard: "ViewSet | None" = None
+    without_harmonics: "ViewSet | None" = None  # the same views as many viewers draw them, if that makes a difference
 
     def with_extras(self, further: Sequence[Extra]) -> "ViewSet":
         return replace(self, extras=[*self.extras, *further])
@@ -119,6 +120,7 @@ class ViewSet:
 
 def standard_views(subject: Subject, mask: Mask, settings: ViewSettings) -> ViewSet:
     """The frontal view, then random angles and expressions that no mask is made on."""
+    plain = _without_harmonics(subject)
     views = chain([subject.frontal()], subject.views(RandomStream.CHECK.random(settings.seed)))
     return ViewSet(
         STANDARD,
@@ -127,10 +129,12 @@ def standard_views(subject: Subject, mask: Mask, settings: ViewSettings) -> View
         neighbours=Neighbours.within(STANDARD_ANGLE, subject, mask, settings),
         movement=Movement.of(mask, subject.head),
         drawn_from=(subject, mask, settings.seed, settings.sizes),
+        without_harmonics=standard_views(plain, mask, settings) if plain else None,
     )
 
 
 def orbit_views(subject: Subject, mask: Mask, settings: ViewSettings, has_unmasked: bool = True) -> ViewSet:
+    plain = _without_harmonics(subject)
     views = subject.orbit(subject.avatar.gaussians)
     return ViewSet(
         ORBIT,
@@ -140,7 +144,12 @@ def orbit_views(subject: Subject, mask: Mask, settings: ViewSettings, has_unmask
         movement=Movement.of(mask, subject.head),
         drawn_from=(subject, mask, settings.seed, settings.sizes, has_unmasked),
         standard=standard_views(subject, mask, settings) if has_unmasked else None,
+        without_harmonics=orbit_views(plain, mask, settings, has_unmasked) if plain else None,
     )
+
+
+def _without_harmonics(subject: Subject) -> Subject | None:
+    return subject.without_harmonics() if subject.avatar.gaussians.has_harmonics else None
 
 
 def rendered_pairs(views: Iterable[View], mask: Mask, has_unmasked: bool = True) -> Iterator[PicturePair]:
@@ -162,8 +171,8 @@ def footage_views(masked: Footage, unmasked: Footage | None) -> ViewSet:
 
 def add_footage_extras(frames: ViewSet, masked: Footage) -> ViewSet:
     """Adds what the footage holds besides its frames."""
-    extras = [Extra(name, "unchecked", in_file=False) for name in masked.unread]
-    extras += [Extra(name, "listed", in_file=False) for name in masked.without_pictures]
+    extras = [Extra.in_folder(name, "unchecked") for name in masked.unread]
+    extras += [Extra.in_folder(name, "listed") for name in masked.without_pictures]
     thumbnails = (PicturePair(ViewLabel(name), None, decode_jpeg(name, jpeg)) for name, jpeg in masked.thumbnails)
     return replace(
         frames, pairs=chain(frames.pairs, thumbnails), count=masked.count + len(masked.thumbnails), extras=extras

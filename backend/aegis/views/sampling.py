@@ -85,6 +85,10 @@ class Subject:
     def fingerprint(self) -> object:
         return self.avatar.gaussians, self.avatar.rigging, self.head, list(self.extra_poses)
 
+    def without_harmonics(self) -> "Subject":
+        poses = [posed.without_harmonics() for posed in self.extra_poses]
+        return Subject(self.avatar.without_harmonics(), self.head, poses)
+
     def frontal(self) -> View:
         rigging = self.avatar.rigging
         return View(self.avatar.gaussians, self.head.camera(), 0.0, 0.0, rigging.rig.rest_pose() if rigging else None)

@@ -27,6 +27,7 @@ FRONT = "aegis_front"
 CHOSEN_FACE = "aegis_chosen_face"
 RETOUCHING = "aegis_retouching"
 AMOUNT = "aegis_amount"
+ALIAS = "aegis_alias"  # under which it is handed on
 
 
 def is_avatar(candidate: bpy.types.Object | None) -> bool:

@@ -1,5 +1,6 @@
 """Imported motion as actions: one for the bones and one for the shape keys, where a clip moves them."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from ...client.job import Array, Result
 from ...client.steps import Steps
 from ...errors import AddonError
+from ..data.renaming import rename
 from .rig import CHANNELS
 
 FIRST_FRAME = 1
@@ -30,6 +32,27 @@ class NewClip:
 
 def names(armature: bpy.types.Object) -> list[str]:
     return [clip["name"] for clip in armature.get(_CLIPS, ())]
+
+
+def actions(armature: bpy.types.Object) -> list[bpy.types.Action]:
+    return [clip[part] for clip in armature.get(_CLIPS, ()) for part in ("bones", "shapes") if clip.get(part)]
+
+
+def rename_all_but(armature: bpy.types.Object, skin: bpy.types.Object, kept: Collection[str]) -> None:
+    """Numbers the other clips, with their actions and NLA strips. A take's name is that of its file."""
+    entries = [clip.to_dict() for clip in armature.get(_CLIPS, ())]
+    strips = [strip for data in _animations(armature, skin) for track in data.nla_tracks for strip in track.strips]
+    for number, entry in enumerate(entries, 1):
+        if entry["name"] in kept:
+            continue
+        entry["name"] = f"Clip {number}"
+        for action, part in ((entry.get("bones"), "Bones"), (entry.get("shapes"), "Shapes")):
+            if action and not action.library:
+                rename(action, f"Clip {number} {part}")
+                for strip in (strip for strip in strips if strip.action == action):
+                    rename(strip, action.name)
+    if entries:
+        armature[_CLIPS] = entries
 
 
 def make(

@@ -1,6 +1,6 @@
 """A rig as ordinary Blender data: an armature, and a skin mesh with shape keys."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import bpy
@@ -11,6 +11,8 @@ from ...client.job import Array, Result
 from ...client.steps import Steps
 from ...errors import AddonError
 from ..data import attributes, objects
+from ..data.animation import all_curves
+from ..data.renaming import rename
 from ..nodes.pose_nodes import PROBE_LENGTH
 
 CORRECTIVE_PREFIX = "corrective_"
@@ -97,6 +99,35 @@ def move(armature: bpy.types.Object, skin: bpy.types.Object, vertex_shifts: Arra
                 bone.head = bone.head + Vector(shift)
                 bone.tail = bone.tail + Vector(shift)
         bpy.data.objects.remove(proxy)
+
+
+def rename_channels(
+    armature: bpy.types.Object,
+    skin: bpy.types.Object,
+    bones: Sequence[str],
+    shapes: Sequence[str],
+    actions: Iterable[bpy.types.Action],
+) -> None:
+    """Gives the bones and the shape keys these names, in the file's order. Blender follows only in assigned actions."""
+    channels = armature[CHANNELS].to_dict()
+    keys = skin.data.shape_keys.key_blocks if skin.data.shape_keys else {}
+    new_paths = {}
+    for part, present, names, path in (
+        ("bones", armature.data.bones, bones, "pose.bones"),
+        ("shapes", keys, shapes, "key_blocks"),
+    ):
+        for number, (old, new) in enumerate(zip(channels[part], names)):
+            if old != new and old in present:
+                if part == "bones" and old in skin.vertex_groups:
+                    rename(skin.vertex_groups[old], new)
+                rename(present[old], new)
+                channels[part][number] = new
+                new_paths[f'{path}["{bpy.utils.escape_identifier(old)}"]'] = f'{path}["{new}"]'
+    armature[CHANNELS] = channels
+    for curve in (curve for action in actions for curve in all_curves(action)):
+        owner, _, name = curve.data_path.rpartition(".")
+        if owner in new_paths:
+            curve.data_path = f"{new_paths[owner]}.{name}"
 
 
 def _fill(mesh: bpy.types.Mesh, vertices: Array, triangles: Array) -> None:  # (V, 3), (F, 3)

@@ -22,6 +22,14 @@ def curves(block: bpy.types.ID) -> Iterator[tuple[bpy.types.FCurve, bool]]:
                 yield curve, is_unmixed and curve.data_path not in driven_paths
 
 
+def all_curves(action: bpy.types.Action) -> list[bpy.types.FCurve]:
+    """Those of every slot."""
+    if not hasattr(action, "layers"):  # before Blender 4.4
+        return list(action.fcurves)
+    bags = [bag for layer in action.layers for strip in layer.strips for bag in strip.channelbags]
+    return [curve for bag in bags for curve in bag.fcurves]
+
+
 def _action_curves(user: bpy.types.AnimData | bpy.types.NlaStrip) -> list[bpy.types.FCurve]:
     if user.action is None:
         return []

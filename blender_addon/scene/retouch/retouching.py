@@ -16,6 +16,7 @@ BRUSHES = ("erased", "softened")
 _SOFTENING_CELLS = 32  # along the avatar's longest side
 _LEVELS = 256  # of a colour, in a format that rounds
 _LEAST_SHARE = 0.01  # of the mask, where it is not wholly erased
+_MOST_RETOUCHED = 1 / 3  # of a mask's change; strokes on more of it act like an Amount
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,24 @@ def is_erased(avatar: Avatar) -> bool:
     return bool(blob and blob.get("erased"))
 
 
+def full_mask(avatar: Avatar) -> Array:  # (N, 3)
+    """The colours that the mask had before it was weakened."""
+    stored = _stored(avatar)
+    return stored.get("full", stored["made"]) if stored else avatar.colours()[1]
+
+
+def needs_finishing(avatar: Avatar) -> bool:
+    """Whether the mask is weakened all over. With the full one beside it, anyone could then work out the original."""
+    if RETOUCHING not in avatar.mesh or not (avatar.has_original() and avatar.is_masked()):
+        return False
+    original, colours = avatar.colours()
+    full = full_mask(avatar)
+    changes = np.square(full - original).sum(axis=1)  # (N,)
+    is_weakened = (colours != full).any(axis=1)
+    is_lowered = amount(avatar) < 1 and is_weakened.any()
+    return bool(is_lowered or changes[is_weakened].sum() > _MOST_RETOUCHED * changes.sum())
+
+
 def set_amount(avatar: Avatar, share: float) -> None:
     if RETOUCHING not in avatar.mesh:
         _store(avatar, Layers.of(avatar))
@@ -113,9 +132,10 @@ def add_to_mask(avatar: Avatar, colours: Array, is_new: Array, recipe: dict[str,
     unerased = unerased.clip(colours.min(), colours.max())
     earlier = at_amount(avatar, layers.original, layers.mask)
     mask = np.where(is_new[:, None] & (share_left >= _LEAST_SHARE), unerased, earlier)
+    full = np.where(is_new[:, None], colours, full_mask(avatar))
     masks.set_colours(avatar, colours, recipe)
     if is_retouched:
-        _store(avatar, replace(layers, mask=mask, softened=layers.softened * ~is_new), colours)
+        _store(avatar, replace(layers, mask=mask, softened=layers.softened * ~is_new), colours, full)
 
 
 def _no_strokes(avatar: Avatar) -> dict[str, Array]:  # (N,) for each brush
@@ -127,7 +147,7 @@ def _stored(avatar: Avatar) -> dict[str, Array]:
     return blob_store.read_arrays(blob) if blob else {}
 
 
-def _store(avatar: Avatar, layers: Layers, made: Array | None = None) -> None:
+def _store(avatar: Avatar, layers: Layers, made: Array | None = None, full: Array | None = None) -> None:
     """Stores the layers. `made` gives the colours of a new mask, so that the full amount restores those exactly."""
     arrays = {name: getattr(layers, name).astype(np.float32) for name in ("mask", *BRUSHES)}
     if made is None:
@@ -136,6 +156,7 @@ def _store(avatar: Avatar, layers: Layers, made: Array | None = None) -> None:
     else:
         arrays["colours"] = made
         arrays["made"] = made
+    arrays["full"] = full_mask(avatar) if full is None else full
     blob = blob_store.of_arrays(f"{avatar.mesh.name} retouching", arrays)
     blob["erased"] = bool(layers.erased.any())
     avatar.mesh[RETOUCHING] = blob

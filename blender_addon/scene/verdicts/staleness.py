@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import bpy
@@ -46,6 +47,14 @@ def current_verdicts(avatar: Avatar) -> list[Verdict]:
 def leading_verdict(avatar: Avatar) -> Verdict | None:
     """The one that counts most of those that still hold."""
     return verdicts.leading(current_verdicts(avatar))
+
+
+def renewed(avatar: Avatar, verdict: Verdict) -> Verdict:
+    """A verdict that held before Discard Original, with the fingerprints that hold after it."""
+    fingerprints = verdict.fingerprints | {_PHOTO: ""}
+    if verdict.plan and not verdict.found_leak:
+        fingerprints |= scene_fingerprint.describe(avatar.root, avatar.instancers, verdict.plan)
+    return replace(verdict, colours=avatar.fingerprint(), fingerprints=fingerprints)
 
 
 def common_fingerprints(avatar: Avatar) -> dict[str, str]:

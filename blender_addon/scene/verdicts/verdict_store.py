@@ -1,6 +1,7 @@
 """Reads and writes an avatar's verdicts: on its mesh, or in the scene for an avatar that is linked or instanced."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 
 import bpy
@@ -85,6 +86,13 @@ def note_discarding(avatar: Avatar, fingerprint_before: str) -> None:
     """Keeps verdicts current, also those in other files, although discarding the original changes the fingerprint."""
     avatar.mesh[_RENAMED] = json.dumps({fingerprint_before: avatar.fingerprint()})
     avatar.mesh[ON_MESH] = verdicts.encode(_on_mesh(avatar))
+
+
+def clear_scenes(names_an_owner: Callable[[str], bool]) -> None:
+    """Drops the verdicts that the present scene stores, and those of any other that hold such a name."""
+    for scene in bpy.data.scenes:
+        if _IN_SCENE in scene and (scene == bpy.context.scene or names_an_owner(scene[_IN_SCENE])):
+            del scene[_IN_SCENE]
 
 
 def _scene_key(avatar: Avatar) -> str:

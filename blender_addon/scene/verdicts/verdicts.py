@@ -13,8 +13,11 @@ FIRST_WITH_FINGERPRINTS = 2
 FIRST_WITH_LEAST_ALIKE = 6  # and with the next step
 
 _MOST_SEARCHED = 8  # views that a search adds to an orbit
-# Keys of the backend's JSON. The last four are stored since version 6.
-_FIGURES = ("recognizers", "ssim", "psnr", "movement", "least_alike", "closeness", "misses", "next_step")
+# Keys of the backend's JSON.
+_FIGURES = (
+    *("recognizers", "ssim", "psnr", "movement"),
+    *("least_alike", "closeness", "misses", "next_step", "headline", "reference", "caveats"),  # since version 6
+)
 _HEADINGS = {"protected": "", "not_protected": "Not protected: ", "no_verdict": "No verdict: "}
 
 
@@ -120,6 +123,10 @@ class Verdict:
     def hangs_on_waiver(self) -> bool:
         """Whether its status depends on the least alike being allowed."""
         return self.figures.get("least_alike", {}).get("decides", False)
+
+    def for_certificate(self) -> dict[str, Any]:
+        """What it keeps of the backend's JSON."""
+        return self.figures | {"status": self.status, "checked": self.checked, "not_checked": self.not_checked}
 
     def replaces(self, earlier: "Verdict", views: Collection[str], outdated: bool) -> bool:
         """Whether the earlier verdict, which may be `outdated`, can go. `views` labels all that this one checked."""

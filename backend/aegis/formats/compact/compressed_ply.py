@@ -142,6 +142,12 @@ class CompressedPlyFile(AvatarFile):
         self._ply = ply_extras.without_extras(self._ply, _WORDS, slice(None), copies)
         self._rows = self._ply["vertex"].data
 
+    def strip_names(self) -> None:
+        self._ply = ply_extras.without_names(self._ply)
+
+    def drop_harmonics(self) -> None:
+        self._ply.elements = [element for element in self._ply if element.name != "sh"]  # it has no step for 0
+
     def _set_shape(self, reshaping: Reshaping) -> None:
         new = reshaping.after
         turned = reshaping.changed("quats")

@@ -42,7 +42,17 @@ if TYPE_CHECKING:
 
 
 _MARK_KEY = "aegis"
-_META_KEYS = ("version", "count", "antialias", "means", "scales", "quats", "sh0", "shN", "blind")
+_META_KEYS = ("version", "count", "antialias", "model", "means", "scales", "quats", "sh0", "shN", "blind")
+_MODELS = ("default", "antialiased", "2dgs")  # how viewers are to draw it
+_PART_KEYS = ("files", "mins", "maxs", "codebook", "count", "bands")
+_ONLY_PIXELS = {"loop", "background", "timestamp", "duration"}  # what Pillow tells of a picture without metadata
+_PICTURE_NAMES = {
+    "means": ("means_l", "means_u"),
+    "scales": ("scales",),
+    "quats": ("quats",),
+    "sh0": ("sh0",),
+    "shN": ("shN_centroids", "shN_labels"),
+}
 
 
 def _nearest_in_codebook(colours: Array) -> Array:
@@ -97,8 +107,9 @@ def _open_unpacked(meta_path: Path) -> "SogFile | None":
 
 def _entry_extra(key: str, value: object, copies: ColourCopies) -> Extra:
     if may_show_a_face({key: value}, copies):
-        return Extra(f"the entry {key} in {META_NAME}", "unchecked")
-    return Extra(f"the entry {key}: {json.dumps(value, ensure_ascii=False)} in {META_NAME}", "listed")
+        return Extra(f"the entry {key} in {META_NAME}", f"colours in {META_NAME}", "unchecked")
+    name = f"the entry {key}: {json.dumps(value, ensure_ascii=False)} in {META_NAME}"
+    return Extra(name, f"a further entry in {META_NAME}", "listed")
 
 
 class SogFile(BundleFile):
@@ -132,10 +143,44 @@ class SogFile(BundleFile):
         self._meta = {key: value for key, value in self._meta.items() if key in _META_KEYS}
         super().strip_extras(copies)
 
+    def strip_names(self) -> None:
+        meta = {key: value for key, value in self._meta.items() if key in _META_KEYS}
+        if meta.get("model") not in _MODELS:
+            meta.pop("model", None)
+        names = {self._main: META_NAME}
+        for part, stems in _PICTURE_NAMES.items():
+            if meta.get(part):
+                renamed = {
+                    self._pictures[old]: self._clean_picture(old, stem) for old, stem in zip(meta[part]["files"], stems)
+                }
+                meta[part] = {key: value for key, value in meta[part].items() if key in _PART_KEYS}
+                meta[part]["files"] = list(renamed.values())
+                names |= renamed
+        blind = [str(name) for part in meta.get("blind", ()) for name in part["files"]]
+        names |= {self._pictures[name]: name for name in blind}  # only their own tool knows what it needs of them
+        self._avatar_members = set(names)
+        moved = self._rename_members(names)
+        self._meta = meta
+        self._pictures = {name: moved[member] for member, name in names.items() if name != META_NAME}
+
+    def _clean_picture(self, name: str, stem: str) -> str:
+        """Encodes a picture again if it has metadata, such as EXIF. Returns its new name."""
+        picture = self._open_named(name)
+        if not _ONLY_PIXELS.issuperset(picture.info) or getattr(picture, "text", None):
+            pixels = np.asarray(picture.convert("RGBA")).reshape(-1, 4)
+            self._bundle.members[self._pictures[name]] = encode_picture(pixels, picture.size, str(picture.format))
+        return f"{stem}.{str(picture.format).lower()}"
+
+    def drop_harmonics(self) -> None:
+        for name in self._meta.pop("shN")["files"]:
+            del self._bundle.members[self._pictures.pop(name)]
+
     def _open_picture(self, part: str, number: int = 0) -> "Image.Image":
+        return self._open_named(self._meta[part]["files"][number])
+
+    def _open_named(self, name: str) -> "Image.Image":
         from PIL import Image  # slow to load, and other formats do without
 
-        name = self._meta[part]["files"][number]
         with parsing(f"{name} in {self._path}", "a lossless WebP or PNG"):
             picture = Image.open(io.BytesIO(self._bundle.members[self._pictures[name]]), formats=("WEBP", "PNG"))
             if picture.width * picture.height > 2 * MAX_GAUSSIANS:

@@ -14,8 +14,9 @@ from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.access import parsing, read_stream
 from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format
-from aegis.formats.compact.spz_axes import SpzAxes
+from aegis.formats.compact.spz_axes import SpzAxes, records
 from aegis.formats.compact.spz_containers import (
+    HARMONICS_BLOCK,
     MAGIC,
     POSITION_BLOCK,
     ROTATION_BLOCK,
@@ -30,6 +31,7 @@ from aegis.formats.values.numbers import check_colours, unit_quats
 _ANTIALIASED_FLAG = 1
 _EXTENSIONS_FLAG = 2
 _LARGEST_HARMLESS_EXTENSIONS = 256  # bytes: a camera or a coordinate system, but no face
+_ORBIT_CAMERA = (0xADBE0002, 20)  # the type and size of SPZ_ADOBE_safe_orbit_camera, which is three numbers
 
 _DC_TO_STORED = 0.15  # less than SH_C0, so that a byte reaches beyond black and white
 _GAIN = SH_C0 / _DC_TO_STORED
@@ -63,15 +65,27 @@ class SpzFile(AvatarFile):
         if not size:
             return []
         is_large = size > _LARGEST_HARMLESS_EXTENSIONS
-        return [Extra(f"{size:,} bytes of SPZ extensions", "unchecked" if is_large else "listed")]
+        return [Extra.nameless(f"{size:,} bytes of SPZ extensions", "unchecked" if is_large else "listed")]
 
     def strip_extras(self, copies: ColourCopies) -> None:
         if len(self._container.extensions) > _LARGEST_HARMLESS_EXTENSIONS:
-            self._container.extensions = self._axes.record
-            flags = self._header.flags & _ANTIALIASED_FLAG
-            if self._axes.record:
-                flags |= _EXTENSIONS_FLAG
-            self._container.header = self._header._replace(flags=flags)
+            self._keep_known_extensions()
+
+    def strip_names(self) -> None:
+        if len(self._container.extensions) <= _LARGEST_HARMLESS_EXTENSIONS:
+            self._keep_known_extensions()
+
+    def _keep_known_extensions(self) -> None:
+        found = records(self._container.extensions)
+        known = [
+            record for kind, record in found if record == self._axes.record or (kind, len(record)) == _ORBIT_CAMERA
+        ]
+        self._container.extensions = b"".join(known)
+        flags = self._header.flags & ~_EXTENSIONS_FLAG | (_EXTENSIONS_FLAG if known else 0)
+        self._container.header = self._header._replace(flags=flags)
+
+    def drop_harmonics(self) -> None:
+        self._container.set_block(HARMONICS_BLOCK, bytes([128]) * len(self._container.blocks[HARMONICS_BLOCK]))
 
     def read(self, flame: FlameFiles) -> Avatar:
         count = self._header.rows

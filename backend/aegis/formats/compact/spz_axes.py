@@ -1,6 +1,7 @@
 """The axes that an SPZ is stored in, and the way from them to a PLY's, which are right, down and forward."""
 
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,6 +25,16 @@ _DEGREES, _ORDERS = SH_DEGREES_AND_ORDERS
 _IS_ODD = np.column_stack([(_ORDERS + (_ORDERS < 0)) % 2, _ORDERS < 0, (_DEGREES + _ORDERS) % 2]).astype(bool)
 
 
+def records(extensions: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each extension's type, and all its bytes."""
+    start = 0
+    while start + _RECORD.size <= len(extensions):
+        kind, length = _RECORD.unpack_from(extensions, start)
+        end = start + _RECORD.size + length
+        yield kind, extensions[start:end]
+        start = end
+
+
 @dataclass(frozen=True)
 class SpzAxes:
     letters: str = _SYSTEMS[0]
@@ -32,11 +43,7 @@ class SpzAxes:
     @classmethod
     def of(cls, name: object, extensions: bytes) -> "SpzAxes":
         """The axes that a file's extensions name, or else SPZ's own."""
-        start = 0
-        while start + _RECORD.size <= len(extensions):
-            kind, length = _RECORD.unpack_from(extensions, start)
-            end = start + _RECORD.size + length
-            record = extensions[start:end]
+        for kind, record in records(extensions):
             if kind == _COORDINATE_SYSTEM:
                 (number,) = struct.unpack("<I", record[_RECORD.size :])
                 if number >= len(_SYSTEMS):
@@ -44,7 +51,6 @@ class SpzAxes:
                         Code.UNSUPPORTED, f"{name} is in the unknown coordinate system {number}.", "Export it as a PLY."
                     )
                 return cls(_SYSTEMS[number], record)
-            start = end
         return cls()
 
     def to_ply(self, gaussians: Gaussians) -> Gaussians:

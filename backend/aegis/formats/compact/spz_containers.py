@@ -20,6 +20,7 @@ POSITION_BLOCK = 0
 COLOUR_BLOCK = 2
 SCALE_BLOCK = 3
 ROTATION_BLOCK = 4
+HARMONICS_BLOCK = 5
 
 _HEADER = struct.Struct("<4sIIBBBB")
 _V4_HEADER_BYTES = 32
@@ -108,7 +109,6 @@ class ZstandardContainer:
     def __init__(self, path: Path, contents: bytes) -> None:
         self.header = _read_header(path, contents)
         (table_start,) = _TABLE_START.unpack_from(contents, _HEADER.size)
-        self._reserved = contents[_HEADER.size + _TABLE_START.size : _V4_HEADER_BYTES]
         table = np.frombuffer(contents, "<u8", 2 * self.header.streams, table_start).reshape(-1, 2)
         packed_sizes, sizes = table.T.tolist()
         if sizes != [size for size in self.header.block_sizes() if size]:
@@ -132,7 +132,7 @@ class ZstandardContainer:
         streams[COLOUR_BLOCK] = _compress(colours)
         table = np.array([(len(stream), len(block)) for stream, block in zip(streams, self.blocks)], "<u8")
         table_start = _TABLE_START.pack(_V4_HEADER_BYTES + len(self.extensions))
-        header = _HEADER.pack(*self.header) + table_start + self._reserved
+        header = (_HEADER.pack(*self.header) + table_start).ljust(_V4_HEADER_BYTES, b"\0")
         return b"".join([header, self.extensions, table.tobytes(), *streams])
 
 

@@ -125,7 +125,9 @@ class GaussianAvatarsFile(TableFile):
     def extras(self, copies: ColourCopies) -> list[Extra]:
         with parsing(self._parameters_path, "FLAME parameters"):
             unknown = _unknown_members(self._open_parameters())
-        return super().extras(copies) + [Extra(f"{name} in {PARAMETERS_NAME}", "unchecked") for name in unknown]
+        in_reports = f"an unknown array in {PARAMETERS_NAME}"
+        extras = [Extra(f"{name} in {PARAMETERS_NAME}", in_reports, "unchecked") for name in unknown]
+        return super().extras(copies) + extras
 
     def strip_extras(self, copies: ColourCopies) -> None:
         super().strip_extras(copies)
@@ -134,8 +136,23 @@ class GaussianAvatarsFile(TableFile):
             if unknown:
                 self._parameters = zipped(self._parameter_members(without=unknown))
 
+    def strip_names(self) -> None:
+        super().strip_names()
+        with parsing(self._parameters_path, "FLAME parameters"):
+            parameters = self._open_parameters()
+            kept = {*_unknown_members(parameters), *(f"{key}.npy" for key in (*MOTION_KEYS, *OWNERS_KEYS))}
+            members = self._parameter_members(without={member.filename for member in parameters.members} - kept)
+            self._parameters = zipped({_bare_entry(member): contents for member, contents in members.items()})
+
     def recoloured(self, colours: Array) -> list[bytes]:
         return [self._table.recoloured(colours, self.mark), self._parameters]
+
+
+def _bare_entry(member: zipfile.ZipInfo) -> zipfile.ZipInfo:
+    """Without its time and its comment."""
+    entry = zipfile.ZipInfo(member.filename)
+    entry.compress_type = member.compress_type
+    return entry
 
 
 def _unknown_members(parameters: Npz) -> list[str]:

@@ -29,7 +29,7 @@ def split_glb(glb: bytes) -> tuple[Json, bytearray]:
 
 
 def join_glb(document: Json, chunks: bytes | bytearray) -> bytes:
-    text = json.dumps(document).encode()
+    text = json.dumps(document, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 4)
     length = _HEADER.size + len(text) + len(chunks)
     return _HEADER.pack(_MAGIC, _VERSION, length, len(text), b"JSON") + text + chunks

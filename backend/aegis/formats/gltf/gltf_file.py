@@ -21,10 +21,12 @@ from aegis.formats.gltf import splats
 from aegis.formats.gltf.container import Json
 from aegis.formats.gltf.linear_light import LinearRounding
 from aegis.formats.gltf.loading import read_asset, read_document
+from aegis.formats.gltf.names import strip_names
 from aegis.formats.gltf.splat_extras import find_extras, without_extras
 from aegis.formats.gltf.splat_parts import (
     COLOUR,
     FALLBACK,
+    SH_REST,
     Part,
     check_document,
     find_parts,
@@ -106,6 +108,16 @@ class GltfFile(AvatarFile):
     def strip_extras(self, copies: ColourCopies) -> None:
         with self._parsing():
             self._asset = without_extras(self._asset, self._parts(), copies)
+
+    def strip_names(self) -> None:
+        with self._parsing():
+            strip_names(self._asset.document)
+
+    def drop_harmonics(self) -> None:
+        for part in self._parts():
+            for name in part.attributes.keys() & SH_REST:
+                zeros = np.zeros(self._asset.arrays[part.attributes[name]].shape, "<f4")
+                self._asset.set_attribute(part.attributes, name, zeros)
 
     def _set_shape(self, reshaping: Reshaping) -> None:
         moved = reshaping.changed("means")

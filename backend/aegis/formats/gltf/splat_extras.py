@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from textwrap import shorten
 
 import numpy as np
-import pygltflib
 
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.core.types import Array
@@ -15,6 +14,7 @@ from aegis.formats.gltf import splats
 from aegis.formats.gltf.asset import Asset
 from aegis.formats.gltf.container import Json
 from aegis.formats.gltf.linear_light import srgb_dc
+from aegis.formats.gltf.names import EXTENSION_LISTS, NOTES, unknown_keys
 from aegis.formats.gltf.nodes import scene_roots
 from aegis.formats.gltf.splat_parts import (
     ATTRIBUTE_WIDTHS,
@@ -29,19 +29,9 @@ from aegis.formats.gltf.splat_parts import (
 )
 from aegis.formats.json_extras import may_show_a_face
 
-_OBJECTS = {
-    "scenes": pygltflib.Scene,
-    "nodes": pygltflib.Node,
-    "meshes": pygltflib.Mesh,
-    "accessors": pygltflib.Accessor,
-    "bufferViews": pygltflib.BufferView,
-    "buffers": pygltflib.Buffer,
-}
-_EXTENSION_LISTS = ("extensionsUsed", "extensionsRequired")
 _UNCHECKED = ("images", "animations", "skins")
 _LISTED = ("cameras", "materials")
 _UNREAD = (*_LISTED, "textures", "samplers")
-_NOTES = ("name", "copyright", "generator", "extras")  # which any object may have
 _NODE_KEYS = ("children", "matrix", "translation", "rotation", "scale")
 _ACCESSOR_KEYS = ("normalized", "min", "max")
 _MOST_HARMLESS_BYTES = 256  # padding, but no face
@@ -50,16 +40,17 @@ _MOST_HARMLESS_BYTES = 256  # padding, but no face
 def find_extras(asset: Asset, parts: list[Part], copies: ColourCopies) -> list[Extra]:
     document = asset.document
     notes, extensions = _notes_and_extensions(document)
-    extras = [Extra(name, "unchecked") for name in _unchecked_contents(asset, parts, extensions, copies)]
+    unchecked = _unchecked_contents(asset, parts, extensions, copies)
+    extras = [Extra(name, "further contents of the glTF", "unchecked") for name in unchecked]
     extras += _attribute_extras(asset, parts, copies).values()
     free_data = [notes, _only(document, _UNREAD), extensions]
     if may_show_a_face(free_data, copies) or holds_encoded_data(json.dumps(document | {"images": None}).encode()):
-        extras.append(Extra("colours or encoded data in the JSON", "unchecked"))
+        extras.append(Extra.nameless("colours or encoded data in the JSON", "unchecked"))
     else:
         for key, values in notes.items():
             text = ", ".join(dict.fromkeys(map(_quoted, values)))
-            extras.append(Extra(f"the {key} {shorten(text, 200)}", "listed"))
-    return extras + [Extra(key, "listed") for key in _LISTED if document.get(key)]
+            extras.append(Extra(f"the {key} {shorten(text, 200)}", "names or metadata", "listed"))
+    return extras + [Extra.nameless(key, "listed") for key in _LISTED if document.get(key)]
 
 
 def _unchecked_contents(asset: Asset, parts: list[Part], extensions: Iterable[str], copies: ColourCopies) -> list[str]:
@@ -87,7 +78,7 @@ def without_extras(asset: Asset, parts: list[Part], copies: ColourCopies) -> Ass
     dropped = _attribute_extras(asset, parts, copies)
     nodes = {id(node): _only(node, _NODE_KEYS) for node in old["nodes"]}
     document: Json = {"asset": {"version": "2.0"}, "scene": 0, "scenes": [{"nodes": scene_roots(old)}]}
-    for key in _EXTENSION_LISTS:
+    for key in EXTENSION_LISTS:
         names = [name for name in old.get(key, ()) if name in (EXTENSION, QUANTISATION)]
         if names:
             document[key] = names
@@ -119,14 +110,9 @@ def _quoted(value: object) -> str:
 
 def _unknown_entries(document: Json) -> dict[str, list[object]]:
     """The values of the keys that glTF does not define, by "entry KEY"."""
-    objects = [(document, pygltflib.GLTF2), (document["asset"], pygltflib.Asset)]
-    objects += [(entry, kind) for key, kind in _OBJECTS.items() for entry in document.get(key, ())]
-    objects += [(primitive, pygltflib.Primitive) for mesh in document["meshes"] for primitive in mesh["primitives"]]
     unknown: dict[str, list[object]] = defaultdict(list)
-    for entry, kind in objects:
-        for key, value in entry.items():
-            if key not in kind.__dataclass_fields__ and key not in _NOTES:
-                unknown[f"entry {key}"].append(value)
+    for entry, key in unknown_keys(document):
+        unknown[f"entry {key}"].append(entry[key])
     return unknown
 
 
@@ -142,10 +128,10 @@ def _notes_and_extensions(document: Json) -> tuple[dict[str, list[object]], dict
         elif isinstance(value, dict):
             for name, contents in value.get("extensions", {}).items():
                 extensions[name].append(contents)
-            for key in _NOTES:
+            for key in NOTES:
                 if value.get(key):
                     notes[key].append(value[key])
-            stack += [item for key, item in value.items() if key not in _NOTES]
+            stack += [item for key, item in value.items() if key not in NOTES]
     return notes, extensions
 
 
@@ -196,7 +182,8 @@ def _attribute_extra(asset: Asset, parts: list[Part], name: str, copies: ColourC
         groups.append(holders)
     if any(copies.holds_copy(values_of(group)) for group in groups):
         copied = "colours or shape" if copies.counts_shape else "colours"
-        return Extra(f"a copy of the original {copied} in the attribute {name}", "unmasked")
+        copy = f"a copy of the original {copied}"
+        return Extra(f"{copy} in the attribute {name}", copy, "unmasked")
     if not only_alpha and (not have_one_layout or len(holders) < len(parts)):
-        return Extra(f"the attribute {name}, which not all primitives have alike", "unchecked")
+        return Extra(f"the attribute {name}, which not all primitives have alike", "a further attribute", "unchecked")
     return None

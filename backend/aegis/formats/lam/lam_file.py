@@ -3,7 +3,7 @@
 import io
 import json
 import logging
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING
 from zipfile import ZipInfo
@@ -21,8 +21,9 @@ from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.access import entries, find_file, parsing
 from aegis.formats.avatar_file import FlameFiles, Format
-from aegis.formats.bundle import Bundle, BundleFile
+from aegis.formats.bundle import Bundle, BundleFile, base_name
 from aegis.formats.gltf.mesh_extras import holds_colours, without_colours
+from aegis.formats.lam.lam_names import NeutralNames
 from aegis.formats.ply.dialect import Dialect
 from aegis.formats.ply.splat_table import SplatTable
 
@@ -34,6 +35,8 @@ log = logging.getLogger(__name__)
 MAIN_FILES = ("offset.ply", "skin.glb")
 # Whatever else a folder holds may be anything, such as the rest of Downloads.
 _FILES = (*MAIN_FILES, "animation.glb", "bsData.json", "vertex_order.json", "iris_occlusion.json")
+_FILES_OF_OTHER_VIEWERS = ("relocated_idx.json", "photo_silhouette_xhalf.json")
+_FOLDER = "avatar/"  # LAM's viewer needs one in a zip
 
 
 def _find_offsets(folder: Path) -> Path | None:
@@ -50,7 +53,7 @@ def _open_unpacked(main: Path) -> "LamFile | None":
     others = [path.name for path in entries(folder) if path not in files]
     if others:
         log.info(f"Not part of the LAM avatar, so never copied with it: {shorten(', '.join(others), 200)}")
-    return LamFile(Bundle.gather(files, "avatar/"))  # LAM's own zips hold a folder
+    return LamFile(Bundle.gather(files, _FOLDER))
 
 
 def _new_vertex_order(order: list[int], vertices: Array) -> list[int]:  # (V, 3)
@@ -101,15 +104,17 @@ class LamFile(BundleFile):
     def extras(self, copies: ColourCopies) -> list[Extra]:
         coloured = [member.filename for member in self._coloured_rigs()]
         extras = self._table.extras(copies)
-        extras += [Extra(f"textures or vertex colours in {name}", "unchecked") for name in coloured]
+        for name in coloured:
+            extras.append(Extra(f"textures or vertex colours in {name}", "colours in its rig", "unchecked"))
         extras += super().extras(copies)
         if copies.counts_shape:
-            extras += [Extra(f"{name}, which is not reshaped", "listed") for name in self._foreign_json_names()]
+            for name in self._foreign_json_names():
+                extras.append(Extra(f"{name}, which is not reshaped", "JSON that is not reshaped", "listed"))
         return extras
 
     def _foreign_json_names(self) -> list[str]:
         """The JSON files that other tools added, such as one with the outline in the owner's photo."""
-        names = [PureWindowsPath(member.filename).name for member in self._bundle.members]
+        names = [base_name(member) for member in self._bundle.members]
         return [name for name in names if name.endswith(".json") and name not in _FILES and not name.startswith(".")]
 
     def strip_extras(self, copies: ColourCopies) -> None:
@@ -119,6 +124,21 @@ class LamFile(BundleFile):
             with parsing(f"{member.filename} in {self._path}", "a binary glTF"):
                 self._bundle.members[member] = without_colours(self._bundle.members[member])
         super().strip_extras(copies)
+
+    def strip_names(self) -> None:
+        self._table.strip_names()
+        members = self._bundle.members
+        found = {self._bundle.beside(self._main, name): name for name in (*_FILES, *_FILES_OF_OTHER_VIEWERS)}
+        names = {member: name for member, name in found.items() if member}
+        neutral = NeutralNames()
+        for member, name in names.items():
+            with parsing(f"{name} in {self._path}", "a part of a LAM avatar"):
+                members[member] = neutral.cleaned(name, members[member])
+        moved = self._rename_members(names, _FOLDER)
+        self._rigs = [moved[member] for member in self._rigs]
+
+    def drop_harmonics(self) -> None:
+        self._table.drop_harmonics()
 
     def _coloured_rigs(self) -> list[ZipInfo]:
         with parsing(f"The rig in {self._path}", "a binary glTF"):

@@ -1,5 +1,6 @@
 """What a PLY holds besides its Gaussians: the mark, comments, further columns and further elements."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,14 @@ from aegis.formats.ply.elements import list_columns
 _COMPRESSED_ELEMENTS = ("vertex", "chunk", "sh")
 _MOST_HARMLESS_VALUES = 256  # in another element: a camera, but no face
 _MOST_LIST_ITEMS = 16  # that are compared with the colours
+# Viewers read these of Brush, nerfstudio, Postshot and splat-transform.
+_COMMENT_FOR_VIEWERS = re.compile(
+    r"vertical axis: ([xyz]|[-\d.e]+ [-\d.e]+ [-\d.e]+)|sh degree: \d|splatrendermode: (default|mip|2dgs)"
+    r"|postshot\.anti_aliasing=[01]|antialiased [01]",
+    re.I,
+)
+# Apple's SHARP describes its camera in these elements, each with one column of the same name.
+_CAMERA_ELEMENTS = {"extrinsic", "intrinsic", "image_size", "frame", "disparity", "color_space", "version"}
 
 
 def read_mark(ply: PlyData) -> Mark | None:
@@ -47,10 +56,13 @@ def find_extras(
     if columns:
         noun = "column" if len(columns) == 1 else "columns"
         copied = "colours or shape" if copies.counts_shape else "colours"
-        extras.append(Extra(f"a copy of the original {copied} in the {noun} {', '.join(columns)}", "unmasked"))
+        copy = f"a copy of the original {copied}"
+        extras.append(Extra(f"{copy} in the {noun} {', '.join(columns)}", copy, "unmasked"))
     if copies.is_masked and surplus > _MOST_HARMLESS_VALUES:
-        extras.append(Extra(f"{surplus:,} bytes after the last row", "unchecked"))
-    return extras + [Extra(f"the element {element.name}", "unchecked") for element in _large_elements(ply)]
+        extras.append(Extra.nameless(f"{surplus:,} bytes after the last row", "unchecked"))
+    for element in _large_elements(ply):
+        extras.append(Extra(f"the element {element.name}", "a further element", "unchecked"))
+    return extras
 
 
 def without_extras(
@@ -66,9 +78,24 @@ def without_extras(
     cleaned = PlyElement("vertex", kept, len(rows))
     cleaned.data = repack_fields(rows[[column.name for column in kept]])
     elements = [cleaned if element is vertex else element for element in ply if element not in dropped_elements]
+    return _with_needed_comments(ply, elements)
+
+
+def without_names(ply: PlyData) -> PlyData:
+    """Leaves out the comments, and the further elements that are too small for a face, except what viewers read."""
+    kept = [*_own_elements(ply), *(element.name for element in _large_elements(ply))]
+    return _with_needed_comments(ply, [element for element in ply if element.name in kept or _is_camera(element)])
+
+
+def _is_camera(element: PlyElement) -> bool:
+    return _CAMERA_ELEMENTS.issuperset([element.name, *(column.name for column in element.properties)])
+
+
+def _with_needed_comments(ply: PlyData, elements: list[PlyElement]) -> PlyData:
+    comments = [comment for comment in _comments(ply) if _COMMENT_FOR_VIEWERS.fullmatch(comment)]
     for element in elements:
         element.comments = []
-    return PlyData(elements, ply.text, ply.byte_order)
+    return PlyData(elements, ply.text, ply.byte_order, comments)
 
 
 def _comments(ply: PlyData) -> list[str]:
@@ -76,14 +103,14 @@ def _comments(ply: PlyData) -> list[str]:
 
 
 def _comment_extras(ply: PlyData) -> list[Extra]:
-    comments = [comment for comment in _comments(ply) if comment and not _is_from_aegis(comment)]
+    comments = [comment for comment in _comments(ply) if comment and not _is_needed(comment)]
     if holds_encoded_data("\n".join(comments).encode()):
-        return [Extra("encoded data in the comments", "unchecked")]
-    return [Extra(f'the comment "{comment}"', "listed") for comment in comments]
+        return [Extra.nameless("encoded data in the comments", "unchecked")]
+    return [Extra(f'the comment "{comment}"', "a comment", "listed") for comment in comments]
 
 
-def _is_from_aegis(comment: str) -> bool:
-    return bool(Mark.decode(comment) or Dialect.from_comments([comment]))
+def _is_needed(comment: str) -> bool:
+    return bool(Mark.decode(comment) or Dialect.from_comments([comment]) or _COMMENT_FOR_VIEWERS.fullmatch(comment))
 
 
 def _columns_with_copies(
@@ -105,9 +132,13 @@ def _column_values(vertex: PlyElement, name: str) -> Array:  # (N,), or (N, K) f
     return np.array([np.resize(row, width) for row in vertex[name]])
 
 
+def _own_elements(ply: PlyData) -> Sequence[str]:
+    return _COMPRESSED_ELEMENTS if "packed_position" in ply["vertex"] else ("vertex",)
+
+
 def _large_elements(ply: PlyData) -> list[PlyElement]:
     """The further elements that have room for a face."""
-    known = _COMPRESSED_ELEMENTS if "packed_position" in ply["vertex"] else ("vertex",)
+    known = _own_elements(ply)
     return [element for element in ply if element.name not in known and _value_count(element) > _MOST_HARMLESS_VALUES]
 
 

@@ -51,6 +51,12 @@ class TableFile(AvatarFile):
         self._table.strip_extras(copies)
         self._table.keep_rows()
 
+    def strip_names(self) -> None:
+        self._table.strip_names()
+
+    def drop_harmonics(self) -> None:
+        self._table.drop_harmonics()
+
     def with_rows(self, rows: Array) -> AvatarFile:
         self._table.keep_rows(rows)
         return self

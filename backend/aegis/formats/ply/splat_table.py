@@ -18,7 +18,7 @@ from aegis.formats.values.numbers import LARGEST, check_colours, unit_quats
 from aegis.formats.values.usable_rows import ColumnRange, UsableRows, undrawn_extras
 
 _CODINGS = {"sh": SH_CODING, "rgb": RGB_CODING, "rgb255": ColourCoding(gain=1 / 255, bias=0.0, low=0.0, high=255.0)}
-_FILTER = Extra(
+_FILTER = Extra.nameless(
     "Mip-Splatting's filter",
     "listed",
     advice="The verdict is with it. Viewers that ignore it may show a weaker mask, so for those, convert the file to a "
@@ -106,6 +106,15 @@ class SplatTable:
 
     def strip_extras(self, copies: ColourCopies) -> None:
         self._ply = ply_extras.without_extras(self._ply, self.columns.all, self.usable.index, copies)
+
+    def strip_names(self) -> None:
+        self._ply = ply_extras.without_names(self._ply)
+
+    def drop_harmonics(self) -> None:
+        rows = self._rows.copy()
+        for column in self.columns.rest:
+            rows[column][self.usable.index] = 0
+        self._ply["vertex"].data = rows
 
     def keep_rows(self, rows: Array | slice = slice(None)) -> None:  # (N,) bool
         """Drops all other rows, and those that cannot be drawn."""

@@ -51,4 +51,5 @@ def undrawn_extras(count: int) -> list[Extra]:
     if count <= 0:
         return []
     noun = "Gaussian" if count == 1 else "Gaussians"
-    return [Extra(f"{count:,} {noun} that cannot be drawn", "unchecked" if count >= FEWEST_FOR_A_FACE else "listed")]
+    name = f"{count:,} {noun} that cannot be drawn"
+    return [Extra.nameless(name, "unchecked" if count >= FEWEST_FOR_A_FACE else "listed")]

@@ -7,14 +7,20 @@ from pathlib import Path
 
 import numpy as np
 
-from aegis.core.settings import MarkSettings, MaskSettings, PreviewSettings, VerifySettings
+from aegis.core.settings import ExportSettings, MaskSettings, PreviewSettings, VerifySettings
 from aegis.core.types import Progress
+from aegis.formats.registry import open_avatar
 from aegis.jobs.protocol import Request, Result
 from aegis.jobs.worker.job_inputs import open_edited_avatar, read_shots, scene_of
-from aegis.jobs.worker.mask_arrays import preview_writer, shape_arrays
+from aegis.jobs.worker.mask_arrays import folded_arrays, preview_writer, shape_arrays
 from aegis.jobs.worker.verdict_fields import VerdictFields
+from aegis.pipeline.delivery.aliases import users_key
+from aegis.pipeline.harmonics import drop_harmonics_that_show_owner
 from aegis.pipeline.scene.comparing import write_comparison
-from aegis.pipeline.scene.exporting import Exporter
+from aegis.pipeline.scene.delivering import Source, deliver
+from aegis.pipeline.scene.edited_avatar import EditedAvatar
+from aegis.pipeline.scene.exporting import EarlierChecks, Export, Exporter
+from aegis.pipeline.scene.finishing import finish_mask
 from aegis.pipeline.scene.masking import MaskOrder, mask_edited
 from aegis.pipeline.scene.shots import open_footage
 from aegis.pipeline.scene.verifying import verify_edited
@@ -33,25 +39,33 @@ def mask(request: Request, progress: Progress) -> Result:
     order = MaskOrder(
         keep_rest=keep_rest,
         is_kept_version=request.options["is_kept_version"],
+        has_earlier_masks=request.options.get("has_earlier_masks", False),
         painted=request.arrays.get("painted"),
         epsilon_shares=request.arrays.get("epsilon_shares"),
         scene=scene_of(request),
         leaking=request.options["leaking"],
         preview=preview_writer(request.folder, avatar, keep_rest) if request.options["preview"] else None,
     )
-    new = mask_edited(avatar, settings, order, progress)
+    if "full_mask" in request.arrays:
+        new = finish_mask(avatar, settings, order, request.arrays["full_mask"], progress)
+    else:
+        new = mask_edited(avatar, settings, order, progress)
     arrays = {"colours": new.mask.colours}
+    if new.avatar.original is not avatar.original:
+        arrays |= folded_arrays(new.avatar)
     if new.area is not None:
         arrays["area"] = new.area
     if new.changes_shape:
-        arrays |= shape_arrays(avatar, new.mask.reshaping, new.head)
+        arrays |= shape_arrays(new.avatar, new.mask.reshaping, new.head)
     return Result(fields.of(*new.verdicts) | {"recipe": asdict(new.recipe)}, arrays)
 
 
 def stand_ins(request: Request, progress: Progress) -> Result:
     settings = request.settings_as(PreviewSettings)
     models = load_models(settings, progress, fetch_landmarker=True)
-    session = open_edited_avatar(request, settings).open_session(progress, models)
+    avatar = open_edited_avatar(request, settings)
+    session = avatar.open_session(progress, models)
+    drop_harmonics_that_show_owner(session, avatar.imported_file)
     pictures = close_ups(session, settings, _THUMBNAIL_SIZE, request.arrays.get("painted"))
     return Result({}, {"close_ups": np.stack(pictures)})
 
@@ -63,7 +77,7 @@ def verify(request: Request, progress: Progress) -> Result:
     footage = open_footage(Path(options["footage"]), options["frame_count"]) if options.get("footage") else None
     avatar = open_edited_avatar(request, settings)
     inputs = [*map(Path, options.get("inputs", ())), *(footage.inputs if footage else ())]
-    report = Report.requested(settings, options.get("title", ""), inputs, avatar.recipe.settings)
+    report = Report.requested(settings, inputs, avatar.recipe.settings)
     if report and footage:
         report = report.safe_to_deliver_in(footage.path)
     return Result(fields.of(verify_edited(avatar, scene_of(request), footage, report, progress)))
@@ -74,16 +88,38 @@ def export(request: Request, progress: Progress) -> Result:
     settings = request.settings_as(VerifySettings)
     fields = VerdictFields(settings)
     avatar = open_edited_avatar(request, settings)
-    inputs = list(map(Path, options["inputs"]))
-    exporter = Exporter(avatar, inputs, settings.original, MarkSettings(no_mark=options["no_mark"]), progress)
+    exporter = _exporter(request, avatar, settings, progress)
     output = Path(options["path"])
     if options["pose"] == "ANIMATION":
         assert request.staging
         outputs = [output.parent / name for name in options["names"]]
-        verdicts = exporter.export_sequence(read_shots(request).frames, outputs, request.staging)
+        done = exporter.export_sequence(read_shots(request).frames, outputs, request.staging)
     else:
-        verdicts = exporter.export(output, options["pose"])
-    return Result({"converted": exporter.converts(output, options["pose"])} | fields.of(*verdicts))
+        done = exporter.export(output, options["pose"])
+    return Result(_export_fields(done, fields) | {"converted": exporter.converts(output, options["pose"])})
+
+
+def deliver_avatar(request: Request, progress: Progress) -> Result:
+    options = request.options
+    settings = request.settings_as(VerifySettings)
+    fields = VerdictFields(settings)
+    avatar = open_edited_avatar(request, settings)
+    source = Source(options["alias"], options["name"], options["inputs"])
+    done, alias = deliver(_exporter(request, avatar, settings, progress), source, Path(options["directory"]), progress)
+    return Result(_export_fields(done, fields) | {"alias": alias, "key": str(users_key())})
+
+
+def _exporter(request: Request, avatar: EditedAvatar, settings: VerifySettings, progress: Progress) -> Exporter:
+    options = request.options
+    inputs = [*map(Path, options["inputs"]), *settings.input_files()]
+    if settings.original:
+        inputs += open_avatar(Path(settings.original)).inputs
+    writing = ExportSettings(no_mark=options.get("no_mark", False), keep_names=options.get("keep_names", False))
+    return Exporter(avatar, inputs, writing, EarlierChecks(**options["earlier"]), progress)
+
+
+def _export_fields(done: Export, fields: VerdictFields) -> dict[str, object]:
+    return {"paths": [str(path) for path in done.paths], "label": done.label} | fields.of(*done.verdicts)
 
 
 def compare(request: Request, progress: Progress) -> Result:
@@ -99,5 +135,6 @@ JOBS: dict[str, Callable[[Request, Progress], Result]] = {
     "verify": verify,
     "report": verify,  # a kind of its own, so that reusing a check does not make the worker forget that check's views
     "export": export,
+    "deliver": deliver_avatar,
     "compare": compare,
 }

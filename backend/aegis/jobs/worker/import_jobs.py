@@ -1,4 +1,4 @@
-"""The jobs that turn files into arrays for Blender. They load no torch, and a PLY loads no SciPy either."""
+"""The jobs that turn files and stored sources into arrays for Blender. They load no torch, nor SciPy for a PLY."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -15,13 +15,15 @@ from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.settings import CommonSettings, ViewSettings
 from aegis.core.types import Array
-from aegis.formats.avatar_file import AvatarFile
+from aegis.formats.avatar_file import AvatarFile, FlameFiles
 from aegis.formats.flame.motion import read_motion
+from aegis.formats.lam.lam_file import LamFile
 from aegis.formats.takes.clips import take_clip
 from aegis.formats.takes.reading import is_take, read_take
 from aegis.jobs.protocol import Request, Result
 from aegis.jobs.worker import stored_source
 from aegis.pipeline import avatar_io
+from aegis.pipeline.delivery.aliases import note_alias, users_key
 
 log = logging.getLogger(__name__)
 
@@ -117,6 +119,25 @@ def import_motion(request: Request) -> Result:
     return result
 
 
+def remove_names(request: Request) -> Result:
+    """Gives each stored avatar an alias, and its source without names."""
+    result = Result({"avatars": [], "key": str(users_key())})
+    for number, entry in enumerate(request.options["avatars"]):
+        file = stored_source.unpack(request.arrays[f"source{number}"], request.folder / f"source{number}")
+        file.strip_names()
+        result.arrays[f"source{number}"] = stored_source.pack(file, len(file.stored_gaussians()))
+        rigging = file.read(FlameFiles()).rigging if isinstance(file, LamFile) else None  # FLAME's names are fixed
+        result.info["avatars"].append(
+            {
+                "alias": note_alias(entry["alias"], entry["name"], entry["files"]),
+                "bones": rigging.rig.joint_names if rigging else (),
+                "shapes": rigging.rig.shape_names if rigging else (),
+                "clips": [clip.name for clip in rigging.clips] if rigging else ["motion"],
+            }
+        )
+    return result
+
+
 def _scaled(clip: Clip, rig: Rig, face: float, head: float) -> Clip:
     joints = np.array([face if name in _FACE_JOINTS else head for name in rig.joint_names])[:, None]
     return Clip(clip.name, clip.fps, face * clip.shape_weights, joints * clip.rotations, joints * clip.translations)
@@ -153,4 +174,5 @@ JOBS: dict[str, Callable[[Request], Result]] = {
     "import_avatar": import_avatar,
     "import_flame": import_flame,
     "import_motion": import_motion,
+    "remove_names": remove_names,
 }

@@ -35,6 +35,12 @@ def shape_arrays(avatar: EditedAvatar, reshaping: Reshaping | None, head: Head) 
     return arrays
 
 
+def folded_arrays(avatar: EditedAvatar) -> dict[str, Array]:
+    """What replaces the unmasked avatar that Blender has, once its harmonics are folded into its base colours."""
+    original = avatar.original
+    return {"folded_colours": original.colours, "folded_source": stored_source.pack(avatar.file, len(original.colours))}
+
+
 def preview_writer(folder: Path, avatar: EditedAvatar, keeps_shape: bool) -> Preview:
     """Writes RGB (N, 3). Where the shape differs from the one shown, three more columns hold each Gaussian's shift, in
     its own axes and in its largest size, which fits any pose."""

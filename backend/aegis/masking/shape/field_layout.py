@@ -25,6 +25,7 @@ _FULL_DEPTH = -55.0
 
 _EYE_RADII = (15.0, 9.0)
 _TEETH_RADII = (24.0, 10.0)
+_LIP_RADII = (28.0, 10.0)
 _PART_FADE = 16.0
 _TEETH_DEPTHS = (3.0, 12.0)  # behind the lips, between which the mouth turns rigid
 _PART_REACH = 25.0  # a loose piece of the rig's mesh this near to an eye or to the mouth is an eyeball or teeth
@@ -72,6 +73,11 @@ class FieldLayout:
             is_bound = parts != NO_PART
             shares[is_bound] = shares_by_part[parts[is_bound]]
         return shares
+
+    def away_from_lids_and_lips(self, points: Array) -> Array:  # (P, 3) -> (P,)
+        """0 where expressions bend the skin most, and 1 clear of there."""
+        right_eye, left_eye, mouth = (points - centre for centre in self.part_centres)
+        return 1 - np.max([_oval(right_eye, _EYE_RADII), _oval(left_eye, _EYE_RADII), _oval(mouth, _LIP_RADII)], axis=0)
 
     def _reach(self, points: Array) -> Array:  # (P, 3) -> (P,)
         """How freely each point may move, from 0 to 1."""

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
 from aegis.avatar.reshaping import Reshaping, private_random
 from aegis.core.types import Array
 from aegis.masking.inputs import MaskInputs
-from aegis.masking.shape.field_layout import FieldLayout
+from aegis.masking.shape.field_layout import NO_PART, FieldLayout
 
 _WIDTH = 12.0  # the standard deviation of each Gaussian basis function, and the distance between two
 _COLUMNS = _WIDTH * np.arange(-9, 10)  # the basis functions' centres across the face
@@ -23,6 +24,8 @@ _DERIVATIVE_STEP = 0.5
 _GRADIENT_NOISE = 1e-5  # float32's, in a part that is rigid
 _CHUNK_ROWS = 1 << 16
 _SKIN_SPREAD = 1.5  # of the random weights by which a LAM skin moves
+_FLAME_SPREAD = 0.6  # of those by which FLAME's mesh departs from the face
+_FLAME_SMOOTHING = 1.5  # in basis functions
 _USED_SHARE_OF_LIMIT = 0.999  # leaves room for float32's rounding
 
 
@@ -101,15 +104,19 @@ class ShapeField:
     def _skin_shifts(self) -> Array | None:  # (V, 3) of the rig's vertices
         if self._avatar.rigging is None:
             return None
-        weights = self.weights
-        # A LAM skin may be the owner's, so it must move. It may also be one that others have, so if it moved with the
-        # Gaussians, comparing two files would give the field away. Their offsets make up the difference.
-        if not self._avatar.is_bound_to_flame:
-            random = private_random(self._avatar.gaussians)
-            weights = self._inputs.tensor(random.normal(0, _SKIN_SPREAD, weights.shape))
+        # The mesh may be the owner's, so it must move. If it only moved with the Gaussians, putting the old mesh back
+        # would undo the field. Their offsets make up the difference.
         layout = self.layout
-        vertices = self.at(layout.from_file(self._avatar.rigging.rig.vertices), layout.vertex_parts)
-        return self.shifts(vertices, weights).cpu().numpy() @ layout.to_file
+        points = layout.from_file(self._avatar.rigging.rig.vertices)
+        vertices = self.at(points, layout.vertex_parts)
+        noise = private_random(self._avatar.gaussians).normal(size=self.weights.shape)
+        if not self._avatar.is_bound_to_flame:
+            return self.shifts(vertices, self._inputs.tensor(_SKIN_SPREAD * noise)).cpu().numpy() @ layout.to_file
+        # An offset turns and grows with its triangle, so it must be smooth, and absent from the lids and the lips.
+        noise = gaussian_filter(noise, (_FLAME_SMOOTHING, _FLAME_SMOOTHING, 0))
+        departure = self.shifts(vertices, self._inputs.tensor(_FLAME_SPREAD * noise / noise.std())).cpu().numpy()
+        share = layout.away_from_lids_and_lips(points) * (layout.vertex_parts == NO_PART)
+        return (self.shifts(vertices).cpu().numpy() + share[:, None] * departure) @ layout.to_file
 
 
 def _bounded_shifts(points: FieldPoints, weights: Tensor) -> Tensor:  # (columns, rows, 3) -> (P, 3)

@@ -17,6 +17,7 @@ from aegis.core.settings import CheckSettings
 from aegis.core.types import Array, Progress
 from aegis.formats.avatar_file import AvatarFile
 from aegis.pipeline import avatar_io
+from aegis.pipeline.harmonics import as_masked_from
 from aegis.pipeline.recipe import Recipe
 from aegis.pipeline.session import AvatarSession
 from aegis.recognition.models import Models, load_models_for_checking
@@ -116,6 +117,12 @@ class EditedAvatar:
         """For writing `file`, which has its shape already."""
         return replace(self.mask, reshaping=None)
 
+    def with_folded_harmonics(self, original: Avatar) -> "EditedAvatar":
+        """An avatar without a mask, once its file has dropped its harmonics. `original` has them folded in."""
+        uncoloured = self.uncoloured.without_harmonics()
+        mask = Mask.of(original)
+        return replace(self, uncoloured=uncoloured, imported_uncoloured=uncoloured, original=original, mask=mask)
+
     def shape_shown_in(self, pose: ScenePose) -> Gaussians:
         """The Gaussians at rest, in the shape that Blender's switch gave to this pose."""
         return (self.imported_uncoloured if pose.shows_original else self.uncoloured).gaussians
@@ -170,6 +177,7 @@ def _original_from_file(
 ) -> tuple[Avatar, Mask]:
     """The original, and the mask that turns it into `uncoloured` with these colours."""
     _, named = avatar_io.load(path, settings)
+    named = as_masked_from(named, uncoloured, settings)
     unmasked, mask = separate_mask(named, colours.apply(uncoloured))
     if mask.reshaping:
         return replace(unmasked, mark=named.mark), mask

@@ -10,6 +10,7 @@ from aegis.core.presets import DEFAULT_METHOD
 from aegis.core.settings import MaskSettings
 from aegis.core.types import Array, Progress
 from aegis.masking.selection import select_regions
+from aegis.pipeline.harmonics import drop_harmonics, must_drop_harmonics
 from aegis.pipeline.masking import Guidance, Preview, mask_and_verify
 from aegis.pipeline.recipe import Recipe, describe
 from aegis.pipeline.scene import stand_in_order
@@ -33,15 +34,18 @@ class MaskOrder:
 
     keep_rest: bool = False  # adds to the present mask, whose shape stays
     is_kept_version: bool = False  # the artist has kept the present mask
+    has_earlier_masks: bool = False  # whether present or kept
     painted: Array | None = None  # (N,) bool, the Gaussians that may change
     epsilon_shares: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
     scene: Scene | None = None  # to mask for, and to verify in
+    keeps_look: bool = False  # the present colours give the face, in place of a stand-in
     leaking: Collection[str] = ()  # the labels of its views that are known to leak
     preview: Preview | None = None
 
 
 @dataclass(frozen=True)
 class NewMask:
+    avatar: EditedAvatar  # that it was made on, which may have lost its harmonics
     mask: Mask
     recipe: Recipe
     verdicts: list[Verdict]
@@ -58,6 +62,7 @@ def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, 
     if kept:
         recipe = recipe.added_to(avatar.recipe)
     session = avatar.open_session(progress, models, Origin.of_existing_mask(settings, recipe.mark, recipe.tried))
+    avatar = _without_telling_harmonics(avatar, session, order)
     # Leaks from before the last mask count too, or fixing one shot would undo the fix of another.
     leaking = {*order.leaking, *avatar.recipe.leaks}
     shots = _choose_shots(session, avatar, order.scene, leaking)
@@ -69,11 +74,12 @@ def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, 
         epsilon_shares=order.epsilon_shares,
         shots=list(shots.values()),
         kept=kept,
-        warm_start=avatar.mask if is_warm_start else None,
+        warm_start=avatar.mask if is_warm_start or order.keeps_look else None,
+        keeps_look=order.keeps_look,
         stand_ins=stand_ins,
         preview=order.preview,
     )
-    file = avatar.file if kept else avatar.imported_file
+    file = (avatar.file if kept else avatar.imported_file).without_names()
     found, verdict = mask_and_verify(session, settings, file, avatar.draft, guidance=guidance)
 
     recipe = recipe.with_shots(list(shots), [label for label in shots if label in leaking])
@@ -89,7 +95,17 @@ def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, 
     verdicts = [verdict]
     if order.scene and not changes_shape:  # a new shape moves the rig, so Blender has to pose it again first
         verdicts.append(verify_shots(session, replace(avatar, mask=found, recipe=recipe), order.scene))
-    return NewMask(found, recipe, verdicts, session.subject.head, changes_shape, area)
+    return NewMask(avatar, found, recipe, verdicts, session.subject.head, changes_shape, area)
+
+
+def _without_telling_harmonics(avatar: EditedAvatar, session: AvatarSession, order: MaskOrder) -> EditedAvatar:
+    if not must_drop_harmonics(session, avatar.imported_file):
+        return avatar
+    if order.has_earlier_masks or order.keep_rest:
+        cause = "This avatar's view-dependent colours show its owner, and the masks that it has are made with them."
+        raise InputError(Code.UNSUPPORTED, cause, "Import it again and mask that, which leaves them out.")
+    drop_harmonics(session, avatar.file)
+    return avatar.with_folded_harmonics(session.subject.avatar)
 
 
 def _load_models(avatar: EditedAvatar, settings: MaskSettings, kept: Mask | None, progress: Progress) -> Models:

@@ -59,7 +59,7 @@ def verify_edited(
     if footage:
         return verify(session.verifier, replace(footage_views(footage, None), drawn_from=footage), report)
     if avatar.has_original:  # as Export would write it
-        return write_and_verify(session, avatar.mask_without_shape, avatar.file, avatar.draft, report)
+        return write_and_verify(session, avatar.mask_without_shape, avatar.file.without_names(), avatar.draft, report)
     # The standard check needs the unmasked pictures to know when to stop.
     views = orbit_views(session.subject, avatar.mask, avatar.settings, has_unmasked=False)
     return verify(session.verifier, views, report)

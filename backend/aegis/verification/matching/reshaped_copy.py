@@ -56,9 +56,14 @@ def _is_alike(source: Gaussians, masked: Gaussians, size: float, is_rounded: boo
     return bool(
         has_like_size.mean() >= _MIN_AGREEING_SHARE
         and opacity_changes.max() < _EXACT_TOLERANCE
-        and source.sh_degree == masked.sh_degree
-        and np.allclose(source.sh_rest, masked.sh_rest, atol=_EXACT_TOLERANCE)
+        and have_same_harmonics(source, masked)
     )
+
+
+def have_same_harmonics(first: Gaussians, second: Gaussians) -> bool:
+    if first.sh_degree != second.sh_degree:
+        return not (first.has_harmonics or second.has_harmonics)
+    return np.allclose(first.sh_rest, second.sh_rest, atol=_EXACT_TOLERANCE)
 
 
 def _moves_smoothly(source: Gaussians, masked: Gaussians, rounded_size: float) -> bool:

@@ -12,7 +12,7 @@ from aegis.avatar.reshaping import Reshaping, with_geometry
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.types import Array
-from aegis.verification.matching.reshaped_copy import reshaped_rows
+from aegis.verification.matching.reshaped_copy import have_same_harmonics, reshaped_rows
 
 # How far a compact format may change a Gaussian.
 _POSITION_TOLERANCE = 0.5  # in median Gaussian sizes
@@ -38,13 +38,12 @@ def _describe_difference(first: Gaussians, second: Gaussians) -> str:
     if len(first) != len(second):
         return f"it has {len(second)} Gaussians, and the original {len(first)}"
     tolerance = 1e-4 * float(np.ptp(first.means, axis=0).max())
-    same_sh = first.sh_degree == second.sh_degree and np.allclose(first.sh_rest, second.sh_rest, atol=1e-4)
     agreement = {
         "positions": np.allclose(first.means, second.means, rtol=0, atol=tolerance),
         "sizes": np.allclose(first.scales, second.scales, rtol=1e-3, atol=tolerance / 100),
         "rotations": (np.abs((first.quats * second.quats).sum(axis=1)) > 0.9999).all(),
         "opacities": np.allclose(first.opacities, second.opacities, atol=1e-4),
-        "view-dependent colours": same_sh,
+        "view-dependent colours": have_same_harmonics(first, second),
     }
     differing = [name for name, agrees in agreement.items() if not agrees]
     return f"its Gaussians have other {', '.join(differing)}" if differing else ""
@@ -57,6 +56,8 @@ def separate_mask(original: Avatar, masked: Avatar) -> tuple[Avatar, Mask]:
     the masked file's own geometry, and it is the masked file's rig that gives the poses.
     """
     _check_same_coding(original, masked)
+    if not masked.gaussians.has_harmonics:
+        original = original.without_harmonics()
     if original.gaussians.sh_degree > masked.gaussians.sh_degree == USUAL_SH_DEGREE:  # all that its format takes
         original = replace(original, gaussians=original.gaussians.up_to_degree(USUAL_SH_DEGREE), rigging=None)
     difference = _describe_difference(original.gaussians, masked.gaussians)

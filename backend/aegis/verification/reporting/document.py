@@ -14,6 +14,7 @@ from aegis.verification.scoring.robustness import DEGRADATIONS
 from aegis.verification.verdict import Verdict
 
 JSON_VERSION = 1  # keys may be added within a version
+_KEYS_OF_AN_EXTRA = ("name", "kind", "in_file", "advice")
 
 
 def make_verdict(check: Check) -> Verdict:
@@ -42,6 +43,7 @@ def to_json(check: Check) -> dict[str, Any]:
         "misses": [asdict(miss) for miss in check.misses],
         "next_step": step.to_json() if step else None,
         "warnings": list(remarks.warnings(check)),
+        "caveats": list(remarks.caveats(check)),
         "not_checked": list(remarks.not_checked(check)),
         "reference": wording.describe_reference(check),
         "roles": "mark" if check.roles_known else "user",
@@ -58,7 +60,7 @@ def to_json(check: Check) -> dict[str, Any]:
         "movement": asdict(check.movement) if check.movement else None,
         "recognizers": [_recognizer(check, tally) for tally in check.tallies],
         "robustness": [_degraded(check, change) for change in DEGRADATIONS],
-        "extras": [asdict(extra) for extra in check.extras],
+        "extras": [{key: getattr(extra, key) for key in _KEYS_OF_AN_EXTRA} for extra in check.extras],
         "other_avatars": [_other_avatar(other) for other in check.others],
         "worst_view": None if worst is None else _view(check, worst),
         "view_results": [_view(check, number) for number in range(len(check.views))],

@@ -82,6 +82,16 @@ def warnings(check: Check) -> Iterator[str]:
                 yield f"{other.name}: {warning}"
 
 
+def caveats(check: Check) -> Iterator[str]:
+    """What a pass leaves open by the user's choices. Whoever receives the avatar is told."""
+    if check.origin.allows_least_alike and check.least_alike_for:
+        yield "The rule that the owner must not stand out as the least alike person was waived."
+    yield from _gallery_warnings(check)
+    yield from _threshold_warnings(check)
+    if not any(judge.held_out and judge.judged for judge in check.judges):
+        yield "No independent recognizer gave a verdict: the mask was made against all that did."
+
+
 def _setup_warnings(check: Check) -> Iterator[str]:
     if check.reference == "masked_render":
         yield MASKED_ORIGINAL.capitalize()
@@ -90,11 +100,15 @@ def _setup_warnings(check: Check) -> Iterator[str]:
             "No mark says which side is the mask, or what it was made on, so that and the recognizers' roles are taken "
             "from you. Masks of AEGIS 0.2.0 have no mark, and were made on sface and auraface by default."
         )
+    yield from _threshold_warnings(check)
+
+
+def _threshold_warnings(check: Check) -> Iterator[str]:
     for recognizer in check.recognizers:
         if recognizer.allow_higher:
             yield (
                 f"The threshold of {recognizer.name}, {recognizer.threshold}, is allowed to be looser than usual by "
-                "your choice."
+                "the user's choice."
             )
 
 

@@ -23,6 +23,8 @@ def render_page(data: dict[str, Any], check: Check, unmasked_pictures: bool) -> 
     pairs = [(f"Closest to a match: {worst.label.label}", worst.unmasked, worst.masked)]
     if check.scope == STANDARD and check.first_pair:
         pairs.insert(0, ("From the front", check.first_pair.unmasked, check.first_pair.masked))
+    if not (unmasked_pictures or data["protected"]):  # a mask that fails, or a frame that lacks one, shows the owner
+        pairs = []
     galleries = [
         (title, _gallery(original if unmasked_pictures else None, masked)) for title, original, masked in pairs
     ]
@@ -33,7 +35,7 @@ def render_page(data: dict[str, Any], check: Check, unmasked_pictures: bool) -> 
     templates = Environment(
         loader=PackageLoader("aegis.verification.reporting", "."), autoescape=True, undefined=StrictUndefined
     )
-    shows_unmasked = unmasked_pictures and worst.unmasked is not None
+    shows_unmasked = unmasked_pictures and (worst.unmasked is not None or not data["protected"])
     return templates.get_template("report.html").render(
         data, galleries=galleries, charts=charts, shows_unmasked=shows_unmasked
     )

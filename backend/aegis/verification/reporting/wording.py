@@ -17,6 +17,11 @@ _HEADINGS = {"protected": "Protected", "not_protected": "Not protected", "no_ver
 _BUT_FOUND = "but a search can find the owner"
 _VIEW_NOUNS = {"standard": "new view", "orbit": "orbit view", "cameras": "camera view", "frames": "rendered frame"}
 _REFERENCES = {"photos": "the reference photos", "render_and_photos": "its unmasked frontal render and the photos"}
+_HARMONICS = {
+    "": "",
+    "without": " without view-dependent colours",
+    "with_and_without": " with and without view-dependent colours",
+}
 _EXTRAS_CRITERIA = (criteria.nothing_unmasked_delivered, criteria.everything_delivered_was_read)
 
 _MOST_NAMED = 5
@@ -48,7 +53,7 @@ def describe_views(check: Check) -> str:
     """The number and kind of the views, as in "25 orbit views"."""
     count = len(check.views)
     plural = "" if count == 1 else "s"
-    return f"{count} {_VIEW_NOUNS[check.scope.name]}{plural}"
+    return f"{count} {_VIEW_NOUNS[check.scope.name]}{plural}{_HARMONICS[check.harmonics]}"
 
 
 def describe_reference(check: Check) -> str:
@@ -79,6 +84,8 @@ def explanation(check: Check) -> Message:
         return Message(_passed(check) + _optimised_views_caveat(check))
     reason = _REASONS[unmet](check)
     cause = reason.cause + _optimised_views_caveat(check)
+    if check.harmonics == "without":
+        cause += " That is without its view-dependent colours, as many viewers and .splat files show it."
     # Extras that also block a pass would otherwise be found only by the next mask.
     further_reasons = [
         _REASONS[criterion](check)
@@ -110,7 +117,9 @@ def about_extras(extras: Sequence[Extra]) -> Message:
     fix: list[FixPart] = []
     if in_file:
         clauses.append(f"the file holds {first_few(in_file)}")
+    if any(extra.in_file and not extra.fix for extra in extras):
         fix += ["Use ", Option("strip_extras"), " to remove that, and mask again. "]
+    fix += [f"{extra.fix} " for extra in extras if extra.fix]
     if in_folder:
         clauses.append(f"the folder holds {first_few(in_folder)}")
         fix.append("Move those files out of the folder.")

@@ -2,12 +2,14 @@
 
 import json
 
-from .avatar import masks, original_colours, reshaping
-from .avatar.avatar import AMOUNT, CHOSEN_FACE, DISCARDED, RECIPE, RETOUCHING, Avatar
-from .data import attributes
-from .nodes import modifiers
-from .retouch import painting
-from .verdicts import verdict_store
+from ..avatar import masks, original_colours, reshaping
+from ..avatar.avatar import AMOUNT, CHOSEN_FACE, DISCARDED, RECIPE, RETOUCHING, Avatar
+from ..data import attributes
+from ..nodes import modifiers
+from ..retouch import painting, retouching
+from ..verdicts import judges, passes, verdict_store
+
+_LEAST_SHOWN_SHARE = 0.001
 
 
 def obstacle(avatars: list[Avatar], libraries: list[str]) -> str:
@@ -30,14 +32,26 @@ def obstacle(avatars: list[Avatar], libraries: list[str]) -> str:
     for avatar in avatars:
         if extras := _extras(avatar):
             return f"The stored file of {avatar.root.name} holds {', '.join(extras)}. Import it with Strip Extras."
+    for avatar in avatars:
+        if retouching.needs_finishing(avatar):
+            return f"The mask of {avatar.root.name} is weakened. Press Finish, under Retouch."
+        if avatar.has_original() and not passes.standing_pass(avatar):
+            return f"{avatar.root.name} has no pass. Mask it, or verify it from New Angles, until it has one."
     return ""
+
+
+def erased_share(avatar: Avatar) -> float:
+    """How much of the avatar has its original colours, wholly or in part, since its mask is erased there."""
+    erased = retouching.erased(avatar) if avatar.has_original() else None
+    return 0.0 if erased is None else max(float((erased > 0).mean()), _LEAST_SHOWN_SHARE)
 
 
 def discard_original_colours(avatar: Avatar) -> None:
     """Removes them with all that would give them back, and keeps the verdicts and the recipe."""
     mesh = avatar.mesh
     fingerprint_before = avatar.fingerprint()
-    # Both are read in part from the versions and the retouching, which are about to go.
+    # These are read in part from the versions and the retouching, which are about to go.
+    judges.note(avatar)
     verdict_store.write(avatar, verdict_store.read(avatar))
     mesh[RECIPE] = json.dumps(masks.recipe(avatar))
     for key in (RETOUCHING, AMOUNT, CHOSEN_FACE, verdict_store.VERSIONS):

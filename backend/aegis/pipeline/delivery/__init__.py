@@ -1,0 +1,1 @@
+"""Folders to hand on: a pass under an alias, with its certificate."""

@@ -1,0 +1,1 @@
+"""Makes a .blend safe to hand on."""
