@@ -50,14 +50,15 @@ def test_masking_and_verifying_give_what_the_command_gives(aegis, sample_ply):
         progress=lambda *step: stages.append(step),
         **options,
     )
-    written = Path("a.ply").read_bytes()
+    assert verdict.output == Path("a.unprotected.ply")
+    written = verdict.output.read_bytes()
     command = aegis("mask", sample_ply, "-o", "a.ply", "--method", "pgd", "--steps", 1, "--region", "nose", *flags)
     assert (verdict.status, verdict.protected, verdict.to_json()) == ("not_protected", False, command.json())
-    assert Path("a.ply").read_bytes() == written
+    assert verdict.output.read_bytes() == written
     assert ("Masking", 1, 1) in stages
 
-    again = api.verify("a.ply", original=sample_ply, **options)
-    assert again.to_json() == aegis("verify", "a.ply", "--original", sample_ply, *flags).json()
+    again = api.verify(verdict.output, original=sample_ply, **options)
+    assert again.to_json() == aegis("verify", verdict.output, "--original", sample_ply, *flags).json()
     advice = {"verdict": None, "next_step": None}  # only masking knows what was tried
     assert (again.to_json() | advice).items() < (verdict.to_json() | advice).items()
     assert pickle.loads(pickle.dumps(again)).to_json() == json.loads(json.dumps(again.to_json()))

@@ -259,7 +259,7 @@ def test_a_warm_mask_is_the_cold_one_also_after_an_interruption(
     def mask(progress=None):
         caplog.clear()
         verdict = aegis.mask(synthetic_files / "lam.zip", tmp_path / "masked.zip", progress=progress, **options)
-        masked = aegis.load(tmp_path / "masked.zip")
+        masked = aegis.load(verdict.output)
         arrays = [getattr(masked, name).tobytes() for name in ("colours", "means", "quats", "scales")]
         warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
         return SimpleNamespace(arrays=arrays, verdict=verdict.to_json(), warnings=warnings)

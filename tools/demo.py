@@ -48,10 +48,13 @@ def main() -> int:
     except RuntimeError:  # an operator's error, which Blender has printed
         return 1
 
+    written = (
+        output if avatar.root.aegis_verdict["protected"] else f"{output.with_suffix('')}.unprotected{output.suffix}"
+    )
     picture = folder / "before_after.png"
     _draw_before_and_after(avatar.root, picture)
     verdict = addon.scene.verdicts.staleness.leading_verdict(avatar)
-    print("", *verdict.lines, verdict.sentence, f"Avatar:  {output}", f"Picture: {picture}", sep="\n")
+    print("", *verdict.lines, verdict.sentence, f"Avatar:  {written}", f"Picture: {picture}", sep="\n")
     return 0 if avatar.root.aegis_verdict["protected"] else _NOT_PROTECTED
 
 

@@ -1,5 +1,6 @@
 """The command as users run it, from its start to its verdict."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -44,7 +45,8 @@ def against_cpu(workload: Workload) -> Iterator[str]:
 def warm_start(workload: Workload) -> Iterator[str]:
     """The default mask when it starts from an earlier one, against one that starts from nothing."""
     _mask(workload, workload.source, "--seed", 1, *_ONE_TRY)
-    earlier = _output(workload, workload.source).rename(workload.folder / f"earlier{workload.source.suffix}")
+    written = max(workload.folder.glob(f"masked*{workload.source.suffix}"), key=os.path.getmtime)  # passed or not
+    earlier = written.rename(workload.folder / f"earlier{workload.source.suffix}")
     cold = _mask(workload, workload.source, *_ONE_TRY).seconds
     warm = _mask(workload, workload.source, "--start-from", earlier).seconds
     yield f"Masking again, against a first mask: {_ratio(warm, cold)}"

@@ -119,6 +119,35 @@ def recolour(avatar: Any, change: float = 0.3) -> None:
     set_mask(avatar, avatar.colours()[0] + np.float32(change))
 
 
+def make_up_pass(avatar: Any) -> None:
+    """Stores a pass on new angles in place of the avatar's other verdicts on those, for tests of what follows one."""
+    stored = addon().scene.verdicts
+    fingerprints = stored.staleness.common_fingerprints(avatar) | stored.staleness._file_fingerprints([], "")
+    made_up = stored.verdicts.Verdict(
+        *("protected", "Protected.", [], avatar.fingerprint(), "standard", "20 new views", {}, None, [], []),
+        fingerprints=fingerprints,
+        version=stored.verdicts.VERSION,
+    )
+    shots = [verdict for verdict in stored_verdicts(avatar) if verdict.scope != "standard" and not verdict.found_leak]
+    stored.verdict_store.write(avatar, [made_up, *shots])
+
+
+def discard() -> None:
+    """Discard Original, after a made-up pass for each avatar."""
+    for avatar in addon().scene.avatar.original_colours.local_avatars():
+        make_up_pass(avatar)
+    assert bpy.ops.aegis.discard_original() == {"FINISHED"}
+
+
+def export(path: Path, **options: object) -> Path:
+    """Returns the name that the file has got, which depends on its verdict."""
+    assert bpy.ops.aegis.export_avatar(filepath=str(path), **options) == {"FINISHED"}
+    stem, _, ending = path.name.partition(".")
+    labelled = [path.with_name(f"{stem}.{label}.{ending}".rstrip(".")) for label in ("unprotected", "unmasked")]
+    (written,) = filter(Path.exists, [path, *labelled])
+    return written
+
+
 def paint(weight_at: Any) -> None:
     """Sets the weights of the shell that is being painted, by each vertex's place. None leaves one alone."""
     shell = bpy.context.active_object

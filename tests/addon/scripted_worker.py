@@ -13,6 +13,7 @@ import numpy as np
 from aegis.core.settings import CommonSettings, MaskSettings, VerifySettings
 from aegis.jobs.protocol import Result
 from aegis.jobs.serving import serve
+from aegis.jobs.worker.import_jobs import remove_names
 from aegis.jobs.worker.job_inputs import read_shots
 from aegis.jobs.worker.verdict_fields import VerdictFields
 from aegis.pipeline.recipe import Recipe, describe
@@ -43,6 +44,8 @@ def verdict(scope, labels, origin):
 
 
 def run(request, progress):
+    if request.kind == "remove_names":
+        return remove_names(request)
     fields = VerdictFields(CommonSettings(models=request.settings.get("models")))
     if request.kind == "mask":
         settings = request.settings_as(MaskSettings)
@@ -64,6 +67,9 @@ def run(request, progress):
         ]
         verdicts.append(verdict(shots.scope, labels, origin))
     info = {"recipe": asdict(recipe), "converted": request.options.get("pose") == "REST"}
+    if request.kind == "export":
+        is_pass = all(verdicts) and not request.options["earlier"]["found_owner"]
+        info |= {"paths": [request.options["path"]], "label": None if is_pass else "unprotected"}
     return Result(fields.of(*verdicts) | info, {"colours": request.arrays["colours"]})
 
 

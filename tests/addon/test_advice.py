@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from addon.blender_helpers import addon, bpy, headless, import_avatar, panel, recipe_of, recolour, set_mask
+from addon.blender_helpers import addon, bpy, export, headless, import_avatar, panel, recipe_of, recolour, set_mask
 from addon.marks import once_is_enough
 
 FOUND_BY_SEARCH = ["Protected from matching, but", "a search can find the owner"]
@@ -138,7 +138,7 @@ def test_cameras_exports_and_imports_follow_the_avatars_own_check(quick_mask, sa
     avatar = import_avatar(sample_ply)
     bpy.ops.aegis.mask()
     assert not is_failed(avatar)  # the method implies the waiver
-    bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "waived.ply"))
+    waived = export(tmp_path / "waived.ply")
 
     older = recipe_of(avatar) | {"settings": {"method": "perceptual", "preset": "balanced"}}
     set_mask(avatar, avatar.colours()[1], older)
@@ -149,7 +149,7 @@ def test_cameras_exports_and_imports_follow_the_avatars_own_check(quick_mask, sa
     assert is_failed(avatar) and next_step() == "Mask Again"
 
     quick_mask.views, quick_mask.original_file = "STANDARD", str(sample_ply)
-    imported = import_avatar(tmp_path / "waived.ply")
+    imported = import_avatar(waived)
     bpy.ops.aegis.verify()
     assert not is_failed(imported)
 

@@ -6,7 +6,7 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 
-from addon.blender_helpers import active_avatar, addon, bpy, import_avatar, recipe_of, recolour
+from addon.blender_helpers import active_avatar, addon, bpy, discard, import_avatar, recipe_of, recolour
 from addon.marks import once_is_enough
 
 
@@ -70,7 +70,7 @@ def test_previews_are_only_for_their_avatar_and_settings_and_go_with_the_origina
     assert not thumbnails()
 
     show_previews()
-    assert bpy.ops.aegis.discard_original() == {"FINISHED"}
+    discard()
     assert not thumbnails()
     show_previews()
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "other.blend"), copy=True)

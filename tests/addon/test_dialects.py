@@ -6,7 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
-from addon.blender_helpers import addon, bpy, import_avatar, posed
+from addon.blender_helpers import addon, bpy, export, import_avatar, posed
 from addon.marks import once_is_enough
 
 NAMES = ["x", "y", "z", "scalar_opacity", "scalar_scale_0", "scalar_scale_1", *(f"scalar_rot_{n}" for n in range(4))]
@@ -39,12 +39,10 @@ def test_a_zipped_dialect_is_shown_as_it_is_meant_and_exported_as_it_came(rows, 
     (tmp_path / "a.zip").write_bytes(zipped(rows))
     avatar = import_avatar(tmp_path / "a.zip")
     np.testing.assert_allclose(posed(avatar)["scales"], [[0.05, 0.05, 0]] * 99, atol=1e-6)
-    assert bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.ply")) == {"FINISHED"}
-    assert (tmp_path / "out.ply").read_bytes().endswith(b"end_header\n" + rows.tobytes())
+    assert export(tmp_path / "out.ply").read_bytes().endswith(b"end_header\n" + rows.tobytes())
 
     # A source of release 0.2.0, which showed the sizes without their filter.
     avatar.mesh["aegis_source"] = addon().scene.data.blob_store.of_bytes("old source", zipped(rows))
     with pytest.raises(RuntimeError, match="An earlier AEGIS misread"):
         bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "posed.ply"), pose="FRAME")
-    assert bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "again.ply")) == {"FINISHED"}
-    assert (tmp_path / "again.ply").read_bytes().endswith(rows.tobytes())
+    assert export(tmp_path / "again.ply").read_bytes().endswith(rows.tobytes())

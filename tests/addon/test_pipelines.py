@@ -11,6 +11,8 @@ from addon.blender_helpers import (
     active_avatar,
     addon,
     bpy,
+    current_verdicts,
+    discard,
     headless,
     import_avatar,
     leading_verdict,
@@ -114,10 +116,11 @@ def test_an_assets_leak_shows_in_the_shot_until_it_is_checked_there(
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
 
     bpy.ops.wm.open_mainfile(filepath=str(asset))
-    bpy.ops.aegis.discard_original()
+    discard()
     bpy.ops.wm.save_mainfile()
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
-    assert [bpy.context.object.aegis_verdict[key] for key in ("status", "scope")] == ["protected", "cameras"]
+    assert bpy.context.object.aegis_verdict["protected"]  # also under the asset's new name
+    assert sorted(verdict.scope for verdict in current_verdicts(active_avatar())) == ["cameras", "standard"]
 
 
 def test_an_instance_of_two_avatars_is_as_protected_as_the_worse(

@@ -10,6 +10,8 @@ from addon.blender_helpers import (
     active_avatar,
     addon,
     bpy,
+    discard,
+    export,
     headless,
     leading_verdict,
     posed,
@@ -30,7 +32,9 @@ def test_documented_operators_and_stored_properties_are_kept():
     """
     released = json.loads((RELEASED / "0.3.0/blender.json").read_text(encoding="utf-8"))
     assert released["aegis.mask"]["use_shots"] == {"type": "BOOLEAN", "default": False}
-    assert surface.missing(released, surface.blender(bpy, headless.PACKAGE)) == []
+    assert surface.missing(released, surface.blender(bpy, headless.PACKAGE)) == [
+        "/aegis.save_report/unmasked_pictures/default: True is now False"  # as the changelog says
+    ]
 
 
 def test_a_blend_of_0_2_0_keeps_its_avatar_settings_verdicts_and_node_groups(warm_backend, tmp_path):
@@ -57,9 +61,8 @@ def test_a_blend_of_0_2_0_keeps_its_avatar_settings_verdicts_and_node_groups(war
     assert addon().scene.nodes.lighting.has_controls(avatar.root)
     np.testing.assert_array_equal(headless.render(), masked)
 
-    bpy.ops.aegis.discard_original()
-    bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.spz"))
-    np.testing.assert_array_equal(reference(tmp_path / "out.spz")["colours"], avatar.colours()[1])
+    discard()
+    np.testing.assert_array_equal(reference(export(tmp_path / "out.spz"))["colours"], avatar.colours()[1])
 
 
 @pytest.fixture
@@ -137,9 +140,11 @@ def test_a_blend_of_0_3_0_keeps_its_strokes_amount_and_version(retouched_head):
 
 
 def test_a_blend_of_0_3_0_exports_its_mask(retouched_head, warm_backend, tmp_path):
-    bpy.ops.aegis.discard_original()
-    bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.spz"))
-    exported = reference(tmp_path / "out.spz")
+    with pytest.raises(RuntimeError, match="Press Finish"):
+        discard()
+    bpy.ops.aegis.use_version(name="Full")
+    discard()
+    exported = reference(export(tmp_path / "out.spz"))
     np.testing.assert_array_equal(exported["colours"], retouched_head.colours()[1])
     np.testing.assert_allclose(exported["means"][0], posed(retouched_head)["means"], atol=1e-6)
 

@@ -9,6 +9,8 @@ from addon.blender_helpers import (
     addon,
     bpy,
     current_verdicts,
+    discard,
+    export,
     headless,
     import_avatar,
     leading_verdict,
@@ -73,8 +75,7 @@ def test_it_follows_the_rig_and_the_switch_and_discarding_leaves_no_trace(synthe
         with pytest.raises(RuntimeError, match="original shape is still in"):
             bpy.ops.aegis.discard_original()
         bpy.data.batch_remove(parts)
-    bpy.ops.aegis.discard_original()
-    assert leading_verdict(avatar).lines == verdict.lines
+    discard()
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shared.blend"), compress=False)
     saved = (tmp_path / "shared.blend").read_bytes()
     assert len(traces) > 60 and blocks_of(new[0])[0] in saved
@@ -83,7 +84,7 @@ def test_it_follows_the_rig_and_the_switch_and_discarding_leaves_no_trace(synthe
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shared.blend"))
     avatar = active_avatar()
     avatar.root.aegis_original_file = str(synthetic / name)
-    assert bpy.ops.aegis.export_avatar(filepath=str(output)) == {"FINISHED"}
+    output = export(output)
     assert avatar.root.aegis_verdict["movement"] == pytest.approx(verdict.figures["movement"], rel=1e-3)
     assert pose_error(avatar, output, [0, 3, 5]) < 5e-5
 
@@ -108,8 +109,8 @@ def test_shots_are_checked_on_the_new_shape_and_masking_again_starts_from_the_or
     assert again == pytest.approx(first, abs=0.01)  # rounding the pose gives 0.003, and the old shape 0.09
 
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"))
-    bpy.ops.aegis.discard_original()
-    assert [changed for _, changed in verdict_changes(avatar)] == [[], []]
+    discard()
+    assert avatar.root.aegis_verdict["protected"]
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
     avatar, reshaping = active_avatar(), bpy.context.scene.aegis
     reshaping.reshape, reshaping.method = False, "pgd"
@@ -132,8 +133,7 @@ def test_shots_are_checked_on_the_new_shape_and_masking_again_starts_from_the_or
 def test_a_static_avatar_is_exported_as_it_is_shown(sample_ply, reshaping, tmp_path):
     avatar = import_avatar(sample_ply)
     bpy.ops.aegis.mask()
-    bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.ply"))
-    assert_array_equal(reference(tmp_path / "out.ply")["means"][0], posed(avatar)["means"])
+    assert_array_equal(reference(export(tmp_path / "out.ply"))["means"][0], posed(avatar)["means"])
     assert avatar.root.aegis_verdict["movement"]["max_mm"] > 0.3
 
 

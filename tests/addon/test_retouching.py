@@ -8,6 +8,7 @@ from addon.blender_helpers import (
     active_avatar,
     addon,
     bpy,
+    export,
     headless,
     import_avatar,
     paint,
@@ -113,32 +114,29 @@ def test_versions_keep_their_verdicts_and_discarding_removes_them(speckled, scri
     twin.aegis_amount = 0.8
     with pytest.raises(RuntimeError, match="one mask at two strengths"):
         bpy.ops.aegis.discard_original()
-    addon().scene.discarding.discard_original_colours(addon().scene.avatar.avatar.Avatar(twin))
+    addon().scene.discarding.originals.discard_original_colours(addon().scene.avatar.avatar.Avatar(twin))
     with pytest.raises(RuntimeError, match="one mask at two strengths"):
         bpy.ops.aegis.discard_original()
     bpy.data.objects.remove(twin)
+    bpy.ops.aegis.use_version(name="Full")
     bpy.ops.aegis.discard_original()
-    assert (saved(full, half), versions(avatar), len(bpy.data.texts)) == ([False, True], [], 1)
+    assert (saved(full, half), versions(avatar), len(bpy.data.texts)) == ([True, False], [], 1)
 
 
 def test_no_amount_tells_the_original_of_a_rounding_format_or_marks_it_as_masked(warm_backend, sample_ply, tmp_path):
     import_avatar(sample_ply)
-    bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "head.splat"))
+    unmasked = export(tmp_path / "head.splat")
     headless.empty_scene()
-    avatar = import_avatar(tmp_path / "head.splat")
+    avatar = import_avatar(unmasked)
     levels = np.unique(original := avatar.colours()[0])
     masked = levels[(np.searchsorted(levels, original) + 7).clip(max=len(levels) - 1)]
     set_mask(avatar, masked, {"settings": {}, "recognizers": ["sface"]})
     avatar.root.aegis_amount = 0
-    bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "none.ply"))
+    without_mask = export(tmp_path / "none.ply")
     avatar.root.aegis_amount = 0.6
     assert avatar.is_masked() and np.isin(avatar.colours()[1], levels).all()
-    bpy.ops.aegis.discard_original()
-    bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "some.splat"))
-    assert [bool(import_avatar(tmp_path / name).already_masked) for name in ("none.ply", "head.splat")] == [
-        False,
-        False,
-    ]
+    assert without_mask.name == "none.unmasked.ply"
+    assert not any(import_avatar(path).already_masked for path in (without_mask, unmasked))
 
 
 @once_is_enough
@@ -156,6 +154,7 @@ def test_a_flame_mask_is_made_again_in_its_region_but_not_where_it_is_erased(syn
     assert np.abs(after[is_new]).max() < 0.011  # one step, from the original
     assert not after[x > 0.02].any()
     assert (avatar.root.aegis_amount, verdict_changes(avatar)[0][1]) == (1, [])
+    assert addon().scene.retouch.retouching.needs_finishing(avatar)  # outside the nose, it is still the half
     bpy.ops.aegis.clear_retouching()
     assert_allclose(change_of(avatar)[x > 0.02], 0.1, atol=1e-6)
     assert_allclose(change_of(avatar)[x < 0], after[x < 0], atol=1e-6)

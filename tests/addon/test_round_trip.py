@@ -13,6 +13,7 @@ from addon.blender_helpers import (
     active_avatar,
     addon,
     bpy,
+    export,
     headless,
     import_avatar,
     leading_verdict,
@@ -58,9 +59,9 @@ def test_a_mask_is_shown_exported_and_verified_until_it_is_edited(sample_ply, qu
     avatar.root.aegis_show = "ORIGINAL"
     np.testing.assert_array_equal(shown_colours(avatar), before)
     del avatar.mesh["aegis_verdict"]
-    assert bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.ply")) == {"FINISHED"}
+    assert export(tmp_path / "out.ply").name == "out.unprotected.ply"
     assert leading_verdict(avatar) == masked_on
-    np.testing.assert_array_equal(reference(tmp_path / "out.ply")["colours"], masked)
+    np.testing.assert_array_equal(reference(tmp_path / "out.unprotected.ply")["colours"], masked)
 
     avatar.mesh.attributes["aegis_colour"].data[0].vector = original[0] + 1
     assert leading_verdict(avatar) is None
@@ -102,9 +103,9 @@ def test_a_lam_mask_starts_from_the_original_and_keeps_to_the_painted_area(synth
     assert "the earlier mask is gone" in addon().operators.jobs.notices[0][1]
     assert [name for name, *_ in addon().scene.retouch.versions.listed(avatar)] == ["Previous"]
 
-    bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.zip"))
-    np.testing.assert_array_equal(reference(tmp_path / "out.zip")["colours"], masked)
-    with zipfile.ZipFile(synthetic / "lam.zip") as source, zipfile.ZipFile(tmp_path / "out.zip") as output:
+    written = export(tmp_path / "out.zip", keep_names=True)
+    np.testing.assert_array_equal(reference(written)["colours"], masked)
+    with zipfile.ZipFile(synthetic / "lam.zip") as source, zipfile.ZipFile(written) as output:
         assert source.namelist() == output.namelist()
         differing = [name for name in source.namelist() if source.read(name) != output.read(name)]
     assert [name.rpartition("/")[2] for name in differing] == ["offset.ply"]
@@ -117,11 +118,11 @@ def test_a_saved_file_exports_without_its_source_and_warns_when_unmasked(synthet
     shutil.rmtree(tmp_path / "gone")
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
 
-    bpy.ops.aegis.export_avatar(filepath="//out")
+    bpy.ops.aegis.export_avatar(filepath="//out", keep_names=True)
     assert "unmasked" in capfd.readouterr().out
     assert leading_verdict(active_avatar()) is None
     for name in ("point_cloud.ply", "flame_param.npz"):
-        assert (tmp_path / "out" / name).read_bytes() == (synthetic / "flame_avatar" / name).read_bytes()
+        assert (tmp_path / "out.unmasked" / name).read_bytes() == (synthetic / "flame_avatar" / name).read_bytes()
 
 
 @once_is_enough
@@ -139,8 +140,8 @@ def test_formats_that_round_colours_are_stored_blank_and_exported_as_shown(sampl
 
     bpy.ops.aegis.mask()
     assert avatar.is_masked()
-    masked_on, output = leading_verdict(avatar), tmp_path / "masked.sog"
-    bpy.ops.aegis.export_avatar(filepath=str(output))
+    masked_on = leading_verdict(avatar)
+    output = export(tmp_path / "masked.sog")
     np.testing.assert_array_equal(reference(output)["colours"], avatar.colours()[1])
     assert leading_verdict(avatar).lines == masked_on.lines
 
@@ -168,7 +169,7 @@ def test_an_export_that_cannot_be_verified_writes_nothing(sample_ply, quick_mask
     quick_mask.recognizers = "misspelt"
     with pytest.raises(RuntimeError, match="misspelt"):
         bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.ply"))
-    assert not (tmp_path / "out.ply").exists()
+    assert not list(tmp_path.glob("out*"))
 
 
 @once_is_enough

@@ -7,6 +7,7 @@ from addon.blender_helpers import (
     active_avatar,
     addon,
     bpy,
+    discard,
     headless,
     import_avatar,
     recolour,
@@ -135,7 +136,7 @@ def test_discarding_finds_original_colours_in_libraries(masked_head, sample_ply,
 def test_an_export_is_called_masked_when_it_is_imported_again(sample_ply, quick_mask, tmp_path, monkeypatch):
     import_avatar(sample_ply)
     bpy.ops.aegis.mask()
-    bpy.ops.aegis.discard_original()
+    discard()
     bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "marked.ply"))
     bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "bare.ply"), no_mark=True)
     monkeypatch.setenv("AEGIS_CACHE", str(tmp_path / "another computer"))

@@ -13,6 +13,7 @@ from addon.blender_helpers import (
     backend_camera,
     bpy,
     current_verdicts,
+    discard,
     headless,
     import_avatar,
     leading_verdict,
@@ -168,7 +169,7 @@ def test_with_only_a_photo_a_check_shows_a_leak_but_gives_no_pass(masked_head, q
     headless.set_up_render(256, 256)
     (photo,) = reference(sample_ply, camera=backend_camera(masked_head.root))["pictures"]
     headless.write_picture(photo.astype(np.float32), tmp_path / "owner.png")
-    bpy.ops.aegis.discard_original()
+    discard()
     quick_mask.reference = str(tmp_path / "owner.png")
 
     bpy.ops.aegis.verify()  # New Angles, which becomes an orbit

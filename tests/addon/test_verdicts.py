@@ -12,6 +12,8 @@ from addon.blender_helpers import (
     addon,
     bpy,
     current_verdicts,
+    discard,
+    export,
     headless,
     import_avatar,
     leading_verdict,
@@ -356,7 +358,7 @@ def test_a_pass_goes_stale_with_whatever_changes_the_picture(synthetic, scripted
     assert [changed for _, changed in verdict_changes(active_avatar())] == [[], []]
 
 
-def test_a_file_of_the_first_release_opens_whole(warm_backend, scripted_backend, tmp_path):
+def test_a_file_of_the_first_release_opens_whole(warm_backend, tmp_path):
     """released.blend is from version 0.1.0: 50 Gaussians, masked, with a pass on new angles and through the camera."""
     bpy.ops.wm.open_mainfile(filepath=str(Path(__file__).with_name("released.blend")))
     avatar = active_avatar()
@@ -368,10 +370,6 @@ def test_a_file_of_the_first_release_opens_whole(warm_backend, scripted_backend,
     avatar.root.aegis_show = "ORIGINAL"
     assert np.abs(headless.render() - masked).max() > 0.02
 
-    bpy.ops.aegis.discard_original()
-    bpy.ops.aegis.export_avatar(filepath=str(tmp_path / "out.ply"))
-    np.testing.assert_array_equal(reference(tmp_path / "out.ply")["colours"], avatar.colours()[1])
-    scripted_backend()
-    bpy.context.scene.aegis.original_file = str(tmp_path / "unused.ply")
-    check("RANGE")
-    assert (lead(), len(stored_verdicts(avatar))) == ("Stale: 20 new views", 2)
+    discard()
+    np.testing.assert_array_equal(reference(export(tmp_path / "out.ply"))["colours"], avatar.colours()[1])
+    assert [verdict.scope for verdict in stored_verdicts(avatar)] == ["standard"]  # the outdated ones are gone

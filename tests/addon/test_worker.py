@@ -13,6 +13,7 @@ from addon.blender_helpers import (
     BACKEND_PYTHON,
     addon,
     bpy,
+    discard,
     headless,
     import_avatar,
     on_event,
@@ -64,7 +65,7 @@ def test_one_worker_serves_job_after_job_until_the_owner_is_to_be_forgotten(quic
     with pytest.raises(RuntimeError, match="does not exist"):
         import_avatar(tmp_path / "gone.ply")
     assert worker().process is first and first.poll() is None
-    bpy.ops.aegis.discard_original()
+    discard()
     assert first.poll() is not None
 
     import_avatar(sample_ply)

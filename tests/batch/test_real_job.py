@@ -30,18 +30,22 @@ def test_a_batch_masks_with_the_default_method_verifies_and_reports(sample_ply, 
     masked, report = (tmp_path / "out" / row[key] for key in ("output", "report"))
     before, after = (aegis.load(path).sh.astype(float) for path in (sample_ply, masked))
     assert 0 < np.abs(after - before).max() <= 0.05
-    assert 'alt="Masked"' in (page := report.read_text(encoding="utf-8")) and 'alt="Unmasked"' not in page
+    assert masked.name == "tête 1.unprotected.ply" and "<figure>" not in report.read_text(encoding="utf-8")
+    assert (tmp_path / "out/summary.html").read_text(encoding="utf-8").count('src="data:image/jpeg') == 1
     record = json.loads(next(tmp_path.glob("out/.aegis-batch/results/*")).read_bytes())
     assert record["outcome"]["files"][masked.name] == hashlib.sha256(masked.read_bytes()).hexdigest()
 
     # As if an earlier version, with a looser threshold, had passed it.
     delivered = masked.read_bytes()
     del record["outcome"]["aegis"]
-    record["outcome"]["status"] = "protected"
+    record["outcome"] |= {"status": "protected", "output": None}
+    record["outcome"]["files"]["tête 1.ply"] = record["outcome"]["files"].pop(masked.name)
+    masked.rename(tmp_path / "out/tête 1.ply")
     next(tmp_path.glob("out/.aegis-batch/results/*")).write_text(json.dumps(record))
     assert main(["batch", str(tmp_path / "in"), "-o", str(tmp_path / "out"), *options]) == 3
     assert json.loads(capsys.readouterr().out)["avatars"][0]["reused"]
     assert masked.read_bytes() == delivered and b"aegis-mask" in delivered
+    assert not (tmp_path / "out/tête 1.ply").exists()
 
 
 def test_a_job_refuses_an_avatar_that_changed_after_the_batch_began(studio, sample_ply, tmp_path):

@@ -19,14 +19,14 @@ def test_failures_do_not_stop_the_rest_and_are_tried_again(studio):
     assert studio.run() == (1, ["a.ply", "crash.ply", "leak.ply", "z.ply"])
     assert list(studio.statuses().values()) == ["protected", "failed", "bad_input", "not_protected", "protected"]
     assert "Out of luck" in studio.rows()["crash.ply"]["message"]
-    assert sorted(path.name for path in studio.out.glob("*.ply")) == ["a.ply", "leak.ply", "z.ply"]
+    assert sorted(path.name for path in studio.out.glob("*.ply")) == ["a.ply", "leak.unprotected.ply", "z.ply"]
 
     (studio.control / "crash crash.ply").unlink()
     assert studio.run() == (2, ["crash.ply"])
     (studio.avatars / "cut.ply").unlink()
     assert studio.run() == (3, [])
     (studio.avatars / "leak.ply").unlink()
-    (studio.out / "leak.ply").unlink()
+    (studio.out / "leak.unprotected.ply").unlink()
     assert studio.run() == (0, [])
 
 
@@ -36,9 +36,9 @@ def test_whatever_else_is_in_the_output_is_listed_and_counts(studio):
     (studio.avatars / "leak.ply").rename(studio.avatars / "a.ply")
     (studio.avatars / "b.ply").unlink()
     assert studio.run() == (3, ["a.ply"])
-    assert studio.statuses() == {"a.ply": "protected", "b.ply": "protected", "leak.ply": "not_protected"}
-    assert "no longer among the avatars" in studio.rows()["leak.ply"]["warnings"]
-    (studio.out / "leak.ply").rename(studio.out / "renamed.ply")
+    assert studio.statuses() == {"a.ply": "protected", "b.ply": "protected", "leak.unprotected.ply": "not_protected"}
+    assert "no longer among the avatars" in studio.rows()["leak.unprotected.ply"]["warnings"]
+    (studio.out / "leak.unprotected.ply").rename(studio.out / "renamed.ply")
     assert (studio.run(), studio.statuses()["renamed.ply"]) == ((3, []), "no_verdict")
 
 

@@ -18,6 +18,7 @@ from aegis.core.settings import CheckSettings, CommonSettings, MaskSettings
 from aegis.core.sizes import Sizes
 from aegis.masking.stand_in.choice import stand_in_masks
 from aegis.pipeline import avatar_io
+from aegis.pipeline.scene.finishing import share_left
 from aegis.pipeline.session import AvatarSession
 from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.detection.detectors import load_detector
@@ -72,6 +73,17 @@ def test_it_stays_within_its_fidelity_limit_of_the_stand_in(run):
     assert np.mean(from_stand_in) > BALANCED.psnr - 0.5 > np.mean(from_original)
 
 
+@pytest.mark.parametrize("preset", ["strong", pytest.param("subtle", marks=pytest.mark.repeat)])
+def test_masks_of_two_presets_cannot_be_combined_into_the_original(run, aegis, tmp_path, preset):
+    aegis.sizes = Sizes(pool_views=4, visibility_views=2, fidelity_views=1, check_views=1, search_trials=0)
+    options = "--models", run.models, "--preset", preset, "--steps", 8, "--json"
+    other = aegis("mask", run.original, "-o", tmp_path / "other.zip", *options).json()["output"]
+    original, first, second = (
+        avatar_io.load(path, CommonSettings())[1].gaussians for path in (run.original, run.masked, other)
+    )
+    assert share_left(original.dc, first.dc, second.dc, original.opacities) > 0.7
+
+
 def test_a_stage_gets_one_bar_in_each_try(run):
     assert run.err.count("Checking fidelity:   0%") == 1
 
@@ -85,6 +97,7 @@ def test_a_mask_starts_from_an_earlier_one(run, aegis, tmp_path):
     aegis.sizes = Sizes(check_views=1, fidelity_views=1)
     both = "--recognizer", "sface", "--recognizer", "mobilefacenet"
     _, output = warm_start(aegis, run, tmp_path, run.masked, *both, "--steps", 1)
+    output = output.with_suffix(".unprotected.zip")  # one view is too few for a pass
     original, first, second = (
         avatar_io.load(path, CommonSettings())[1].colours.ravel() for path in (run.original, run.masked, output)
     )

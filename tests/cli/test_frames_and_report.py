@@ -39,12 +39,14 @@ def test_one_leaking_frame_of_a_folder_or_a_video_is_found(aegis, frames, tmp_pa
         assert result.json()["worst_view"]["label"] == label
 
 
-def test_the_report_stands_alone_and_keeps_names_as_text(aegis, frames, tmp_path):
-    shot = frames("{{7 + 7}} & 'Zoë'", OWNER, BLANK)
+def test_the_report_stands_alone_and_shows_the_owner_only_on_request(aegis, frames, tmp_path):
+    shot = frames("Zoë", OWNER, BLANK)
+    (shot / "9.png").rename(shot / "1 Zoë.png")
+    (shot / "Zoë.txt").write_text("Notes")
     check = ("verify", shot, "--unmasked", shot, "--reference", "owner.png")
-    assert aegis(*check, "--report", "full.html").status == 3
+    assert aegis(*check, "--report", "full.html", "--unmasked-pictures").status == 3
     page, document = ((tmp_path / name).read_text(encoding="utf-8") for name in ("full.html", "full.json"))
-    assert "<h1>{{7 + 7}} &amp; &#39;Zoë&#39;</h1>" in page
+    assert "Zoë" not in page and "Zo\\u00eb" not in document
     assert page.count(" src=") == page.count(' src="data:image/png') == 4  # three pictures and the charts
     assert str(tmp_path) not in page + document
     report = json.loads(document)
@@ -54,8 +56,10 @@ def test_the_report_stands_alone_and_keeps_names_as_text(aegis, frames, tmp_path
     ] == []
     assert report["models"][1]["sha256"] in page
 
-    aegis(*check, "--report", "public.html", "--no-unmasked-pictures")
-    assert (tmp_path / "public.html").read_text(encoding="utf-8").count(" src=") == 2
+    # The frame that stands for the masked one is the owner's face.
+    for options in ((), ("--unmasked-pictures", "--no-unmasked-pictures")):
+        aegis(*check, "--report", "full.html", *options)
+        assert (tmp_path / "full.html").read_text(encoding="utf-8").count(" src=") == 1
 
 
 @pytest.mark.parametrize(

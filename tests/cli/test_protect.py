@@ -1,3 +1,4 @@
+import hashlib
 import json
 import shutil
 from dataclasses import replace
@@ -71,6 +72,7 @@ def test_a_mask_in_a_compact_format_is_known_again_in_any_format(aegis, sample_p
     source = plain if name == "out.spz" else sample_ply  # the second is converted as it is masked
     result = aegis("mask", source, "-o", masked, *QUICK, "--steps", 1, "--json")
     assert result.status == 3 and result.json()["colour_step"]
+    masked = tmp_path / name.replace("out", "out.unprotected")
     assert np.array_equal(read(masked).means, read(plain).means)
     assert 0.05 < np.abs(read(masked).dc - read(plain).dc).max() <= 0.3 + 1 / 255 / 0.15
     assert aegis("convert", masked, "-o", later).status == 0
@@ -84,6 +86,7 @@ def test_the_verdict_is_on_the_files_written_and_not_on_an_older_avatar_beside_t
     (tmp_path / "out/point_cloud.ply").write_bytes(encode_as(gaussians, Path("a.ply")))
     file, session = open_avatar(tmp_path / "in"), Mock(settings=CheckSettings())
     session.subject.avatar = file.read(FlameFiles())
+    session.harmonics_extras.return_value = []
     session.views_of_mask.side_effect = KeyboardInterrupt
     white = Mask.from_colours(file.read(FlameFiles()), np.ones((20, 3), np.float32))
     with pytest.raises(KeyboardInterrupt):
@@ -115,19 +118,19 @@ def test_an_orbit_reaches_the_papers_widest_angles(aegis, sample_ply):
     assert min(view["pitch"] for view in views) == pytest.approx(-0.8)
 
 
-def test_a_mask_that_fails_is_still_written_in_the_inputs_form(aegis, synthetic_files, tmp_path, few_views):
+def test_a_mask_that_fails_is_written_beside_the_output_in_the_inputs_form(aegis, synthetic_files, tmp_path, few_views):
     flame = ("--flame", synthetic_files / "flame.pkl", "--flame-masks", synthetic_files / "flame_masks.pkl")
     weak = ("--method", "pgd", "--steps", 1, "--region", "nose", "--report", tmp_path / "report.html")
     result = aegis("mask", synthetic_files / "flame_avatar", "-o", tmp_path / "out", *flame, *weak)
     assert result.status == 3
-    assert "Not protected" in result.out
+    assert "Not protected" in result.out and not (tmp_path / "out").exists()
     report = json.loads((tmp_path / "report.json").read_text())
     assert (report["settings"]["regions"], report["scope"], report["status"]) == ("nose", "standard", "not_protected")
     before, after = (
-        rows(folder / "point_cloud.ply") for folder in (synthetic_files / "flame_avatar", tmp_path / "out")
+        rows(folder / "point_cloud.ply") for folder in (synthetic_files / "flame_avatar", tmp_path / "out.unprotected")
     )
     assert 0 < (before != after).mean() < 0.1
-    assert (tmp_path / "out/flame_param.npz").read_bytes() == (
+    assert (tmp_path / "out.unprotected/flame_param.npz").read_bytes() == (
         synthetic_files / "flame_avatar/flame_param.npz"
     ).read_bytes()
 
@@ -152,7 +155,7 @@ def test_a_mask_is_known_on_another_computer_with_the_roles_it_was_made_with(
 ):
     models, masked = ("--models", shared / "recognizers"), tmp_path / "masked.ply"
     made = ("mask", sample_ply, *QUICK, "--steps", 1, "--recognizer", "mfn", *models)
-    aegis(*made, "-o", masked)
+    masked = aegis(*made, "-o", masked, "--json").json()["output"]
     monkeypatch.setenv("AEGIS_CACHE", str(tmp_path / "another computer"))
     found = aegis("verify", masked, "--original", sample_ply, "--held-out", "mfn", *models, "--json").json()
     assert [each["name"] for each in found["recognizers"] if not each["held_out"]] == ["mfn"]
@@ -163,7 +166,7 @@ def test_a_mask_is_known_on_another_computer_with_the_roles_it_was_made_with(
 
     twice = aegis("mask", masked, "-o", tmp_path / "twice.spz", *QUICK, "--steps", 1, "--json")
     assert not twice.json()["criteria"]["original_is_unmasked"]
-    assert aegis("info", tmp_path / "twice.spz", "--json").json()["mark"]["recognizers"] == ["mfn", "sface"]
+    assert aegis("info", twice.json()["output"], "--json").json()["mark"]["recognizers"] == ["mfn", "sface"]
     assert "no room for the mark" in aegis("convert", masked, "-o", tmp_path / "masked.splat").err
     aegis("convert", masked, "-o", tmp_path / "bare.ply", "--no-mark")
     assert b"aegis" not in (tmp_path / "bare.ply").read_bytes()
@@ -181,7 +184,9 @@ def test_a_second_head_fails_the_verdict_until_it_is_stripped(aegis, sample_ply,
     kept = aegis(*quick)
     assert "There will be no pass: the file holds a second head. Use --strip-extras" in kept.err
     assert "a second head" in kept.json()["verdict"] and "--strip-extras" in kept.json()["verdict"]
-    assert aegis(*quick, "--strip-extras").json()["criteria"]["nothing_unmasked_delivered"]
+    stripped = aegis(*quick, "--strip-extras").json()
+    assert stripped["criteria"]["nothing_unmasked_delivered"]
+    output = Path(stripped["output"])
     assert len(read(output)) == len(head)
     assert aegis("verify", output, "--original", source, "--json").json()["criteria"]["nothing_unmasked_delivered"]
 
@@ -264,7 +269,10 @@ def test_the_mark_remembers_the_waiver_and_no_other_check_gets_round_the_criteri
     aegis.sizes = Sizes(pgd_views=10, search_trials=0)
     marked, bare = tmp_path / "marked.ply", tmp_path / "bare.ply"
     aegis("mask", sample_ply, "-o", marked, *QUICK, "--steps", 8, "--report", tmp_path / "report.html")
-    assert "<strong>Protected, but a search can find the owner</strong>" in (tmp_path / "report.html").read_text()
+    page = (tmp_path / "report.html").read_text()
+    assert "<strong>Protected, but a search can find the owner</strong>" in page
+    assert 'alt="Masked"' in page and 'alt="Unmasked"' not in page and 'alt="Difference' not in page
+    assert hashlib.sha256(marked.read_bytes()).hexdigest() in page
     aegis("convert", marked, "-o", bare, "--no-mark")
 
     def verify(path, *options):

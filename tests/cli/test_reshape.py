@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ def _few_views(aegis, monkeypatch, test_models):
 def test_the_shape_alone_lowers_the_similarity_and_the_file_is_marked_and_verified(aegis, sample_ply, tmp_path):
     masked, report = tmp_path / "masked.ply", tmp_path / "report.html"
     made = aegis("mask", sample_ply, "-o", masked, "--reshape", 6, "--epsilon", 0, "--steps", 16, "--json").json()
+    masked = Path(made["output"])
     assert np.array_equal(load(masked).colours, load(sample_ply).colours)
     assert made["recognizers"][0]["similarity_after"] < made["recognizers"][0]["similarity_before"] - 0.15
     assert 0.5 < made["movement"]["mean_mm"] < made["movement"]["max_mm"] <= made["reshape"] == 6
@@ -57,6 +59,7 @@ def test_the_limit_holds_after_a_formats_rounding(aegis, sample_ply, tmp_path):
     plain, masked = tmp_path / "plain.compressed.ply", tmp_path / "masked.compressed.ply"
     aegis("convert", sample_ply, "-o", plain)
     assert aegis("mask", plain, "-o", masked, "--reshape", 1, "--steps", 6).status == 3
+    masked = tmp_path / "masked.unprotected.compressed.ply"
     assert 0.0004 < np.linalg.norm(load(masked).means - load(plain).means, axis=1).max() <= 0.001
 
 

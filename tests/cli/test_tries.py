@@ -48,6 +48,8 @@ class Script:
     def __init__(self, original, folder):
         self.original = original
         self.output = folder / "out" / "masked.ply"
+        self.unprotected = folder / "out" / "masked.unprotected.ply"
+        self.while_verifying = lambda: None
         self.similarities = {}  # by stand-in; an exception is raised in its check
         self.inputs = []
         self.at_output = []  # while each optimiser ran
@@ -65,16 +67,20 @@ class Script:
         avatar = inputs.subject.avatar
         return Mask.from_dc_change(avatar, np.full_like(avatar.gaussians.dc, CHANGE_PER_NUMBER * inputs.stand_in))
 
-    def check(self, origin):
-        similarity = self.similarities[self.stand_in_written()]
+    def check(self, origin, views):
+        _, mask, *_ = views.drawn_from  # as it was read back from the draft
+        similarity = self.similarities[self.stand_in_of(mask.dc)]
+        self.while_verifying()
         if isinstance(similarity, BaseException):
             raise similarity
         picture = np.zeros((8, 8, 3), np.uint8)  # for a report
         return check_with(similarity, origin=origin, worst_pair=PicturePair(ViewLabel("worst"), picture, picture))
 
-    def stand_in_written(self):
-        change = dc_of(self.output) - dc_of(self.original)
-        return round(float(change.mean()) / CHANGE_PER_NUMBER)
+    def stand_in_of(self, dc):
+        return round(float((dc - dc_of(self.original)).mean()) / CHANGE_PER_NUMBER)
+
+    def stand_in_written(self, path=None):
+        return self.stand_in_of(dc_of(path or self.output))
 
 
 def dc_of(path):
@@ -99,7 +105,7 @@ def script(sample_ply, tmp_path, monkeypatch):
 
     monkeypatch.setattr(methods, "find_mask", script.find_mask)
     monkeypatch.setattr(choice, "takes_stand_in", lambda inputs: script.takes_stand_in)
-    monkeypatch.setattr(Verifier, "check", lambda verifier, views: script.check(verifier._origin))
+    monkeypatch.setattr(Verifier, "check", lambda verifier, views: script.check(verifier._origin, views))
     return script
 
 
@@ -121,14 +127,15 @@ def test_it_stops_at_the_first_pass_and_says_how_many_tries_that_took(mask, scri
 
 def test_without_a_pass_the_file_the_verdict_the_report_and_the_warnings_are_the_best_trys(mask, script, tmp_path):
     result = mask([LEAK, NEAR_MISS, LEAST_ALIKE], "--json", "--report", tmp_path / "report.html")
-    assert (result.status, script.tried, script.stand_in_written()) == (3, [1, 2, 3], 2)
+    assert (result.status, script.tried, script.stand_in_written(script.unprotected)) == (3, [1, 2, 3], 2)
+    assert (result.json()["output"], script.output.exists()) == (str(script.unprotected), False)
     for document in (result.json(), json.loads((tmp_path / "report.json").read_text())):
         assert (document["tries"], document["stand_in"]) == (3, 2)
         assert document["recognizers"][0]["highest_after"] == NEAR_MISS
     assert "took 3 tries" in (tmp_path / "report.html").read_text()
     assert [line for line in result.err.splitlines() if "About stand-in" in line] == ["About stand-in 2."]
-    assert open_avatar(script.output).mark.names == ["sface"]
-    assert is_known_mask(dc_of(script.output))
+    assert open_avatar(script.unprotected).mark.names == ["sface"]
+    assert is_known_mask(dc_of(script.unprotected))
 
 
 def test_a_try_that_only_a_search_fails_is_better_than_one_that_fails_in_every_view():
@@ -156,11 +163,11 @@ def test_a_chosen_face_is_never_replaced_and_leaves_no_trace_of_the_choice(mask,
     document = mask([PASS, LEAK, PASS], "--stand-in", 2, "--json").json()
     assert (document["status"], document["tries"], document["stand_in"]) == ("not_protected", 1, 2)
     assert document["next_step"]["options"] == {"stand_in": None}
-    assert (script.tried, script.output.read_bytes()) == ([2], automatic)
+    assert (script.tried, script.unprotected.read_bytes()) == ([2], automatic)
 
 
 def test_a_face_that_was_chosen_on_another_format_comes_with_a_warning(mask, script, monkeypatch):
-    monkeypatch.setattr(script, "stand_in_written", lambda: 1)
+    monkeypatch.setattr(script, "stand_in_of", lambda dc: 1)
     assert "another face than its preview" not in mask([PASS], "--stand-in", 1).err
     script.output = script.output.with_suffix(".spz")
     assert "another face than its preview" in mask([PASS], "--stand-in", 1).err
@@ -168,7 +175,7 @@ def test_a_face_that_was_chosen_on_another_format_comes_with_a_warning(mask, scr
 
 def test_an_earlier_mask_is_never_replaced_by_another_face(mask, script, tmp_path):
     mask([LEAK], "--tries", 1)
-    earlier = script.output.rename(tmp_path / "earlier.ply")
+    earlier = script.unprotected.rename(tmp_path / "earlier.ply")
     document = mask([LEAK, PASS], "--start-from", earlier, "--json").json()
     assert (document["status"], document["tries"], document["stand_in"]) == ("not_protected", 1, None)
 
@@ -196,6 +203,59 @@ def test_cancelling_a_later_try_leaves_the_file_that_was_there(mask, script):
     assert mask([LEAK, KeyboardInterrupt()]).status == 130
     assert script.at_output == [b"earlier"] * 2
     assert (script.output.read_bytes(), script.output.stat().st_mtime) == (b"earlier", 1e9)
+
+
+def test_nothing_is_at_the_output_before_its_verdict(mask, script):
+    seen = []
+    script.while_verifying = lambda: seen.append(script.output.parent.exists())
+    assert (mask([LEAK, PASS]).status, seen) == (0, [False, False])
+
+
+def test_a_leak_never_replaces_the_mask_that_it_starts_from_and_a_pass_may(mask, script):
+    mask([LEAK, PASS])
+    assert mask([LEAK], "--start-from", script.output).status == 3
+    assert (script.stand_in_written(), script.stand_in_written(script.unprotected)) == (2, 1)
+    again = mask([LEAK], "--start-from", script.unprotected, "--json").json()
+    assert again["output"] == str(script.output.with_name("masked.2.unprotected.ply"))
+    assert (mask([PASS], "--start-from", script.output).status, script.stand_in_written()) == (0, 1)
+
+
+def test_a_run_judges_its_own_file_whatever_another_writes_to_the_output(mask, script):
+    def other_run():
+        script.output.parent.mkdir(exist_ok=True)
+        script.output.write_bytes(script.original.read_bytes())
+
+    script.while_verifying = other_run
+    assert (mask([PASS]).status, script.stand_in_written()) == (0, 1)
+
+
+def test_a_failure_replaces_only_an_earlier_mask_of_its_avatar(mask, script):
+    script.output.parent.mkdir()
+    script.unprotected.write_bytes(script.original.read_bytes())
+    for _ in range(2):
+        mask([LEAK], "--tries", 1)
+    assert sorted(path.name for path in script.output.parent.iterdir()) == [
+        "masked.2.unprotected.ply",
+        script.unprotected.name,
+    ]
+    assert script.unprotected.read_bytes() == script.original.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["notes.json", "notes.html"])
+def test_a_report_replaces_only_a_report(mask, script, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    result = mask([PASS], "--report", tmp_path / "notes.html")
+    assert (result.status, script.tried, (tmp_path / name).read_text()) == (2, [], "{}")
+
+
+def test_names_are_left_out_unless_they_are_to_be_kept(mask, script, tmp_path):
+    named = script.original.read_bytes().replace(b"element vertex", b"comment Jane Doe\nelement vertex", 1)
+    script.original = tmp_path / "Jane Doe.ply"
+    script.original.write_bytes(named)
+    mask([PASS])
+    assert b"Jane Doe" not in script.output.read_bytes()
+    mask([PASS], "--keep-names")
+    assert b"comment Jane Doe" in script.output.read_bytes()
 
 
 def test_a_gpus_fault_is_told_whichever_try_is_kept_and_later_ones_take_the_cpu(mask, script, monkeypatch):
@@ -227,7 +287,7 @@ WITHOUT_THRESHOLD = RecognizerInfo("other", held_out=True, threshold=None)
         (check_with(LEAST_ALIKE), True),
         (check_with(PASS, mean_similarities={"sface": LEAK}), True),
         (replace(check_with(PASS, views=MIN_JUDGED + 1), views=[*check_with(PASS).views, LOST_FACE]), True),
-        (check_with(LEAK, extras=[Extra("a second head", "unmasked")]), False),
+        (check_with(LEAK, extras=[Extra.nameless("a second head", "unmasked")]), False),
         (check_with(LEAK, reference="masked_render"), False),
         (check_with(LEAK, views=3), False),
         (check_with(LEAK, recognizers=[WITHOUT_THRESHOLD]), False),

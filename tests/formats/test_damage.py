@@ -17,6 +17,7 @@ from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.flame.motion import read_motion
+from aegis.formats.gltf.container import join_glb, split_glb
 from aegis.formats.registry import encode_as, open_contents
 from refusals import refused_input
 
@@ -98,7 +99,10 @@ def oversized(files, name):
         struct.pack_into("<I", stored, 8, 2_000_000_000)
         return bytes(stored) if name == "v4.spz" else gzip.compress(stored)
     if name in ("a.glb", "a.gltf"):
-        return contents.replace(b'"count": 20, ', b'"count":2e9, ')
+        document, chunks = split_glb(contents) if name == "a.glb" else (json.loads(contents), None)
+        for accessor in document["accessors"]:
+            accessor["count"] = 2 * 10**9
+        return json.dumps(document).encode() if chunks is None else join_glb(document, chunks)
     if name == "a.sog":
         members = unzipped(contents)
         return zipped(members | {"meta.json": json.dumps(json.loads(members["meta.json"]) | {"count": 2 * 10**9})})

@@ -11,6 +11,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from aegis.avatar import flame
+from aegis.avatar.reshaping import Reshaping
 from aegis.core.settings import CheckSettings, MaskSettings
 from aegis.masking.perceptual.loop import _shape_field
 from aegis.masking.shape.shape_field import ShapeField
@@ -131,3 +132,19 @@ def test_flames_eyeballs_and_teeth_are_rigid_in_every_frame(shared, test_models)
             shifts = (after.means - before.means)[rows]
             assert np.ptp(shifts, axis=0).max() < 2e-5 < 5e-4 < np.linalg.norm(shifts[0])
             assert np.abs((after.quats * before.quats)[rows].sum(axis=1)).min() > 0.99999
+
+
+def test_the_owners_flame_parameters_do_not_bring_the_shape_back_and_the_animation_stays(shared, test_models):
+    session = real_session(shared, test_models, "flame/avatar")
+    avatar, field = session.subject.avatar, field_of(session, spread=0.5, limit=12)
+    reshaping, owners = field.reshaping(), avatar.rigging.rig
+    face = reshaping.distances > 0.001
+    restored = reshaping.rigging.binding.apply(owners, owners.rest_pose()).means
+    assert np.linalg.norm(restored - avatar.gaussians.means, axis=1)[face].mean() > reshaping.distances[face].mean()
+
+    layout = field.layout
+    with_the_face = field.shifts(field.at(layout.from_file(owners.vertices), layout.vertex_parts)).detach().numpy()
+    following = Reshaping.of(avatar, field.gaussian_shifts(), reshaping.jacobians, with_the_face @ layout.to_file)
+    for frame in range(0, len(avatar.clip()), 5):
+        departing, plain = (made.apply(avatar).at_frame(frame).means for made in (reshaping, following))
+        assert np.percentile(np.linalg.norm(departing - plain, axis=1)[face], 99) < 0.0015

@@ -102,13 +102,17 @@ def summary_row(batch):
 def resume(aegis, line, batch, status="protected"):
     """Runs a finished batch again, which must keep its mask and its figures. Returns the avatar's row."""
     before = summary_row(batch)
-    masked = (batch / "head.spz").read_bytes()
+    masked = (batch / before.pop("output")).read_bytes()
     run = aegis(*line.split(), "--json")
     summary = run.json()
     (avatar,) = summary["avatars"]
     assert (summary["version"], summary["counts"], avatar["reused"]) == (1, {status: 1}, True)
     assert run.status == (0 if status == "protected" else 3)
-    assert (batch / "head.spz").read_bytes() == masked
+    (written,) = batch.glob("*.spz")
+    assert (written.name, written.read_bytes()) == (
+        "head.spz" if status == "protected" else "head.unprotected.spz",
+        masked,
+    )
     after = summary_row(batch)
     # Versions of OpenCV resample crops a little differently.
     assert float(after["sface_highest"]) == pytest.approx(float(before.pop("sface_highest")), abs=0.01)
@@ -134,7 +138,7 @@ def test_the_state_summary_and_mark_of_a_batch_of_0_3_0(batch_of_0_3_0, aegis):
     avatar = resume(aegis, line, batch_of_0_3_0, "not_protected")
     verification = avatar["verification"]
     assert (verification["roles"], verification["next_step"]["name"]) == ("mark", "mask_anew")
-    assert "delete it from the output folder" in avatar["message"]
+    assert "It is now head.unprotected.spz: delete that" in avatar["message"]
 
     checked = record.stat().st_mtime_ns
     assert resume(aegis, line, batch_of_0_3_0, "not_protected") == avatar

@@ -85,7 +85,7 @@ def test_a_recognizer_without_a_usable_threshold_withholds_a_pass_while_one_view
 )
 def test_a_threshold_far_looser_than_the_cited_one_needs_the_users_word(cited, allowed, status):
     result = verdict([seen()] * 20, a={"cited": cited, "allow_higher": allowed})
-    assert (result.status, "by your choice" in "".join(result.warnings)) == (status, allowed)
+    assert (result.status, "by the user's choice" in "".join(result.warnings)) == (status, allowed)
 
 
 def test_the_mean_embedding_and_degraded_pictures_decide():
@@ -120,14 +120,14 @@ def test_without_an_avatar_every_photo_must_be_matched_by_most():
     ("kind", "status"), [("unmasked", "not_protected"), ("unchecked", "no_verdict"), ("listed", "protected")]
 )
 def test_what_else_is_delivered_is_named(kind, status):
-    result = verdict([seen()] * 20, extras=[Extra("the thing", kind)])
+    result = verdict([seen()] * 20, extras=[Extra.nameless("the thing", kind)])
     assert result.status == status
     assert "the thing" in (result.warnings[0] if result.protected else result.sentence)
     assert ("--strip-extras" in result.sentence) != result.protected
 
 
 def test_an_extra_with_advice_is_no_comment():
-    result = verdict([seen()] * 20, extras=[Extra("a filter", "listed", advice="Apply it.")])
+    result = verdict([seen()] * 20, extras=[Extra.nameless("a filter", "listed", advice="Apply it.")])
     assert list(result.warnings) == ["The file keeps a filter. Apply it."]
 
 

@@ -17,7 +17,7 @@ from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.registry import asks_for_another_format, is_footage, open_avatar
 from aegis.pipeline import avatar_io
 from aegis.pipeline.extras import extras_beside, extras_in_folder, strip_extras, without_stripped_heads
-from aegis.pipeline.harmonics import drop_harmonics_that_show_owner
+from aegis.pipeline.harmonics import as_masked_from, drop_harmonics_that_show_owner
 from aegis.pipeline.masking import Guidance, mask_and_verify
 from aegis.pipeline.output import Output
 from aegis.pipeline.session import AvatarSession
@@ -91,7 +91,10 @@ def _load_for_output(path: Path, output: Path, settings: MaskSettings) -> tuple[
         if settings.stand_in:
             cause = "The avatar is converted first, so the chosen stand-in may be another face than its preview."
             log.warning(Message(cause, "Convert the avatar, and preview and mask that file."))
-        return avatar_io.convert_in_memory(file, original, output)
+        converted_file, converted = avatar_io.convert_in_memory(file, original, output)
+        # Where the format has no harmonics, merely dropping them would leave another face than the owner's to hide.
+        folded = as_masked_from(original, converted, settings)
+        return (converted_file, converted) if folded is original else avatar_io.convert_in_memory(file, folded, output)
     return file, original
 
 

@@ -20,7 +20,7 @@ from aegis.core.errors import InputError, Option
 from aegis.core.types import Array
 from aegis.files.access import find_file, parsing, read_whole
 from aegis.formats.avatar_file import FlameFiles, Format
-from aegis.formats.bundle import Bundle, zipped
+from aegis.formats.bundle import Bundle, new_member, zipped
 from aegis.formats.flame.motion import MOTION_KEYS, OWNERS_KEYS, clip_of, read_motion
 from aegis.formats.flame.npz import Npz
 from aegis.formats.ply.columns import BINDING
@@ -141,18 +141,14 @@ class GaussianAvatarsFile(TableFile):
         with parsing(self._parameters_path, "FLAME parameters"):
             parameters = self._open_parameters()
             kept = {*_unknown_members(parameters), *(f"{key}.npy" for key in (*MOTION_KEYS, *OWNERS_KEYS))}
-            members = self._parameter_members(without={member.filename for member in parameters.members} - kept)
-            self._parameters = zipped({_bare_entry(member): contents for member, contents in members.items()})
+            if parameters.comment or any(
+                member.comment or member.filename not in kept for member in parameters.members
+            ):
+                members = self._parameter_members(without={member.filename for member in parameters.members} - kept)
+                self._parameters = zipped({new_member(member.filename): data for member, data in members.items()})
 
     def recoloured(self, colours: Array) -> list[bytes]:
         return [self._table.recoloured(colours, self.mark), self._parameters]
-
-
-def _bare_entry(member: zipfile.ZipInfo) -> zipfile.ZipInfo:
-    """Without its time and its comment."""
-    entry = zipfile.ZipInfo(member.filename)
-    entry.compress_type = member.compress_type
-    return entry
 
 
 def _unknown_members(parameters: Npz) -> list[str]:

@@ -19,6 +19,7 @@ class Npz:
         self.path = path
         self._archive = zipfile.ZipFile(io.BytesIO(contents))
         self.members = self._archive.infolist()
+        self.comment = self._archive.comment
         self.names = [member.filename.removesuffix(".npy") for member in self.members]
 
     def __contains__(self, key: str) -> bool:

@@ -23,7 +23,6 @@ from aegis.files.access import entries, find_file, parsing
 from aegis.formats.avatar_file import FlameFiles, Format
 from aegis.formats.bundle import Bundle, BundleFile, base_name
 from aegis.formats.gltf.mesh_extras import holds_colours, without_colours
-from aegis.formats.lam.lam_names import NeutralNames
 from aegis.formats.ply.dialect import Dialect
 from aegis.formats.ply.splat_table import SplatTable
 
@@ -126,6 +125,8 @@ class LamFile(BundleFile):
         super().strip_extras(copies)
 
     def strip_names(self) -> None:
+        from aegis.formats.lam.lam_names import NeutralNames  # loads pygltflib
+
         self._table.strip_names()
         members = self._bundle.members
         found = {self._bundle.beside(self._main, name): name for name in (*_FILES, *_FILES_OF_OTHER_VIEWERS)}

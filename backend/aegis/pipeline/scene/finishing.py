@@ -1,25 +1,28 @@
 """Finishes a weakened mask as a new one.
 
 A mask at two Amounts lies on a line that runs through the original. The new one keeps the weakened look, and is pushed
-from there until it has its margin again, which takes it off that line.
+from there until it has its margin again, which takes it off that line. Where it needs too little of a push
+for that, some of another mask is mixed in.
 """
 
-import logging
 from dataclasses import replace
 
 import numpy as np
 
 from aegis.avatar.mask import Mask
+from aegis.core.error_codes import Code
+from aegis.core.errors import InputError
 from aegis.core.presets import DEFAULT_METHOD, PRESETS
 from aegis.core.settings import MaskSettings
 from aegis.core.types import Array, Progress
+from aegis.pipeline.held_warnings import holding_warnings
 from aegis.pipeline.scene.edited_avatar import EditedAvatar
 from aegis.pipeline.scene.masking import MaskOrder, NewMask, mask_edited
 
-log = logging.getLogger(__name__)
-
 # Of the fainter mask. Masks of two presets leave 0.8 or more, and one mask at two Amounts leaves nothing.
-_LEAST_SHARE_LEFT = 0.5
+_ENOUGH_LEFT = 0.5
+_LEAST_LEFT = 0.25
+_SHARE_REPLACED = 0.8
 _SAME = 1e-3  # the share of a mask by which rounding may differ
 
 
@@ -33,11 +36,30 @@ def finish_mask(
     preset = str(made_with.get("preset")) if made_with.get("method") == DEFAULT_METHOD else "subtle"
     settings = replace(settings, preset=preset if preset in PRESETS else None, seed=avatar.recipe.seed or 0)
     order = replace(order, painted=(full.colours != original.colours).any(axis=1))
-    new = mask_edited(avatar, settings, replace(order, keeps_look=True), progress)
-    if share_left(original.gaussians.dc, full.dc, new.mask.dc, original.gaussians.opacities) >= _LEAST_SHARE_LEFT:
-        return new
-    log.warning("With its look kept, the mask would lead back to the original, so it starts afresh with another face.")
-    return mask_edited(avatar, replace(settings, seed=settings.seed + 1), order, progress)
+    keeping_look = replace(order, keeps_look=True)
+
+    def left(new: NewMask) -> float:
+        return share_left(original.gaussians.dc, full.dc, new.mask.dc, original.gaussians.opacities)
+
+    pushed = mask_edited(avatar, settings, keeping_look, progress)
+    if left(pushed) >= _ENOUGH_LEFT:
+        return pushed
+    with holding_warnings():  # they are about a mask that is not kept
+        other = mask_edited(avatar, replace(settings, seed=settings.seed + 1), order, progress).mask
+    mixed = mask_edited(replace(avatar, mask=_with_part_of(other, avatar, full)), settings, keeping_look, progress)
+    if left(mixed) < _LEAST_LEFT:
+        cause = "This mask cannot be weakened without leading back to the original."
+        raise InputError(Code.UNSUPPORTED, cause, "Take the retouch back, or press Mask.")
+    return mixed
+
+
+def _with_part_of(other: Mask, avatar: EditedAvatar, full: Mask) -> Mask:
+    """The weakened mask, with another one in place of most that was taken out. The line then leads to that one."""
+    original, weakened = avatar.original, avatar.mask
+    dc = original.gaussians.dc
+    taken_out = np.linalg.norm(full.dc - weakened.dc) / np.linalg.norm(full.dc - dc)
+    change = weakened.dc - dc + _SHARE_REPLACED * taken_out * (other.dc - dc)
+    return replace(Mask.from_dc_change(original, change), reshaping=weakened.reshaping)
 
 
 def share_left(original: Array, first: Array, second: Array, weights: Array) -> float:  # (N, 3) thrice, (N,)
