@@ -24,10 +24,10 @@ class DiscardOriginal(JobOperator):
     def poll(cls, context: bpy.types.Context) -> bool:
         if not super().poll(context):
             return False
-        cls.poll_message_set("No avatar in this file has its original colours or its paths")
+        cls.poll_message_set("This file has no avatar of its own")
         is_packed = any(library.packed_file for library in bpy.data.libraries)
         has_colours = any(block.users for block in original_colours.datablocks(bpy.data))
-        return is_packed or has_colours or any(map(names.has_paths, original_colours.local_avatars()))
+        return is_packed or has_colours or bool(original_colours.local_avatars())
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         self.in_background = True
@@ -49,34 +49,35 @@ class DiscardOriginal(JobOperator):
         if _state_of(avatars) != self._sent:
             raise AddonError("Nothing was discarded, since the avatars changed meanwhile. Try again.")
         warnings = [f"The library {name} holds original colours too, so do not hand it on." for name in other_libraries]
-        old_names = [names.OldNames(avatar) for avatar in avatars]
-        unmasked_shares = [originals.erased_share(avatar) for avatar in avatars]
+        neutrals = [
+            names.NeutralAvatar(source=result.arrays[f"source{number}"], **entry)
+            for number, entry in enumerate(result.info["avatars"])
+        ]
+        old_names = [names.old_names_of(avatar, neutral) for avatar, neutral in zip(avatars, neutrals)]
+        for avatar, neutral in zip(avatars, neutrals):
+            if share := originals.erased_share(avatar):
+                warnings.append(
+                    f"Where you erased its mask, {neutral.alias} still holds the original: {share:.1%} of it."
+                )
 
         verdicts = HeldVerdicts()
         reshaping.discard_originals(avatars)
-        for number, (avatar, old) in enumerate(zip(avatars, old_names)):
+        for avatar, neutral in zip(avatars, neutrals):
             if avatar.has_original():
                 originals.discard_original_colours(avatar)
-            neutral = names.NeutralAvatar(source=result.arrays[f"source{number}"], **result.info["avatars"][number])
-            names.remove_names(avatar, old, neutral)
-        names.remove_paths(old_names)
-        verdicts.restore(lambda text: any(old.are_in(text) for old in old_names))
+            names.rename_parts(avatar, neutral)
+        names.replace_names([(old, neutral.alias) for old, neutral in zip(old_names, neutrals)])
+        verdicts.restore(lambda text: any(old.may_be_in(text) for old in old_names))
         blob_store.remove_unused()
+        bpy.data.orphans_purge(do_linked_ids=False, do_recursive=True)  # a deleted avatar's rig would be saved
         face_previews.forget()
         worker_life.end_worker()
 
-        for avatar, old, share in zip(avatars, old_names, unmasked_shares):
-            if share:
-                warnings.append(
-                    f"Where you erased its mask, {avatar.name} still holds the original: {share:.1%} of it."
-                )
-            warnings += [
-                f"The path {path} still holds the old name. Change it." for path in names.paths_that_remain(old)
-            ]
-        for warning in dict.fromkeys(warnings):
+        warnings += names.remarks_on_what_is_left(original_colours.local_avatars(), old_names)
+        for warning in warnings:
             self.announce("WARNING", warning)
         self.announce("INFO", f"Your private key to the aliases is {result.info['key']}.")
-        self.announce("WARNING", "Discarded. Save under a neutral name: earlier saves and .blend1 files still hold it.")
+        self.announce("WARNING", "Discarded. Save under a neutral name: earlier saves still hold the original.")
 
 
 def _checked_avatars() -> tuple[list[Avatar], list[str]]:

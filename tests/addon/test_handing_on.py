@@ -52,6 +52,8 @@ def named_zip(synthetic, tmp_path):
 
 def test_a_discarded_file_names_nobody_and_keeps_its_passes(named_zip, warm_backend, scripted_backend, tmp_path):
     real_backend = os.environ["AEGIS_PYTHON"]
+    import_avatar(shutil.copy(named_zip, tmp_path / "passport.zip"))
+    bpy.ops.object.delete()
     avatar, scene = import_avatar(named_zip), bpy.context.scene
     with zipfile.ZipFile(named_zip) as archive:
         (tmp_path / "JaneDoe take.json").write_bytes(archive.read("Jane Doe/bsData.json"))
@@ -59,8 +61,13 @@ def test_a_discarded_file_names_nobody_and_keeps_its_passes(named_zip, warm_back
     recolour(avatar)
     headless.write_picture(np.zeros((4, 4, 3), np.float32), photo := tmp_path / "jane.doe.png")
     avatar.root.aegis_reference = scene.aegis.reference = scene.aegis.original_file = str(photo)
-    bpy.data.images.load(str(photo)).use_fake_user = True
-    headless.add_camera(avatar.root).name = "Jane Doe close-up"
+    bpy.data.images.load(str(tmp_path / "Jane Doe/../jane.doe.png")).use_fake_user = True
+    headless.add_camera(avatar.root).name = "camJaneDoe"
+    scene.name, scene.render.filepath, scene.render.stamp_note_text = "Jane Doe 10", "//Doe_Jane/", "Jane Doe"
+    avatar.skin.vertex_groups.new(name="Jane_Doe")
+    avatar.armature.animation_data_create().nla_tracks.new().name = "jane doe"
+    avatar.root["Jane Doe"] = {"talent": "Jane Doe"}
+    avatar.root.constraints.new("COPY_LOCATION").name = "Follow Jane Doe"
     scripted_backend()
     for scene.aegis.views in ("STANDARD", "CAMERA"):
         bpy.ops.aegis.verify()
@@ -73,6 +80,7 @@ def test_a_discarded_file_names_nobody_and_keeps_its_passes(named_zip, warm_back
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"), compress=False)
     saved = (tmp_path / "shot.blend").read_bytes()
     assert OWNER.findall(saved) == [] and b"_long_name" not in saved
+    assert not bpy.data.images and "old name" not in notices()
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "shot.blend"))
     avatar = active_avatar()
     assert [(verdict.scope, changed) for verdict, changed in addon().scene.verdicts.staleness.changes(avatar)] == [
@@ -117,6 +125,23 @@ def test_only_a_pass_is_delivered_also_after_discarding(named_zip, quick_mask, s
     assert page.count(b"data:image/jpeg") == 3 and b"No independent recognizer" in page
     with zipfile.ZipFile(delivered) as archive:
         assert not OWNER.search(page + delivered.read_bytes() + b"".join(map(archive.read, archive.namelist())))
+
+
+def test_discarding_names_what_it_cannot_change_and_wipes_it_once_that_is_changed(warm_backend, sample_ply, tmp_path):
+    recolour(import_avatar(shutil.copy(sample_ply, tmp_path / "Jane_Doe_scan_v03.ply")))
+    headless.write_picture(np.zeros((4, 4, 3), np.float32), picture := tmp_path / "Jane_Doe_backdrop.png")
+    image = bpy.data.images.load(str(picture))
+    image.use_fake_user = True
+    bpy.context.scene.collection.children.link(collection := bpy.data.collections.new("Jane close-ups"))
+    discard()
+    assert '"GRJane close-ups"' in notices() and "Jane_Doe_backdrop.png" in notices()
+    assert "not seen or heard in" in notices()
+
+    image.filepath, collection.name = "//a.png", "Close-ups"
+    bpy.ops.aegis.discard_original()
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"), compress=False)
+    assert "old name" not in notices() and b"Jane" not in (tmp_path / "shot.blend").read_bytes()
+    assert image.filepath == "//a.png"
 
 
 def test_discarding_says_what_erased_areas_still_hold(warm_backend, masked_head):

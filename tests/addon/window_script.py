@@ -267,9 +267,11 @@ def discarding_asks_first_and_can_be_undone():
     assert avatar().has_original()
     press("RET")
     yield from until(lambda: not avatar().has_original())
+    yield from ended(jobs.JobOperator.latest)
+    assert avatar().name.startswith("avatar-") and leading_verdict().status == "protected"
     bpy.ops.ed.undo()
     yield
-    assert avatar().has_original()
+    assert avatar().has_original() and avatar().name == "sample"
 
 
 def undoing_and_deleting_leave_no_wrong_verdict():

@@ -60,7 +60,12 @@ def named_glb(contents):
     document["asset"] |= {"copyright": NAME, "generator": NAME, "extras": {NAME: 1}}
     document |= {NAME: 1, "extensions": {"KHR_xmp_json_ld": {"packets": [{"dc:title": NAME}]}}}
     document["extensionsUsed"] = [*document.get("extensionsUsed", ()), "KHR_xmp_json_ld"]
-    document["materials"] = [{"name": NAME, "author": NAME}]
+    document["materials"] = [{"name": NAME, "author": NAME, "pbrMetallicRoughness": {"from": [NAME]}}]
+    for mesh in document.get("meshes", ()):
+        for settings in mesh["primitives"][0].get("extensions", {}).values():
+            settings |= {"source": NAME, NAME: 1}
+    if "skins" in document:
+        document["nodes"][0]["extensions"] = {f"{NAME}_asset": {"talent": NAME}}
     for key in ("scenes", "meshes", "accessors", "bufferViews", "skins", "animations"):
         for entry in document.get(key, ()):
             entry["name"] = f"{NAME} {entry.get('name', key)}"

@@ -50,7 +50,7 @@ class Outcome:
     has_names: bool = True  # whether the mask may still hold the input's comments and names
     # Pictures of the masked face, as data URLs.
     thumbnail: str = ""
-    portraits: tuple[str, ...] = ()  # of a pass
+    portraits: list[str] = field(default_factory=list)  # of a pass
 
     @property
     def is_outdated_pass(self) -> bool:

@@ -68,7 +68,7 @@ def mask_or_verify_again(request: Request, progress: Progress) -> Result:
         output=output.name,
         has_names=settings.keep_names or bool(earlier),
         thumbnail=thumbnail(masked, session.subject.head),
-        portraits=tuple(portraits(masked, session.subject.head)) if verdict.protected else (),
+        portraits=portraits(masked, session.subject.head) if verdict.protected else [],
     )
     if origin.is_older_mask and not verdict.protected:
         advice = f"It is now {output.name}: delete that from the output folder, and run the batch again."

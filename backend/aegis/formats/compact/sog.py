@@ -83,7 +83,7 @@ def _read_meta(contents: bytes, name: Path) -> tuple[dict[str, Any], list[str]]:
 
 def _find_meta(folder: Path) -> Path | None:
     # A folder of frames may have a meta.json too.
-    has_positions = any(path.stem.lower() == "means_l" for path in entries(folder))
+    has_positions = any(path.stem.lower().endswith("means_l") for path in entries(folder))
     return find_file(folder, META_NAME) if has_positions else None
 
 

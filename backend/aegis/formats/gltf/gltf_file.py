@@ -111,7 +111,7 @@ class GltfFile(AvatarFile):
 
     def strip_names(self) -> None:
         with self._parsing():
-            strip_names(self._asset.document)
+            strip_names(self._asset.document, keeps_unknown_extensions=True)  # which withhold the pass
 
     def drop_harmonics(self) -> None:
         for part in self._parts():

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import pygltflib
 
 from aegis.formats.gltf.container import Json
+from aegis.formats.gltf.splat_parts import EXTENSION, SETTINGS, is_known_extension
 
 NOTES = ("name", "copyright", "generator", "extras")  # which any object may have
 EXTENSION_LISTS = ("extensionsUsed", "extensionsRequired")
@@ -24,6 +25,12 @@ _OBJECTS = {
     "samplers": pygltflib.Sampler,
 }
 _METADATA_EXTENSIONS = ("KHR_xmp", "KHR_xmp_json_ld", "VRMC_vrm", "VRM")
+# The only keys under which glTF and the extensions that readers need have text.
+_KEYS_OF_TEXT = {
+    *("version", "minVersion", "type", "uri", "mimeType", "alphaMode", "path", "interpolation", "mode", "filter"),
+    *EXTENSION_LISTS,
+    *SETTINGS,
+}
 
 
 def unknown_keys(document: Json) -> list[tuple[Json, str]]:
@@ -35,20 +42,33 @@ def unknown_keys(document: Json) -> list[tuple[Json, str]]:
     return [(entry, key) for entry, kind in objects for key in entry if key not in (*kind.__dataclass_fields__, *NOTES)]
 
 
-def strip_names(document: Json) -> None:
-    """Removes all of the free text, in place."""
+def strip_names(document: Json, keeps_unknown_extensions: bool) -> None:
+    """Removes all of the free text, in place. An unknown extension may hold more than that, such as a face."""
+    required = document.get("extensionsRequired", ())
+
+    def is_kept(extension: str) -> bool:
+        if extension in _METADATA_EXTENSIONS:
+            return False
+        return keeps_unknown_extensions or extension in required or is_known_extension(extension)
+
     for entry, key in unknown_keys(document):
         del entry[key]
     for entry in _all_objects(document):
-        for key in NOTES:
-            entry.pop(key, None)
-        for name in _METADATA_EXTENSIONS:
-            entry.get("extensions", {}).pop(name, None)
-        if not entry.get("extensions", True):
-            del entry["extensions"]
+        for key, value in list(entry.items()):
+            if key in NOTES or (_holds_text(value) and key not in _KEYS_OF_TEXT):
+                del entry[key]
+        if extensions := {name: value for name, value in entry.pop("extensions", {}).items() if is_kept(name)}:
+            entry["extensions"] = extensions
+        if EXTENSION in extensions:
+            known = (*SETTINGS, "extensions")
+            extensions[EXTENSION] = {key: value for key, value in extensions[EXTENSION].items() if key in known}
     for key in EXTENSION_LISTS:
-        if names := [name for name in document.pop(key, ()) if name not in _METADATA_EXTENSIONS]:
+        if names := [name for name in document.pop(key, ()) if is_kept(name)]:
             document[key] = names
+
+
+def _holds_text(value: object) -> bool:
+    return isinstance(value, str) or (isinstance(value, list) and any(map(_holds_text, value)))
 
 
 def _all_objects(document: Json) -> Iterator[Json]:

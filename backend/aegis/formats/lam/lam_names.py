@@ -64,7 +64,7 @@ class NeutralNames:
         named = [("node", node, node["name"]) for node in document.get("nodes", ()) if "name" in node]
         named += [("clip", clip, clip["name"]) for clip in document.get("animations", ()) if "name" in clip]
         shapes = [(mesh, mesh.get("extras", {}).get("targetNames")) for mesh in document.get("meshes", ())]
-        strip_names(document)
+        strip_names(document, keeps_unknown_extensions=False)
         for kind, entry, name in named:
             entry["name"] = self._name(kind, name)
         for mesh, names in shapes:

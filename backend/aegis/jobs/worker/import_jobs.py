@@ -127,9 +127,12 @@ def remove_names(request: Request) -> Result:
         file.strip_names()
         result.arrays[f"source{number}"] = stored_source.pack(file, len(file.stored_gaussians()))
         rigging = file.read(FlameFiles()).rigging if isinstance(file, LamFile) else None  # FLAME's names are fixed
+        row = note_alias(entry["alias"], entry["name"], entry["files"])
         result.info["avatars"].append(
             {
-                "alias": note_alias(entry["alias"], entry["name"], entry["files"]),
+                "alias": row.alias,
+                "former_name": row.name,
+                "former_files": row.sources,
                 "bones": rigging.rig.joint_names if rigging else (),
                 "shapes": rigging.rig.shape_names if rigging else (),
                 "clips": [clip.name for clip in rigging.clips] if rigging else ["motion"],

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Sequence
 from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 from aegis.files.access import parsing, write_atomically
 from aegis.files.spreadsheet import encode_csv
@@ -14,6 +15,12 @@ from aegis.files.user_folders import data_folder
 KEY_NAME = "delivery-key.csv"
 
 _ALIAS = re.compile(r"avatar-[0-9a-f]{8}")
+
+
+class KeyRow(NamedTuple):
+    alias: str
+    name: str
+    sources: Sequence[str]
 
 
 def new_alias() -> str:
@@ -30,15 +37,17 @@ def users_key() -> Path:
     return data_folder() / KEY_NAME
 
 
-def note_alias(known: object, name: str, sources: Sequence[str]) -> str:
-    """Returns the `known` alias or a new one, and adds it to the user's key unless that has it."""
+def note_alias(known: object, name: str, sources: Sequence[str]) -> KeyRow:
+    """The row of the user's key for the `known` alias, or for a new one. It is added if the key lacks it."""
     alias = str(known) if is_alias(known) else new_alias()
     key = users_key()
-    rows: list[dict[str, object]] = []
+    rows: list[dict[str, str]] = []
     if key.exists():
         with parsing(key, "the key to the aliases"), key.open(encoding="utf-8-sig", newline="") as file:
             rows += csv.DictReader(file)
-    if not any(row.get("alias") == alias for row in rows):
-        rows.append({"alias": alias, "avatar": name, "source": "; ".join(sources), "date": date.today().isoformat()})
-        write_atomically({key: encode_csv(rows)})
-    return alias
+    for row in rows:
+        if row.get("alias") == alias:
+            return KeyRow(alias, row.get("avatar") or "", (row.get("source") or "").split("; "))
+    rows.append({"alias": alias, "avatar": name, "source": "; ".join(sources), "date": date.today().isoformat()})
+    write_atomically({key: encode_csv(rows)})
+    return KeyRow(alias, name, sources)

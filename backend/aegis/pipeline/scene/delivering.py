@@ -35,7 +35,7 @@ def deliver(exporter: Exporter, source: Source, parent: Path, progress: Progress
     head = exporter.session.subject.head if draft.verdicts else head_of(masked, avatar.settings)
     verified = Pass(exporter.own_file, draft.paths[0], verification, portraits(masked, head))
     progress("Saving", 0, 1)  # the last chance to cancel
-    alias = note_alias(source.alias, source.name, source.files)
+    alias = note_alias(source.alias, source.name, source.files).alias
     folders = (parent / (alias if number == 1 else f"{alias}-{number}") for number in count(1))
     folder = next(candidate for candidate in folders if not candidate.exists())
     write_atomically({folder / path: contents for path, contents in verified.delivered_as(alias).items()})

@@ -1,5 +1,6 @@
 """What goes with a verdict's sentence: its figures, its warnings, and what it did not look at."""
 
+import math
 from collections.abc import Iterator
 
 from aegis.recognition.detection.face_search import FULL_REACH, QUICK_REACH
@@ -170,7 +171,7 @@ def _beyond_scope(check: Check) -> str:
     if check.scope == CAMERAS:
         return "the scene's lights, look and other objects"
     angle = STANDARD_ANGLE if check.scope == STANDARD else WIDE_ANGLE
-    return f"angles beyond {angle} rad, and other lights and backgrounds"
+    return f"angles beyond {angle} rad ({math.degrees(angle):.0f} degrees), and other lights and backgrounds"
 
 
 def _too_small_faces(check: Check) -> str:
