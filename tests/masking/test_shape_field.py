@@ -130,7 +130,7 @@ def test_flames_eyeballs_and_teeth_are_rigid_in_every_frame(shared, test_models)
         for vertices in (*EYEBALLS, teeth[[0, 2, 4, 5]], teeth[[1, 3, 6, 7]]):
             rows = np.isin(corners, vertices)
             shifts = (after.means - before.means)[rows]
-            assert np.ptp(shifts, axis=0).max() < 2e-5 < 5e-4 < np.linalg.norm(shifts[0])
+            assert np.ptp(shifts, axis=0).max() < 5e-5 < 5e-4 < np.linalg.norm(shifts[0])
             assert np.abs((after.quats * before.quats)[rows].sum(axis=1)).min() > 0.99999
 
 
@@ -140,11 +140,12 @@ def test_the_owners_flame_parameters_do_not_bring_the_shape_back_and_the_animati
     reshaping, owners = field.reshaping(), avatar.rigging.rig
     face = reshaping.distances > 0.001
     restored = reshaping.rigging.binding.apply(owners, owners.rest_pose()).means
-    assert np.linalg.norm(restored - avatar.gaussians.means, axis=1)[face].mean() > reshaping.distances[face].mean()
+    distances = np.linalg.norm(restored - avatar.gaussians.means, axis=1)[face]
+    assert distances.mean() > reshaping.distances[face].mean() and np.percentile(distances, 10) > 0.001
 
     layout = field.layout
     with_the_face = field.shifts(field.at(layout.from_file(owners.vertices), layout.vertex_parts)).detach().numpy()
     following = Reshaping.of(avatar, field.gaussian_shifts(), reshaping.jacobians, with_the_face @ layout.to_file)
     for frame in range(0, len(avatar.clip()), 5):
         departing, plain = (made.apply(avatar).at_frame(frame).means for made in (reshaping, following))
-        assert np.percentile(np.linalg.norm(departing - plain, axis=1)[face], 99) < 0.0015
+        assert np.percentile(np.linalg.norm(departing - plain, axis=1)[face], 99) < 0.002

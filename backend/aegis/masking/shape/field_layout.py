@@ -55,7 +55,7 @@ class FieldLayout:
         is_near = np.abs(self.points[:, 2:] - self.part_centres[:, 2]) < _PART_REACH  # (N, 3 parts)
         in_zone = (self._rigid_zones(self.points) == 1) & is_near
         is_bound = self.parts[:, None] == np.arange(_PART_COUNT)
-        self._part_reach = np.where(in_zone | is_bound, reach[:, None], 1).min(axis=0)  # (3,)
+        self.part_reach = np.where(in_zone | is_bound, reach[:, None], 1).min(axis=0)  # (3,)
         self.moving_rows = np.flatnonzero(reach)  # (M,)
 
     def from_file(self, points: Array) -> Array:  # (P, 3) twice
@@ -65,19 +65,22 @@ class FieldLayout:
         """How much each point follows each rigid part, and the smooth field. The shares add up to 1 at most."""
         reach = self._reach(points)
         zones = self._rigid_zones(points)
-        rigid = zones * np.minimum(reach[:, None], self._part_reach)
+        rigid = zones * np.minimum(reach[:, None], self.part_reach)
         smooth = reach * (1 - zones.sum(axis=1))
         shares = np.column_stack([rigid, smooth])
         if parts is not None:  # a point that is bound to a part follows that alone
-            shares_by_part = np.eye(_PART_COUNT, _PART_COUNT + 1) * self._part_reach[:, None]
+            shares_by_part = np.eye(_PART_COUNT, _PART_COUNT + 1) * self.part_reach[:, None]
             is_bound = parts != NO_PART
             shares[is_bound] = shares_by_part[parts[is_bound]]
         return shares
 
-    def away_from_lids_and_lips(self, points: Array) -> Array:  # (P, 3) -> (P,)
-        """0 where expressions bend the skin most, and 1 clear of there."""
-        right_eye, left_eye, mouth = (points - centre for centre in self.part_centres)
-        return 1 - np.max([_oval(right_eye, _EYE_RADII), _oval(left_eye, _EYE_RADII), _oval(mouth, _LIP_RADII)], axis=0)
+    def shares_of_eyes_and_mouth(self, points: Array, parts: Array) -> Array:  # (P, 3), (P,) -> (P, 3 parts)
+        """How much each point belongs to an eye with its lids, or to the mouth with its lips and teeth."""
+        radii = (_EYE_RADII, _EYE_RADII, _LIP_RADII)
+        zones = np.column_stack([_oval(points - centre, size) for centre, size in zip(self.part_centres, radii)])
+        zones *= _around_face(points)[:, None]
+        zones[parts != NO_PART] = np.eye(_PART_COUNT)[parts[parts != NO_PART]]
+        return zones / np.maximum(zones.sum(axis=1, keepdims=True), 1)
 
     def _reach(self, points: Array) -> Array:  # (P, 3) -> (P,)
         """How freely each point may move, from 0 to 1."""

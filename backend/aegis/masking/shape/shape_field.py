@@ -14,7 +14,7 @@ from torch import Tensor
 from aegis.avatar.reshaping import Reshaping, private_random
 from aegis.core.types import Array
 from aegis.masking.inputs import MaskInputs
-from aegis.masking.shape.field_layout import NO_PART, FieldLayout
+from aegis.masking.shape.field_layout import FieldLayout
 
 _WIDTH = 12.0  # the standard deviation of each Gaussian basis function, and the distance between two
 _COLUMNS = _WIDTH * np.arange(-9, 10)  # the basis functions' centres across the face
@@ -25,6 +25,7 @@ _GRADIENT_NOISE = 1e-5  # float32's, in a part that is rigid
 _CHUNK_ROWS = 1 << 16
 _SKIN_SPREAD = 1.5  # of the random weights by which a LAM skin moves
 _FLAME_SPREAD = 0.6  # of those by which FLAME's mesh departs from the face
+_SIDEWAYS_SHARE = 0.15  # of the limit, by which its eyes and its mouth do
 _FLAME_SMOOTHING = 1.5  # in basis functions
 _USED_SHARE_OF_LIMIT = 0.999  # leaves room for float32's rounding
 
@@ -109,14 +110,19 @@ class ShapeField:
         layout = self.layout
         points = layout.from_file(self._avatar.rigging.rig.vertices)
         vertices = self.at(points, layout.vertex_parts)
-        noise = private_random(self._avatar.gaussians).normal(size=self.weights.shape)
+        random = private_random(self._avatar.gaussians)
+        noise = random.normal(size=self.weights.shape)
         if not self._avatar.is_bound_to_flame:
             return self.shifts(vertices, self._inputs.tensor(_SKIN_SPREAD * noise)).cpu().numpy() @ layout.to_file
-        # An offset turns and grows with its triangle, so it must be smooth, and absent from the lids and the lips.
+        # An offset turns and grows with its triangle, so it must be smooth. Lids, lips and jaw turn about the axis
+        # across the face, so theirs lies along that axis.
         noise = gaussian_filter(noise, (_FLAME_SMOOTHING, _FLAME_SMOOTHING, 0))
         departure = self.shifts(vertices, self._inputs.tensor(_FLAME_SPREAD * noise / noise.std())).cpu().numpy()
-        share = layout.away_from_lids_and_lips(points) * (layout.vertex_parts == NO_PART)
-        return (self.shifts(vertices).cpu().numpy() + share[:, None] * departure) @ layout.to_file
+        shares = layout.shares_of_eyes_and_mouth(points, layout.vertex_parts)  # (V, 3 parts)
+        departure *= 1 - shares.sum(axis=1, keepdims=True)
+        eyes, mouth = random.choice([-1, 1], 2) * _SIDEWAYS_SHARE * self._inputs.settings.reshape
+        departure[:, 0] += shares @ ([-eyes, eyes, mouth] * layout.part_reach)
+        return (self.shifts(vertices).cpu().numpy() + departure) @ layout.to_file
 
 
 def _bounded_shifts(points: FieldPoints, weights: Tensor) -> Tensor:  # (columns, rows, 3) -> (P, 3)
