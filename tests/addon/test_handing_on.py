@@ -144,10 +144,14 @@ def test_discarding_names_what_it_cannot_change_and_wipes_it_once_that_is_change
     assert image.filepath == "//a.png"
 
 
-def test_discarding_says_what_erased_areas_still_hold(warm_backend, masked_head):
+def test_discarding_removes_a_thumbnail_and_says_what_erased_areas_still_hold(warm_backend, masked_head, tmp_path):
     erased = (posed(masked_head)["means"][:, 0] > 0.06).astype(np.float32)
     retouching().set_weights(masked_head, erased=erased)
+    thumbnail = masked_head.root.preview_ensure()
+    thumbnail.image_size, thumbnail.image_pixels = (4, 4), [int.from_bytes(b"FACE", "little")] * 16
     discard()
+    bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "shot.blend"), compress=False)
+    assert b"FACEFACE" not in (tmp_path / "shot.blend").read_bytes()
     assert f"still holds the original: {erased.mean():.1%}" in notices()
 
 

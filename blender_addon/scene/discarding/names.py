@@ -92,7 +92,12 @@ def replace_names(aliases: Sequence[tuple[OldNames, str]]) -> None:
 def remarks_on_what_is_left(avatars: Sequence[Avatar], old_names: Sequence[OldNames]) -> list[str]:
     """What only the artist can judge or change."""
     remarks = []
-    if found := sorted(text for text in texts.saved_texts() if any(old.may_be_in(text) for old in old_names)):
+    try:
+        saved = texts.saved_texts()
+    except RuntimeError as error:
+        saved = set()
+        remarks.append(f"The file could not be searched for the old names. {error} Press Discard again.")
+    if found := sorted(text for text in saved if any(old.may_be_in(text) for old in old_names)):
         remarks.append(f"An old name may still stand in {_listed(found)}. Change that, and press Discard again.")
     pictures = [*(image for image in bpy.data.images if image.type == "IMAGE"), *bpy.data.movieclips, *bpy.data.sounds]
     if pictures:

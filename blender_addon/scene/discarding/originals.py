@@ -2,6 +2,8 @@
 
 import json
 
+import bpy
+
 from ..avatar import masks, original_colours, reshaping
 from ..avatar.avatar import AMOUNT, CHOSEN_FACE, DISCARDED, RECIPE, RETOUCHING, Avatar
 from ..data import attributes
@@ -58,6 +60,11 @@ def discard_original_colours(avatar: Avatar) -> None:
         mesh.pop(key, None)
     # Applying the Pose modifier stores RGB. PAINTED tells where the colours are still the owner's.
     attributes.remove(mesh, attributes.ORIGINAL, attributes.RGB, attributes.PAINTED)
+    # An asset's thumbnail may be from before the mask.
+    collections = [collection for collection in bpy.data.collections if avatar.root.name in collection.all_objects]
+    for block in (avatar.root, *collections, *avatar.root.users_scene):
+        if block.preview and not block.library:
+            block.preview.image_size = block.preview.icon_size = (0, 0)
     mesh[DISCARDED] = True
     modifiers.show(avatar.root, "MASKED")
     verdict_store.note_discarding(avatar, fingerprint_before)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import bpy
 
+from ..data.copies import save_copy_as
 from ..data.renaming import overwrite
 
 # Blender's interface, and what it keeps in other files.
@@ -45,7 +46,7 @@ def saved_texts() -> set[str]:
     """The runs of letters and signs in the file as it would be saved now."""
     with tempfile.TemporaryDirectory(prefix="aegis-") as folder:
         path = Path(folder, "copy.blend")
-        bpy.ops.wm.save_as_mainfile(filepath=str(path), copy=True, compress=False, relative_remap=False)
+        save_copy_as(path, remaps_paths=False)
         contents = path.read_bytes()
     return {run.decode(errors="replace") for run in _PRINTABLE.findall(contents, 0, contents.rfind(_STRUCT_NAMES))}
 

@@ -16,6 +16,7 @@ from ...client.commands import NO_WINDOW
 from ...errors import AddonError
 from ..avatar.avatar import ORIGINAL_SOURCE, SOURCE, Avatar
 from ..data import attributes
+from ..data.copies import save_copy_as
 from ..nodes import modifiers
 
 _COPY = "scene.blend"
@@ -30,16 +31,11 @@ class Still:
 
 
 def save_copy(folder: Path, avatar: Avatar) -> None:
-    paths = bpy.context.preferences.filepaths
-    preview = paths.file_preview_type
-    paths.file_preview_type = "NONE"  # a preview would draw the scene once more
     try:
         with _without_sources(avatar):
-            bpy.ops.wm.save_as_mainfile(filepath=str(folder / _COPY), copy=True, compress=False, relative_remap=True)
+            save_copy_as(folder / _COPY, remaps_paths=True)
     except RuntimeError as error:
         raise AddonError(f"Blender could not save the copy of this file that it renders from. {error}") from error
-    finally:
-        paths.file_preview_type = preview
 
 
 def render(
