@@ -12,7 +12,7 @@ from tools.extension import ROOT, build_extension
 
 USUAL_BENCHMARKS = ("speed", "blender", "protection", "frames")
 FURTHER_BENCHMARKS = ("donors", "file_attacks", "lighting", "two_masks", "view_transforms", "worker")
-BENCHMARKS_IN_BLENDER = ("blender", "lighting", "two_masks", "view_transforms", "worker")
+BENCHMARKS_IN_BLENDER = ("blender", "lighting", "view_transforms", "worker")
 
 
 def addon(options: argparse.Namespace) -> None:

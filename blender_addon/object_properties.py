@@ -47,8 +47,8 @@ def register() -> None:
     )
     bpy.types.Object.aegis_amount = FloatProperty(
         name="Amount",
-        description="How much of the mask's change of colours to use. Less protects less, and is finished as a new "
-        "mask before it leaves Blender",
+        description="How much of the mask's change of colours to use. Less protects less, so another mask takes "
+        "the place of the rest before it leaves Blender",
         subtype="FACTOR",
         min=0,
         max=1,

@@ -39,7 +39,7 @@ class FinishingJob(VerdictJob):
 
 
 class FinishMask(FinishingJob):
-    """Make a new mask with the look of this lowered Amount, so that two exports cannot be combined into the original"""
+    """Put another mask in place of what was taken out, so that two exports cannot be combined into the original"""
 
     bl_idname = "aegis.finish_mask"
     bl_label = "Finish"

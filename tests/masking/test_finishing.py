@@ -1,7 +1,6 @@
 """How a weakened mask is taken off the line through the full one and the original. The optimiser is scripted."""
 
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +13,7 @@ from aegis.core.settings import MaskSettings
 from aegis.core.types import no_progress
 from aegis.pipeline.recipe import Recipe
 from aegis.pipeline.scene import finishing
-from aegis.pipeline.scene.masking import MaskOrder
+from aegis.pipeline.scene.masking import MaskOrder, NewMask
 from refusals import refused_input
 from synthetic import random_gaussians
 
@@ -28,6 +27,7 @@ class Weakened:
     mask: Mask
     original: Avatar = ORIGINAL
     recipe: Recipe = field(default_factory=Recipe)
+    mark: None = None
 
 
 def masked(change):
@@ -40,15 +40,15 @@ def left(change):
 
 @pytest.fixture
 def finish(monkeypatch):
-    """Returns the finished change of a mask at 0.9, given the optimiser's push and the change of a fresh mask."""
+    """Returns the change of a mask that is finished at an Amount, given that of the other mask."""
 
-    def run(push, fresh):
-        def mask_edited(avatar, settings, order, progress):
-            return SimpleNamespace(mask=masked(avatar.mask.dc - GAUSSIANS.dc + push if order.keeps_look else fresh))
-
-        monkeypatch.setattr(finishing, "mask_edited", mask_edited)
-        weakened = Weakened(masked(0.9 * FULL))
+    def run(amount, other):
+        weakened = Weakened(masked(amount * FULL))
+        made = NewMask(weakened, masked(other), Recipe(), [], None, False, None)
+        monkeypatch.setattr(finishing, "mask_edited", lambda *_: made)
+        monkeypatch.setattr(finishing, "verify_edited", lambda avatar, *_: avatar.mask)
         new = finishing.finish_mask(weakened, MaskSettings(), MaskOrder(), masked(FULL).colours, no_progress)
+        assert new.verdicts[0] is new.mask  # it is the mixture that is verified
         return new.mask.dc - GAUSSIANS.dc
 
     return run
@@ -58,16 +58,11 @@ def test_two_amounts_leave_nothing_of_the_mask_and_two_unrelated_masks_most():
     assert left(0.5 * FULL) < 1e-4 and left(OTHER) > 0.6
 
 
-def test_a_push_is_enough(finish):
-    np.testing.assert_allclose(finish(0.2 * OTHER, None), 0.9 * FULL + 0.2 * OTHER, atol=1e-5)
+@pytest.mark.parametrize("amount", [0.98, 0.6, 0.02])
+def test_at_every_amount_it_lies_on_the_line_to_the_other_mask(finish, amount):
+    np.testing.assert_allclose(finish(amount, OTHER), amount * FULL + (1 - amount) * OTHER, atol=1e-5)
 
 
-def test_without_a_push_some_of_another_mask_is_mixed_in_and_the_look_stays(finish):
-    change = finish(0, OTHER)
-    assert left(change) > 0.5
-    assert np.linalg.norm(change - 0.9 * FULL) < 0.1 * np.linalg.norm(FULL)
-
-
-def test_a_mask_that_stays_on_the_line_is_refused(finish):
+def test_a_mask_that_stays_on_the_line_to_the_original_is_refused(finish):
     with refused_input(Code.UNSUPPORTED):
-        finish(0, FULL)
+        finish(0.5, 0.5 * FULL)

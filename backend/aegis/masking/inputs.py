@@ -49,7 +49,6 @@ class MaskInputs:
     allow_bf16: bool = True
     kept: Mask | None = None  # an earlier mask, whose shape stays, and whose colours stay where nothing is allowed
     start: Mask | None = None  # an earlier mask of the default method, to go on from
-    keeps_look: bool = False  # `start` gives the face that the optimiser keeps close to, in place of a stand-in
     epsilon_shares: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
     stand_in: int = 1  # the number of the stand-in that the default method starts from, from 1
 

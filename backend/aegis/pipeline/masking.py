@@ -51,7 +51,6 @@ class Guidance:
     shots: Sequence[View] = ()  # the user's own views, to mask for
     kept: Mask | None = None  # an earlier mask, whose shape stays, and whose colours stay where nothing may change
     warm_start: Mask | None = None  # an earlier mask for the first try to start from
-    keeps_look: bool = False  # that mask gives the face, in place of a stand-in
     stand_ins: Sequence[int] = ()  # the numbers of those to try, if not the settings' own
     preview: Preview | None = None
 
@@ -98,7 +97,6 @@ def _inputs(session: AvatarSession, settings: MaskSettings, guidance: Guidance) 
         shots=guidance.shots,
         kept=guidance.kept,
         start=guidance.warm_start,
-        keeps_look=guidance.keeps_look,
         preview=guidance.preview,
     )
 

@@ -68,8 +68,6 @@ def _shape_field(inputs: MaskInputs, stand_in: StandIn | None, threads: Executor
 
 def _look(inputs: MaskInputs, stand_in: StandIn | None, shape: Reshaping | None) -> Array:  # (N, 3)
     """The change of the DC coefficients that gives the face which the optimiser is to keep close to."""
-    if inputs.keeps_look:
-        return inputs.within_limits(inputs.first_change) + inputs.kept_change
     if stand_in is None:
         return np.zeros_like(inputs.subject.avatar.gaussians.dc)
     if inputs.settings.start_from and inputs.start:  # a file does not tell which stand-in it has

@@ -1,8 +1,8 @@
 """Finishes a weakened mask as a new one.
 
-A mask at two Amounts lies on a line that runs through the original. The new one keeps the weakened look, and is pushed
-from there until it has its margin again, which takes it off that line. Where it needs too little of a push
-for that, some of another mask is mixed in.
+A mask at two Amounts lies on a line that runs through the original. So another mask, with another face, takes the place
+of what was taken out, and the line then runs through that one. Merely optimising on from the weakened mask would not
+do: the line would still pass close enough to the original for every recognizer.
 """
 
 from dataclasses import replace
@@ -12,18 +12,18 @@ import numpy as np
 from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
-from aegis.core.presets import DEFAULT_METHOD, PRESETS
+from aegis.core.presets import DEFAULT_METHOD, DEFAULT_PRESET
 from aegis.core.settings import MaskSettings
 from aegis.core.types import Array, Progress
 from aegis.pipeline.held_warnings import holding_warnings
 from aegis.pipeline.scene.edited_avatar import EditedAvatar
 from aegis.pipeline.scene.masking import MaskOrder, NewMask, mask_edited
+from aegis.pipeline.scene.verifying import verify_edited
 
 # Of the fainter mask. Masks of two presets leave 0.8 or more, and one mask at two Amounts leaves nothing.
-_ENOUGH_LEFT = 0.5
-_LEAST_LEFT = 0.25
-_SHARE_REPLACED = 0.8
+_LEAST_LEFT = 0.5
 _SAME = 1e-3  # the share of a mask by which rounding may differ
+_MOSTLY_ERASED = 0.5  # the share of epsilon below which a Gaussian counts as erased, and not as weakened
 
 
 def finish_mask(
@@ -33,33 +33,33 @@ def finish_mask(
     original = avatar.original
     full = Mask.from_colours(original, full_colours)
     made_with = avatar.recipe.settings
-    preset = str(made_with.get("preset")) if made_with.get("method") == DEFAULT_METHOD else "subtle"
-    settings = replace(settings, preset=preset if preset in PRESETS else None, seed=avatar.recipe.seed or 0)
-    order = replace(order, painted=(full.colours != original.colours).any(axis=1))
-    keeping_look = replace(order, keeps_look=True)
-
-    def left(new: NewMask) -> float:
-        return share_left(original.gaussians.dc, full.dc, new.mask.dc, original.gaussians.opacities)
-
-    pushed = mask_edited(avatar, settings, keeping_look, progress)
-    if left(pushed) >= _ENOUGH_LEFT:
-        return pushed
+    has_stand_in = made_with.get("method") == DEFAULT_METHOD and made_with.get("preset") != "subtle"
+    settings = replace(
+        settings, preset=DEFAULT_PRESET if has_stand_in else "subtle", seed=(avatar.recipe.seed or 0) + 1
+    )
+    area = (full.colours != original.colours).any(axis=1)
     with holding_warnings():  # they are about a mask that is not kept
-        other = mask_edited(avatar, replace(settings, seed=settings.seed + 1), order, progress).mask
-    mixed = mask_edited(replace(avatar, mask=_with_part_of(other, avatar, full)), settings, keeping_look, progress)
-    if left(mixed) < _LEAST_LEFT:
-        cause = "This mask cannot be weakened without leading back to the original."
+        other = mask_edited(avatar, settings, replace(order, painted=area), progress)
+
+    dc, opacities = original.gaussians.dc, original.gaussians.opacities
+    weights = opacities if order.epsilon_shares is None else opacities * (order.epsilon_shares > _MOSTLY_ERASED)
+    taken_out = 1 - _share_of(full.dc - dc, avatar.mask.dc - dc, weights)
+    mixed = Mask.from_dc_change(original, avatar.mask.dc - dc + taken_out * (other.mask.dc - dc))
+    if share_left(dc, full.dc, mixed.dc, opacities) < _LEAST_LEFT:
+        cause = "This mask cannot be weakened so without leading back to the original."
         raise InputError(Code.UNSUPPORTED, cause, "Take the retouch back, or press Mask.")
-    return mixed
+
+    mask = replace(mixed, reshaping=avatar.mask.reshaping)
+    recipe = replace(other.recipe, seed=avatar.recipe.seed)
+    mark = recipe.mark and recipe.mark.after(avatar.file.mark)
+    verdict = verify_edited(replace(avatar, mask=mask, recipe=recipe, mark=mark), None, None, None, progress)
+    return replace(other, mask=mask, recipe=recipe, verdicts=[verdict])
 
 
-def _with_part_of(other: Mask, avatar: EditedAvatar, full: Mask) -> Mask:
-    """The weakened mask, with another one in place of most that was taken out. The line then leads to that one."""
-    original, weakened = avatar.original, avatar.mask
-    dc = original.gaussians.dc
-    taken_out = np.linalg.norm(full.dc - weakened.dc) / np.linalg.norm(full.dc - dc)
-    change = weakened.dc - dc + _SHARE_REPLACED * taken_out * (other.dc - dc)
-    return replace(Mask.from_dc_change(original, change), reshaping=weakened.reshaping)
+def _share_of(full: Array, weakened: Array, weights: Array) -> float:  # (N, 3) twice, (N,)
+    """How much of the full change the weakened one has, from 0 to 1."""
+    weighted = weights[:, None] * full.astype(np.float64)
+    return float(np.clip(np.sum(weighted * weakened) / max(np.sum(weighted * full), 1e-12), 0, 1))
 
 
 def share_left(original: Array, first: Array, second: Array, weights: Array) -> float:  # (N, 3) thrice, (N,)

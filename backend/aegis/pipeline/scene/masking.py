@@ -38,7 +38,6 @@ class MaskOrder:
     painted: Array | None = None  # (N,) bool, the Gaussians that may change
     epsilon_shares: Array | None = None  # (N,) the share of epsilon that each Gaussian gets
     scene: Scene | None = None  # to mask for, and to verify in
-    keeps_look: bool = False  # the present colours give the face, in place of a stand-in
     leaking: Collection[str] = ()  # the labels of its views that are known to leak
     preview: Preview | None = None
 
@@ -74,8 +73,7 @@ def mask_edited(avatar: EditedAvatar, settings: MaskSettings, order: MaskOrder, 
         epsilon_shares=order.epsilon_shares,
         shots=list(shots.values()),
         kept=kept,
-        warm_start=avatar.mask if is_warm_start or order.keeps_look else None,
-        keeps_look=order.keeps_look,
+        warm_start=avatar.mask if is_warm_start else None,
         stand_ins=stand_ins,
         preview=order.preview,
     )
