@@ -27,7 +27,7 @@ from aegis.masking.face.picture import (
 )
 from aegis.masking.face.shading import Shading, beard_area, distance_from_features
 from aegis.recognition.catalogue.store import ModelStore
-from aegis.recognition.detection.detectors import load_detector
+from aegis.recognition.detection.detectors import load_listed_detector
 from aegis.recognition.detection.landmarker import load_landmarker
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -52,7 +52,7 @@ class Donor:
 
 def read_donors(folder: Path, models: Path) -> list[Donor]:
     store = ModelStore(models)
-    detector = load_detector(store, str(store.models.detector))
+    detector = load_listed_detector(store)
     landmarker = load_landmarker(store)
     with (folder / "people.csv").open(encoding="utf-8-sig") as lines:
         people = {row["id"]: row for row in csv.DictReader(lines)}

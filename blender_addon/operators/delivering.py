@@ -28,9 +28,7 @@ class Deliver(ExportJob):
         return "" if masks.carries_mask(avatar) else "Mask the avatar first"
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
-        self.in_background = True
-        context.window_manager.fileselect_add(self)
-        return {"RUNNING_MODAL"}
+        return self.browse(context)
 
     def export_request(self, context: bpy.types.Context, avatar: Avatar) -> Request:
         if not self.directory:

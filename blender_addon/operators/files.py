@@ -24,11 +24,6 @@ class FileJob(JobOperator):
             return super().invoke(context, event)
         return self.browse(context)
 
-    def browse(self, context: bpy.types.Context) -> set[str]:
-        self.in_background = True
-        context.window_manager.fileselect_add(self)
-        return {"RUNNING_MODAL"}
-
     def path(self) -> str:
         if not self.filepath:
             raise AddonError("Choose a file.")

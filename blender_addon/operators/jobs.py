@@ -65,6 +65,11 @@ class JobOperator(bpy.types.Operator):
     def preview(self, colours: Array | None) -> None:
         """Shows the job's colours so far, or with None the scene's own again."""
 
+    def browse(self, context: bpy.types.Context) -> set[str]:
+        self.in_background = True
+        context.window_manager.fileselect_add(self)
+        return {"RUNNING_MODAL"}
+
     def announce(self, level: str, text: str) -> None:
         """Reports what the panel shows too, since the status bar cuts a long text off and soon forgets it."""
         notices.append((level, text))

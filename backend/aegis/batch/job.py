@@ -52,6 +52,9 @@ class Outcome:
     thumbnail: str = ""
     portraits: list[str] = field(default_factory=list)  # of a pass
 
+    def output_for(self, avatar_name: str) -> str:
+        return self.output or avatar_name
+
     @property
     def is_outdated_pass(self) -> bool:
         """Whether the pass is another version's, whose criteria or thresholds may differ."""

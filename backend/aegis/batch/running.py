@@ -97,7 +97,7 @@ def _verifying_again(job: Job, earlier: Record, output: OutputFolder) -> Job:
     return replace(
         job,
         report=report_path(earlier.name) in earlier.outcome.files,
-        earlier_mask=output.path / (earlier.outcome.output or job.avatar.name),
+        earlier_mask=output.path / earlier.outcome.output_for(job.avatar.name),
         is_older_mask=earlier.marked_waiver is None,
     )
 
@@ -137,7 +137,7 @@ def _outputs_without_input(output: OutputFolder, folder: Path, names: Collection
         if name.casefold() in {*names, REPORTS} or folder.is_relative_to(path):
             continue
         record = output.intact_record(name)
-        if record and not record.outcome.is_outdated_pass and path.name == (record.outcome.output or name):
+        if record and not record.outcome.is_outdated_pass and path.name == record.outcome.output_for(name):
             note = "It is from an earlier run, and its input is no longer among the avatars."
             yield Row(path.name, path.is_dir(), record.outcome.with_warning(note), reused=True)
         else:
@@ -158,7 +158,7 @@ def _collect(job: Job, job_file: Path, attempt: Attempt, output: OutputFolder) -
 
 
 def _row(avatar: Path, outcome: Outcome, output: OutputFolder, reused: bool = False) -> Row:
-    is_named_so = outcome.files and outcome.output in (None, avatar.name)
+    is_named_so = outcome.files and outcome.output_for(avatar.name) == avatar.name
     if not is_named_so and (output.path / avatar.name).exists():
         note = "The output of this name is from an earlier run, and this summary does not cover it."
         outcome = outcome.with_warning(note)

@@ -5,15 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 from pathlib import Path
 from typing import Any
-
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from aegis import __version__
 from aegis.batch.job import Outcome, Status, report_path
 from aegis.files.access import write_atomically
+from aegis.files.pages import fill_template
 from aegis.files.spreadsheet import encode_csv
 
 CSV_NAME = "summary.csv"
@@ -52,7 +50,7 @@ class Row:
             "status": outcome.status,
             "headline": (outcome.verification or {}).get("headline", HEADINGS[outcome.status]),
             "message": outcome.message,
-            "output": self.shown(outcome.output or self.name) if outcome.files else None,
+            "output": self.shown(outcome.output_for(self.name)) if outcome.files else None,
             "report": report if report in outcome.files else None,
             "warnings": list(outcome.warnings),
             "seconds": outcome.seconds,
@@ -108,16 +106,10 @@ class Summary:
     def write(self, folder: Path) -> None:
         data = self.to_json()
         thumbnails = {row.shown(row.name): row.outcome.thumbnail for row in self.rows.values()}
-        page = _template().render(data, title=self.title, thumbnails=thumbnails, headings=HEADINGS)
+        page = fill_template("batch/summary.html", data, title=self.title, thumbnails=thumbnails, headings=HEADINGS)
         names = [model["name"] for model in self.models if model["role"] != "detector"]
         table = encode_csv([_csv_row(avatar, names) for avatar in data["avatars"]])
         write_atomically({folder / HTML_NAME: page.encode(errors="replace"), folder / CSV_NAME: table})
-
-
-@cache
-def _template() -> Template:
-    templates = Environment(loader=PackageLoader("aegis.batch", "."), autoescape=True, undefined=StrictUndefined)
-    return templates.get_template(HTML_NAME)
 
 
 def _csv_row(avatar: Mapping[str, Any], recognizers: Sequence[str]) -> dict[str, object]:

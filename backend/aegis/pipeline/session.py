@@ -19,7 +19,7 @@ from aegis.masking.selection import select_regions
 from aegis.pipeline.avatar_io import with_mark_of
 from aegis.pipeline.known_masks import is_mask
 from aegis.recognition.catalogue.store import ModelStore
-from aegis.recognition.detection.detectors import load_detector
+from aegis.recognition.detection.detectors import load_listed_detector
 from aegis.recognition.detection.landmarker import Landmarker, load_landmarker
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.models import Models, load_models
@@ -58,7 +58,7 @@ def _origin_by(settings: CheckSettings) -> Origin:
 def head_of(gaussians: Gaussians, settings: ViewSettings) -> Head:
     """For work that needs no recognizer, and so no session."""
     store = ModelStore(settings.models, settings.offline)
-    return remembered(find_head)(gaussians, load_detector(store, str(store.models.detector)), **settings.directions())
+    return remembered(find_head)(gaussians, load_listed_detector(store), **settings.directions())
 
 
 class AvatarSession:

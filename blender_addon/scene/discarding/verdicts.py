@@ -20,13 +20,8 @@ class HeldVerdicts:
     def __init__(self) -> None:
         bpy.context.view_layer.update()  # which reports a script's edits to the handlers
         avatars = [*original_colours.local_avatars(), *Avatar.among(bpy.context.scene.objects)]
-        self._held = {avatar.key: (avatar, self._current(avatar)) for avatar in avatars}
+        self._held = {avatar.key: (avatar, staleness.current_verdicts(avatar, seconds=inf)) for avatar in avatars}
         self._names = [(found, found.name) for found in bpy.data.objects]
-
-    @staticmethod
-    def _current(avatar: Avatar) -> list[Verdict]:
-        changes = staleness.changes(avatar, seconds=inf)
-        return [verdict for verdict, changed in changes if staleness.is_current(verdict, changed)]
 
     def restore(self, names_an_owner: Callable[[str], bool]) -> None:
         """`names_an_owner` tells of a rendered file's path whether its verdict must go."""

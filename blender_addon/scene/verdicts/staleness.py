@@ -40,8 +40,8 @@ def is_current(verdict: Verdict, changed: list[str]) -> bool:
     return COLOURS not in changed if verdict.found_leak else not changed
 
 
-def current_verdicts(avatar: Avatar) -> list[Verdict]:
-    return [verdict for verdict, changed in changes(avatar) if is_current(verdict, changed)]
+def current_verdicts(avatar: Avatar, seconds: float | None = None) -> list[Verdict]:
+    return [verdict for verdict, changed in changes(avatar, seconds) if is_current(verdict, changed)]
 
 
 def leading_verdict(avatar: Avatar) -> Verdict | None:

@@ -12,7 +12,7 @@ from aegis.core.errors import InputError
 from aegis.core.settings import CommonSettings
 from aegis.files.images import read_image
 from aegis.recognition.catalogue.store import ModelStore
-from aegis.recognition.detection.detectors import load_detector
+from aegis.recognition.detection.detectors import load_listed_detector
 from aegis.recognition.detection.face_search import find_in_photo
 from aegis.recognition.gallery.photos import check_same_size
 from aegis.views.fidelity import SSIM_WINDOW, measure_fidelity
@@ -25,7 +25,7 @@ def compare(options: Namespace) -> int:
     if not options.whole:
         with progress_bars() as progress:
             store = ModelStore(read_settings(CommonSettings, options).models, progress=progress)
-            faces = find_in_photo(load_detector(store, str(store.models.detector)), original)
+            faces = find_in_photo(load_listed_detector(store), original)
         if not faces:
             raise InputError(
                 Code.NO_FACE, f"No face was found in {options.original}.", "To compare the whole pictures, add --whole."

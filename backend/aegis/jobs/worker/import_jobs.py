@@ -78,11 +78,11 @@ def geometry_arrays(avatar: Avatar) -> dict[str, Array]:
 def _stripped(file: AvatarFile, avatar: Avatar, request: Request) -> tuple[AvatarFile, Avatar]:
     from aegis.pipeline.extras import strip_extras  # these take seconds to import
     from aegis.recognition.catalogue.store import ModelStore
-    from aegis.recognition.detection.detectors import load_detector
+    from aegis.recognition.detection.detectors import load_listed_detector
 
     settings = request.settings_as(ViewSettings)
     store = ModelStore(settings.models, settings.offline)
-    return strip_extras(file, avatar, settings, load_detector(store, str(store.models.detector)))
+    return strip_extras(file, avatar, settings, load_listed_detector(store))
 
 
 def import_flame(request: Request) -> Result:

@@ -7,10 +7,9 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from aegis import __version__
 from aegis.files.access import read_whole
+from aegis.files.pages import fill_template
 from aegis.formats.avatar_file import AvatarFile, split_ending
 
 CERTIFICATE_NAME = "certificate.html"
@@ -39,10 +38,8 @@ class Pass:
         return files | {Path(CERTIFICATE_NAME): self._certificate(alias, files).encode()}
 
     def _certificate(self, alias: str, files: Mapping[Path, bytes]) -> str:
-        templates = Environment(
-            loader=PackageLoader("aegis.pipeline.delivery", "."), autoescape=True, undefined=StrictUndefined
-        )
-        return templates.get_template(CERTIFICATE_NAME).render(
+        return fill_template(
+            "pipeline/delivery/certificate.html",
             {key: self.verification[key] for key in _KEYS},
             alias=alias,
             date=date.today().isoformat(),

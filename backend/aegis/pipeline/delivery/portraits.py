@@ -1,12 +1,12 @@
 """Small pictures of a masked avatar, for its certificate and for a batch's summary."""
 
-import base64
 import io
 
 from PIL import Image
 
 from aegis.avatar.gaussians import Gaussians
 from aegis.core.types import Array
+from aegis.files.pages import data_url
 from aegis.render.raster import render_image
 from aegis.views.head import Head
 
@@ -29,4 +29,4 @@ def thumbnail(masked: Gaussians, head: Head) -> str:
 def _data_url(picture: Array) -> str:  # (H, W, 3) uint8
     buffer = io.BytesIO()
     Image.fromarray(picture).save(buffer, "JPEG", quality=88)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return data_url(buffer.getvalue(), "jpeg")

@@ -248,6 +248,11 @@ def load_detector(store: ModelStore, name: str) -> Detector:
         return _open_detector(spec.kind, NetworkFile.at(path, spec.kind))
 
 
+def load_listed_detector(store: ModelStore) -> Detector:
+    """The one that the store's model list names."""
+    return load_detector(store, str(store.models.detector))
+
+
 @remembered
 def _open_detector(kind: str, file: NetworkFile) -> Detector:
     detector = Scrfd(file) if kind == "scrfd" else YuNet(file)

@@ -21,8 +21,9 @@ from aegis.verification.view_sets import FRAMES
 
 log = logging.getLogger(__name__)
 
-# What the page and the data of every release's report hold.
-_SIGNS = {".html": (b": AEGIS report</title>",), ".json": (b'"aegis": "', b'"view_results": [')}
+# What every release's report holds.
+_SIGNS_OF_PAGE = (b": AEGIS report</title>",)
+_SIGNS_OF_DATA = (b'"aegis": "', b'"view_results": [')
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Report:
                 Code.WRONG_SUFFIX, f"The report is a web page, so its name must end in .html, and {path.name} does not."
             )
         files = [*files, *settings.input_files()]
-        for target, signs in zip((path, path.with_suffix(".json")), _SIGNS.values()):
+        for target, signs in ((path, _SIGNS_OF_PAGE), (path.with_suffix(".json"), _SIGNS_OF_DATA)):
             check_output(target, files)
             is_another_output = target.resolve() in (file.resolve() for file in files)
             if is_another_output or (target.exists() and not all(sign in start_of(target) for sign in signs)):

@@ -1,13 +1,12 @@
 """A check as one web page that needs no other file and runs no script."""
 
-import base64
 import io
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from aegis.core.types import Array
+from aegis.files.pages import data_url, fill_template
 from aegis.verification.check import Check
 from aegis.verification.reporting.comparison import AMPLIFICATION, amplified_difference
 from aegis.verification.reporting.plots import recognizer_charts
@@ -29,15 +28,12 @@ def render_page(data: dict[str, Any], check: Check, unmasked_pictures: bool) -> 
         (title, _gallery(original if unmasked_pictures else None, masked)) for title, original, masked in pairs
     ]
     charts = {
-        name: _data_url(recognizer_charts(data["view_results"], name, threshold))
+        name: data_url(recognizer_charts(data["view_results"], name, threshold), "png")
         for name, threshold in check.thresholds.items()
     }
-    templates = Environment(
-        loader=PackageLoader("aegis.verification.reporting", "."), autoescape=True, undefined=StrictUndefined
-    )
     shows_unmasked = unmasked_pictures and (worst.unmasked is not None or not data["protected"])
-    return templates.get_template("report.html").render(
-        data, galleries=galleries, charts=charts, shows_unmasked=shows_unmasked
+    return fill_template(
+        "verification/reporting/report.html", data, galleries=galleries, charts=charts, shows_unmasked=shows_unmasked
     )
 
 
@@ -52,7 +48,7 @@ def _gallery(original: Array | None, masked: Array) -> dict[str, str]:
             "Masked": masked,
             f"Difference, {AMPLIFICATION} times as strong": amplified_difference(original, masked),
         }
-    return {caption: _data_url(_thumbnail(picture)) for caption, picture in pictures.items()}
+    return {caption: data_url(_thumbnail(picture), "png") for caption, picture in pictures.items()}
 
 
 def _thumbnail(picture: Array) -> bytes:
@@ -61,7 +57,3 @@ def _thumbnail(picture: Array) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, format="PNG")
     return buffer.getvalue()
-
-
-def _data_url(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
