@@ -11,7 +11,16 @@ from tools.environments import backend_python, blender_python, resolver_python, 
 from tools.extension import ROOT, build_extension
 
 USUAL_BENCHMARKS = ("speed", "blender", "protection", "frames")
-FURTHER_BENCHMARKS = ("donors", "file_attacks", "lighting", "two_masks", "view_transforms", "worker")
+FURTHER_BENCHMARKS = (
+    "donors",
+    "edit_misses",
+    "edits",
+    "file_attacks",
+    "lighting",
+    "two_masks",
+    "view_transforms",
+    "worker",
+)
 BENCHMARKS_IN_BLENDER = ("blender", "lighting", "view_transforms", "worker")
 
 

@@ -15,11 +15,10 @@ from aegis.files.access import write_atomically
 from aegis.files.images import encode_png
 from aegis.pipeline import avatar_io
 from aegis.pipeline.session import AvatarSession
-from aegis.views.sampling import View
 from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, SHARED, THIS_BACKEND, Cost, extract_backend, run_aegis
+from benchmarks.scenes import cut_out, paste
 
 FRAMES = 100
-HEAD_SHOT = np.s_[180:, 500:1400]  # 900 px square
 
 
 def write_frames(options: argparse.Namespace, folder: Path) -> None:
@@ -31,13 +30,9 @@ def write_frames(options: argparse.Namespace, folder: Path) -> None:
     mask = Mask.of(masked)
     backdrop = np.hstack([cv2.resize(photo, (1200, 1200)) for photo in (data.coffee(), data.rocket())])
     for number in range(FRAMES):
-        camera = subject.head.camera(0.4 * np.sin(number / 16), 0.1 * np.cos(number / 9), 900)
-        view = View(subject.avatar.gaussians, camera, 0, 0)
-        on_black = view.render_pair(mask, 0.0)
-        transmittance = (view.render().astype(float) - on_black[0]) / 255
-        for name, head in zip(("unmasked", "masked"), on_black):
-            frame = backdrop[number : number + 1080, 4 * number : 4 * number + 1920].copy()
-            frame[HEAD_SHOT] = (head + transmittance * frame[HEAD_SHOT]).clip(0, 255)
+        heads = cut_out(subject, mask, 0.4 * np.sin(number / 16), 0.1 * np.cos(number / 9), 900)
+        for name, head in zip(("unmasked", "masked"), heads):
+            frame = paste(backdrop[number : number + 1080, 4 * number : 4 * number + 1920], head, 500, 180)
             write_atomically({folder / name / f"{number:04}.png": encode_png(frame)})
 
 

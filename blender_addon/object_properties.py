@@ -91,6 +91,13 @@ def register() -> None:
         subtype="FILE_PATH",
         options=RELATIVE_PATHS,
     )
+    bpy.types.Object.aegis_consenting = BoolProperty(
+        name="Consenting",
+        description="This avatar's owner agrees to be shown, as an interviewer may. It then needs no mask, and "
+        "Discard Original leaves it as it is. It is still compared with every protected owner",
+        options=set(),
+        override={"LIBRARY_OVERRIDABLE"},
+    )
     # A Python property, since Blender's own cannot hold a dictionary.
     bpy.types.Object.aegis_verdict = property(verdict_data.describe)
 
@@ -103,4 +110,5 @@ def unregister() -> None:
     del bpy.types.Object.aegis_as_rendered
     del bpy.types.Object.aegis_reference
     del bpy.types.Object.aegis_original_file
+    del bpy.types.Object.aegis_consenting
     del bpy.types.Object.aegis_verdict

@@ -92,7 +92,7 @@ class Settings(bpy.types.PropertyGroup):
             ("CAMERA", "Active Camera", "The scene's camera, following markers that switch it"),
             ("SELECTED", "Selected Cameras", "Every selected camera"),
             ("ORBIT", "Orbit", "25 views around the head, out to 46 degrees each way"),
-            ("FOOTAGE", "Rendered File", "A video, a picture or a folder of frames that is already rendered"),
+            ("FOOTAGE", "Rendered File", "A rendered or edited video, a picture or a folder of frames"),
         ],
     )
     frames: EnumProperty(
@@ -128,8 +128,8 @@ class Settings(bpy.types.PropertyGroup):
     )
     compare_footage: BoolProperty(
         name="Compare with the Scene",
-        description="Render the same frames without the mask, which a pass needs. Turn it off for an edited video, "
-        "which can then only be shown to leak",
+        description="Where the file has just the scene's frames, render those without the mask too, which also finds "
+        "faces that the mask hides from the detector. An edit is checked without that in any case",
         default=True,
     )
     original_file: StringProperty(

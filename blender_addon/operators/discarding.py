@@ -3,6 +3,7 @@
 import bpy
 
 from ..client.job import Request, Result
+from ..client.steps import Steps
 from ..errors import AddonError
 from ..scene.avatar import original_colours, reshaping
 from ..scene.avatar.avatar import ALIAS, Avatar
@@ -11,6 +12,7 @@ from ..scene.discarding import names, originals
 from ..scene.discarding.verdicts import HeldVerdicts
 from ..scene.drawing import face_previews
 from . import worker_life
+from .avatar_inputs import OtherAvatars
 from .jobs import JobOperator
 
 
@@ -44,6 +46,21 @@ class DiscardOriginal(JobOperator):
         sources = {f"source{number}": avatar.source() for number, avatar in enumerate(avatars)}
         return Request("remove_names", {"avatars": entries}, dict(sources))
 
+    def fetch_result(self, request: Request) -> Steps[Result]:
+        """A consenting avatar stays as it is, so it must not be a copy of a protected one."""
+        consenting = original_colours.consenting_avatars()
+        if consenting:
+            compared = OtherAvatars()
+            for avatar in (*consenting, *original_colours.avatars_to_protect()):
+                compared.add(bpy.context, avatar, avatar.name, is_posed=False)
+            result = yield from self.run_job(Request("consent", {"others": compared.entries}, compared.arrays))
+            if result.info["owners"]:
+                raise AddonError(
+                    f"Nothing was discarded. {', '.join(result.info['owners'])} is marked as consenting, but shows "
+                    "the owner of a protected avatar. Mask or delete it."
+                )
+        return (yield from self.run_job(request))
+
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         avatars, other_libraries = _checked_avatars()
         if _state_of(avatars) != self._sent:
@@ -73,7 +90,9 @@ class DiscardOriginal(JobOperator):
         face_previews.forget()
         worker_life.end_worker()
 
-        warnings += names.remarks_on_what_is_left(original_colours.local_avatars(), old_names)
+        warnings += names.remarks_on_what_is_left(original_colours.avatars_to_protect(), old_names)
+        for avatar in original_colours.consenting_avatars():
+            warnings.append(f"{avatar.name} is marked as consenting, so it keeps its face and its name.")
         for warning in warnings:
             self.announce("WARNING", warning)
         self.announce("INFO", f"Your private key to the aliases is {result.info['key']}.")
@@ -81,8 +100,8 @@ class DiscardOriginal(JobOperator):
 
 
 def _checked_avatars() -> tuple[list[Avatar], list[str]]:
-    """The file's own avatars, and the libraries with original colours that it does not take those from."""
-    avatars = original_colours.local_avatars()
+    """The avatars to protect, and the libraries with original colours that it does not take those from."""
+    avatars = original_colours.avatars_to_protect()
     included_libraries, other_libraries = original_colours.libraries()
     if obstacle := originals.obstacle(avatars, included_libraries):
         raise AddonError(f"Nothing was discarded. {obstacle}")
@@ -90,7 +109,7 @@ def _checked_avatars() -> tuple[list[Avatar], list[str]]:
 
 
 def _state_of(avatars: list[Avatar]) -> list[tuple[tuple[int, ...], str]]:
-    return [(avatar.key, avatar.fingerprint()) for avatar in avatars]
+    return [(avatar.key, avatar.fingerprint()) for avatar in (*avatars, *original_colours.consenting_avatars())]
 
 
 CLASSES = (DiscardOriginal,)

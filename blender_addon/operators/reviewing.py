@@ -3,24 +3,52 @@
 import bpy
 from bpy.props import BoolProperty, IntProperty
 
+from ..client.job import Request, Result
 from ..errors import AddonError
+from ..messages import report_error
 from ..scene.avatar.avatar import Avatar
+from ..scene.drawing import face_previews
 from ..scene.verdicts import judges, markers, recording, staleness
 from ..scene.verdicts.verdict_data import headline
 from .avatar_operator import AvatarOperator
+from .verdict_job import VerdictJob
 
 
-class ShowWorstView(AvatarOperator):
-    """Go to the frame and camera in which the face comes closest to being recognised"""
+class ShowWorstView(VerdictJob):
+    """Show the view in which the face comes closest to being recognised: its frame and camera, or its picture"""
 
     bl_idname = "aegis.show_worst_view"
     bl_label = "Show Worst View"
 
-    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
-        verdict = staleness.leading_verdict(avatar)
-        if verdict is None or verdict.worst is None or verdict.worst["frame"] is None:
-            raise AddonError("Verify through a camera or an orbit first.")
-        _go_to(context, verdict.worst["frame"], verdict.worst["camera"])
+    def execute(self, context: bpy.types.Context) -> set[str]:
+        try:
+            verdict = staleness.leading_verdict(self.take_avatar(context))
+            if verdict is None or verdict.worst is None:
+                raise AddonError("No view has been compared with the owner yet. Press Verify.")
+            self._plan = verdict.plan
+            self._worst = verdict.worst
+            if self._worst["frame"] is not None:
+                _go_to(context, self._worst["frame"], self._worst["camera"])
+        except AddonError as error:
+            report_error(self, str(error))
+            return {"CANCELLED"}
+        return {"FINISHED"} if self._worst["camera"] else super().execute(context)
+
+    def request(self, context: bpy.types.Context) -> Request:
+        plan = self._plan
+        if plan and plan.footage:
+            return Request("worst_view", {"footage": plan.footage_path, "label": self._worst["label"]})
+        request = self.avatar_request(context, self.same_avatar(), "worst_view")
+        if plan and self._worst.get("yaw") is not None:
+            request.options["angles"] = self._worst["yaw"], self._worst["pitch"]
+        elif plan:
+            raise AddonError("This verdict is of an earlier AEGIS, and has only the frame. Verify again for the view.")
+        return request
+
+    def finish(self, context: bpy.types.Context, result: Result) -> None:
+        timecode = self._worst.get("timecode")
+        title = self._worst["label"] + (f" ({timecode})" if timecode else "")
+        face_previews.show_worst_view(result.arrays["picture"], f"Closest to a match: {title}")
 
 
 class ShowUnjudgedView(AvatarOperator):
@@ -62,7 +90,7 @@ def _go_to(context: bpy.types.Context, frame: int, camera: str | None) -> None:
 
 
 class ForgetVerdict(AvatarOperator):
-    """Remove this outdated verdict, for shots that you will not publish"""
+    """Remove this verdict, for shots or a file that you will not publish"""
 
     bl_idname = "aegis.forget_verdict"
     bl_label = "Forget Verdict"
@@ -72,8 +100,8 @@ class ForgetVerdict(AvatarOperator):
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
         changes = staleness.changes(avatar)
         verdict, changed = changes[self.verdict] if self.verdict < len(changes) else (None, [])
-        if verdict is None or not changed:
-            raise AddonError("Only a verdict that is out of date can be forgotten.")
+        if verdict is None or not staleness.may_be_forgotten(verdict, changed):
+            raise AddonError("Only a verdict that is out of date, or of another rendered file, can be forgotten.")
         recording.forget(avatar, verdict)
         markers.refresh(context.scene)
 

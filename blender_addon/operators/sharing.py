@@ -57,7 +57,7 @@ class SaveReport(SaveJob, Check):
     def fetch_result(self, request: Request) -> Steps[Result]:
         """Shots that were just checked are not read or rendered again, if the worker still has that check."""
         shots = self._shots
-        checked = latest_shots.if_unchanged(self.same_avatar(), shots.plan) if shots else None
+        checked = latest_shots.if_unchanged(self.same_avatar(), shots.requested) if shots else None
         if shots and checked:
             options = request.options | {"scene_id": checked.scene_id, "reuse_only": True}
             try:
@@ -67,6 +67,7 @@ class SaveReport(SaveJob, Check):
                     raise
             else:
                 shots.id = checked.scene_id
+                shots.plan = checked.plan
                 shots.fingerprints = checked.fingerprints
                 shots.external_files = checked.files
                 return result

@@ -1,7 +1,6 @@
 """The base of the operators that send an avatar and its shots to the backend, and store its verdicts."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import bpy
@@ -48,13 +47,17 @@ class VerdictJob(AvatarJobOperator):
 
     def with_shots(self, context: bpy.types.Context, request: Request, plan: Plan) -> Request:
         avatar = self.same_avatar()
+        if plan.footage and not (avatar.is_masked() and avatar.has_original() and not avatar.already_masked):
+            plan = plan.as_edit()  # Blender cannot render it without its mask
         if plan.cameras and masks.has_animated_switch(avatar):
             raise AddonError(f"The Masked / Original switch of {avatar.root.name} is animated. Remove its keys.")
-        others = other_avatars(context, avatar) if plan.cameras else OtherAvatars()
+        others = OtherAvatars()
+        if plan.cameras or plan.footage:
+            others = other_avatars(context, avatar, in_shots=bool(plan.cameras))
         self._shots = Shots(plan, self.unchanged_avatar, others.finders)
         options = request.options | {"shots": bool(plan.frames), "others": others.entries, "scene_id": self._shots.id}
         if plan.footage:
-            options["footage"] = str(Path(bpy.path.abspath(plan.footage)).absolute())
+            options["footage"] = plan.footage_path
             options["frame_count"] = len(plan.frames)
         return replace(request, options=options, arrays=request.arrays | others.arrays, feed=self._shots.feed)
 
@@ -95,6 +98,8 @@ class VerdictJob(AvatarJobOperator):
             shots = None if found["scope"] == "standard" else self._shots
             fingerprints = (shots.fingerprints if shots else {}) | common
             plan = shots.plan if shots else None
+            if plan and found["edit"]:
+                plan = plan.as_edit()
             verdict = Verdict.from_backend(found, _advice(found), judged_with, judged, plan, fingerprints)
             recording.record(avatar, verdict, [view["label"] for view in found["view_results"]])
             if shots:

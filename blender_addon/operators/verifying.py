@@ -9,6 +9,7 @@ from ..scene.avatar import choices
 from ..scene.avatar.avatar import Avatar
 from ..scene.drawing import render_problems
 from ..scene.shots import planning
+from ..scene.verdicts import staleness
 from ..scene.verdicts.plan import Plan
 from .verdict_job import VerdictJob
 
@@ -35,12 +36,15 @@ class Check(VerdictJob):
         return ""
 
     def request(self, context: bpy.types.Context) -> Request:
-        return self.check_request(context)
+        request = self.check_request(context)
+        if "footage" in request.options:
+            request.options["new_angles_too"] = staleness.standard_pass_is_overdue(self.same_avatar())
+        return request
 
     def check_request(self, context: bpy.types.Context, **options: Any) -> Request:
         avatar = self.take_avatar(context)
         plan = self._plan(context, avatar)
-        if plan and plan.scope == "frames":
+        if plan and plan.scope == "frames" and plan.frames:
             self._warn_about_renders(context, avatar, plan)
         request = self.avatar_request(context, avatar, "verify", **options)
         return self.with_shots(context, request, plan) if plan else request
@@ -57,9 +61,8 @@ class Check(VerdictJob):
         unsaved = [image.name for image in bpy.data.images if image.is_dirty]
         if unsaved:
             self.report({"WARNING"}, f"The renders will lack the unsaved changes to {', '.join(unsaved)}.")
-        if plan.frames:
-            for problem in render_problems.of_avatar(context.scene, avatar):
-                self.announce("WARNING", problem)
+        for problem in render_problems.of_avatar(context.scene, avatar):
+            self.announce("WARNING", problem)
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         avatar = self.unchanged_avatar()

@@ -4,6 +4,7 @@ import bpy
 
 from ..messages import paragraph
 from ..operators import jobs
+from ..scene.avatar import masks
 from ..scene.avatar.avatar import Avatar
 from ..scene.drawing import render_problems
 from ..scene.retouch import retouching
@@ -58,6 +59,8 @@ class MaskPanel(SidebarPanel):
     def draw(self, context: bpy.types.Context) -> None:
         layout = self.layout
         avatar = Avatar.active(context)
+        if avatar and not masks.carries_mask(avatar) and (avatar.root.aegis_consenting or _has_company(context)):
+            layout.prop(avatar.root, "aegis_consenting", text="Consenting: needs no mask")
         if avatar and not avatar.is_local:
             paragraph(layout, context, f"{avatar.why_not_local()}.")
             return
@@ -103,11 +106,10 @@ class VerifyPanel(SidebarPanel):
         is_footage = settings.views == "FOOTAGE"
         if is_footage:
             column.prop(settings, "footage", text="", placeholder="Video, picture or folder")
-        uses_scene_frames = settings.compare_footage if is_footage else settings.views != "STANDARD"
-        if uses_scene_frames:
+        elif settings.views != "STANDARD":
             row = column.row(align=True)
             row.prop(settings, "frames", text="")
-            if settings.frames == "RANGE" and not is_footage:
+            if settings.frames == "RANGE":
                 row.prop(settings, "frame_step")
         if is_footage or settings.views in ("CAMERA", "SELECTED"):
             render_switch = "compare_footage" if is_footage else "use_renders"
@@ -147,6 +149,10 @@ class SharePanel(SidebarPanel):
         row.operator("aegis.export_avatar", text="Export", icon="EXPORT")
         row.operator("aegis.save_report", text="Report", icon="FILE_TEXT")
         column.operator("aegis.discard_original", icon="TRASH")
+
+
+def _has_company(context: bpy.types.Context) -> bool:
+    return len(Avatar.among(context.scene.objects)) > 1
 
 
 def is_read_only(root: bpy.types.Object) -> bool:

@@ -6,6 +6,7 @@ import bpy
 
 from ..messages import paragraph, redraw_sidebars
 from ..operators.next_step import NextStep
+from ..scene.avatar import masks
 from ..scene.avatar.avatar import Avatar
 from ..scene.retouch import painting, retouching
 from ..scene.verdicts import staleness, verdict_store
@@ -17,6 +18,7 @@ from . import keep_rest
 
 _COMPARING_SECONDS = 0.015  # at a time; a large scene takes several turns
 _WATCH_SECONDS = 0.25
+_MOST_STRETCHES = 3
 _WATCH_SHARE = 0.05  # the most of the time that watching may take
 
 _HEADINGS = {
@@ -65,6 +67,8 @@ def draw_verdict(box: bpy.types.UILayout, context: bpy.types.Context, avatar: Av
         for number, (verdict, changed) in enumerate(changes):
             if number != first:
                 _draw_other(box, verdict, changed, number)
+    elif masks.is_consenting(avatar):
+        box.label(text="Shown unmasked, with consent", icon="INFO")
     else:
         box.label(text="Not verified yet" if masked or avatar.already_masked else "Not masked yet", icon="INFO")
 
@@ -116,6 +120,7 @@ def _draw_first(
     if changed:
         before = "These views leaked. " if verdict.found_leak and not current else ""
         paragraph(box, context, f"{before}Changed since: {', '.join(changed)}.", alert=True)
+    if staleness.may_be_forgotten(verdict, changed):
         _draw_renewal(box.row(align=True), verdict, number, "Verify Again")
     if current:
         _draw_remedies(box, context, avatar, verdict, number)
@@ -137,7 +142,7 @@ def _draw_other(box: bpy.types.UILayout, verdict: Verdict, changed: list[str], n
     row = box.row(align=True)
     row.alert = verdict.found_leak
     row.label(text=f"{heading}: {verdict.checked}", icon=icon)
-    if changed:
+    if staleness.may_be_forgotten(verdict, changed):
         _draw_renewal(row, verdict, number, "")
 
 
@@ -155,9 +160,11 @@ def _draw_remedies(
         paragraph(box, context, f"{verdict.reason[:1].upper()}{verdict.reason[1:]} {advice}")
     elif verdict.scope != "frames":
         paragraph(box, context, "Not checked: your lights and look.")
+    if verdict.consenting:
+        paragraph(box, context, f"Shown unmasked, with consent: {', '.join(verdict.consenting)}.")
     column = box.column(align=True)
-    if verdict.worst and verdict.worst["frame"] is not None:
-        worst = f"Worst: {verdict.worst['label']}"
+    if verdict.worst:
+        worst = f"Worst: {verdict.worst.get('timecode') or verdict.worst['label']}"
         column.operator("aegis.show_worst_view", text=worst, translate=False, icon="VIEW_CAMERA")
     wants_rest_kept = keep_rest.is_wanted(context)
     step = NextStep.after(verdict, context, avatar, wants_rest_kept)
@@ -173,6 +180,9 @@ def _draw_remedies(
         row.label(text=f"No face judged in {len(verdict.unjudged)} of them")
         for backwards, icon in ((True, "TRIA_LEFT"), (False, "TRIA_RIGHT")):
             row.operator("aegis.show_unjudged_view", text="", icon=icon).backwards = backwards
+    elif stretches := [stretch["label"] for stretch in verdict.figures.get("unjudged_stretches", ())]:
+        more = ", and more under Details" if len(stretches) > _MOST_STRETCHES else ""
+        paragraph(box, context, f"No face judged: {'; '.join(stretches[:_MOST_STRETCHES])}{more}.")
 
 
 def _draw_details(box: bpy.types.UILayout, context: bpy.types.Context, verdict: Verdict) -> None:

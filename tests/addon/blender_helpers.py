@@ -134,7 +134,7 @@ def make_up_pass(avatar: Any) -> None:
 
 def discard() -> None:
     """Discard Original, after a made-up pass for each avatar."""
-    for avatar in addon().scene.avatar.original_colours.local_avatars():
+    for avatar in addon().scene.avatar.original_colours.avatars_to_protect():
         make_up_pass(avatar)
     assert bpy.ops.aegis.discard_original() == {"FINISHED"}
 

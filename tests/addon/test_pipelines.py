@@ -166,12 +166,8 @@ def test_rendered_frames_of_an_instance_are_checked_against_the_scene(quick_mask
     scene.collection.objects["Guest"].keyframe_insert("location", frame=8)
     scene.collection.objects["Guest"].location.x = 5
     scene.collection.objects["Guest"].keyframe_insert("location", frame=7)
-    settings.recognizers, settings.views, settings.frames, settings.footage = "sface", "FOOTAGE", "RANGE", str(folder)
-    scene.frame_start, scene.frame_end, scene.cycles.samples, settings.render_samples = 7, 9, 100_000, 1
-    with pytest.raises(RuntimeError, match=r"frames has 2 frames, and the scene 3\. .*Compare with the Scene"):
-        bpy.ops.aegis.verify()
-
-    scene.frame_end = 8
+    settings.recognizers, settings.views, settings.footage = "sface", "FOOTAGE", str(folder)
+    scene.frame_start, scene.frame_end, scene.cycles.samples, settings.render_samples = 7, 8, 100_000, 1
     bpy.ops.aegis.save_report(filepath=str(tmp_path / "report.html"))
     views = json.loads((tmp_path / "report.json").read_text())["view_results"]
     assert [(view["frame"], view["judged"], view["leaks"]) for view in views] == [(7, False, False), (8, True, True)]

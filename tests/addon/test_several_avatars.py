@@ -1,5 +1,7 @@
 """Every avatar in a shot counts, and so does every way in which a .blend can hold an owner."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,8 @@ from addon.blender_helpers import (
     discard,
     headless,
     import_avatar,
+    make_up_pass,
+    panel,
     recolour,
     set_mask,
     stored_verdicts,
@@ -60,9 +64,66 @@ def test_a_shot_is_verified_for_each_avatar_in_it(james, shared):
     assert verify(james).status == "protected"
 
 
+@once_is_enough
+def test_a_consenting_avatar_needs_no_mask_unless_it_shows_a_protected_owner(james, shared):
+    nyx = import_avatar(shared / "avatars/nyx.ply")
+    nyx.root.location.x = 0.35
+    nyx.root.aegis_consenting = True
+    passed = verify(james)
+    assert (passed.status, "with consent: nyx." in passed.sentence) == ("protected", True)
+    nyx.root.aegis_consenting = False
+    assert james.root.aegis_verdict["changed"] == ["another avatar"]
+    nyx.root.aegis_consenting = True
+
+    copy = import_avatar(shared / "avatars/james.ply")
+    copy.root.aegis_consenting = True
+    assert "james.001 is marked as consenting, but it shows the owner" in verify(james).sentence
+    with pytest.raises(RuntimeError, match=r"james\.001 is marked as consenting, but shows the owner"):
+        discard()
+    bpy.data.batch_remove([copy.root, copy.mesh])
+    discard()
+    assert (james.has_original(), nyx.has_original(), nyx.name) == (False, True, "nyx")
+
+
+@once_is_enough
+def test_the_guide_ends_with_a_pass_on_an_edit(james, shared, tmp_path, monkeypatch):
+    monkeypatch.delenv("STANDARD_VIEWS")
+    settings = bpy.context.scene.aegis
+    assert verify(james).status == "protected"
+    make_up_pass(james)
+    james.root.aegis_reference = str(shared / "cases/footage/stills/unmasked/0.png")
+    assert panel()[0] == "Stale"
+
+    settings.views, settings.footage = "FOOTAGE", str(shared / "cases/footage/delivery/broadcast.ts")
+    edit = verify(james)  # with This Frame, and a scene of 250
+    assert (panel()[0], edit.checked, edit.plan.frames) == (
+        "Protected from recognition software",
+        "2 rendered frames",
+        [],
+    )
+    assert addon().scene.verdicts.passes.standing_pass(james).checked.endswith("new views")
+    bpy.ops.aegis.show_worst_view()
+    assert tuple(addon().scene.drawing.face_previews.worst_view().image_size) == (320, 320)
+
+    bpy.context.scene.frame_end = 2  # as long as the file, but another shot
+    bpy.ops.aegis.save_report(filepath=str(tmp_path / "report.html"))
+    assert james.root.aegis_verdict["protected"] and "as an edit" in str(james.root.aegis_verdict["warnings"])
+
+    nyx = import_avatar(shared / "avatars/nyx.ply")
+    settings.compare_footage = False
+    assert james.root.aegis_verdict["changed"] == ["another avatar's mask or consent"]
+    assert verify(james).status == "protected"
+    cut = tmp_path / "cut"
+    shutil.copytree(shared / "cases/footage/stills/masked", cut, copy_function=shutil.copyfile)
+    cut.chmod(0o755)
+    shutil.copyfile(shared / "avatars/nyx_photo.jpg", cut / "2.jpg")
+    settings.footage = str(cut)
+    assert f"{nyx.name} is in the shot unmasked" in verify(james).sentence
+
+
 def test_hidden_avatars_do_not_count_and_instanced_ones_do(masked_head, sample_ply):
     def others():
-        entries = addon().operators.avatar_inputs.other_avatars(bpy.context, masked_head).entries
+        entries = addon().operators.avatar_inputs.other_avatars(bpy.context, masked_head, in_shots=True).entries
         return [(entry["name"], entry["masked"], "problem" in entry) for entry in entries]
 
     other, scene = import_avatar(sample_ply).root, bpy.context.scene

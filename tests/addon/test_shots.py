@@ -10,6 +10,7 @@ from mathutils import Vector
 from addon.blender_helpers import (
     active_avatar,
     add_file_output,
+    addon,
     backend_camera,
     bpy,
     current_verdicts,
@@ -17,6 +18,7 @@ from addon.blender_helpers import (
     headless,
     import_avatar,
     leading_verdict,
+    panel,
     posed,
     recolour,
     reference,
@@ -196,3 +198,17 @@ def test_an_orbit_follows_the_posed_head_and_marks_its_frame(synthetic, quick_ma
     assert (leading_verdict(avatar).status, leading_verdict(avatar).checked) == ("not_protected", "25 orbit views")
     assert "yaw +0.00, pitch +0.00, frame 3" in leading_verdict(avatar).leaks
     assert [marker.frame for marker in scene.timeline_markers] == [3]
+    bpy.ops.aegis.show_worst_view()
+    assert np.ptp(addon().scene.drawing.face_previews.worst_view().image_pixels_float[:]) > 0.5
+
+
+@once_is_enough
+def test_the_worst_new_angle_is_shown_and_not_saved(masked_head, quick_mask):
+    previews = addon().scene.drawing.face_previews
+    bpy.ops.aegis.verify()
+    assert any(text.startswith("Worst: yaw") for text in panel())
+    bpy.ops.aegis.show_worst_view()
+    assert np.ptp(previews.worst_view().image_pixels_float[:]) > 0.5
+    assert not bpy.data.images
+    discard()
+    assert previews.worst_view() is None

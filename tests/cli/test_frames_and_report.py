@@ -72,6 +72,8 @@ def test_the_report_stands_alone_and_shows_the_owner_only_on_request(aegis, fram
         ("mixed --reference owner.png", "Cannot check"),
         ("shot --reference owner.png --unmasked shot/9.png", "lie in shot"),
         ("list.mp4 --reference owner.png", "a video"),
+        ("shot --reference owner.png --masked-avatar a.ply", "masked from with --original"),
+        ("shot --original a.ply --masked-avatar b.ply --unmasked shot", "either --masked-avatar or --unmasked"),
         ("gone.mp4 --reference owner.png", "does not exist"),
     ],
 )

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from skimage import data
 
 from aegis.core.error_codes import Code
-from aegis.files.footage import Footage
+from aegis.files.footage.reading import Footage
 from aegis.files.images import read_image
 from refusals import refused_input
 

@@ -4,14 +4,17 @@ import base64
 from fractions import Fraction
 
 import av
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 from skimage import data
 
 from aegis.core.error_codes import Code
-from aegis.files.footage import Footage
+from aegis.files.footage.reading import Footage
+from aegis.files.footage.timecode import Clock
 from aegis.files.video import encode_mp4
+from aegis.formats.registry import is_footage
 from refusals import refused_input
 
 LEVELS = [40, 120, 200]
@@ -20,8 +23,8 @@ GREYS = [np.full((32, 48, 3), level, np.uint8) for level in LEVELS]
 
 def levels(path):
     footage = Footage(path)
-    found = [round(frame.image.mean() / 40) * 40 for frame in footage]
-    assert len(found) == footage.count
+    found = [round(frame.image.mean() / 40) * 40 for frame in (*footage, *footage.asides())]
+    assert len(found) == footage.count + footage.aside_count
     return found
 
 
@@ -49,7 +52,7 @@ def test_every_frame_of_a_picture_file_counts(tmp_path, name):
 def test_every_stream_of_a_video_counts(tmp_path):
     path = write_video(tmp_path / "a.mkv", [GREYS[:1], GREYS[1:]])
     assert levels(path) == LEVELS
-    assert [frame.name for frame in Footage(path)][-1] == "stream 1, frame 1"
+    assert [frame.name for frame in Footage(path).asides()][-1] == "stream 1, frame 1"
 
 
 def test_a_videos_attachments_are_named(tmp_path):
@@ -64,7 +67,10 @@ def test_frames_that_an_edit_list_hides_count(tmp_path):
     path = write_video(tmp_path / "trimmed.mp4", [GREYS], first_time=-2)
     with av.open(str(path)) as as_played:
         assert len(list(as_played.decode(video=0))) == 1
-    assert levels(path) == LEVELS
+    assert levels(path) == [200, 40, 120]
+    footage = Footage(path)
+    assert (footage.fit_to(2), footage.fit_to(3), footage.aside_count) == (False, True, 0)
+    assert [round(frame.image.mean() / 40) * 40 for frame in footage] == LEVELS
 
 
 def test_anamorphic_video_is_unsqueezed(tmp_path):
@@ -111,11 +117,74 @@ def test_other_files_are_named_and_litter_is_not(tmp_path):
     for name, contents in files.items():
         (tmp_path / name).write_bytes(contents)
     footage = Footage(tmp_path)
-    assert (footage.count, footage.without_pictures) == (1, ["log.txt", "notes.txt", "sound.wav"])
-    assert footage.unread == ["Thumbs.db", "cover.mp3", "head.csv", "old.zip", "page.html"]
+    assert (footage.count, footage.harmless_files) == (1, ["log.txt", "notes.txt", "sound.wav"])
+    assert footage.other_files == ["Thumbs.db", "cover.mp3", "head.csv", "old.zip", "page.html"]
 
 
 def test_a_damaged_frame_is_refused(tmp_path):
     (tmp_path / "1.png").touch()
     with refused_input(Code.DAMAGED, r"1\.png"):
         Footage(tmp_path)
+
+
+@pytest.mark.parametrize("container", ["mpegts", "mxf", "flv", "nut", "asf", "mpeg"])
+def test_any_container_is_read_whatever_its_name(tmp_path, container):
+    with av.open(str(tmp_path / "master"), "w", format=container, options={"muxrate": "999999"}) as video:
+        stream = video.add_stream({"flv": "flv", "asf": "wmv2"}.get(container, "mpeg2video"), 25, width=48, height=32)
+        for image in GREYS:
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(image, format="rgb24")))
+        video.mux(stream.encode())
+    assert is_footage(tmp_path / "master") and is_footage(tmp_path)
+    assert levels(tmp_path / "master") == levels(tmp_path) == LEVELS
+    assert [frame.timecode for frame in Footage(tmp_path)] == ["00:00:00:00", "00:00:00:01", "00:00:00:02"]
+    assert not Footage(tmp_path).unread
+
+
+PLAYLISTS = {
+    "a.m3u8": "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\n{}\n#EXT-X-ENDLIST\n",
+    "a.mp4": "ffconcat version 1.0\nfile {}\n",
+}
+
+
+@pytest.mark.parametrize("name", PLAYLISTS)
+def test_a_playlist_is_never_followed(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    write_video(tmp_path / "part.ts", [GREYS])
+    (tmp_path / name).write_text(PLAYLISTS[name].format("part.ts"))
+    with refused_input(Code.DAMAGED, "never followed"):
+        Footage(tmp_path / name)
+
+
+def test_joined_recordings_may_change_their_size_and_keep_their_times(tmp_path):
+    first = write_video(tmp_path / "a.ts", [GREYS]).read_bytes()
+    with av.open(str(tmp_path / "b.ts"), "w") as video:
+        stream = video.add_stream("libx264", 24, width=96, height=64)
+        video.mux([*stream.encode(av.VideoFrame.from_ndarray(GREYS[0], format="rgb24")), *stream.encode()])
+    (tmp_path / "both.ts").write_bytes(first + (tmp_path / "b.ts").read_bytes())
+    *_, last = Footage(tmp_path / "both.ts")
+    assert (last.image.shape, last.timecode) == ((64, 96, 3), "00:00:00:03")
+
+
+@pytest.mark.parametrize(
+    ("start", "rate", "frames", "timecode"),
+    [
+        (None, 25, 937, "00:00:37:12"),
+        ("10:00:00:00", 24000 / 1001, 1441, "10:01:00:01"),
+        ("00:00:59;28", 30000 / 1001, 2, "00:01:00;02"),
+        ("00:09:59;29", 30000 / 1001, 1, "00:10:00;00"),
+        ("00:00:00;00", 60000 / 1001, 215_784, "01:00:00;00"),
+    ],
+)
+def test_timecodes_are_those_of_an_editor(start, rate, frames, timecode):
+    assert Clock.starting_at(start, rate).timecode(frames / rate) == timecode
+
+
+def test_a_dim_picture_keeps_what_its_deeper_levels_hold(tmp_path):
+    photo = data.astronaut()[:64, 200:264]
+    cv2.imwrite(str(tmp_path / "a.png"), photo[..., ::-1].astype(np.uint16))  # all of it is below one level of 8 bits
+    with av.open(str(tmp_path / "b.mkv"), "w") as video:
+        stream = video.add_stream("ffv1", 24, width=64, height=64, pix_fmt="gbrp16le")
+        frame = av.VideoFrame.from_ndarray(photo.astype(np.uint16), format="rgb48le")
+        video.mux([*stream.encode(frame), *stream.encode()])
+    likenesses = [np.corrcoef(frame.image.ravel(), photo.ravel())[0, 1] for frame in Footage(tmp_path)]
+    assert likenesses == pytest.approx([1, 1], abs=0.01)

@@ -1,7 +1,6 @@
 """Frames in which the owner is hard to find, and frames that must still pass. The recognizers are real ones."""
 
 import io
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,55 +8,24 @@ import pytest
 from PIL import Image
 
 import aegis
-from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
 from aegis.core.settings import CheckSettings
 from aegis.core.sizes import FULL_SIZES
 from aegis.core.types import no_progress
-from aegis.files.footage import Footage
+from aegis.files.footage.reading import Footage
 from aegis.files.images import read_image
 from aegis.files.video import encode_mp4
-from aegis.pipeline import avatar_io
-from aegis.pipeline.session import AvatarSession
 from aegis.pipeline.verifying import verify
-from aegis.recognition.ensemble import Ensemble
 from aegis.recognition.models import load_models
+from aegis.verification.footage_views import footage_views
 from aegis.verification.owner import Owner
 from aegis.verification.scoring import shot_scoring
 from aegis.verification.verifier import Verifier
-from aegis.verification.view_sets import FRAMES, ORBIT, Neighbours, PicturePair, ViewLabel, ViewSet, footage_views
-from aegis.views.sampling import View
+from aegis.verification.view_sets import FRAMES, ORBIT, Neighbours, PicturePair, ViewLabel, ViewSet
 from refusals import refused_input
+from verification.studio import Studio, placed, with_threshold
 
 pytestmark = pytest.mark.slow
-
-FACE_HEIGHT = 210  # in a head shot
-
-
-class Studio:
-    """James, with and without a good mask."""
-
-    def __init__(self, shared, folder):
-        self.shared, self.settings = shared, CheckSettings(models=folder)
-        original = avatar_io.load(shared / "avatars/james.ply", self.settings)[1]
-        self.session = AvatarSession(original, self.settings, models=load_models(self.settings))
-        self.mask = Mask.of(avatar_io.load(shared / "cases/verdict/james_masked.ply", self.settings)[1])
-        self.unmasked, self.masked = self.render()
-
-    def render(self, yaw=0.0):
-        subject = self.session.subject
-        return View(subject.avatar.gaussians, subject.head.camera(yaw), yaw, 0).render_pair(self.mask)
-
-    def stranger(self, number):
-        return read_image(self.shared / f"faces/{number:03}/neutral.jpg")
-
-    def verify(self, *pairs, verifier=None, **more):
-        """After a first frame that passes."""
-        pairs = [
-            PicturePair(ViewLabel(f"frame {number}", number), *pair, from_user=True, **(more if number else {}))
-            for number, pair in enumerate([(self.unmasked, self.masked), *pairs])
-        ]
-        return verify(verifier or self.session.verifier, ViewSet(FRAMES, pairs, len(pairs))).to_json()
 
 
 @pytest.fixture(scope="module", params=[pytest.param("scrfd", marks=pytest.mark.repeat), "yunet"])
@@ -68,20 +36,6 @@ def either(request, shared, tmp_path_factory):
     return Studio(shared, folder)
 
 
-@pytest.fixture(scope="module")
-def studio(shared):
-    return Studio(shared, shared / "models")
-
-
-def placed(picture, height, degrees=0, frame=None, at=(0.75, 0.5)):
-    """A head shot in a frame, with its face at that height."""
-    frame = np.full((540, 960, 3), 255, np.uint8) if frame is None else frame.copy()
-    small = cv2.resize(picture, None, fx=height / FACE_HEIGHT, fy=height / FACE_HEIGHT, interpolation=cv2.INTER_AREA)
-    turn = cv2.getRotationMatrix2D((len(small) / 2, len(small) / 2), degrees, 1)
-    turn[:, 2] += np.multiply(at, frame.shape[1::-1]) - len(small) / 2
-    return cv2.warpAffine(small, turn, frame.shape[1::-1], frame, borderMode=cv2.BORDER_TRANSPARENT)
-
-
 HARD = {
     "small beside a close-up": lambda it: placed(it.unmasked, 30, frame=placed(it.stranger(1), 230, at=(0.3, 0.5))),
     "small in 4K": lambda it: placed(it.unmasked, 30, frame=np.full((2160, 3840, 3), 255, np.uint8)),
@@ -89,7 +43,11 @@ HARD = {
     "on its side": lambda it: placed(it.unmasked, 60, 90),
     "upside down": lambda it: placed(it.unmasked, 150, 180),
     "slanted": lambda it: placed(it.unmasked, 100, -50),
-    "fading in": lambda it: placed(it.unmasked, 100) // 12,
+    "fading in": lambda it: placed(it.unmasked, 100) // 40,
+    "fading to red": lambda it: placed(it.unmasked, 100) // 30 + np.uint8([200, 20, 30]),
+    "fading under a title": lambda it: cv2.putText(
+        placed(it.unmasked, 150) // 40, "THE END", (80, 300), cv2.FONT_HERSHEY_SIMPLEX, 3, (255, 255, 255), 9
+    ),
 }
 
 
@@ -128,24 +86,11 @@ def test_the_mask_itself_and_the_avatars_landmarks_lead_to_a_face_that_the_searc
     assert studio.verify((same, same), projected=head.seen_through(head.camera(0.3)))["status"] == "not_protected"
 
 
-def with_threshold(models, name, threshold):
-    recognizers = {recognizer.name: recognizer for recognizer in models.optimised}
-    spec = recognizers[name].spec.model_copy(update={"threshold": threshold})
-    recognizers[name] = recognizers[name].with_spec(spec)
-    return replace(models, optimised=Ensemble(recognizers.values()))
-
-
-@pytest.fixture(scope="module")
-def strict_verifier(studio):
-    """A threshold this strict makes one recognizer match strangers, and not the mask that was made against it."""
-    models = with_threshold(load_models(studio.settings), "mobilefacenet", 0.0)
-    return Verifier(models, Owner("render", [studio.session._frontal]), no_progress)
-
-
 def test_a_lone_match_counts_under_a_mask_that_changes_the_hair_as_much(studio, strict_verifier):
     face = studio.stranger(4)
     noise = cv2.GaussianBlur(np.random.default_rng(0).normal(size=face.shape), (0, 0), len(face) / 40)
     changed = (face + 3 * noise / noise.std()).round().clip(0, 255).astype(np.uint8)
+    face, changed = (np.hstack([np.zeros_like(picture)] * 2 + [picture]) for picture in (face, changed))  # aside
     same = studio.verify((face, face), verifier=strict_verifier)
     assert (same["status"], same["view_results"][1]["possible_stranger"]) == ("protected", ["mobilefacenet"])
     assert studio.verify((face, changed), verifier=strict_verifier)["status"] == "not_protected"
@@ -207,7 +152,7 @@ def test_a_stale_thumbnail_is_checked_and_a_report_among_the_frames_shows_no_unm
     )
     options = {"unmasked": tmp_path / "unmasked.png", "references": [tmp_path / "unmasked.png"]}
     found = aegis.verify(folder, models=studio.settings.models, report=folder / "a.html", **options).to_json()
-    assert [view["label"] for view in found["view_results"] if view["leaks"]] == ["the thumbnail in 1.jpg"]
+    assert [view["label"] for view in found["view_results"] if view["leaks"]] == ["embedded picture 1 in 1.jpg"]
     assert 'alt="Unmasked"' not in (folder / "a.html").read_text(encoding="utf-8")
 
 
@@ -238,7 +183,7 @@ def test_the_search_finds_a_leak_between_views_that_pass(studio):
             if search
             else None
         )
-        verifier = Verifier(models, Owner("render", [studio.session._frontal]), no_progress)
+        verifier = Verifier(models, Owner("render", [studio.session.frontal]), no_progress)
         return verifier.check(ViewSet(ORBIT, pairs, 3, neighbours=neighbours))
 
     highest = max(view.highest("sface") for view in check(False).views)
@@ -252,7 +197,7 @@ def test_a_gallery_gives_the_owners_rank(studio, tmp_path):
     for number in range(1, 9):
         Image.fromarray(studio.stranger(number)).save(tmp_path / f"{number}.png")
     Image.fromarray(studio.render(yaw=0.2)[0]).save(tmp_path / "the owner.png")
-    owner = Owner("render", [studio.session._frontal])
+    owner = Owner("render", [studio.session.frontal])
     verifier = Verifier(studio.session.models, owner, no_progress, tmp_path)
     ranks = studio.verify((studio.unmasked, studio.unmasked), verifier=verifier)["recognizers"][1]["rank"]
     assert ranks | {"of_mean": 0} == {"people": 9, "views": 2, "first": 1, "last": 1, "median": 5, "of_mean": 0}

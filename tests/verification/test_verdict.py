@@ -11,6 +11,7 @@ from aegis.avatar.extras import Extra
 from aegis.verification import criteria
 from aegis.verification.check import OtherAvatar
 from aegis.verification.reporting import wording
+from aegis.verification.scoring.picture_scoring import StrangerMatch
 from aegis.verification.view_sets import CAMERAS
 from verification.made_up import (
     BOTH,
@@ -97,7 +98,7 @@ def test_the_mean_embedding_and_degraded_pictures_decide():
 
 
 def test_a_lone_match_is_a_possible_stranger_and_stops_a_single_recognizer():
-    views = [seen(), replace(seen(), possible_strangers=("a",))]
+    views = [seen(), replace(seen(), strangers=[StrangerMatch(None, ["a"], {})])]
     result = verdict(views, BOTH, CAMERAS)
     assert result.protected and "A possible stranger in frame 1" in result.warnings[0]
     assert verdict(views, scope=CAMERAS).status == "no_verdict"

@@ -33,8 +33,8 @@ def stand_ins(options: Namespace) -> int:
 def verify(options: Namespace) -> int:
     with progress_bars() as progress:
         verdict = verify_file(options.masked, read_settings(VerifySettings, options), progress)
-    unpaired = verdict.to_json()["scope"] == "frames" and not options.unmasked
-    hint = "Without --unmasked, frames can be shown to leak, but not to be protected."
+    unpaired = verdict.to_json()["scope"] == "frames" and not (options.unmasked or options.masked_avatar)
+    hint = "Without --masked-avatar or --unmasked, frames can be shown to leak, but not to be protected."
     return _show_verdict(options, verdict, [hint] if unpaired else [])
 
 

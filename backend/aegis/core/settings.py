@@ -159,7 +159,10 @@ class CheckSettings(ViewSettings):
 @dataclass(frozen=True, kw_only=True)
 class VerifySettings(CheckSettings):
     original: StrPath | None = option(PATH, "what it was masked from; for frames, a photo will do", metavar="AVATAR")
-    unmasked: StrPath | None = option(PATH, "the same frames without the mask, which a pass needs", metavar="FRAMES")
+    masked_avatar: StrPath | None = option(
+        PATH, "for an edit or any other footage: the masked avatar that it shows", metavar="FILE"
+    )
+    unmasked: StrPath | None = option(PATH, "or else, the same frames without the mask", metavar="FRAMES")
     orbit: bool = option(SWITCH, "check an avatar on a grid of views out to 0.8 rad instead", False)
 
 

@@ -11,8 +11,8 @@ _SOUND_SUFFIXES = (".wav", ".aif", ".aiff", ".flac", ".mp3", ".m4a", ".aac", ".a
 
 _LITTER = re.compile(r"\._.*|\.ds_store|\.localized|\.directory|thumbs\.db|ehthumbs\.db|desktop\.ini|icon\r", re.I)
 _LARGEST_LITTER = 1 << 20
-JPEG_START = re.compile(rb"\xff\xd8\xff(?:[\xe0-\xee]..(?:JFIF|Exif|Adobe)|\xdb\x00[\x43\x84])", re.DOTALL)
-_PICTURE = re.compile(JPEG_START.pattern + rb"|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP", re.DOTALL)
+_JPEG_START = re.compile(rb"\xff\xd8\xff(?:[\xe0-\xee]..(?:JFIF|Exif|Adobe)|\xdb\x00[\x43\x84])", re.DOTALL)
+PICTURE_START = re.compile(_JPEG_START.pattern + rb"|\x89PNG\r\n|GIF8[79]a|RIFF....WEBP", re.DOTALL)
 # These are short enough to occur by chance in a long recording.
 _OTHER_CONTAINER = re.compile(rb"\xff\xd8\xff|II\*\x00|MM\x00\*|ftyp|PK\x03\x04|end_header|^\x1f\x8b|^%PDF")
 _ENCODED = re.compile(rb"data:(image|video)/|(?<![A-Za-z0-9+/])(?:[A-Za-z0-9+/_-]{60,}(?:\\?[rn]|\s){0,2}){1,}")
@@ -48,9 +48,9 @@ def start_of(file: Path) -> bytes:
 def shows_nothing(file: Path, start: bytes) -> bool:
     """Whether a file is plain text, or sound without a cover picture."""
     if file.suffix.lower() in _SOUND_SUFFIXES:
-        return not _PICTURE.search(start)
+        return not PICTURE_START.search(start)
     return len(start) < _LARGEST_INSPECTED and is_plain_text(start)
 
 
 def _holds_a_file(contents: bytes) -> bool:
-    return bool(_PICTURE.search(contents) or _OTHER_CONTAINER.search(contents))
+    return bool(PICTURE_START.search(contents) or _OTHER_CONTAINER.search(contents))

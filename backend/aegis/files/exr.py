@@ -1,9 +1,10 @@
 """OpenEXR: each layer as a picture in 8-bit sRGB."""
 
+import io
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import cv2
 import numpy as np
@@ -17,6 +18,7 @@ from aegis.files.limits import check_unpacked
 _DIM = 0.1  # a picture whose brightest value is lower is exposed up
 _SURROUNDINGS = 65  # px
 _LARGEST = 1e9
+_MULTIPART = 0x1000  # a flag beside the version
 
 Layer = tuple[int, list[str], str | None]  # a part, its three channels or one, and its alpha
 
@@ -27,6 +29,38 @@ def count_layers(path: Path) -> int:
 
 def has_preview(path: Path) -> bool:
     return any("preview" in header for header in _headers(path))
+
+
+def pixel_span(path: Path) -> tuple[int, int]:
+    """The first byte after the headers, and the one after the last chunk of pixels."""
+    headers = _headers(path)
+    with path.open("rb") as stream:
+        is_multipart = bool(int.from_bytes(stream.read(8)[4:], "little") & _MULTIPART)
+        for _ in headers:
+            while _read_name(stream):
+                _read_name(stream)  # the attribute's type
+                stream.seek(_read_number(stream, 4), io.SEEK_CUR)
+        start = stream.seek(is_multipart, io.SEEK_CUR)
+        first = last = _read_number(stream, 8)
+        while stream.tell() < first:  # the table of offsets ends where the chunks start
+            offset = _read_number(stream, 8)
+            first, last = min(first, offset), max(last, offset)
+        stream.seek(last)
+        header = headers[_read_number(stream, 4) if is_multipart else 0]
+        stream.seek(16 if "tiles" in header else 4, io.SEEK_CUR)  # the chunk's coordinates
+        size = _read_number(stream, 4)
+        return start, stream.tell() + size
+
+
+def _read_name(stream: IO[bytes]) -> bytes:
+    name = b""
+    while (letter := stream.read(1)) not in (b"\0", b""):
+        name += letter
+    return name
+
+
+def _read_number(stream: IO[bytes], size: int) -> int:
+    return int.from_bytes(stream.read(size), "little")
 
 
 def read_layers(path: Path) -> Iterator[Array]:  # (H, W, 4) uint8 each, with the main picture first

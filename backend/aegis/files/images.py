@@ -4,13 +4,12 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
 from aegis.core.types import Array
 from aegis.files.access import parsing
-from aegis.files.contents import JPEG_START
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -21,102 +20,117 @@ UNREADABLE_PICTURE_SUFFIXES = (".hdr", ".dpx", ".cin", ".jp2", ".rgb", ".avif")
 
 _FIX = "Save it again as a JPEG or PNG."
 # Pillow would run Ghostscript on an EPS, and reads only the first of a PSD's layers.
-_FRAME_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "HEIF", "TGA")
+_FRAME_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "HEIF")
+_DIM_LEVELS = 32  # with a smaller range, 8 bits lose much of a deeper picture
 
 
 @contextmanager
-def _opened(path: Path, formats: tuple[str, ...] | None = _FRAME_FORMATS) -> Iterator["Image.Image"]:
+def open_picture(path: Path, file: IO[bytes] | None = None, any_format: bool = False) -> Iterator["Image.Image"]:
+    """`file` is read in place of the path."""
     import pillow_heif  # slow to load, and opening an avatar needs only the suffixes
     from PIL import Image
 
     pillow_heif.register_heif_opener()
-    with Image.open(path, formats=formats) as image:
+    # A TGA has no signature, so some videos would pass for one.
+    formats = (*_FRAME_FORMATS, "TGA") if ".tga" in path.name.lower() else _FRAME_FORMATS
+    with Image.open(file or path, formats=None if any_format else formats) as image:
         yield image
 
 
-def _frames(path: Path) -> Iterator["Image.Image"]:
+def _frames(path: Path, contents: bytes | None = None) -> Iterator["Image.Image"]:
     from PIL import Image, ImageSequence
 
     with parsing(path, "an image", _FIX):
-        if _is_exr(path):
+        if contents is None and is_exr(path):
             from aegis.files import exr
 
             yield from map(Image.fromarray, exr.read_layers(path))
         else:
-            with _opened(path) as image:
+            with open_picture(path, io.BytesIO(contents) if contents else None) as image:
                 yield from map(_upright, ImageSequence.Iterator(image))
 
 
-def _is_exr(path: Path) -> bool:
+def is_exr(path: Path) -> bool:
     return path.suffix.lower() == _EXR
 
 
 def read_image(path: Path) -> Array:
     """The image as a viewer shows it: upright, with any transparency over white."""
-    if _is_exr(path):
+    if is_exr(path):
         return _over_white(next(_frames(path)))
-    with parsing(path, "an image", _FIX), _opened(path, formats=None) as image:
+    with parsing(path, "an image", _FIX), open_picture(path, any_format=True) as image:
         return _over_white(_upright(image))
 
 
-def count_frames(path: Path) -> int:
-    """The frames, pages or layers in a picture file. It is 0 for any other file."""
+def count_frames(path: Path, contents: bytes | None = None) -> int:
+    """The frames, pages or layers in a picture file, or in `contents` that are embedded in it. 0 for any other file."""
     from PIL import UnidentifiedImageError
 
     with parsing(path, "an image", _FIX):
-        if _is_exr(path):
+        if contents is None and is_exr(path):
             from aegis.files import exr
 
             return exr.count_layers(path)
         try:
-            with _opened(path) as image:
+            with open_picture(path, io.BytesIO(contents) if contents else None) as image:
                 return getattr(image, "n_frames", 1)
         except UnidentifiedImageError:
-            if path.suffix.lower() in PICTURE_SUFFIXES:
-                raise
-    return 0
-
-
-def find_thumbnails(path: Path) -> list[bytes]:
-    """The JPEG previews in a picture's EXIF and Photoshop metadata."""
-    if _is_exr(path):
-        return []
-    with parsing(path, "an image", _FIX), _opened(path) as image:
-        blocks = [image.info.get("exif"), *image.info.get("photoshop", {}).values()]
-    starts = ((block, JPEG_START.search(block)) for block in blocks if isinstance(block, bytes))
-    return [block[found.start() :] for block, found in starts if found]
+            return 0
 
 
 def list_unread(path: Path) -> list[str]:
-    """The kinds of picture that a file carries beside its frames and its JPEG previews."""
+    """The further pictures that a file declares, and that are not read."""
     with parsing(path, "an image", _FIX):
-        if _is_exr(path):
+        if is_exr(path):
             from aegis.files import exr
 
             return ["the preview"] * exr.has_preview(path)
-        with _opened(path) as image:
+        with open_picture(path) as image:
             kinds = {"thumbnails": "a thumbnail", "depth_images": "a depth map", "aux": "an auxiliary picture"}
             return [name for key, name in kinds.items() if image.format == "HEIF" and image.info.get(key)]
 
 
-def decode_jpeg(name: str, contents: bytes) -> Array:
-    from PIL import Image
-
-    with parsing(name, "an image", _FIX), Image.open(io.BytesIO(contents), formats=["JPEG"]) as image:
-        return np.asarray(image.convert("RGB"))
-
-
-def read_frames(path: Path) -> Iterator[Array]:
-    """Every frame or page, with the colours that transparency hides, since an attacker can drop the alpha channel."""
-    from PIL import Image
-
-    for frame in _frames(path):
-        if frame.has_transparency_data and (frame := frame.convert("RGBA")).getchannel("A").getextrema()[0] != 255:
-            pixels = np.array(frame)
-            pixels[..., 3][(pixels[..., 0] | pixels[..., 1] | pixels[..., 2]) > 0] = 255
-            yield _over_white(Image.fromarray(pixels))
+def read_frames(path: Path, contents: bytes | None = None) -> Iterator[Array]:
+    """Every frame or page, with all that an attacker could bring out of it."""
+    for number, frame in enumerate(_frames(path, contents)):
+        if frame.has_transparency_data:
+            image = with_hidden_colours(np.array(frame.convert("RGBA")))
         else:
-            yield np.asarray(frame.convert("RGB"))
+            image = np.asarray(frame.convert("RGB"))
+        deep = _read_deep_page(path, number) if contents is None and is_dim(image) else None
+        yield image if deep is None or deep.shape != image.shape else stretch_deep_levels(deep)
+
+
+def with_hidden_colours(pixels: Array) -> Array:  # (H, W, 4) -> (H, W, 3)
+    """Over white, but with the colours that transparency hides, since an attacker can drop the alpha channel."""
+    from PIL import Image
+
+    if pixels[..., 3].min() == 255:
+        return np.ascontiguousarray(pixels[..., :3])
+    pixels[..., 3][(pixels[..., 0] | pixels[..., 1] | pixels[..., 2]) > 0] = 255
+    return _over_white(Image.fromarray(pixels))
+
+
+def is_dim(image: Array) -> bool:
+    return int(np.ptp(image[::8, ::8])) < _DIM_LEVELS
+
+
+def stretch_deep_levels(pixels: Array) -> Array:  # (H, W, 3) uint16 -> uint8
+    """Uses all 8 bits for the range of a dim or flat picture."""
+    low = int(pixels.min())
+    span = int(pixels.max()) - low
+    return ((pixels - low) * np.float32(255 / span) if span else pixels >> 8).astype(np.uint8)
+
+
+def _read_deep_page(path: Path, number: int) -> Array | None:  # (H, W, 3) uint16
+    """None unless it is a PNG or TIFF of 16 bits, of which Pillow keeps only 8."""
+    import cv2
+
+    if path.suffix.lower() not in (".png", ".tif", ".tiff"):
+        return None
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH
+    _, pages = cv2.imdecodemulti(np.fromfile(path, np.uint8), flags, range=(number, number + 1))
+    return pages[0][..., ::-1] if pages and pages[0].dtype == np.uint16 else None
 
 
 def _upright(image: "Image.Image") -> "Image.Image":

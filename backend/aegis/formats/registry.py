@@ -13,7 +13,7 @@ from aegis.avatar.gaussians import Gaussians
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.files.access import entries, files_under, parsing
-from aegis.files.footage import FOOTAGE_SUFFIXES, is_footage_file
+from aegis.files.footage.reading import is_footage_file
 from aegis.formats import zipped
 from aegis.formats.avatar_file import AvatarFile, Format, Opener
 from aegis.formats.compact import compressed_ply, sog, splat, spz
@@ -175,7 +175,7 @@ def asks_for_another_format(file: AvatarFile, output: Path) -> bool:
 def is_footage(path: Path) -> bool:
     """Whether a path names rendered frames and no avatar. Pictures in an avatar's folder do not make it footage."""
     if not path.is_dir():
-        return path.suffix.lower() in (*FOOTAGE_SUFFIXES, ".apng", ".jfif")
+        return path.suffix.lower() not in suffixes() and is_footage_file(path)
     if is_avatar(path) or any(path.rglob("*.ply")):
         return False
     return any(is_footage_file(file) for file in files_under(path))

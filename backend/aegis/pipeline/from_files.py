@@ -6,12 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from aegis.avatar.avatar import Avatar
+from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Message, Option
 from aegis.core.settings import MaskSettings, PreviewSettings, VerifySettings
 from aegis.core.types import Progress
 from aegis.files.access import check_output, write_atomically
-from aegis.files.footage import Footage
+from aegis.files.footage.reading import Footage
 from aegis.files.images import encode_png
 from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.registry import asks_for_another_format, is_footage, open_avatar
@@ -25,13 +26,14 @@ from aegis.pipeline.stand_in_previews import SHEET_CLOSE_UP, close_ups, contact_
 from aegis.pipeline.verifying import verify, views_of_file
 from aegis.pipeline.warm_start import read_start
 from aegis.recognition.models import Models, load_models, load_models_for_checking
+from aegis.verification.footage_views import edit_views, footage_views
 from aegis.verification.matching.same_avatar import separate_mask
 from aegis.verification.origin import Origin
 from aegis.verification.owner import Owner
 from aegis.verification.reporting.report import Report
 from aegis.verification.verdict import Verdict
 from aegis.verification.verifier import Verifier
-from aegis.verification.view_sets import ViewSet, footage_views
+from aegis.verification.view_sets import ViewSet
 from aegis.views.references import read_photo
 
 log = logging.getLogger(__name__)
@@ -116,7 +118,10 @@ def open_session(
 
 def verify_file(path: Path, settings: VerifySettings, progress: Progress) -> Verdict:
     """Verifies a masked avatar, or rendered frames."""
-    prepare = _prepare_footage if is_footage(path) else _prepare_avatar
+    prepare = _prepare_avatar
+    if is_footage(path):
+        _check_footage_settings(path, settings)
+        prepare = _prepare_edit if settings.masked_avatar else _prepare_footage
     verifier, views, report = prepare(path, settings, progress)
     report = report and report.safe_to_deliver_in(path)
     return _naming_report(verify(verifier, views, report), report)
@@ -129,37 +134,54 @@ def _prepare_avatar(
     if settings.original is None:
         fix = "Name the avatar that this one was masked from with ", Option("original"), "."
         raise InputError(Code.NO_OWNER, "There is nothing to compare with.", *fix)
-    if settings.unmasked:
-        raise InputError(Code.CONFLICTING_OPTIONS, f"{path} is an avatar.", Option("unmasked"), " goes with frames.")
+    if settings.unmasked or settings.masked_avatar:
+        option = Option("unmasked" if settings.unmasked else "masked_avatar")
+        raise InputError(Code.CONFLICTING_OPTIONS, f"{path} is an avatar.", option, " goes with frames.")
     original_file, original = avatar_io.load(settings.original, settings)
+    report = Report.requested(settings, [*masked_file.inputs, *original_file.inputs])
+    session, separated = _open_existing_mask(original, masked, settings, progress)
+    views = views_of_file(session, masked_file, masked, separated, settings.orbit)
+    beside = extras_in_folder(masked_file, path) if path.is_dir() else extras_beside(masked_file.inputs)
+    return session.verifier, views.with_extras(beside), report and report.about(masked_file.inputs)
+
+
+def _open_existing_mask(
+    original: Avatar, masked: Avatar, settings: VerifySettings, progress: Progress
+) -> tuple[AvatarSession, tuple[Avatar, Mask]]:
+    """A session for checking it, and what `separate_mask` gives."""
     # This refuses another avatar before the models load. A smaller one may have had heads stripped, which needs them.
     separated = separate_mask(original, masked) if len(masked.gaussians) >= len(original.gaussians) else None
-    report = Report.requested(settings, [*masked_file.inputs, *original_file.inputs])
-    report = report and report.about(masked_file.inputs)
     models = load_models_for_checking(settings, masked.mark, progress)
     if separated is None:
         original = without_stripped_heads(original, masked, settings, models.detector)
         separated = separate_mask(original, masked)
     origin = Origin.of_existing_mask(settings, masked.mark)
-    session = AvatarSession(original, settings, progress, models=models, origin=origin)
-    views = views_of_file(session, masked_file, masked, separated, settings.orbit)
-    beside = extras_in_folder(masked_file, path) if path.is_dir() else extras_beside(masked_file.inputs)
-    return session.verifier, views.with_extras(beside), report
+    return AvatarSession(original, settings, progress, models=models, origin=origin), separated
+
+
+def _prepare_edit(path: Path, settings: VerifySettings, progress: Progress) -> tuple[Verifier, ViewSet, Report | None]:
+    assert settings.masked_avatar and settings.original
+    masked_file, masked = avatar_io.load(settings.masked_avatar, settings)
+    original_file, original = avatar_io.load(settings.original, settings)
+    edit = Footage(path, progress)
+    report = Report.requested(settings, [*edit.inputs, *masked_file.inputs, *original_file.inputs])
+    session, (unmasked, mask) = _open_existing_mask(original, masked, settings, progress)
+    return session.verifier, edit_views(edit, replace(session.subject, avatar=unmasked), mask), report
 
 
 def _prepare_footage(
     path: Path, settings: VerifySettings, progress: Progress
 ) -> tuple[Verifier, ViewSet, Report | None]:
-    _check_footage_settings(path, settings)
-    masked = Footage(path)
-    unmasked = Footage(Path(settings.unmasked)) if settings.unmasked else None
+    masked = Footage(path, progress)
+    unmasked = Footage(Path(settings.unmasked), progress) if settings.unmasked else None
     views = footage_views(masked, unmasked)
     file, original = avatar_io.load(settings.original, settings) if settings.original else (None, None)
     inputs = [source_file for source in (masked, unmasked, file) if source for source_file in source.inputs]
     report = Report.requested(settings, inputs)
     models = load_models_for_checking(settings, None, progress)
     if original:
-        return AvatarSession(original, settings, progress, models=models).verifier, views, report
+        session = AvatarSession(original, settings, progress, models=models)
+        return session.verifier, replace(views, subject=session.subject), report
     photos = [read_photo(photo, models.detector) for photo in settings.references]
     return Verifier(models, Owner("photos", photos), progress, settings.gallery), views, report
 
@@ -168,8 +190,15 @@ def _check_footage_settings(path: Path, settings: VerifySettings) -> None:
     if settings.orbit:
         raise InputError(Code.CONFLICTING_OPTIONS, f"{path} holds frames.", Option("orbit"), " goes with an avatar.")
     if not (settings.original or settings.references):
-        fix = "Say who must not be recognised, with ", Option("original"), " or ", Option("references"), "."
-        raise InputError(Code.NO_OWNER, "There is nobody to compare with.", *fix)
+        who = "Say who must not be recognised, with ", Option("original"), " or ", Option("references"), "."
+        raise InputError(Code.NO_OWNER, "There is nobody to compare with.", *who)
+    if settings.masked_avatar:
+        if settings.unmasked:
+            choice = "Use either ", Option("masked_avatar"), " or ", Option("unmasked"), "."
+            raise InputError(Code.CONFLICTING_OPTIONS, "Footage is checked in one of two ways.", *choice)
+        if not settings.original:
+            fix = "Name the avatar that it was masked from with ", Option("original"), "."
+            raise InputError(Code.NO_OWNER, "A photo cannot show that the masked avatar is this owner's.", *fix)
     if settings.original and is_footage(Path(settings.original)):
         cause = f"{settings.original} holds frames, and the original must be the avatar."
         raise InputError(Code.CONFLICTING_OPTIONS, cause, "Name unmasked frames with ", Option("unmasked"), ".")

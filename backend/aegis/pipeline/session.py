@@ -23,6 +23,7 @@ from aegis.recognition.detection.detectors import load_listed_detector
 from aegis.recognition.detection.landmarker import Landmarker, load_landmarker
 from aegis.recognition.ensemble import Portrait
 from aegis.recognition.models import Models, load_models
+from aegis.recognition.thresholds import is_majority, matching
 from aegis.verification.matching.same_avatar import separate_mask
 from aegis.verification.origin import Origin
 from aegis.verification.owner import Owner
@@ -87,18 +88,18 @@ class AvatarSession:
             log.warning(DOUBTFUL_HEAD)
             self._warnings.append(DOUBTFUL_HEAD)
         self.subject = Subject(original, head, extra_poses)
-        self._frontal = frontal_render(self.subject, self.models.detector)
+        self.frontal = frontal_render(self.subject, self.models.detector)
         progress("Finding the face", 1, 1)
         self._owner = self._find_owner()
 
     def _find_owner(self) -> Owner:
         if not is_mask(self.subject.avatar):
-            return Owner.of_avatar(self._frontal, self._photos, self.settings.references, self.models.recognizers)
+            return Owner.of_avatar(self.frontal, self._photos, self.settings.references, self.models.recognizers)
         if self._photos:
             self._warnings.append("The avatar is itself a mask, so only the photos show who must be hidden.")
             return Owner("photos", self._photos)
         log.warning(Message(f"There will be no verdict: {MASKED_ORIGINAL}", "Start from the unmasked avatar."))
-        return Owner("masked_render", [self._frontal])
+        return Owner("masked_render", [self.frontal])
 
     @cached_property
     def verifier(self) -> Verifier:
@@ -113,6 +114,13 @@ class AvatarSession:
     @cached_property
     def _landmarker(self) -> Landmarker:
         return load_landmarker(ModelStore(self.settings.models, self.settings.offline, self.progress))
+
+    def is_owner(self, portrait: Portrait) -> bool:
+        """Whether most recognizers match it to a picture of the owner."""
+        recognizers = self.models.recognizers
+        embeddings = recognizers.embed_unmasked([portrait, *self._owner.portraits])
+        highest = {name: (rows[1:] @ rows[0]).max() for name, rows in embeddings.items()}
+        return is_majority(matching(highest, recognizers.thresholds), recognizers.thresholds)
 
     def fold_harmonics(self) -> None:
         """Goes on with the avatar as it is masked once its harmonics are dropped. The owner's pictures stay."""
@@ -137,7 +145,7 @@ class AvatarSession:
         """The pictures that stand for the owner where there are no photos."""
         if count := protocol.reference_renders:
             return near_frontal_renders(self.subject, self.models.detector, count, self.settings.seed)
-        return [self._frontal]
+        return [self.frontal]
 
     def mask_inputs(self, settings: MaskSettings, area: Array | None = None) -> "MaskInputs":
         """Chooses the device, and the Gaussians that may change: those in the regions and in `area` (N,) bool."""
@@ -159,7 +167,7 @@ class AvatarSession:
             detector=self.models.detector,
             landmarker=self._landmarker if settings.is_default_method else None,
             recognizers=self.models.optimised,
-            frontal=self._frontal,
+            frontal=self.frontal,
             photos=self._photos,
             allowed=allowed,
             epsilon=settings.chosen_epsilon,

@@ -30,15 +30,15 @@ def write_and_verify(
 
 def verify_written(session: AvatarSession, file: AvatarFile, output: Path, report: Report | None = None) -> Verdict:
     """The verdict on a mask of `file` that was written to `output`."""
-    return verify(session.verifier, _views_of_written(session, file, output), report)
+    return verify(session.verifier, views_of_written(session, file, output), report)
 
 
 def check_written(session: AvatarSession, file: AvatarFile, output: Path) -> Check:
     """The same check, before it is worded."""
-    return _check(session.verifier, _views_of_written(session, file, output))
+    return check_views(session.verifier, views_of_written(session, file, output))
 
 
-def _views_of_written(session: AvatarSession, file: AvatarFile, output: Path) -> ViewSet:
+def views_of_written(session: AvatarSession, file: AvatarFile, output: Path) -> ViewSet:
     # By its own file, since an output folder may also hold an avatar of another format.
     written_file = open_avatar(file.targets(output)[0])
     written = avatar_io.read(written_file, session.settings)
@@ -65,10 +65,10 @@ def views_of_file(
 
 def verify(verifier: Verifier, views: ViewSet, report: Report | None = None) -> Verdict:
     """In Blender's worker, a report takes the check that was just made of the same views. Nothing else does."""
-    return conclude(_check(verifier, views, may_reuse=report is not None), verifier, report)
+    return conclude(check_views(verifier, views, may_reuse=report is not None), verifier, report)
 
 
-def _check(verifier: Verifier, views: ViewSet, may_reuse: bool = False) -> Check:
+def check_views(verifier: Verifier, views: ViewSet, may_reuse: bool = False) -> Check:
     if views.drawn_from is None:
         return verifier.check(views)
     latest = Slot(verifier, views.scope, views.drawn_from, views.extras)

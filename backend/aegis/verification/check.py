@@ -47,9 +47,9 @@ def outcome(view: ViewScores, recognizer: str, threshold: float | None) -> Outco
         return "matched"
     if not view.masked or view.face_lost:
         return "no_face"
-    if threshold is None or not view.has_unmasked:
+    if threshold is None or not view.can_be_judged:
         return "not_judged"
-    return "not_matched" if matches(view.before(recognizer), threshold) else "not_recognisable"
+    return "not_matched" if matches(view.proof(recognizer), threshold) else "not_recognisable"
 
 
 def worst_match_score(view: ViewScores, thresholds: Thresholds) -> float:
@@ -98,7 +98,7 @@ class RecognizerInfo:
 
 @dataclass(frozen=True)
 class Tally:
-    """One recognizer's counts. It judges the views whose unmasked picture it matches."""
+    """One recognizer's counts. It judges the views whose unmasked picture it matches, or whose masked avatar."""
 
     name: str
     held_out: bool
@@ -135,7 +135,13 @@ class OtherAvatar:
     is_masked: bool
     seen_in: Collection[str]  # the labels of the views
     check: "Check | None" = None
-    problem: str = ""  # why a masked one has no check
+    problem: str = ""  # why a masked or consenting one has no check
+    is_consenting: bool = False  # its owner agrees to be shown
+    shows_protected_owner: bool = False  # although it is said to be consenting
+
+    @property
+    def needs_mask(self) -> bool:
+        return not (self.is_masked or self.is_consenting)
 
 
 @dataclass(frozen=True)
@@ -164,6 +170,7 @@ class Check:
     standard_likenesses: Sequence[Likeness] = ()  # in the avatar's standard views, if these are others
     # For an avatar with view-dependent colours: these views are without them, or the same were also checked so.
     harmonics: Literal["", "without", "with_and_without"] = ""
+    is_edit: bool = False  # the masked avatar, and no unmasked picture, shows what the recognizers can see
     first_pair: PicturePair | None = field(default=None, repr=False)
     worst_pair: PicturePair | None = field(default=None, repr=False)
 
@@ -192,6 +199,11 @@ class Check:
     def unjudged(self) -> list[ViewLabel]:
         """The views in which no recognizer had a face to judge."""
         return [label for label, view in zip(self.labels, self.views) if not view.judged_by(self.thresholds)]
+
+    @property
+    def avatar_was_found(self) -> bool:
+        """Whether a frame that players show has the masked avatar's face."""
+        return any(view.to_mask for label, view in zip(self.labels, self.views) if label.frame is not None)
 
     @property
     def with_possible_strangers(self) -> list[ViewLabel]:
@@ -315,7 +327,7 @@ class Check:
         views = [view for view in self.views if view.judged_by(self.thresholds)]
         if self.reference != "photos":
             return any(view.is_known or is_majority(view.judged_by(self.thresholds), self.thresholds) for view in views)
-        if not views:
+        if not views or self.is_edit:
             return False
 
         def matches_photo(view: ViewScores, photo: int) -> bool:
@@ -335,7 +347,7 @@ class Check:
     def match_score_of(self, number: int) -> float:
         """A view's highest match score for any avatar in it. An unmasked one counts as 1."""
         label = self.labels[number].label
-        unmasked = [1.0 for other in self.others if not other.is_masked and label in other.seen_in]
+        unmasked = [1.0 for other in self.others if other.needs_mask and label in other.seen_in]
         others = [other.check.match_score_of(number) for other in self.others if other.check]
         return max([worst_match_score(self.views[number], self.thresholds), *unmasked, *others])
 
@@ -343,18 +355,18 @@ class Check:
         return _mean(getattr(view.fidelity, measure) for view in self.views if view.fidelity)
 
     def _is_close_to_owner(self, recognizer: RecognizerInfo) -> bool:
-        views = [view for view in self.views if view.shows_avatar and view.unmasked]
+        views = [view for view in self.views if view.shows_avatar and (view.unmasked or view.to_mask)]
         if not views:
             return False
         name = recognizer.name
-        before = fmean(view.before(name) or 0 for view in views)
+        before = fmean(view.proof(name) or 0 for view in views)
         after = max(self.mean_similarities.get(name, -1), *(view.highest(name) or 0 for view in views))
         return after - recognizer.baseline >= _CLOSE_SHARE * (before - recognizer.baseline)
 
     def _tally(self, recognizer: RecognizerInfo, change: str = "") -> Tally:
         name = recognizer.name
         threshold = recognizer.threshold
-        judged = [view for view in self.views if matches(view.before(name), threshold)]
+        judged = [view for view in self.views if matches(view.proof(name), threshold)]
         matched = sum(matches(view.after(name, change), threshold) for view in judged)
         after = _known(view.after(name, change) for view in self.views)
         return Tally(

@@ -88,7 +88,7 @@ def earlier_judges_took_part(check: Check) -> bool:
 
 @_criterion("no_verdict")
 def has_unmasked_pictures(check: Check) -> bool:
-    return any(view.has_unmasked for view in check.views)
+    return check.is_edit or any(view.has_unmasked for view in check.views)
 
 
 @_criterion("no_verdict")
@@ -112,6 +112,11 @@ def other_avatars_checked(check: Check) -> bool:
 
 
 @_criterion("no_verdict")
+def avatar_was_found(check: Check) -> bool:
+    return check.avatar_was_found or not check.is_edit
+
+
+@_criterion("no_verdict")
 def enough_views_judged(check: Check) -> bool:
     return all(judge.judged >= check.scope.min_judged for judge in check.judges)
 
@@ -127,17 +132,17 @@ def owner_is_shown(check: Check) -> bool:
 
 
 def shows_its_owner(other: OtherAvatar) -> bool:
-    """Whether another avatar in the shot fails its own check, or is seen unmasked."""
+    """Whether another avatar in the shot fails its own check, is seen unmasked, or shows a protected owner."""
     if other.check is None:
-        return bool(other.seen_in) and not other.is_masked
+        return other.shows_protected_owner or (bool(other.seen_in) and other.needs_mask)
     return status(other.check) == "not_protected"
 
 
 def is_in_doubt(other: OtherAvatar) -> bool:
     """Whether another avatar lacks a pass. One that is never recognisable, as when seen from behind, needs none."""
     if other.check is None:
-        return other.is_masked and bool(other.seen_in)
-    return first_unmet(other.check) not in (None, a_view_judged, owner_is_shown)
+        return bool(other.problem) if other.is_consenting else other.is_masked and bool(other.seen_in)
+    return first_unmet(other.check) not in (None, avatar_was_found, a_view_judged, owner_is_shown)
 
 
 def fails_sooner(further: Check, check: Check) -> bool:

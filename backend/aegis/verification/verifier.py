@@ -1,6 +1,6 @@
 """Scores a set of views against one owner."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -18,10 +18,11 @@ from aegis.recognition.gallery.photos import read_gallery
 from aegis.recognition.models import Models
 from aegis.recognition.recognizers import Recognizer
 from aegis.verification import criteria
-from aegis.verification.check import Check, RecognizerInfo, least_alike_limits
+from aegis.verification.check import Check, RecognizerInfo, least_alike_limits, worst_match_score
 from aegis.verification.least_alike import Likeness, measure_likenesses
 from aegis.verification.origin import Origin
 from aegis.verification.owner import Owner
+from aegis.verification.scoring.identities import Identities
 from aegis.verification.scoring.picture_scoring import ViewScorer, ViewScores
 from aegis.verification.scoring.ranking import Ranks, rank_owner
 from aegis.verification.scoring.robustness import Degrader, degraded_portrait
@@ -84,8 +85,10 @@ class Verifier:
         )
         if view_set.count is None:
             self._score_until_judged(view_set, scores, self._score_alone)
+        elif view_set.scope in (CAMERAS, FRAMES):
+            self._score_shots(view_set, view_set.count, scores)
         else:
-            for pair, view in self._scored(view_set):
+            for pair, view in parallel.lazily(self._score_alone, view_set.pairs):
                 scores.add(pair, view)
                 self.progress(view_set.stage, len(scores.views), view_set.count)
         means = scores.mean_similarities()
@@ -108,6 +111,7 @@ class Verifier:
             foreign_colours=scores.foreign_colours(),
             movement=view_set.movement,
             left_out=view_set.left_out,
+            is_edit=view_set.mask is not None,
             first_pair=scores.first_pair,
             worst_pair=scores.worst_pair,
             set_aside=self.models.set_aside,
@@ -153,12 +157,26 @@ class Verifier:
             if len(scores.views) == taken:  # there are no more
                 break
 
-    def _scored(self, view_set: ViewSet) -> Iterator[tuple[PicturePair, ViewScores]]:
-        if view_set.scope not in (CAMERAS, FRAMES):
-            return parallel.lazily(self._score_alone, view_set.pairs)
-        scorer = ShotScorer(self.models.detector, self.models.recognizers, self._references, view_set.count or 0)
+    def _score_shots(self, view_set: ViewSet, count: int, scores: RunningScores) -> None:
+        detector = self.models.detector
+        recognizers = self.models.recognizers
+        identities = Identities(detector, recognizers, self._references, view_set.subject, view_set.mask)
+        scorer = ShotScorer(detector, recognizers, identities, count)
         degrader = self._degrader()
-        return ((pair, _completed(pair, view, degrader)) for pair, view in scorer.score(view_set.pairs))
+        for pair, views in scorer.score(view_set.pairs):
+            scores.add(pair, self._worst_of([_completed(pair, view, degrader) for view in views]))
+            self.progress(view_set.stage, len(scores.views), count)
+        scores.revise(scorer.settle_strangers(scores.views))
+
+    def _worst_of(self, views: Sequence[ViewScores]) -> ViewScores:
+        """Of a frame and its fields: one that leaks, or else the judged one that is closest to a match."""
+        thresholds = self.models.recognizers.thresholds
+
+        def gravity(view: ViewScores) -> tuple[bool, bool, float]:
+            score = worst_match_score(view, thresholds)
+            return score >= 0, bool(view.judged_by(thresholds)), score
+
+        return replace(max(views, key=gravity), strangers=[match for view in views for match in view.strangers])
 
     def _degrader(self) -> Degrader:
         return Degrader(self.models.detector, self.models.recognizers, self._references)

@@ -8,12 +8,8 @@ import numpy as np
 
 from aegis.avatar.extras import Extra
 from aegis.avatar.mask import Mask
-from aegis.core.error_codes import Code
-from aegis.core.errors import InputError
 from aegis.core.settings import ViewSettings
 from aegis.core.types import Array
-from aegis.files.footage import Footage
-from aegis.files.images import decode_jpeg
 from aegis.recognition.detection.detectors import Face
 from aegis.render.raster import WHITE, render_image
 from aegis.verification.movement import Movement
@@ -47,6 +43,11 @@ class ViewLabel:
     pitch: float | None = None
     optimised: bool = False  # the mask was made on this very view
     searched: bool = False  # found around another view that came near a threshold
+    timecode: str | None = None
+
+    @property
+    def in_words(self) -> str:
+        return f"{self.label} ({self.timecode})" if self.timecode else self.label
 
     @classmethod
     def by_angles(cls, yaw: float, pitch: float, frame: int | None = None) -> "ViewLabel":
@@ -63,6 +64,7 @@ class PicturePair:
     projected: Face | None = None  # where the avatar's landmarks are known to be
     avatar_alone: bool = False  # so no other face is searched for
     from_user: bool = False  # so the two pictures may not belong together
+    is_interlaced: bool = False  # as its file says
     uncoloured: Array | None = None  # the reshaped head in its original colours
 
     @classmethod
@@ -113,6 +115,9 @@ class ViewSet:
     # The avatar's standard views, if these are others. They tell whether its owner is the least alike.
     standard: "ViewSet | None" = None
     without_harmonics: "ViewSet | None" = None  # the same views as many viewers draw them, if that makes a difference
+    # For frames: the unmasked avatar, if it is known, and its mask, if that must stand in for unmasked pictures.
+    subject: Subject | None = None
+    mask: Mask | None = None
 
     def with_extras(self, further: Sequence[Extra]) -> "ViewSet":
         return replace(self, extras=[*self.extras, *further])
@@ -154,40 +159,3 @@ def _without_harmonics(subject: Subject) -> Subject | None:
 
 def rendered_pairs(views: Iterable[View], mask: Mask, has_unmasked: bool = True) -> Iterator[PicturePair]:
     return (PicturePair.render(ViewLabel.by_angles(view.yaw, view.pitch), view, mask, has_unmasked) for view in views)
-
-
-def footage_views(masked: Footage, unmasked: Footage | None) -> ViewSet:
-    if unmasked and masked.path.resolve() in unmasked.path.resolve().parents:
-        raise InputError(
-            Code.UNMASKED_IN_DELIVERY,
-            f"The unmasked frames lie in {masked.path}, which is what gets delivered.",
-            "Move them out.",
-        )
-    if unmasked and unmasked.count != masked.count:
-        cause = f"There are {masked.count} masked frames and {unmasked.count} unmasked ones."
-        raise InputError(Code.FRAMES_DO_NOT_FIT, cause, "Render the same frames twice.")
-    return add_footage_extras(ViewSet(FRAMES, _footage_pairs(masked, unmasked), masked.count), masked)
-
-
-def add_footage_extras(frames: ViewSet, masked: Footage) -> ViewSet:
-    """Adds what the footage holds besides its frames."""
-    extras = [Extra.in_folder(name, "unchecked") for name in masked.unread]
-    extras += [Extra.in_folder(name, "listed") for name in masked.without_pictures]
-    thumbnails = (PicturePair(ViewLabel(name), None, decode_jpeg(name, jpeg)) for name, jpeg in masked.thumbnails)
-    return replace(
-        frames, pairs=chain(frames.pairs, thumbnails), count=masked.count + len(masked.thumbnails), extras=extras
-    )
-
-
-def _footage_pairs(masked: Footage, unmasked: Footage | None) -> Iterator[PicturePair]:
-    originals = iter(unmasked or ())
-    for frame in masked:
-        original = next(originals, None)
-        if original and original.image.shape != frame.image.shape:
-            raise InputError(
-                Code.FRAMES_DO_NOT_FIT,
-                f"The masked {frame.name} and its unmasked counterpart differ in size.",
-                "Render both alike.",
-            )
-        label = ViewLabel(frame.name, frame.number)
-        yield PicturePair(label, original.image if original else None, frame.image, from_user=True)

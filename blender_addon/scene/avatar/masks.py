@@ -48,6 +48,11 @@ def carries_mask(avatar: Avatar) -> bool:
     return avatar.is_masked() or bool(avatar.already_masked)
 
 
+def is_consenting(avatar: Avatar) -> bool:
+    """Whether its owner agrees to be shown. Masking it says otherwise."""
+    return avatar.root.aegis_consenting and not carries_mask(avatar)
+
+
 def renders_masked(avatar: Avatar) -> bool:
     return carries_mask(avatar) and modifiers.shown(avatar.root) == "MASKED" and not has_animated_switch(avatar)
 

@@ -21,6 +21,16 @@ def local_avatars() -> list[Avatar]:
     return [Avatar(root) for root in bpy.data.objects if is_avatar(root) and not root.data.library]
 
 
+def consenting_avatars() -> list[Avatar]:
+    """Also linked ones."""
+    avatars = [Avatar(root) for root in bpy.data.objects if is_avatar(root)]
+    return [avatar for avatar in avatars if masks.is_consenting(avatar)]
+
+
+def avatars_to_protect() -> list[Avatar]:
+    return [avatar for avatar in local_avatars() if not masks.is_consenting(avatar)]
+
+
 def datablocks(data: bpy.types.BlendData) -> Iterator[bpy.types.ID]:
     """The geometry datablocks that hold original colours."""
     for kind in _KINDS:
@@ -31,7 +41,7 @@ def datablocks(data: bpy.types.BlendData) -> Iterator[bpy.types.ID]:
 
 def other_datablocks(avatars: Iterable[Avatar]) -> list[str]:
     """The names of this file's other datablocks that hold original colours, such as joined or converted copies."""
-    used = {avatar.mesh for avatar in avatars}
+    used = {avatar.mesh for avatar in (*avatars, *consenting_avatars())}
     return [block.name for block in datablocks(bpy.data) if block.users and not block.library and block not in used]
 
 
@@ -50,7 +60,9 @@ def amounts_of_one_mask(avatars: Iterable[Avatar]) -> list[str]:
 
 def libraries() -> tuple[list[str], list[str]]:
     """The names of the libraries with original colours: those that this file links or packs them from, and the rest."""
-    linked = [block.library for block in datablocks(bpy.data) if block.library and block.users]
+    consenting = {avatar.mesh for avatar in consenting_avatars()}
+    blocks = [block for block in datablocks(bpy.data) if block not in consenting]
+    linked = [block.library for block in blocks if block.library and block.users]
     others = [library for library in bpy.data.libraries if library not in linked and _holds_originals(library)]
     packed = [library for library in others if library.packed_file]
     included = [library.name for library in dict.fromkeys(linked + packed)]

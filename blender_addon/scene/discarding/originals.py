@@ -12,6 +12,7 @@ from ..retouch import painting, retouching
 from ..verdicts import judges, passes, verdict_store
 
 _LEAST_SHOWN_SHARE = 0.001
+_CONSENT = " If an owner agrees to be shown, mark that avatar as Consenting."
 
 
 def obstacle(avatars: list[Avatar], libraries: list[str]) -> str:
@@ -21,7 +22,7 @@ def obstacle(avatars: list[Avatar], libraries: list[str]) -> str:
     """
     unmasked = [avatar.root.name for avatar in avatars if not masks.carries_mask(avatar)]
     if unsafe := original_colours.other_datablocks(avatars) + unmasked:
-        return f"Leave Edit Mode, and mask or delete these first: {', '.join(unsafe)}."
+        return f"Leave Edit Mode, and mask or delete these first: {', '.join(unsafe)}.{_CONSENT if unmasked else ''}"
     if painted := [avatar.name for avatar in avatars if painting.shell_of(avatar)]:
         return f"Press Done Painting on {', '.join(painted)} first."
     if pair := original_colours.amounts_of_one_mask(avatars):

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from math import inf
+from typing import Any
 
 import bpy
 
@@ -12,6 +13,8 @@ from ..avatar import masks, original_colours
 from ..avatar.avatar import RECIPE, Avatar
 from ..verdicts import staleness, verdict_store
 from ..verdicts.verdicts import Verdict
+
+_NAMING_FIGURES = ("unjudged_stretches", "other_avatars")
 
 
 class HeldVerdicts:
@@ -42,10 +45,17 @@ class HeldVerdicts:
                 avatar.mesh[RECIPE] = json.dumps(recipe | labels)
 
 
+def _renamed_in(entries: list[dict[str, Any]], renamed: Callable[[str], str]) -> list[dict[str, Any]]:
+    return [
+        {key: renamed(value) if key in ("label", "camera", "name") and value else value for key, value in entry.items()}
+        for entry in entries
+    ]
+
+
 def _renamed(verdict: Verdict, renamed: Callable[[str], str]) -> Verdict:
     if verdict.plan is None:  # it names no object
         return verdict
-    worst = verdict.worst and {key: renamed(it) if isinstance(it, str) else it for key, it in verdict.worst.items()}
+    worst = verdict.worst and _renamed_in([verdict.worst], renamed)[0]
     return replace(
         verdict,
         sentence=renamed(verdict.sentence),
@@ -56,6 +66,7 @@ def _renamed(verdict: Verdict, renamed: Callable[[str], str]) -> Verdict:
         not_checked=[renamed(phrase) for phrase in verdict.not_checked],
         leaks=[renamed(label) for label in verdict.leaks],
         worst=worst,
+        figures=verdict.figures | {key: _renamed_in(verdict.figures.get(key, []), renamed) for key in _NAMING_FIGURES},
         unjudged=[(frame, renamed(camera)) for frame, camera in verdict.unjudged],
         plan=replace(verdict.plan, cameras=[camera and renamed(camera) for camera in verdict.plan.cameras]),
     )

@@ -53,7 +53,8 @@ class Playblast:
         self.frames = frames(scene)
         self.has_sound = has_sound(scene)
         visible = viewport.visible_avatars(area.spaces.active)
-        self.unmasked = [avatar.name for avatar in visible if not masks.renders_masked(avatar)]
+        protected = [avatar for avatar in visible if not masks.is_consenting(avatar)]
+        self.unmasked = [avatar.name for avatar in protected if not masks.renders_masked(avatar)]
 
     def feed(self, folder: Path) -> Steps[None]:
         start = self._scene().frame_current

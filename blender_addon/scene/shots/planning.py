@@ -1,5 +1,7 @@
 """Turns the panel's choice of views and frames into a plan."""
 
+from dataclasses import replace
+
 import bpy
 
 from ...errors import AddonError
@@ -10,8 +12,12 @@ def from_settings(context: bpy.types.Context) -> Plan:
     """The plan that the panel's settings ask for. Where they name no shots, that is the active camera."""
     scene = context.scene
     settings = scene.aegis
+    if settings.views == "FOOTAGE":  # the file then tells which of these frames it has
+        plan = Plan.of_range(scene, "frames", [None], scene.frame_step)
+        plan = replace(plan, samples=settings.render_samples, footage=settings.footage)
+        return plan if settings.compare_footage and scene.camera else plan.as_edit()
     if settings.frames == "RANGE":
-        step = scene.frame_step if settings.views == "FOOTAGE" else settings.frame_step
+        step = settings.frame_step
         frames = frame_range(scene, step)
     else:
         step = 0
@@ -19,10 +25,6 @@ def from_settings(context: bpy.types.Context) -> Plan:
 
     if settings.views == "ORBIT":
         return Plan("orbit", frames, [], step)
-    if settings.views == "FOOTAGE":
-        if settings.compare_footage:
-            return Plan("frames", frames, [None], step, settings.render_samples, settings.footage)
-        return Plan("frames", [], [], footage=settings.footage)
     names: list[str | None] = [*selected_cameras(context)] if settings.views == "SELECTED" else [None]
     if not names:
         raise AddonError("No camera is selected. Shift-click the cameras to check.")

@@ -35,15 +35,24 @@ class Shots:
     ) -> None:
         """`others` finds the shot's other avatars, by the subfolder that each one's shots go to."""
         self.id = uuid.uuid4().hex  # by which the worker knows a check of these shots
-        self.plan = plan
+        self.requested = plan
+        self.plan = plan  # once it is known which frames the footage has
         self._find_avatar = find_avatar
         self._others = others
         self.fingerprints: dict[str, str] = {}  # as they were when the shots were read
         self.external_files: external_files.Stamps = {}  # likewise
+        # The backend reads the file before the fingerprints are taken.
+        self._footage = scene_fingerprint.of_footage(plan)
         self._scene_uid = bpy.context.scene.session_uid
 
     def feed(self, folder: Path) -> Steps[None]:
-        self.fingerprints = yield from self._read_fingerprints()
+        if self.plan.footage:
+            while not (folder / "frames.json").exists():
+                yield Step("Reading the footage", 0, waiting=True)
+            self._avatar()  # raises if the scene was switched meanwhile
+            count = json.loads((folder / "frames.json").read_bytes())
+            self.plan = self.plan.for_frame_count(count, bpy.context.scene)
+        self.fingerprints = (yield from self._read_fingerprints()) | self._footage
         if not self.plan.frames:
             return
         self.external_files = external_files.stamps()

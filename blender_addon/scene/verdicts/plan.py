@@ -9,7 +9,7 @@ import bpy
 @dataclass(frozen=True)
 class Plan:
     scope: str  # "orbit", "cameras" or "frames", which are rendered
-    frames: list[int]  # none where footage is checked by itself
+    frames: list[int]  # none for an edit, which is checked without the scene
     cameras: list[str | None]  # None is the scene's camera at each frame, which markers may switch
     step: int = 0  # through the scene's range; 0 for one chosen frame
     samples: int = 0  # the most to render with; 0 for the scene's own
@@ -24,9 +24,23 @@ class Plan:
     def whole_range(self) -> bool:
         return self.step > 0
 
+    @property
+    def footage_path(self) -> str:
+        return str(Path(bpy.path.abspath(self.footage)).absolute())
+
     def renewed(self, scene: bpy.types.Scene) -> "Plan":
         """The same check, of the scene's present range."""
         return replace(self, frames=frame_range(scene, self.step)) if self.whole_range else self
+
+    def as_edit(self) -> "Plan":
+        """The check of its footage without the scene."""
+        return Plan("frames", [], [], footage=self.footage)
+
+    def for_frame_count(self, count: int, scene: bpy.types.Scene) -> "Plan":
+        """The check of footage that has so many of the scene's frames: all, the present one, or none."""
+        if count == len(self.frames):
+            return self
+        return replace(self, frames=[scene.frame_current], step=0) if count else self.as_edit()
 
     def in_words(self) -> str:
         footage_name = Path(bpy.path.abspath(self.footage)).name

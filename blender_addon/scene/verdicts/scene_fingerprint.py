@@ -21,6 +21,7 @@ _POSE = "the avatar's pose or animation"
 _CAMERA = "the camera"
 _CUTS = "the camera markers"
 _OTHERS = "another avatar"
+_OTHER_MASKS = "another avatar's mask or consent"
 READ_BY_FRAME = _POSE, _CAMERA, _CUTS, _OTHERS
 
 # Paths of the scene's properties, for `Digests.of_settings`.
@@ -58,12 +59,16 @@ def describe(
     With a time limit, it reuses earlier calls' work, and raises OutOfTimeError if it must be called again. Without
     one it reads everything anew, since a script's edits reach the handlers only later.
     """
-    footage = {"the rendered file": judging_fingerprint.of_footage(plan.footage)} if plan.footage else {}
-    if not plan.frames:
-        return footage
     digests = Digests() if seconds is None else _watched
     digests.allow(inf if seconds is None else seconds)
     scene = bpy.context.scene
+    footage = of_footage(plan)
+    if plan.footage:
+        avatars = digests.cached(("rendered", scene.as_pointer()), partial(rendered, scene))
+        others = [avatar.root for avatar in avatars if avatar != Rendered(root, instancers)]
+        footage[_OTHER_MASKS] = str(checksum(_masks_and_owners(digests, others))) if others else ""
+    if not plan.frames:
+        return footage
     cuts = sorted((marker.frame, marker.camera.name) for marker in scene.timeline_markers if marker.camera)
     follows_scene_camera = None in plan.cameras
     camera_names = [name for name in plan.cameras if name]
@@ -77,6 +82,10 @@ def describe(
     if plan.whole_range:
         parts["the frame range"] = f"{scene.frame_start} to {scene.frame_end}"
     return parts
+
+
+def of_footage(plan: Plan) -> dict[str, str]:
+    return {"the rendered file": judging_fingerprint.of_footage(plan.footage)} if plan.footage else {}
 
 
 def _describe_data(digests: Digests, own: Rendered, scope: str, camera_names: list[str]) -> dict[str, str]:
@@ -119,10 +128,15 @@ def _describe_others(digests: Digests, others: list[Rendered], seen: dict[int, i
         return ""
     roots = [other.root for other in others]
     instancers = [instancer for other in others for instancer in other.instancers]
+    datablocks, _ = digests.follow(roots + instancers, seen)
+    return str(checksum([*_masks_and_owners(digests, roots), datablocks]))
+
+
+def _masks_and_owners(digests: Digests, roots: list[bpy.types.Object]) -> list[object]:
     colours = [digests.cached(("colours", root.as_pointer()), partial(_shown_colours, root)) for root in roots]
     photos = [judging_fingerprint.of_photo(choices.own_photo(root)) for root in roots]
-    datablocks, _ = digests.follow(roots + instancers, seen)
-    return str(checksum([colours, photos, datablocks]))
+    consent = [root.aegis_consenting for root in roots]
+    return [colours, photos, consent] if any(consent) else [colours, photos]  # as stored verdicts have it
 
 
 def _shown_colours(root: bpy.types.Object) -> tuple[str, int]:

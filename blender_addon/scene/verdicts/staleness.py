@@ -40,6 +40,12 @@ def is_current(verdict: Verdict, changed: list[str]) -> bool:
     return COLOURS not in changed if verdict.found_leak else not changed
 
 
+def may_be_forgotten(verdict: Verdict, changed: list[str]) -> bool:
+    """Whether it is out of date, or of another file than is chosen now, such as an earlier cut."""
+    footage = verdict.plan.footage if verdict.plan else ""
+    return bool(changed) or footage not in ("", bpy.context.scene.aegis.footage)
+
+
 def current_verdicts(avatar: Avatar, seconds: float | None = None) -> list[Verdict]:
     return [verdict for verdict, changed in changes(avatar, seconds) if is_current(verdict, changed)]
 
@@ -47,6 +53,14 @@ def current_verdicts(avatar: Avatar, seconds: float | None = None) -> list[Verdi
 def leading_verdict(avatar: Avatar) -> Verdict | None:
     """The one that counts most of those that still hold."""
     return verdicts.leading(current_verdicts(avatar))
+
+
+def standard_pass_is_overdue(avatar: Avatar) -> bool:
+    """Whether a pass on New Angles is stale although the mask is the same, as after a photo was chosen."""
+    return avatar.has_original() and any(
+        verdict.scope == "standard" and not verdict.found_leak and changed and COLOURS not in changed
+        for verdict, changed in changes(avatar)
+    )
 
 
 def renewed(avatar: Avatar, verdict: Verdict) -> Verdict:

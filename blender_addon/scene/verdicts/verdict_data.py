@@ -14,12 +14,21 @@ _SWITCH = "the Masked / Original / Change switch"
 
 
 def headline(changes: Changes) -> int:
-    """The number of the verdict to show first: a leak, then one that must be verified again, and only then a pass."""
+    """The number of the verdict to show first: a leak, then one that must be verified again, and only then a pass.
+
+    A rendered file is what gets published, so earlier passes that have gone stale do not come before its verdict.
+    """
     stored = [verdict for verdict, _ in changes]
     current = leading([verdict for verdict, changed in changes if is_current(verdict, changed)])
     if current and current.found_leak:
         return stored.index(current)
-    overdue = [verdict for verdict, changed in changes if changed and (verdict.found_leak or COLOURS not in changed)]
+    on_files = [number for number, (verdict, changed) in enumerate(changes) if verdict.is_of_footage and not changed]
+    last_on_file = max(on_files, default=-1)
+    overdue = [
+        verdict
+        for number, (verdict, changed) in enumerate(changes)
+        if changed and (verdict.found_leak or (COLOURS not in changed and number > last_on_file))
+    ]
     return stored.index(leading(overdue) or current or stored[-1])
 
 
@@ -55,6 +64,8 @@ def _describe(avatar: Avatar) -> dict[str, Any]:
         "warnings": [],
         "not_checked": [],
         "unjudged_frames": [],
+        "unjudged_stretches": [],
+        "other_avatars": [],
     }
     if not changes:
         return data

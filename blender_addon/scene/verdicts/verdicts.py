@@ -17,6 +17,7 @@ _MOST_SEARCHED = 8  # views that a search adds to an orbit
 _FIGURES = (
     *("recognizers", "ssim", "psnr", "movement"),
     *("least_alike", "closeness", "misses", "next_step", "headline", "reference", "caveats"),  # since version 6
+    *("unjudged_stretches", "other_avatars"),  # likewise
 )
 _HEADINGS = {"protected": "", "not_protected": "Not protected: ", "no_verdict": "No verdict: "}
 
@@ -34,7 +35,7 @@ class Verdict:
     scope: str  # "standard", "orbit", "cameras" or "frames"
     checked: str  # the views, in words
     outcomes: dict[str, int]  # how many views had each
-    worst: dict[str, Any] | None  # label, frame and camera
+    worst: dict[str, Any] | None  # label, frame and camera; since version 6 also yaw, pitch and timecode
     leaks: list[str]  # the labels of the views
     leaking_frames: list[int]
     # Version 1 had none of these.
@@ -74,7 +75,7 @@ class Verdict:
         shots = [view for view in views if view["camera"]]
         worst = found["worst_view"]
         if worst:
-            worst = {key: worst[key] for key in ("label", "frame", "camera")}
+            worst = {key: worst[key] for key in ("label", "frame", "camera", "yaw", "pitch", "timecode")}
         if plan and not plan.frames:  # the footage's frame numbers are not the scene's
             leaks = [view | {"frame": None} for view in leaks]
             if worst:
@@ -109,6 +110,15 @@ class Verdict:
     @property
     def found_leak(self) -> bool:
         return self.status == "not_protected"
+
+    @property
+    def is_of_footage(self) -> bool:
+        return bool(self.plan and self.plan.footage)
+
+    @property
+    def consenting(self) -> list[str]:
+        """The names of the other avatars that are shown unmasked, with consent."""
+        return [other["name"] for other in self.figures.get("other_avatars", ()) if other["consenting"]]
 
     @property
     def judges(self) -> list[str]:

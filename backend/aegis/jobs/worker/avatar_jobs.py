@@ -9,21 +9,23 @@ import numpy as np
 
 from aegis.core.settings import ExportSettings, MaskSettings, PreviewSettings, VerifySettings
 from aegis.core.types import Progress
+from aegis.files.footage.reading import Footage
 from aegis.formats.registry import open_avatar
 from aegis.jobs.protocol import Request, Result
-from aegis.jobs.worker.job_inputs import open_edited_avatar, read_shots, scene_of
+from aegis.jobs.worker.job_inputs import open_edited_avatar, other_avatars, read_shots, scene_of
 from aegis.jobs.worker.mask_arrays import folded_arrays, preview_writer, shape_arrays
 from aegis.jobs.worker.verdict_fields import VerdictFields
 from aegis.pipeline.delivery.aliases import users_key
 from aegis.pipeline.harmonics import drop_harmonics_that_show_owner
 from aegis.pipeline.scene.comparing import write_comparison
+from aegis.pipeline.scene.consent import shows_a_protected_owner
 from aegis.pipeline.scene.delivering import Source, deliver
 from aegis.pipeline.scene.edited_avatar import EditedAvatar
 from aegis.pipeline.scene.exporting import EarlierChecks, Export, Exporter
 from aegis.pipeline.scene.finishing import finish_mask
 from aegis.pipeline.scene.masking import MaskOrder, mask_edited
-from aegis.pipeline.scene.shots import open_footage
 from aegis.pipeline.scene.verifying import verify_edited
+from aegis.pipeline.scene.worst_view import frame_named, view_from_angle, worst_new_angle
 from aegis.pipeline.stand_in_previews import close_ups
 from aegis.recognition.models import load_models
 from aegis.verification.reporting.report import Report
@@ -74,13 +76,36 @@ def verify(request: Request, progress: Progress) -> Result:
     options = request.options
     settings = request.settings_as(VerifySettings)
     fields = VerdictFields(settings)
-    footage = open_footage(Path(options["footage"]), options["frame_count"]) if options.get("footage") else None
+    footage = Footage(Path(options["footage"]), progress) if options.get("footage") else None
     avatar = open_edited_avatar(request, settings)
     inputs = [*map(Path, options.get("inputs", ())), *(footage.inputs if footage else ())]
     report = Report.requested(settings, inputs, avatar.recipe.settings)
     if report and footage:
         report = report.safe_to_deliver_in(footage.path)
-    return Result(fields.of(verify_edited(avatar, scene_of(request), footage, report, progress)))
+    verdicts = [verify_edited(avatar, scene_of(request, footage), footage, report, progress)]
+    if options.get("new_angles_too"):
+        verdicts.insert(0, verify_edited(avatar, None, None, None, progress))
+    return Result(fields.of(*verdicts))
+
+
+def worst_view(request: Request, progress: Progress) -> Result:
+    options = request.options
+    if "footage" in options:
+        return Result({}, {"picture": frame_named(Footage(Path(options["footage"]), progress), options["label"])})
+    avatar = open_edited_avatar(request, request.settings_as(VerifySettings))
+    if "angles" in options:
+        yaw, pitch = options["angles"]
+        return Result({}, {"picture": view_from_angle(avatar, yaw, pitch, progress)})
+    return Result({}, {"picture": worst_new_angle(avatar, progress)})
+
+
+def consent(request: Request, progress: Progress) -> Result:
+    """Names the consenting avatars that show the owner of any of the others."""
+    avatars = [(other, other.open()) for other in other_avatars(request) if other.open]
+    protected = [avatar for other, avatar in avatars if not other.is_consenting]
+    consenting = {other.name: avatar for other, avatar in avatars if other.is_consenting}
+    owners = [name for name, avatar in consenting.items() if shows_a_protected_owner(avatar, protected, progress)]
+    return Result({"owners": owners})
 
 
 def export(request: Request, progress: Progress) -> Result:
@@ -134,6 +159,8 @@ JOBS: dict[str, Callable[[Request, Progress], Result]] = {
     "stand_ins": stand_ins,
     "verify": verify,
     "report": verify,  # a kind of its own, so that reusing a check does not make the worker forget that check's views
+    "worst_view": worst_view,
+    "consent": consent,
     "export": export,
     "deliver": deliver_avatar,
     "compare": compare,

@@ -13,12 +13,15 @@ from aegis.core.error_codes import Code
 from aegis.core.errors import AegisError, InputError
 from aegis.core.settings import CheckSettings, VerifySettings
 from aegis.core.types import Array
+from aegis.files.access import write_atomically
+from aegis.files.footage.reading import Footage
 from aegis.jobs.protocol import Request
 from aegis.jobs.worker import stored_source
 from aegis.pipeline.recipe import Recipe
 from aegis.pipeline.scene.edited_avatar import EditedAvatar, ScenePose, StoredAvatar
+from aegis.pipeline.scene.other_avatars import SceneAvatar
 from aegis.pipeline.scene.shots import ShotCamera, ShotFrame, Shots
-from aegis.pipeline.scene.verifying import PosedAvatar, Scene, UnposedAvatar
+from aegis.pipeline.scene.verifying import Scene
 from aegis.render.camera import Camera
 from aegis.verification.view_sets import CAMERAS, FRAMES, ORBIT
 
@@ -36,18 +39,27 @@ def open_edited_avatar(request: Request, settings: CheckSettings) -> EditedAvata
         colours=arrays["colours"],
         original_colours=arrays.get("original"),
         recipe=Recipe(**request.options.get("recipe") or {}),
-        pose=_pose(arrays),
+        pose=_pose(arrays) if "means" in arrays else None,
     )
     original_file = settings.original if isinstance(settings, VerifySettings) else None
     return EditedAvatar.open(stored, settings, request.folder / "draft", original_file)
 
 
-def scene_of(request: Request) -> Scene | None:
-    """The scene, if the job is about its shots."""
-    if not request.options.get("shots"):
+def scene_of(request: Request, footage: Footage | None = None) -> Scene | None:
+    """The scene, if the job is about its shots or about footage."""
+    options = request.options
+    if not (options.get("shots") or footage):
         return None
-    others = [_other_avatar(request, entry) for entry in request.options["others"]]
-    return Scene(request.options["scene_id"], partial(read_shots, request), others)
+    has_shots = _agree_on_frames(request, footage) if footage else True
+    return Scene(options["scene_id"], partial(read_shots, request) if has_shots else None, other_avatars(request))
+
+
+def _agree_on_frames(request: Request, footage: Footage) -> bool:
+    """Tells Blender how many frames to render for comparison: those that it offers, one for a picture, or none."""
+    offered = request.options["frame_count"]
+    count = footage.count if offered and (footage.fit_to(offered) or footage.count == 1) else 0
+    write_atomically({request.folder / "frames.json": json.dumps(count).encode()})
+    return bool(count)
 
 
 def read_shots(request: Request, subfolder: str = "") -> Shots:
@@ -67,11 +79,15 @@ def read_shots(request: Request, subfolder: str = "") -> Shots:
     return Shots(_SCOPES[listing["scope"]], frames, listing["samples"])
 
 
-def _other_avatar(request: Request, entry: dict[str, Any]) -> PosedAvatar | UnposedAvatar:
-    if "problem" in entry:
-        return UnposedAvatar(entry["name"], entry["masked"], entry["problem"])
-    opener = partial(_open_other_avatar, request, entry)
-    return PosedAvatar(entry["name"], entry["masked"], opener, partial(read_shots, request, entry["folder"]))
+def other_avatars(request: Request) -> list[SceneAvatar]:
+    others = []
+    for entry in request.options["others"]:
+        other = SceneAvatar(entry["name"], entry["masked"], entry["consenting"], problem=entry.get("problem", ""))
+        if not other.problem:
+            opener = partial(_open_other_avatar, request, entry)
+            other = replace(other, open=opener, read_shots=partial(read_shots, request, entry["folder"]))
+        others.append(other)
+    return others
 
 
 def _open_other_avatar(request: Request, entry: dict[str, Any]) -> EditedAvatar:

@@ -49,7 +49,7 @@ class StoredAvatar:
     colours: Array
     original_colours: Array | None  # None once they are discarded
     recipe: Recipe
-    pose: ScenePose
+    pose: ScenePose | None  # None for one whose pose does not matter
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ class EditedAvatar:
         """Original colours that were discarded come from `original_file`, if that is named."""
         uncoloured = avatar_io.read(stored.file, settings)
         imported_uncoloured = avatar_io.read(stored.imported_file, settings) if stored.imported_file else uncoloured
-        _check_arrays(stored, len(uncoloured.colours))
+        rest = uncoloured.gaussians
+        pose = stored.pose or ScenePose(rest.means, rest.quats, rest.scales)
+        _check_arrays(stored, pose, len(uncoloured.colours))
         mask = Mask.from_colours(uncoloured, stored.colours)
         made = stored.recipe.mark
         mark: Mark | None = (made.after(stored.file.mark) if made else stored.file.mark) or Mark()
@@ -96,7 +98,7 @@ class EditedAvatar:
             settings=settings,
             drafts=drafts,
             recipe=stored.recipe,
-            pose=stored.pose,
+            pose=pose,
             file=stored.file,
             uncoloured=uncoloured,
             imported_file=stored.imported_file or stored.file,
@@ -162,8 +164,7 @@ class EditedAvatar:
         )
 
 
-def _check_arrays(stored: StoredAvatar, count: int) -> None:
-    pose = stored.pose
+def _check_arrays(stored: StoredAvatar, pose: ScenePose, count: int) -> None:
     arrays = {"original colours": stored.original_colours, "colours": stored.colours}
     arrays |= {"means": pose.means, "quats": pose.quats, "scales": pose.scales}
     for name, values in arrays.items():

@@ -127,6 +127,7 @@ def _choose_shots(
 ) -> dict[str, View]:
     if scene is None:
         return {}
+    assert scene.read_shots
     return ShotViews(scene.read_shots(), session.subject, avatar).choose_for_masking(leaking, _MOST_SHOTS)
 
 

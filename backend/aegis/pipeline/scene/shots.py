@@ -8,27 +8,15 @@ import numpy as np
 
 from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.mask import Mask
-from aegis.core.error_codes import Code
-from aegis.core.errors import InputError, Option
 from aegis.core.types import Array
-from aegis.files.footage import Footage
+from aegis.files.footage.reading import Footage
 from aegis.files.images import read_frames
 from aegis.pipeline.scene.edited_avatar import EditedAvatar, ScenePose
 from aegis.render.camera import Camera
+from aegis.verification.footage_views import add_footage_extras, pair_of
 from aegis.verification.movement import Movement
-from aegis.verification.view_sets import (
-    FRAMES,
-    ORBIT,
-    Neighbours,
-    PicturePair,
-    Scope,
-    ViewLabel,
-    ViewSet,
-    add_footage_extras,
-)
+from aegis.verification.view_sets import FRAMES, ORBIT, Neighbours, PicturePair, Scope, ViewLabel, ViewSet
 from aegis.views.sampling import ORBIT_ANGLES, WIDE_ANGLE, Subject, View
-
-_NOT_THE_SCENE = "Set the scene up as it was rendered, or turn off ", Option("compare_footage"), "."
 
 
 @dataclass(frozen=True)
@@ -74,17 +62,6 @@ class Shots:
         return seen
 
 
-def open_footage(path: Path, scene_frames: int) -> Footage:
-    """A rendered file or folder. It must have as many frames as the scene, unless `scene_frames` is 0."""
-    footage = Footage(path)
-    if scene_frames and footage.count != scene_frames:
-        frames = "1 frame" if footage.count == 1 else f"{footage.count} frames"
-        hint = "For a sequence, choose its folder. " if footage.count == 1 else ""
-        cause = f"{footage.path.name} has {frames}, and the scene {scene_frames}."
-        raise InputError(Code.FRAMES_DO_NOT_FIT, cause, hint, *_NOT_THE_SCENE)
-    return footage
-
-
 class ShotViews:
     """The shots as views of an avatar."""
 
@@ -107,7 +84,9 @@ class ShotViews:
         movement = Movement.of(avatar.mask, self._subject.head)
         pairs = self._pairs(avatar.mask)
         views = ViewSet(shots.scope, pairs, len(shots.labels()), "Verifying the shots", neighbours, movement=movement)
-        if shots.scope != FRAMES:
+        if shots.scope == FRAMES:
+            views = replace(views, subject=self._subject if avatar.has_original else None)
+        else:
             views = replace(views, standard=avatar.standard_views(self._subject))
         if self._footage:
             return add_footage_extras(views, self._footage)
@@ -140,7 +119,7 @@ class ShotViews:
             for number, (label, view) in enumerate(self._views(frame)):
                 label = replace(label, optimised=label.label in self._avatar.recipe.shots)
                 if self._footage:
-                    pair = _with_delivered_frame(label, frame.cameras[number], next(delivered).image)
+                    pair = pair_of(next(delivered), label, _original_render(frame.cameras[number]))
                 elif self._shots.scope == FRAMES:
                     pair = _rendered_by_blender(label, frame.cameras[number])
                 else:
@@ -154,26 +133,17 @@ class ShotViews:
         return replace(pair, projected=head.seen_through(view.camera))
 
 
-def _with_delivered_frame(label: ViewLabel, shot: ShotCamera, image: Array) -> PicturePair:
-    unmasked = _read_render(shot.original_render) if shot.original_render else None
-    if unmasked is not None and unmasked.shape != image.shape:
-        cause = f"The file's frames are {_size_of(image)} px, and the scene renders {_size_of(unmasked)}."
-        raise InputError(Code.FRAMES_DO_NOT_FIT, cause, *_NOT_THE_SCENE)
-    return PicturePair(label, unmasked, image, from_user=True)
-
-
 def _rendered_by_blender(label: ViewLabel, shot: ShotCamera) -> PicturePair:
     assert shot.masked_render
-    unmasked = _read_render(shot.original_render) if shot.original_render else None
-    return PicturePair(label, unmasked, _read_render(shot.masked_render))
+    return PicturePair(label, _original_render(shot), _read_render(shot.masked_render))
+
+
+def _original_render(shot: ShotCamera) -> Array | None:
+    return _read_render(shot.original_render) if shot.original_render else None
 
 
 def _read_render(path: Path) -> Array:  # (H, W, 3)
     return next(read_frames(path))
-
-
-def _size_of(image: Array) -> str:
-    return f"{image.shape[1]} x {image.shape[0]}"
 
 
 def _spread(labels: list[str], limit: int) -> set[str]:

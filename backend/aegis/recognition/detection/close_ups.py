@@ -1,4 +1,4 @@
-"""Cuts a face out of a picture, and prepares its size and its levels for a detector or a recognizer."""
+"""Cuts a face out of a picture, and prepares its size and levels for a detector or a recognizer."""
 
 import cv2
 import numpy as np
@@ -6,27 +6,24 @@ import numpy as np
 from aegis.core.types import Array
 from aegis.recognition.detection.alignment import rotation_matrix
 from aegis.recognition.detection.detectors import CLOSE_UP_SIZE, Face
+from aegis.recognition.detection.levels import brighten_face
 
 FACE_HEIGHT_IN_CLOSE_UP = 104  # px
-FLAT_LEVELS = 6  # of 255; a picture with no larger range than this shows nothing
 
 _SMALLEST_FACE = 4  # px; a smaller one is enlarged no further
 _ROLLED_REACH = 1.35  # face sizes from its centre, within which the corners of a rolled crop lie
 _REACH_PADDING = 4  # px
 _JPEG_BLOCK = 16  # px
-
-_OUTLIER_QUANTILES = (0.002, 0.998)
-_DIM_LEVELS = 96  # a picture with a smaller range of levels is brightened, as an attacker would
-_BRIGHTENED_BLACK = 10
-_BRIGHTENED_RANGE = 220
+_SAMPLED_SIDE = 64  # px of a face that tell its levels
 
 
-def close_up(image: Array, face: Face, side: int = CLOSE_UP_SIZE) -> tuple[Array, Array]:
+def close_up(image: Array, face: Face, side: int = CLOSE_UP_SIZE, brightens: bool = False) -> tuple[Array, Array]:
     """The face upright in a square (side, side, 3) with room around it, and the map (2, 3) from there to the frame."""
     pixel_size = max(face.size, _SMALLEST_FACE) / FACE_HEIGHT_IN_CLOSE_UP * CLOSE_UP_SIZE / side  # in the frame
     turn = pixel_size * rotation_matrix(face.roll)
     to_frame = np.column_stack([turn, face.centre - turn @ np.full(2, side / 2)])
-    part, corner = surroundings(image, face)
+    # Before scaling, which would round a dim face's few levels away.
+    part, corner = (brightens and brightened_surroundings(image, face)) or surroundings(image, face)
     if not part.size:
         return np.zeros((side, side, 3), np.uint8), to_frame
     part, factor = downsample(part, pixel_size)
@@ -55,17 +52,16 @@ def downsample(image: Array, max_factor: float) -> tuple[Array, int]:
     return cv2.resize(whole_blocks, (width, height), interpolation=cv2.INTER_AREA), factor
 
 
-def level_range(sample: Array) -> tuple[int, int]:
-    """A picture's darkest level and its range of levels, without a few outliers."""
-    shares = np.cumsum(np.bincount(sample.ravel(), minlength=256)) / max(sample.size, 1)
-    low, high = np.searchsorted(shares, _OUTLIER_QUANTILES).tolist()
-    return low, high - low
+def brightened_surroundings(image: Array, face: Face) -> tuple[Array, Array] | None:
+    """As `surroundings`, with the levels stretched. None unless the face is dim or flat."""
+    part, corner = surroundings(image, face)
+    sample = sample_face(image, face)
+    bright = brighten_face(part, sample) if sample.size else part
+    return None if bright is part else (bright, corner)
 
 
-def brighten(image: Array, sample: Array) -> Array:
-    """Stretches the levels of a picture whose `sample` is dim or washed out, as in a fade."""
-    low, span = level_range(sample)
-    if not FLAT_LEVELS < span < _DIM_LEVELS:
-        return image
-    new_levels = (np.arange(256) - low) * (_BRIGHTENED_RANGE / span) + _BRIGHTENED_BLACK
-    return cv2.LUT(image, new_levels.clip(0, 255).astype(np.uint8))
+def sample_face(image: Array, face: Face) -> Array:
+    """Enough of the pixels in a face's box to tell its levels."""
+    left, top, right, bottom = face.box.clip(min=0).astype(int)
+    step = max(int(face.size) // _SAMPLED_SIDE, 1)
+    return image[top:bottom:step, left:right:step]

@@ -10,11 +10,20 @@ import numpy as np
 
 from aegis.core.types import Array
 from aegis.recognition.detection import pyramid
-from aegis.recognition.detection.close_ups import FACE_HEIGHT_IN_CLOSE_UP, brighten, close_up, downsample, surroundings
+from aegis.recognition.detection.close_ups import (
+    FACE_HEIGHT_IN_CLOSE_UP,
+    brightened_surroundings,
+    close_up,
+    downsample,
+    sample_face,
+    surroundings,
+)
 from aegis.recognition.detection.detectors import CLOSE_UP_SIZE, Detector, Face
+from aegis.recognition.detection.levels import brighten, equalise, is_faint
 from aegis.recognition.ensemble import Portrait
 
 _LARGEST_PORTRAIT_FACE = 300  # px; a larger one is downsampled
+_SMALLEST_EQUALISED = 64  # px
 _SMALLEST_FACE_IN_PHOTO = 8  # the photo's shorter side is at most this many times as long
 
 _UPRIGHT_ROLL = 0.2  # radians; a smaller roll is left as it is, as an ordinary pipeline leaves it
@@ -40,6 +49,7 @@ class Reach:
 
 FULL_REACH = Reach(16, 22)  # no recognizer that was tried matches most faces below that
 QUICK_REACH = Reach(28, 64)
+DIM_REACH = 66  # for a dim or flat face in a picture that is not
 
 
 def find_faces(detector: Detector, image: Array, reach: Reach) -> list[Face]:
@@ -59,7 +69,17 @@ def propose_faces(detector: Detector, image: Array, reach: Reach) -> list[Face]:
     bright = brighten(image, sample=image[::4, ::4])
     upright = pyramid.scan(detector, bright, reach.upright, quarter_turns=[0])
     turned = pyramid.scan(detector, bright, reach.turned, quarter_turns=[1, 2, 3])
-    return _best_first([*upright, *turned])
+    return _best_first([*upright, *turned, *_propose_in_dim_parts(detector, image)])
+
+
+def _propose_in_dim_parts(detector: Detector, image: Array) -> list[Face]:
+    """Upright faces that are dim or flat while the picture is not, as under a title."""
+    small, factor = downsample(
+        image, min(min(image.shape[:2]) / _SMALLEST_EQUALISED, DIM_REACH / detector.smallest_face)
+    )
+    faces = pyramid.scan(detector, equalise(small), DIM_REACH // factor, quarter_turns=[0])
+    enlarged = (face.mapped(factor * np.eye(2, 3)) for face in faces)
+    return [face for face in enlarged if brightened_surroundings(image, face)]
 
 
 def confirm_faces(detector: Detector, image: Array, places: Iterable[Face]) -> list[Face]:
@@ -101,14 +121,21 @@ def detect_again(detector: Detector, image: Array, face: Face) -> Face | None:
 
 def portrait_of(image: Array, face: Face) -> Portrait:
     """The face as a careful attacker would cut it out: scaled down without aliasing, and brightened if it is dim."""
-    part, corner = surroundings(image, face)
-    if not part.size:
-        return Portrait(image, face)
-    part, factor = downsample(part, face.size / _LARGEST_PORTRAIT_FACE * 2)
-    to_part = np.column_stack([np.eye(2), -corner - (factor - 1) / 2]) / factor
-    face_in_part = face.mapped(to_part)
-    left, top, right, bottom = face_in_part.box.clip(min=0).astype(int)
-    return Portrait(brighten(part, sample=part[top:bottom, left:right]), face_in_part)
+    return portraits_of(image, face)[0]
+
+
+def portraits_of(image: Array, face: Face) -> list[Portrait]:
+    """That portrait and, if it is brightened, the face as it is too. Recognizers get nothing from a faint one."""
+    bright = brightened_surroundings(image, face)
+    plain = None if bright and is_faint(sample_face(image, face)) else surroundings(image, face)
+    portraits = []
+    for part, corner in filter(None, (bright, plain)):
+        if not part.size:
+            return [Portrait(image, face)]
+        small, factor = downsample(part, face.size / _LARGEST_PORTRAIT_FACE * 2)
+        to_small = np.column_stack([np.eye(2), -corner - (factor - 1) / 2]) / factor
+        portraits.append(Portrait(small, face.mapped(to_small)))
+    return portraits
 
 
 def _try_slants(detector: Detector, image: Array, face: Face) -> Face:
@@ -140,12 +167,11 @@ def _refine(detector: Detector, image: Array, place: Face, roll: float) -> Face 
 
 def _detect_at(detector: Detector, image: Array, place: Face) -> Face | None:
     """The best face in the middle of one close-up, in the frame's pixels."""
-    picture, to_frame = close_up(image, place)
+    picture, to_frame = close_up(image, place, brightens=True)
     quarter = CLOSE_UP_SIZE // 4
-    middle = picture[quarter:-quarter, quarter:-quarter]
     central = [
         face
-        for face in detector.propose(brighten(picture, sample=middle))
+        for face in detector.propose(picture)
         if np.abs(face.centre - CLOSE_UP_SIZE / 2).max() < quarter and face.size > FACE_HEIGHT_IN_CLOSE_UP / 3
     ]
     if not central:

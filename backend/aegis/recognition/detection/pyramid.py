@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from aegis.core.types import Array
-from aegis.recognition.detection.close_ups import FLAT_LEVELS, downsample
+from aegis.recognition.detection.close_ups import downsample
 from aegis.recognition.detection.detectors import Detector, Face
 
 _LEVEL_RATIO = 6  # between the scales of two levels; detectors cover a tenfold range of sizes
@@ -19,6 +19,7 @@ _ROTATIONS = {1: cv2.ROTATE_90_COUNTERCLOCKWISE, 2: cv2.ROTATE_180, 3: cv2.ROTAT
 
 _TILE_SIDE = 2048  # px
 _TILE_OVERLAP = 192
+_FLAT_LEVELS = 6  # of 255; smaller steps are no edges
 _CONTENT_MARGIN = 16  # px that are kept around a tile's content, and an eighth of its size more
 
 
@@ -88,5 +89,5 @@ def _tile_starts(length: int) -> range:
 def _content_box(tile: Array) -> Array:  # (4,) x, y, width and height
     """The box around all of a tile's edges, found at half size. It is empty for a flat tile."""
     green = np.ascontiguousarray(tile[::2, ::2, 1])
-    edges = cv2.morphologyEx(green, cv2.MORPH_GRADIENT, None) > FLAT_LEVELS
+    edges = cv2.morphologyEx(green, cv2.MORPH_GRADIENT, None) > _FLAT_LEVELS
     return 2 * np.array(cv2.boundingRect(edges.view(np.uint8)))

@@ -56,5 +56,8 @@ def _other_cause_of_match(check: Check) -> Advice | None:
         return Advice(("Only the masked picture is matched, so the two may be swapped.",))
     is_identical = worst.fidelity is not None and worst.fidelity.psnr == math.inf and not check.movement
     if worst.is_unmasked or is_identical:
-        return Advice((f"Masking has not changed a face in {check.labels[number].label}.",))
-    return None if worst.has_unmasked else Advice()
+        return Advice((f"Masking has not changed a face in {check.labels[number].in_words}.",))
+    if worst.is_in_avatars_place:
+        place = check.labels[number].in_words
+        return Advice((f"A matched face in {place} is in the avatar's place, so it is not taken for a stranger's.",))
+    return None if worst.can_be_judged else Advice()

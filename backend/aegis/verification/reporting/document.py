@@ -10,6 +10,7 @@ from aegis.verification.advice.next_step import advise
 from aegis.verification.check import Check, OtherAvatar, Outcome, Tally, outcome
 from aegis.verification.reporting import remarks, wording
 from aegis.verification.reporting.closeness import closeness
+from aegis.verification.reporting.stretches import unjudged_stretches
 from aegis.verification.scoring.robustness import DEGRADATIONS
 from aegis.verification.verdict import Verdict
 
@@ -46,11 +47,13 @@ def to_json(check: Check) -> dict[str, Any]:
         "caveats": list(remarks.caveats(check)),
         "not_checked": list(remarks.not_checked(check)),
         "reference": wording.describe_reference(check),
+        "edit": check.is_edit,
         "roles": "mark" if check.roles_known else "user",
         "scope": check.scope.name,
         "checked": wording.describe_views(check),
         "views": len(check.views),
         "views_unjudged": len(check.unjudged),
+        "unjudged_stretches": [stretch.to_json() for stretch in unjudged_stretches(check)],
         "views_searched": check.searched,
         "faces_lost": check.faces_lost,
         "ssim": check.mean_fidelity("ssim"),
@@ -81,7 +84,7 @@ def _recognizer(check: Check, tally: Tally) -> dict[str, Any]:
 
 def _other_avatar(other: OtherAvatar) -> dict[str, Any]:
     status = criteria.status(other.check) if other.check else None
-    return {"name": other.name, "masked": other.is_masked, "status": status}
+    return {"name": other.name, "masked": other.is_masked, "consenting": other.is_consenting, "status": status}
 
 
 def _degraded(check: Check, change: str) -> dict[str, Any]:
@@ -105,6 +108,7 @@ def _view(check: Check, number: int) -> dict[str, Any]:
         "possible_stranger": list(view.possible_strangers),
         "recognizers": {
             name: {"outcome": outcomes[name], "before": view.before(name), "after": view.after(name)}
+            | ({"to_mask": view.to_mask.get(name)} if check.is_edit else {})
             for name in outcomes
         },
     }

@@ -34,9 +34,9 @@ def _relabelled(check: Check, labels: Mapping[str, ViewLabel]) -> Check:
         return pair and replace(pair, label=new_label(pair.label))
 
     def new_other(number: int, other: OtherAvatar) -> OtherAvatar:
-        return OtherAvatar(
+        return replace(
+            other,
             name=f"Avatar {number}",
-            is_masked=other.is_masked,
             seen_in=[labels[label].label for label in other.seen_in if label in labels],
             check=other.check and _relabelled(other.check, labels),
             problem="The panel says why." if other.problem else "",

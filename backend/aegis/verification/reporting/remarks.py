@@ -6,12 +6,18 @@ from collections.abc import Iterator
 from aegis.recognition.detection.face_search import FULL_REACH, QUICK_REACH
 from aegis.verification.check import Check, Tally
 from aegis.verification.origin import Tries
+from aegis.verification.reporting.stretches import unjudged_stretches
 from aegis.verification.reporting.wording import MASKED_ORIGINAL, describe_reference, describe_views, first_few, listed
 from aegis.verification.scoring.picture_scoring import ViewScores
 from aegis.verification.view_sets import CAMERAS, FRAMES, STANDARD
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE
 
 _LONGEST_COMMENT = 300  # characters
+# benchmarks/edit_misses.py measures these.
+_ONLY_BESIDE_UNMASKED_FRAMES = (
+    "faces that the mask hides from the detector",
+    "another or fainter mask that few recognizers match, away from the avatar's place",
+)
 
 
 def figures(check: Check) -> Iterator[str]:
@@ -19,23 +25,29 @@ def figures(check: Check) -> Iterator[str]:
     search = f"; {check.searched} more were tried around the closest" if check.searched else ""
     yield f"{describe_views(check)}, compared with {describe_reference(check)}{search}"
     for tally in check.tallies:
-        yield _recognizer_line(tally)
+        yield _recognizer_line(tally, check.is_edit)
     for name, ranks in check.ranks.items():
         yield (
             f"{name} ranks the owner {ranks.median:g} of {ranks.people} (median): first in {ranks.first} and last in "
             f"{ranks.last} of {ranks.views} views, and {ranks.of_mean} for their mean"
         )
     for other in check.others:
-        if other.check:
+        if other.is_consenting:
+            yield f"{other.name} is marked as consenting, and was compared with each protected owner"
+        elif other.check:
             judged = len(check.views) - len(other.check.unjudged)
             yield f"{other.name} was checked too, and judged in {judged} of these views"
     worst = check.worst_view
     if worst is not None:
-        yield f"Closest to a match: {check.labels[worst].label}"
+        yield f"Closest to a match: {check.labels[worst].in_words}"
+    stretches = unjudged_stretches(check)
+    if stretches and check.scope == FRAMES:
+        yield f"No judged face: {'; '.join(map(str, stretches))}"
     movement = check.movement
     if movement:
         yield f"Reshaped by {movement.mean_mm:.1f} mm on average over the face, and {movement.max_mm:.1f} mm at most"
-    yield _fidelity_line(check)
+    if not check.is_edit:
+        yield _fidelity_line(check)
     if check.tries and check.tries.stand_in:
         yield _tries_line(check.tries)
 
@@ -45,7 +57,7 @@ def _tries_line(tries: Tries) -> str:
     return f"Masking took {taken}, and the mask is from stand-in {tries.stand_in}"
 
 
-def _recognizer_line(tally: Tally) -> str:
+def _recognizer_line(tally: Tally, is_edit: bool) -> str:
     role = "held out" if tally.held_out else "optimised on"
     if tally.threshold is None:
         result = "no threshold"
@@ -53,7 +65,8 @@ def _recognizer_line(tally: Tally) -> str:
         result = f"{tally.matched} of {tally.judged} judged views matched at {tally.threshold:g}"
         if tally.matched_unjudged:
             result += f", and {tally.matched_unjudged} of the others"
-    similarity = f"similarity {_number(tally.similarity_before)} before, {_number(tally.similarity_after)} after"
+    after = _number(tally.similarity_after)
+    similarity = f"similarity {after if is_edit else f'{_number(tally.similarity_before)} before, {after} after'}"
     highest = f"at most {_number(tally.highest_after)}, mean embedding {_number(tally.mean_embedding)}"
     return f"{tally.name} ({role}): {result}; {similarity}, {highest}"
 
@@ -114,11 +127,11 @@ def _threshold_warnings(check: Check) -> Iterator[str]:
 
 
 def _stranger_warnings(check: Check) -> Iterator[str]:
-    labels = [label.label for label in check.with_possible_strangers]
+    labels = [label.in_words for label in check.with_possible_strangers]
     if labels and len(check.judges) > 1:
         names = dict.fromkeys(name for view in check.views for name in view.possible_strangers)
         yield (
-            f"A possible stranger in {first_few(labels)}: a face that masking did not change is matched by "
+            f"A possible stranger in {first_few(labels)}: a face that is not the masked one is matched by "
             f"{listed(names)}, but not by most recognizers. Make sure that it is not the owner."
         )
 
@@ -149,9 +162,11 @@ def _extras_warnings(check: Check) -> Iterator[str]:
 def not_checked(check: Check) -> Iterator[str]:
     """Phrases for what the verdict does not cover."""
     yield from check.left_out
-    unjudged = [label.label for label in check.unjudged]
-    if unjudged and check.scope in (CAMERAS, FRAMES):
-        yield f"{len(unjudged)} of {describe_views(check)}, with no judged face ({first_few(unjudged)})"
+    stretches = [str(stretch) for stretch in unjudged_stretches(check)]
+    if stretches:
+        yield f"{len(check.unjudged)} of {describe_views(check)}, with no judged face ({first_few(stretches)})"
+    if check.is_edit:
+        yield from _ONLY_BESIDE_UNMASKED_FRAMES
     yield _beyond_scope(check)
     skipped = sum(_degraded_count(view) < len(check.recognizers) for view in check.views if view.shows_avatar)
     if skipped:
@@ -175,10 +190,8 @@ def _beyond_scope(check: Check) -> str:
 
 
 def _too_small_faces(check: Check) -> str:
-    phrase = (
-        f"faces that masking did not change and that are under {FULL_REACH.upright} px high "
-        f"({FULL_REACH.turned} if not upright)"
-    )
+    faces = "faces" if check.is_edit else "faces that masking did not change and that are"
+    phrase = f"{faces} under {FULL_REACH.upright} px high ({FULL_REACH.turned} if not upright)"
     quick_searches = sum(view.reach == QUICK_REACH for view in check.views)
     if quick_searches:
         phrase += f", and in {quick_searches} of the frames those under {QUICK_REACH.upright} px ({QUICK_REACH.turned})"

@@ -18,8 +18,7 @@ _PICTURE_SIZE = 720
 def render_page(data: dict[str, Any], check: Check, unmasked_pictures: bool) -> str:
     """Fills the page's template from the report's JSON and the check's pictures."""
     worst = check.worst_pair
-    assert worst
-    pairs = [(f"Closest to a match: {worst.label.label}", worst.unmasked, worst.masked)]
+    pairs = [(f"Closest to a match: {worst.label.in_words}", worst.unmasked, worst.masked)] if worst else []
     if check.scope == STANDARD and check.first_pair:
         pairs.insert(0, ("From the front", check.first_pair.unmasked, check.first_pair.masked))
     if not (unmasked_pictures or data["protected"]):  # a mask that fails, or a frame that lacks one, shows the owner
@@ -31,7 +30,9 @@ def render_page(data: dict[str, Any], check: Check, unmasked_pictures: bool) -> 
         name: data_url(recognizer_charts(data["view_results"], name, threshold), "png")
         for name, threshold in check.thresholds.items()
     }
-    shows_unmasked = unmasked_pictures and (worst.unmasked is not None or not data["protected"])
+    shows_unmasked = unmasked_pictures and any(
+        original is not None or not data["protected"] for _, original, _ in pairs
+    )
     return fill_template(
         "verification/reporting/report.html", data, galleries=galleries, charts=charts, shows_unmasked=shows_unmasked
     )

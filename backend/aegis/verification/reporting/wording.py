@@ -7,9 +7,12 @@ from aegis.avatar.extras import Extra
 from aegis.core.errors import FixPart, Message, Option
 from aegis.verification import criteria
 from aegis.verification.advice.next_step import advise
-from aegis.verification.check import Check, OtherAvatar, RecognizerInfo
+from aegis.verification.check import Check, OtherAvatar, RecognizerInfo, worst_match_score
 from aegis.verification.criteria import Criterion
 from aegis.verification.reporting.closeness import describe_closeness
+from aegis.verification.reporting.stretches import stretches_where
+from aegis.verification.scoring.picture_scoring import ViewScores
+from aegis.verification.view_sets import FRAMES
 
 MASKED_ORIGINAL = "the avatar taken for the original is itself a mask, so it does not show who must be hidden."
 
@@ -119,7 +122,7 @@ def about_extras(extras: Sequence[Extra]) -> Message:
         clauses.append(f"the file holds {first_few(in_file)}")
     if any(extra.in_file and not extra.fix for extra in extras):
         fix += ["Use ", Option("strip_extras"), " to remove that, and mask again. "]
-    fix += [f"{extra.fix} " for extra in extras if extra.fix]
+    fix += dict.fromkeys(f"{extra.fix} " for extra in extras if extra.fix)
     if in_folder:
         clauses.append(f"the folder holds {first_few(in_folder)}")
         fix.append("Move those files out of the folder.")
@@ -144,6 +147,9 @@ def _passed(check: Check) -> str:
         text += "" if has_held_out else " No held-out recognizer gave a verdict."
     else:
         text += "." if has_held_out else ": no held-out recognizer gave a verdict."
+    consenting = [other.name for other in check.others if other.is_consenting]
+    if consenting:
+        text += f" Shown unmasked, with consent: {listed(consenting)}."
     if check.scope.min_judged:
         return text
     counts = listed(f"{judge.name} judged {judge.judged}" for judge in judges)
@@ -176,12 +182,21 @@ def _matched(check: Check) -> Message:
     matched_labels = [label for label, view in zip(check.labels, check.views) if view.matched_by(check.thresholds)]
     only_by_search = all(label.searched for label in matched_labels)
     search = ", found by a search around the closest ones" if only_by_search else ""
-    return _with_advice(check, f"still recognised by {counts} of {len(check.views)} views{search}.")
+    where = _times_of(check, lambda view: view.matched_by(check.thresholds))
+    return _with_advice(check, f"still recognised by {counts} of {len(check.views)} views{search}{where}.")
 
 
 def _matched_when_degraded(check: Check) -> Message:
     found = "; ".join(f"by {listed(names)} after {change}" for change, names in check.degraded_matches.items())
-    return _with_advice(check, f"recognised again {found}.")
+    where = _times_of(check, lambda view: worst_match_score(view, check.thresholds) >= 0)
+    return _with_advice(check, f"recognised again {found}{where}.")
+
+
+def _times_of(check: Check, leaks: Callable[[ViewScores], object]) -> str:
+    """Where a video leaks, or a file with further pictures, as the end of a sentence."""
+    if check.scope != FRAMES or not any(label.timecode or label.frame is None for label in check.labels):
+        return ""
+    return f", at {first_few([str(stretch) for stretch in stretches_where(check, leaks)])}"
 
 
 def _mean_matched(check: Check) -> Message:
@@ -207,9 +222,12 @@ def _least_alike(check: Check) -> Message:
 
 def _other_avatar_leaks(check: Check) -> Message:
     other = next(filter(criteria.shows_its_owner, check.others))
-    return _reason_of_other(other) or Message(
-        f"{other.name} is in the shot unmasked.", "Mask it, or hide it from renders."
-    )
+    if other.shows_protected_owner:
+        cause = f"{other.name} is marked as consenting, but it shows the owner of a protected avatar."
+        return Message(cause, "Mask it, or hide it from renders.")
+    reason = _reason_of_other(other) if other.is_masked else None
+    fix = "Mask it, hide it from renders, or mark it as Consenting."
+    return reason or Message(f"{other.name} is in the shot unmasked.", fix)
 
 
 def _other_avatar_in_doubt(check: Check) -> Message:
@@ -252,14 +270,23 @@ def _no_unmasked_pictures(check: Check) -> Message:
     with_a_face = sum(bool(view.masked) for view in check.views)
     return Message(
         f"no match in {describe_views(check)}, {with_a_face} with a face, "
-        "but only the same views unmasked can show that the mask is the reason."
+        "but without the unmasked avatar or unmasked views, nothing shows that the mask is the reason."
+    )
+
+
+def _avatar_not_found(check: Check) -> Message:
+    with_a_face = sum(bool(view.masked or view.strangers) for view in check.views)
+    return Message(
+        f"the masked avatar was not found in {describe_views(check)}, {with_a_face} with a face, so nothing shows "
+        "that the recognizers can see it.",
+        "Make sure that the footage was rendered with this very mask.",
     )
 
 
 def _possible_stranger(check: Check) -> Message:
-    labels = [label.label for label in check.with_possible_strangers]
+    labels = [label.in_words for label in check.with_possible_strangers]
     return Message(
-        f"{check.judges[0].name} matches a face that masking did not change, in {first_few(labels)}. One recognizer "
+        f"{check.judges[0].name} matches a face that is not the masked one, in {first_few(labels)}. One recognizer "
         "cannot tell whether that is the owner or a possible stranger.",
         "Look at it, and add a second recognizer with a threshold.",
     )
@@ -288,6 +315,8 @@ def _none_judged(check: Check) -> Message:
 
 
 def _other_person(check: Check) -> Message:
+    if check.is_edit:
+        return Message(MASKED_ORIGINAL, "Start from the unmasked avatar.")
     if check.reference == "photos":
         cause = "a photo is not matched by most recognizers to any unmasked view, so it may show someone else."
         return Message(
@@ -315,6 +344,7 @@ _REASONS: dict[Criterion, Callable[[Check], Message]] = {
     criteria.far_from_owner_without_threshold: _close_to_owner,
     criteria.everything_delivered_was_read: lambda check: _extras_of_kind(check, "unchecked"),
     criteria.other_avatars_checked: _other_avatar_in_doubt,
+    criteria.avatar_was_found: _avatar_not_found,
     criteria.enough_views_judged: _too_few_judged,
     criteria.a_view_judged: _none_judged,
     criteria.owner_is_shown: _other_person,

@@ -8,8 +8,9 @@ import numpy as np
 
 from aegis.core.types import Array
 from aegis.recognition.detection.alignment import face_in_square
-from aegis.recognition.detection.close_ups import close_up, level_range
+from aegis.recognition.detection.close_ups import close_up
 from aegis.recognition.detection.detectors import Face
+from aegis.recognition.detection.levels import level_range
 
 _THUMBNAIL_SIZE = (96, 54)
 _THUMBNAIL_SOURCE_SIDE = 270  # px; a larger frame is subsampled to about this first

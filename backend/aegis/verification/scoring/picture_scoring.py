@@ -11,6 +11,7 @@ from aegis.recognition.detection.detectors import Detector, Face, central_face
 from aegis.recognition.detection.face_search import Reach, find_in_photo
 from aegis.recognition.ensemble import Embeddings, Ensemble, Portrait
 from aegis.recognition.thresholds import Thresholds, matches
+from aegis.verification.scoring.tracks import Track
 from aegis.views.fidelity import SSIM_WINDOW, Fidelity, measure_fidelity
 
 _SAME_FACE_OVERLAP = 0.3
@@ -38,6 +39,15 @@ class EmbeddedPicture:
 
 
 @dataclass(frozen=True)
+class StrangerMatch:
+    """A face that some recognizers match, and that nothing in its own picture shows to be the avatar's."""
+
+    track: Track
+    recognizers: Sequence[str]
+    similarities: Mapping[str, Array]  # (references,) each
+
+
+@dataclass(frozen=True)
 class ViewScores:
     """One view's similarities (references,) by recognizer, each the highest over the faces. Empty without a face."""
 
@@ -53,8 +63,23 @@ class ViewScores:
     # For shots:
     is_known: bool = True  # the face is certainly the avatar's
     is_unmasked: bool = False  # a face that masking did not change is matched
-    possible_strangers: Sequence[str] = ()  # recognizers that match an unchanged face which most do not
+    strangers: Sequence[StrangerMatch] = ()
+    is_in_avatars_place: bool = False  # a matched face counts as the avatar's for that reason alone
     reach: Reach | None = None  # of the search for faces
+    to_mask: Mapping[str, float] = field(default_factory=dict)  # in an edit: its face's similarity to the masked avatar
+
+    @property
+    def possible_strangers(self) -> list[str]:
+        """The recognizers that match a face which is not taken for the avatar's."""
+        return list(dict.fromkeys(name for match in self.strangers for name in match.recognizers))
+
+    @property
+    def can_be_judged(self) -> bool:
+        return self.has_unmasked or bool(self.to_mask)
+
+    def proof(self, recognizer: str) -> float | None:
+        """The similarity that shows whether the recognizer can see the face: unmasked, or to the masked avatar."""
+        return self.to_mask.get(recognizer, self.before(recognizer))
 
     def before(self, recognizer: str) -> float | None:
         """The highest similarity to any reference, since an attacker needs only one to match."""
@@ -72,7 +97,7 @@ class ViewScores:
         return max((value for value in similarities if value is not None), default=None)
 
     def judged_by(self, thresholds: Thresholds) -> list[str]:
-        return [name for name, threshold in thresholds.items() if matches(self.before(name), threshold)]
+        return [name for name, threshold in thresholds.items() if matches(self.proof(name), threshold)]
 
     def matched_by(self, thresholds: Thresholds) -> list[str]:
         return [name for name, threshold in thresholds.items() if matches(self.after(name), threshold)]

@@ -28,7 +28,7 @@ class _ClearestView:
 
 
 class RunningScores:
-    """Of the views' pictures it keeps only three pairs, since a long video's would fill the memory."""
+    """Of the views' pictures it keeps only a few pairs, since a long video's would fill the memory."""
 
     def __init__(self, thresholds: Thresholds, references: Embeddings, keep_faces: bool) -> None:
         self._thresholds = thresholds
@@ -38,6 +38,7 @@ class RunningScores:
         self._judged = dict.fromkeys(self._judges, 0)
         self._sums: dict[tuple[str, bool], Array] = {}  # by recognizer, of all views and of the judged ones
         self._clearest: _ClearestView | None = None
+        self._closest_stranger: tuple[int, PicturePair] | None = None  # by how many match, of the views so far
         self.labels: list[ViewLabel] = []
         self.views: list[ViewScores] = []
         self.faces: dict[str, list[Array]] = {}  # the masked embeddings, if they are kept
@@ -62,8 +63,20 @@ class RunningScores:
         score = worst_match_score(view, self._thresholds)
         if score > self.worst_match_score or self.worst_pair is None:
             self.worst_match_score, self.worst_pair = score, pair
+        matches = len(view.possible_strangers)
+        if matches > (self._closest_stranger[0] if self._closest_stranger else 0):
+            self._closest_stranger = matches, pair
         self._note_if_close(pair, view)
         self._note_if_clearest(pair, view)
+
+    def revise(self, views: list[ViewScores]) -> None:
+        """Replaces the views, after some strangers turned out to be the avatar."""
+        self.views = views
+        claimed = [label for label, view in zip(self.labels, views) if view.is_in_avatars_place]
+        if claimed and self.worst_match_score < 0:
+            assert self._closest_stranger
+            _, pair = self._closest_stranger
+            self.worst_pair = pair if pair.label in claimed else None
 
     def gap(self, recognizer: str, similarity: float) -> float:
         return self._judges[recognizer] - similarity
