@@ -9,7 +9,6 @@ from ..scene.avatar import choices
 from ..scene.avatar.avatar import Avatar
 from ..scene.drawing import render_problems
 from ..scene.shots import planning
-from ..scene.verdicts import staleness
 from ..scene.verdicts.plan import Plan
 from .verdict_job import VerdictJob
 
@@ -36,10 +35,7 @@ class Check(VerdictJob):
         return ""
 
     def request(self, context: bpy.types.Context) -> Request:
-        request = self.check_request(context)
-        if "footage" in request.options:
-            request.options["new_angles_too"] = staleness.standard_pass_is_overdue(self.same_avatar())
-        return request
+        return self.check_request(context)
 
     def check_request(self, context: bpy.types.Context, **options: Any) -> Request:
         avatar = self.take_avatar(context)

@@ -86,10 +86,8 @@ def test_a_consenting_avatar_needs_no_mask_unless_it_shows_a_protected_owner(jam
 
 
 @once_is_enough
-def test_the_guide_ends_with_a_pass_on_an_edit(james, shared, tmp_path, monkeypatch):
-    monkeypatch.delenv("STANDARD_VIEWS")
+def test_the_guide_ends_with_a_pass_on_an_edit(james, shared, tmp_path):
     settings = bpy.context.scene.aegis
-    assert verify(james).status == "protected"
     make_up_pass(james)
     james.root.aegis_reference = str(shared / "cases/footage/stills/unmasked/0.png")
     assert panel()[0] == "Stale"
@@ -101,7 +99,7 @@ def test_the_guide_ends_with_a_pass_on_an_edit(james, shared, tmp_path, monkeypa
         "2 rendered frames",
         [],
     )
-    assert addon().scene.verdicts.passes.standing_pass(james).checked.endswith("new views")
+    assert "Stale: 20 new views" in panel()
     bpy.ops.aegis.show_worst_view()
     assert tuple(addon().scene.drawing.face_previews.worst_view().image_size) == (320, 320)
 

@@ -179,12 +179,47 @@ def test_timecodes_are_those_of_an_editor(start, rate, frames, timecode):
     assert Clock.starting_at(start, rate).timecode(frames / rate) == timecode
 
 
-def test_a_dim_picture_keeps_what_its_deeper_levels_hold(tmp_path):
+@pytest.mark.parametrize("logo", [0, 65535])
+def test_a_dim_picture_keeps_what_its_deeper_levels_hold(tmp_path, logo):
     photo = data.astronaut()[:64, 200:264]
-    cv2.imwrite(str(tmp_path / "a.png"), photo[..., ::-1].astype(np.uint16))  # all of it is below one level of 8 bits
+    deep = photo.astype(np.uint16)  # all of it is below one level of 8 bits
+    deep[:8, :8] = logo
+    cv2.imwrite(str(tmp_path / "a.png"), deep[..., ::-1])
     with av.open(str(tmp_path / "b.mkv"), "w") as video:
         stream = video.add_stream("ffv1", 24, width=64, height=64, pix_fmt="gbrp16le")
-        frame = av.VideoFrame.from_ndarray(photo.astype(np.uint16), format="rgb48le")
+        frame = av.VideoFrame.from_ndarray(deep, format="rgb48le")
         video.mux([*stream.encode(frame), *stream.encode()])
-    likenesses = [np.corrcoef(frame.image.ravel(), photo.ravel())[0, 1] for frame in Footage(tmp_path)]
+    likenesses = [np.corrcoef(frame.image[20:].ravel(), photo[20:].ravel())[0, 1] for frame in Footage(tmp_path)]
     assert likenesses == pytest.approx([1, 1], abs=0.01)
+
+
+def test_a_picture_in_the_alpha_channel_is_read(tmp_path):
+    grey = data.camera()[:200, 150:350]
+    Image.fromarray(np.dstack([np.full((200, 200, 3), 255, np.uint8), grey])).save(tmp_path / "key.png")
+    (frame,) = Footage(tmp_path)
+    assert np.abs(frame.image[..., 0].astype(int) - grey).mean() < 2
+
+
+def test_a_held_frame_and_a_start_timecode_move_the_next_frames(tmp_path):
+    with av.open(str(tmp_path / "a.mkv"), "w") as video:
+        video.metadata["timecode"] = "23:59:50:00"
+        stream = video.add_stream("libx264", 25, width=48, height=32)
+        for time in (0, 1, 2, 303):
+            frame = av.VideoFrame.from_ndarray(GREYS[0], format="rgb24")
+            frame.pts = time
+            video.mux(stream.encode(frame))
+        video.mux(stream.encode())
+    assert [frame.timecode for frame in Footage(tmp_path)][2:] == ["23:59:50:02", "00:00:02:03"]
+
+
+def test_a_joined_recording_in_another_codec_is_not_passed_over(tmp_path):
+    parts = []
+    for codec in ("libx264", "mpeg2video"):
+        with av.open(str(tmp_path / "part.ts"), "w") as video:
+            stream = video.add_stream(codec, 25, width=160, height=128)
+            for turn in range(3):
+                video.mux(stream.encode(av.VideoFrame.from_image(Image.fromarray(data.coffee()).rotate(turn))))
+            video.mux(stream.encode())
+        parts.append((tmp_path / "part.ts").read_bytes())
+    (tmp_path / "both.ts").write_bytes(b"".join(parts))
+    assert Footage(tmp_path / "both.ts").unread == ["frames that cannot be decoded in both.ts"]

@@ -75,6 +75,7 @@ ORDINARY = {
     "a.mkv": lambda: video("matroska", subtitles="subrip"),
     "a.ts": lambda: video("mpegts", muxrate="2000000"),
     "a.mxf": lambda: video("mxf", "mpeg2video", "pcm_s16le"),
+    "ffv1.mkv": lambda: video("matroska", "ffv1", "flac"),
     "a.avi": lambda: video("avi", "mpeg4", "mp2"),
 }
 THUMBNAIL = encoded(FACE, "JPEG", quality=90)
@@ -147,7 +148,7 @@ def test_an_attached_picture_is_checked_once_whatever_it_is_called(tmp_path, mim
         file.add_attachment(name, mime, THUMBNAIL)
         file.mux([*stream.encode(av.VideoFrame.from_image(PICTURE)), *stream.encode()])
     footage = read(tmp_path, "a.mkv", buffer.getvalue())
-    assert (footage.count, faces_in(footage), bool(footage.unread)) == (1, 1, name == "a.ttf")
+    assert (footage.count, faces_in(footage), bool(footage.unread)) == (1, 1, False)
 
 
 def test_rows_that_the_codec_crops_are_read(tmp_path):

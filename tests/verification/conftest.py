@@ -1,4 +1,3 @@
-
 import pytest
 
 from aegis.core.types import no_progress

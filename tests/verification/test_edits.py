@@ -14,7 +14,8 @@ from aegis.files.footage.reading import Footage
 from aegis.files.video import encode_mp4
 from aegis.pipeline.verifying import verify
 from aegis.verification.footage_views import edit_views, footage_views
-from aegis.verification.scoring.fields import fields_of, is_combed
+from aegis.verification.scoring.fields import fields_of, woven_height
+from aegis.verification.view_sets import PicturePair, ViewLabel
 from refusals import refused_input
 from verification.studio import placed
 
@@ -100,7 +101,7 @@ def test_the_mask_of_another_avatar_is_refused(studio):
 PLACES = {
     "after the avatar": (lambda avatar, face: [avatar, TITLE, shot(face)], [2]),
     "before the avatar": (lambda avatar, face: [shot(face), TITLE, avatar], [0]),
-    "small, in another set": (lambda avatar, face: [avatar, shot(face, level=90, height=66)], [1]),
+    "small, in another set": (lambda avatar, face: [avatar, shot(face, level=90, height=60)], [1]),
     "clear, in another set": (lambda avatar, face: [avatar, shot(face, level=90)], []),
     "elsewhere": (lambda avatar, face: [avatar, TITLE, shot(face, RIGHT)], []),
 }
@@ -110,8 +111,8 @@ PLACES = {
 @pytest.mark.parametrize("place", PLACES)
 def test_a_lone_match_in_the_avatars_place_is_no_strangers(studio, strict_verifier, tmp_path, place, is_edit):
     make, leaking = PLACES[place]
-    masked = write(tmp_path / "masked", *make(shot(studio.masked), studio.stranger(4)))
-    unmasked = write(tmp_path / "unmasked", *make(shot(studio.unmasked), studio.stranger(4)))
+    masked = write(tmp_path / "masked", *make(shot(studio.masked, height=75), studio.stranger(4)))
+    unmasked = write(tmp_path / "unmasked", *make(shot(studio.unmasked, height=75), studio.stranger(4)))
     views = edit_views(masked, studio.session.subject, studio.mask) if is_edit else footage_views(masked, unmasked)
     found = verify(strict_verifier, views).to_json()
     assert leaks(found) == leaking
@@ -132,10 +133,20 @@ def woven(picture):
 
 
 def test_woven_fields_are_checked_apart_although_no_flag_says_so(studio, tmp_path):
-    assert not is_combed(studio.unmasked) and not is_combed(TITLE)
+    assert woven_height(studio.unmasked) is woven_height(TITLE) is None
     found = check_edit(studio, write(tmp_path / "a", woven(studio.masked), woven(studio.unmasked)))
     assert ([view["judged"] for view in found["view_results"]], leaks(found)) == ([True, False], [1])
     assert found["view_results"][1]["recognizers"]["sface"]["after"] > 0.75
+
+
+@pytest.mark.parametrize("how", ["scaled up", "sideways"])
+def test_fields_are_found_where_they_are_no_longer_rows(how):
+    frame = np.zeros((360, 360, 3), np.uint8)
+    frame[1::2] = 200
+    shown = cv2.resize(frame, (540, 540)) if how == "scaled up" else np.rot90(frame).copy()
+    pair = PicturePair(ViewLabel("a"), None, shown, from_user=True, is_sideways=how == "sideways")
+    darker, lighter = sorted(field.masked.mean() for field in fields_of(pair))
+    assert lighter - darker > 80
 
 
 def test_video_that_says_it_is_interlaced_is_split_although_it_shows_no_stripes(tmp_path):
@@ -145,13 +156,15 @@ def test_video_that_says_it_is_interlaced_is_split_although_it_shows_no_stripes(
         stream = video.add_stream("libx264", 25, width=64, height=64, options={"crf": "1", "x264-params": "tff=1"})
         video.mux([*stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")), *stream.encode()])
     (pair,) = footage_views(Footage(tmp_path / "a.mov"), None).pairs
-    assert not is_combed(pair.masked)
+    assert woven_height(pair.masked) is None
     assert [field.masked.mean() for field in fields_of(pair)] == pytest.approx([100, 106], abs=2)
 
 
 FRAMINGS = {
     "a letterbox": lambda frame: np.pad(frame, ((45, 45), (0, 0), (0, 0))),
     "a larger pillarbox": lambda frame: np.pad(cv2.resize(frame, (720, 405)), ((0, 0), (90, 90), (0, 0))),
+    "a thin grey matte": lambda frame: np.pad(frame[10:-10], ((10, 10), (0, 0), (0, 0)), constant_values=16),
+    "bars all round": lambda frame: np.pad(frame, ((10, 44), (48, 48), (0, 0))),
     "a matte": lambda frame: np.pad(frame[35:-35], ((35, 35), (0, 0), (0, 0))),
 }
 

@@ -44,6 +44,7 @@ HARD = {
     "upside down": lambda it: placed(it.unmasked, 150, 180),
     "slanted": lambda it: placed(it.unmasked, 100, -50),
     "fading in": lambda it: placed(it.unmasked, 100) // 40,
+    "dark in a lit frame": lambda it: placed(it.unmasked // 16, 50),
     "fading to red": lambda it: placed(it.unmasked, 100) // 30 + np.uint8([200, 20, 30]),
     "fading under a title": lambda it: cv2.putText(
         placed(it.unmasked, 150) // 40, "THE END", (80, 300), cv2.FONT_HERSHEY_SIMPLEX, 3, (255, 255, 255), 9

@@ -10,6 +10,7 @@ import numpy as np
 
 from aegis.core.types import Array
 from aegis.files.access import parsing
+from aegis.files.pixels import may_hide_in_deep_levels, over_white, with_deep_levels, with_hidden_colours
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -21,7 +22,6 @@ UNREADABLE_PICTURE_SUFFIXES = (".hdr", ".dpx", ".cin", ".jp2", ".rgb", ".avif")
 _FIX = "Save it again as a JPEG or PNG."
 # Pillow would run Ghostscript on an EPS, and reads only the first of a PSD's layers.
 _FRAME_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "PPM", "HEIF")
-_DIM_LEVELS = 32  # with a smaller range, 8 bits lose much of a deeper picture
 
 
 @contextmanager
@@ -57,9 +57,9 @@ def is_exr(path: Path) -> bool:
 def read_image(path: Path) -> Array:
     """The image as a viewer shows it: upright, with any transparency over white."""
     if is_exr(path):
-        return _over_white(next(_frames(path)))
+        return over_white(next(_frames(path)))
     with parsing(path, "an image", _FIX), open_picture(path, any_format=True) as image:
-        return _over_white(_upright(image))
+        return over_white(_upright(image))
 
 
 def count_frames(path: Path, contents: bytes | None = None) -> int:
@@ -97,29 +97,8 @@ def read_frames(path: Path, contents: bytes | None = None) -> Iterator[Array]:
             image = with_hidden_colours(np.array(frame.convert("RGBA")))
         else:
             image = np.asarray(frame.convert("RGB"))
-        deep = _read_deep_page(path, number) if contents is None and is_dim(image) else None
-        yield image if deep is None or deep.shape != image.shape else stretch_deep_levels(deep)
-
-
-def with_hidden_colours(pixels: Array) -> Array:  # (H, W, 4) -> (H, W, 3)
-    """Over white, but with the colours that transparency hides, since an attacker can drop the alpha channel."""
-    from PIL import Image
-
-    if pixels[..., 3].min() == 255:
-        return np.ascontiguousarray(pixels[..., :3])
-    pixels[..., 3][(pixels[..., 0] | pixels[..., 1] | pixels[..., 2]) > 0] = 255
-    return _over_white(Image.fromarray(pixels))
-
-
-def is_dim(image: Array) -> bool:
-    return int(np.ptp(image[::8, ::8])) < _DIM_LEVELS
-
-
-def stretch_deep_levels(pixels: Array) -> Array:  # (H, W, 3) uint16 -> uint8
-    """Uses all 8 bits for the range of a dim or flat picture."""
-    low = int(pixels.min())
-    span = int(pixels.max()) - low
-    return ((pixels - low) * np.float32(255 / span) if span else pixels >> 8).astype(np.uint8)
+        deep = _read_deep_page(path, number) if contents is None and may_hide_in_deep_levels(image) else None
+        yield image if deep is None or deep.shape != image.shape else with_deep_levels(image, deep)
 
 
 def _read_deep_page(path: Path, number: int) -> Array | None:  # (H, W, 3) uint16
@@ -144,13 +123,6 @@ def _upright(image: "Image.Image") -> "Image.Image":
         grey = np.nan_to_num(np.asarray(upright)).clip(min=0)
         return Image.fromarray((grey * (255 / max(float(grey.max()), 1))).astype(np.uint8))
     return upright
-
-
-def _over_white(image: "Image.Image") -> Array:
-    from PIL import Image
-
-    white = Image.new("RGBA", image.size, "white")
-    return np.array(Image.alpha_composite(white, image.convert("RGBA")).convert("RGB"))
 
 
 def encode_png(image: Array) -> bytes:

@@ -4,9 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 
-import cv2
-import numpy as np
-
 from aegis.avatar.extras import Extra
 from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
@@ -14,14 +11,11 @@ from aegis.core.errors import InputError, Option
 from aegis.core.types import Array
 from aegis.files.footage.medium import Frame
 from aegis.files.footage.reading import Footage
-from aegis.verification.scoring.frame_difference import shows_other_content, thumbnail
+from aegis.verification.scoring.bars import framed_like
 from aegis.verification.view_sets import FRAMES, PicturePair, ViewLabel, ViewSet
 from aegis.views.sampling import Subject
 
 _EXPORT_AGAIN = "Export it again, with only the picture, the sound and text."
-
-_BAR_LEVELS = 8  # the most by which a bar's pixels differ
-_WIDEST_BAR = 1 / 3  # of the frame
 
 
 def footage_views(masked: Footage, unmasked: Footage | None, subject: Subject | None = None) -> ViewSet:
@@ -66,10 +60,11 @@ def add_footage_extras(frames: ViewSet, footage: Footage) -> ViewSet:
 def pair_of(frame: Frame, label: ViewLabel, unmasked: Array | None) -> PicturePair:
     return PicturePair(
         label if label.frame is None else replace(label, timecode=frame.timecode),
-        None if unmasked is None else _framed_like(frame.image, unmasked),
+        None if unmasked is None else framed_like(frame.image, unmasked),
         frame.image,
         from_user=True,
         is_interlaced=frame.is_interlaced,
+        is_sideways=frame.is_sideways,
     )
 
 
@@ -78,32 +73,3 @@ def _pairs(masked: Footage, unmasked: Footage | None) -> Iterator[PicturePair]:
     for number, frame in enumerate(masked):
         original = next(originals, None)
         yield pair_of(frame, ViewLabel(frame.name, number), original.image if original else None)
-
-
-def _framed_like(masked: Array, unmasked: Array) -> Array:
-    """The unmasked picture at the masked one's size, with that one's bars."""
-    if unmasked.shape != masked.shape:
-        size = np.array(masked.shape[1::-1])
-        own_size = np.array(unmasked.shape[1::-1])
-        width, height = fitted = np.maximum(np.rint(own_size * (size / own_size).min()), 1).astype(int)
-        left, top = (size - fitted) // 2
-        framed = masked.copy()
-        framed[top : top + height, left : left + width] = cv2.resize(
-            unmasked, fitted.tolist(), interpolation=cv2.INTER_AREA
-        )
-        return framed
-    if not shows_other_content(thumbnail(unmasked), thumbnail(masked)):
-        return unmasked
-    top = _bar_height(masked)
-    left = _bar_height(masked.swapaxes(0, 1))
-    inside = np.s_[top : masked.shape[0] - top, left : masked.shape[1] - left]
-    framed = masked.copy()
-    framed[inside] = unmasked[inside]
-    return framed
-
-
-def _bar_height(image: Array) -> int:
-    """Of two black bars, at the top and at the bottom."""
-    is_bar = image[:, ::4].max(axis=(1, 2)) <= _BAR_LEVELS
-    height = int(np.argmin(is_bar & is_bar[::-1]))
-    return height if height <= _WIDEST_BAR * len(image) else 0

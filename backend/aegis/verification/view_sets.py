@@ -65,6 +65,7 @@ class PicturePair:
     avatar_alone: bool = False  # so no other face is searched for
     from_user: bool = False  # so the two pictures may not belong together
     is_interlaced: bool = False  # as its file says
+    is_sideways: bool = False  # its fields are columns
     uncoloured: Array | None = None  # the reshaped head in its original colours
 
     @classmethod

@@ -55,14 +55,6 @@ def leading_verdict(avatar: Avatar) -> Verdict | None:
     return verdicts.leading(current_verdicts(avatar))
 
 
-def standard_pass_is_overdue(avatar: Avatar) -> bool:
-    """Whether a pass on New Angles is stale although the mask is the same, as after a photo was chosen."""
-    return avatar.has_original() and any(
-        verdict.scope == "standard" and not verdict.found_leak and changed and COLOURS not in changed
-        for verdict, changed in changes(avatar)
-    )
-
-
 def renewed(avatar: Avatar, verdict: Verdict) -> Verdict:
     """A verdict that held before Discard Original, with the fingerprints that hold after it."""
     fingerprints = verdict.fingerprints | {_PHOTO: ""}

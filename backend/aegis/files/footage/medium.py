@@ -13,6 +13,7 @@ Span = tuple[int, int]  # the first byte, and the one after the last
 
 SMALLEST_PART = 256  # bytes; no face fits into fewer
 LARGEST_PART = 64 << 20  # no header or index is so large
+_SHORTEST_KNOWN = 32  # bytes; shorter data could match by chance
 _OWN_SIGNATURE = 16  # bytes at a file's start
 
 
@@ -22,6 +23,7 @@ class Frame:
     image: Array  # (H, W, 3) uint8
     timecode: str | None = None
     is_interlaced: bool = False  # as its file says
+    is_sideways: bool = False  # it was turned upright, so its stored rows are now columns
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ class Source:
                     file.seek(reached)
                     part = file.read(min(start - reached, LARGEST_PART + 1))
                     for data in known if len(part) <= LARGEST_PART else ():
-                        part = part.replace(data, b"") if len(data) >= SMALLEST_PART else part
+                        part = part.replace(data, b"") if len(data) >= _SHORTEST_KNOWN else part
                     yield part
                 reached = max(reached, end)
 

@@ -17,7 +17,9 @@ from aegis.core.types import Array
 from aegis.files.contents import PICTURE_START
 from aegis.files.footage.medium import LARGEST_PART, Medium
 
-_FILE_START = re.compile(PICTURE_START.pattern + rb"|\xff\xd8\xff[\xc0-\xfe]|\0\0\0.ftyp|\x1a\x45\xdf\xa3", re.DOTALL)
+# Any JPEG, a BMP, an MP4 and a Matroska file.
+_FURTHER_STARTS = (rb"\xff\xd8\xff[\xc0-\xfe]", rb"BM.{4}\0{4}..\0\0.\0{3}", rb"\0\0\0.ftyp", rb"\x1a\x45\xdf\xa3")
+FILE_START = re.compile(b"|".join((PICTURE_START.pattern, *_FURTHER_STARTS)), re.DOTALL)
 _MOST_FALSE_STARTS = 16  # in one part
 _MOST_EMBEDDED = 64  # in one file
 
@@ -84,7 +86,7 @@ class Account:
         if len(part) > LARGEST_PART or self._found >= _MOST_EMBEDDED:
             self._is_too_much = True
             return
-        for start in islice(_FILE_START.finditer(part), _MOST_FALSE_STARTS):
+        for start in islice(FILE_START.finditer(part), _MOST_FALSE_STARTS):
             inner = self._open_embedded(part[start.start() :], self._found + 1)
             if inner:
                 self._found += 1

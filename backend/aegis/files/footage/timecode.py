@@ -34,4 +34,4 @@ class Clock:
         whole_seconds, frames = divmod(number, base)
         minutes, seconds = divmod(whole_seconds, 60)
         hours, minutes = divmod(minutes, 60)
-        return f"{hours:02}:{minutes:02}:{seconds:02}{';' if self.dropped else ':'}{frames:02}"
+        return f"{hours % 24:02}:{minutes:02}:{seconds:02}{';' if self.dropped else ':'}{frames:02}"

@@ -1,8 +1,9 @@
 """A video as footage: the frames that a player shows, and those that it does not."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
+from itertools import chain, islice, pairwise, takewhile
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,13 @@ import numpy as np
 from aegis.core.types import Array
 from aegis.files.footage.medium import SMALLEST_PART, Frame, Medium, Remainder, Source
 from aegis.files.footage.packets import PacketFinder, is_cover, is_font, open_video
+from aegis.files.footage.remainder import FILE_START
 from aegis.files.footage.timecode import Clock
-from aegis.files.images import is_dim, stretch_deep_levels, with_hidden_colours
 from aegis.files.limits import MAX_FRAMES
+from aegis.files.pixels import may_hide_in_deep_levels, with_deep_levels, with_hidden_colours
 
 _DEFAULT_RATE = 25.0
-_LONGEST_FRAME = 10.0  # s; a longer step is a break in the timestamps, as where two recordings were joined
+_LONGEST_FRAME = 10.0  # s; in a transport stream, a longer step is where two recordings were joined
 _RATE_TOLERANCE = 0.05
 _LARGEST_PADDING = 32  # px that a codec adds to fill its blocks
 _MOST_MESSAGES = 100
@@ -36,6 +38,8 @@ class VideoFile(Medium):
 
     def __init__(self, source: Source, report: Callable[[], object] = lambda: None) -> None:
         """`report` is called for each frame, so that a long video can be cancelled."""
+        import av
+
         super().__init__(source)
         with open_video(self.source) as video:
             pictures = [stream for stream in video.streams.video if not is_cover(stream)]
@@ -43,14 +47,14 @@ class VideoFile(Medium):
             self.has_sound = bool(video.streams.audio)
             unread = list(_list_unread(video))
             stated_rate = float(pictures[0].guessed_rate or 0) if pictures else 0.0
-            start = next(
-                (part.metadata["timecode"] for part in (video, *video.streams) if "timecode" in part.metadata), None
-            )
+            start = next(filter(None, map(_timecode_in, (video, *video.streams))), None)
+            # Transport streams can be joined end to end.
+            self._may_be_joined = bool(video.format.flags & av.format.Flags.ts_discont.value)
             if pictures and "mov" in video.format.name:
                 self._streams[0].skipped = self._skipped_by_edit_list(video, pictures[0])
         self._messages: set[bytes] = set()  # that encoders put beside key frames
         times = [self._survey(stream, report) for stream in self._streams]
-        self._seconds, rate = _running_times(times[0] if times else [], stated_rate)
+        self._seconds, rate = _running_times(times[0] if times else [], stated_rate, self._may_be_joined)
         self._clock = Clock.starting_at(start, rate)
         self.count = len(self._seconds)
         self.hidden_count = sum(sum(stream.is_hidden) for stream in self._streams)
@@ -75,7 +79,8 @@ class VideoFile(Medium):
                     *words, f"hidden frame {number}" if is_hidden and not place else f"frame {number}"
                 )
                 timecode = None if is_hidden else self._clock.timecode(self._seconds[number])
-                yield Frame(name, _as_shown(frame, pixel_aspect), timecode, bool(frame.interlaced_frame))
+                is_sideways = bool(round(frame.rotation / 90) % 2)
+                yield Frame(name, _as_shown(frame, pixel_aspect), timecode, bool(frame.interlaced_frame), is_sideways)
 
     def remainder(self) -> Remainder:
         remainder = PacketFinder(self.source).remainder()
@@ -91,16 +96,43 @@ class VideoFile(Medium):
     def _survey(self, stream: _Stream, report: Callable[[], object]) -> list[float | None]:
         """Decodes a stream once, to learn which frames it has. Returns the times of those that are shown."""
         times = []
+        decoded: Counter[int] = Counter()  # by timestamp
+        is_interlaced = False
         for frame, _ in islice(self._decode(stream), MAX_FRAMES + 1):
             report()
             is_hidden = stream is not self._streams[0] or frame.pts in stream.skipped
             stream.is_hidden.append(is_hidden)
+            decoded[frame.pts] += 1
+            is_interlaced |= frame.interlaced_frame
             if not is_hidden:
                 times.append(frame.time)
             message = frame.side_data.get("SEI_UNREGISTERED") if frame.key_frame else None
             if message and message.buffer_size >= SMALLEST_PART and len(self._messages) < _MOST_MESSAGES:
                 self._messages.add(bytes(message))
+        stream.has_errors |= self._may_be_joined and self._has_silent_losses(stream, decoded, is_interlaced)
         return times
+
+    def _has_silent_losses(self, stream: _Stream, decoded: Counter[int], is_interlaced: bool) -> bool:
+        """Whether the decoder passed over packets that could hold a face, as it does over those of another codec."""
+        with open_video(self.source, ignore_editlist="1", fflags="+noparse+nofillin") as video:
+            track = video.streams[stream.index]
+            codec = track.codec_context.name if track.codec_context else ""
+            packets = [
+                (packet.pts, packet.size) for packet in video.demux(track) if packet.size and packet.pts is not None
+            ]
+        if not packets:
+            return False
+        lost = Counter(time for time, _ in packets) - decoded
+        # A cut may start with frames that are predicted from one before it, and nobody can rebuild those.
+        first_time, _ = packets[0]
+        for time, _ in takewhile(lambda packet: packet[0] < first_time, packets[1:]):
+            del lost[time]
+        # The second field of a frame may have a packet of its own.
+        if is_interlaced and codec == "h264":
+            for (previous, _), (time, _) in pairwise(packets):
+                if previous in decoded and time not in decoded:
+                    del lost[time]
+        return any(time in lost and size >= SMALLEST_PART for time, size in packets)
 
     def _decode(self, stream: _Stream) -> Iterator[tuple[Any, float]]:
         """Yields each frame with its pixel aspect, and notes the stream's errors and cropping."""
@@ -127,22 +159,27 @@ class VideoFile(Medium):
                     yield frame, float(track.sample_aspect_ratio or 1)
 
 
+def _timecode_in(part: Any) -> str | None:
+    """Of a container or a stream."""
+    return next((value for key, value in part.metadata.items() if key.lower() == "timecode"), None)
+
+
 def _list_unread(video: Any) -> Iterator[str]:
     import av
 
     if video.streams.video and video.format.flags & av.format.Flags.no_timestamps.value:
         yield "whatever lies between the frames of a stream without a container"
     for stream in video.streams:
-        if stream.type == "attachment" and not is_font(stream):
+        if stream.type == "attachment" and not (is_font(stream) or FILE_START.match(stream.data)):
             yield stream.metadata.get("filename", "an attachment")
         elif stream.type == "subtitle" and stream.codec_context and stream.codec_context.codec.bitmap_sub:
             yield "subtitles that are pictures"
 
 
-def _running_times(times: list[float | None], stated_rate: float) -> tuple[list[float], float]:
+def _running_times(times: list[float | None], stated_rate: float, may_be_joined: bool) -> tuple[list[float], float]:
     """Each frame's time since the first, and the rate. Containers often state a wrong one."""
     steps = np.diff(np.array(times, float))  # NaN where a frame has no time
-    is_usable = (steps > 0) & (steps < _LONGEST_FRAME)
+    is_usable = (steps > 0) & (steps < (_LONGEST_FRAME if may_be_joined else np.inf))
     rate = 1 / float(np.median(steps[is_usable])) if is_usable.any() else stated_rate or _DEFAULT_RATE
     if abs(stated_rate / rate - 1) < _RATE_TOLERANCE:  # timestamps may be rounded to milliseconds
         rate = stated_rate
@@ -156,6 +193,6 @@ def _as_shown(frame: Any, pixel_aspect: float) -> Array:  # (H, W, 3) uint8
         image = with_hidden_colours(frame.to_ndarray(format="rgba", width=width, height=frame.height))
     else:
         image = frame.to_ndarray(format="rgb24", width=width, height=frame.height)
-    if components[0].bits > 8 and is_dim(image):
-        image = stretch_deep_levels(frame.to_ndarray(format="rgb48le", width=width, height=frame.height))
+    if components[0].bits > 8 and may_hide_in_deep_levels(image):
+        image = with_deep_levels(image, frame.to_ndarray(format="rgb48le", width=width, height=frame.height))
     return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))

@@ -82,10 +82,7 @@ def verify(request: Request, progress: Progress) -> Result:
     report = Report.requested(settings, inputs, avatar.recipe.settings)
     if report and footage:
         report = report.safe_to_deliver_in(footage.path)
-    verdicts = [verify_edited(avatar, scene_of(request, footage), footage, report, progress)]
-    if options.get("new_angles_too"):
-        verdicts.insert(0, verify_edited(avatar, None, None, None, progress))
-    return Result(fields.of(*verdicts))
+    return Result(fields.of(verify_edited(avatar, scene_of(request, footage), footage, report, progress)))
 
 
 def worst_view(request: Request, progress: Progress) -> Result:

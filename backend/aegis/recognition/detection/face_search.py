@@ -45,11 +45,11 @@ class Reach:
 
     upright: int
     turned: int
+    dim: int | None = None  # upright, and dim or flat in a picture that is not
 
 
-FULL_REACH = Reach(16, 22)  # no recognizer that was tried matches most faces below that
-QUICK_REACH = Reach(28, 64)
-DIM_REACH = 66  # for a dim or flat face in a picture that is not
+FULL_REACH = Reach(16, 22, 22)  # no recognizer that was tried matches most faces below that
+QUICK_REACH = Reach(28, 64, 44)
 
 
 def find_faces(detector: Detector, image: Array, reach: Reach) -> list[Face]:
@@ -69,15 +69,16 @@ def propose_faces(detector: Detector, image: Array, reach: Reach) -> list[Face]:
     bright = brighten(image, sample=image[::4, ::4])
     upright = pyramid.scan(detector, bright, reach.upright, quarter_turns=[0])
     turned = pyramid.scan(detector, bright, reach.turned, quarter_turns=[1, 2, 3])
-    return _best_first([*upright, *turned, *_propose_in_dim_parts(detector, image)])
+    dim = _propose_in_dim_parts(detector, image, reach.dim) if reach.dim else []
+    return _best_first([*upright, *turned, *dim])
 
 
-def _propose_in_dim_parts(detector: Detector, image: Array) -> list[Face]:
+def _propose_in_dim_parts(detector: Detector, image: Array, smallest: int) -> list[Face]:
     """Upright faces that are dim or flat while the picture is not, as under a title."""
     small, factor = downsample(
-        image, min(min(image.shape[:2]) / _SMALLEST_EQUALISED, DIM_REACH / detector.smallest_face)
+        image, min(min(image.shape[:2]) / _SMALLEST_EQUALISED, smallest / detector.smallest_face)
     )
-    faces = pyramid.scan(detector, equalise(small), DIM_REACH // factor, quarter_turns=[0])
+    faces = pyramid.scan(detector, equalise(small), smallest // factor, quarter_turns=[0])
     enlarged = (face.mapped(factor * np.eye(2, 3)) for face in faces)
     return [face for face in enlarged if brightened_surroundings(image, face)]
 
