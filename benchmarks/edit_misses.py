@@ -15,6 +15,7 @@ from skimage import data
 import aegis
 from aegis.avatar.mask import Mask
 from aegis.core.errors import InputError
+from aegis.core.memory import remembering
 from aegis.core.settings import CheckSettings
 from aegis.core.types import Array
 from aegis.pipeline import avatar_io
@@ -25,7 +26,7 @@ from benchmarks.release import SHARED
 from benchmarks.scenes import cut_out, paste, photo_cutout, strangers
 
 AVATARS = ("avatars/james.ply", "avatars/nyx.ply", "heads/086.ply")
-ANGLES = ((0.0, 0.0), (0.3, 0.1), (-0.5, -0.2), (0.5, 0.3))
+ANGLES = ((0.0, 0.0), (0.3, 0.1), (-0.5, -0.2))
 STEEP_ANGLES = ((1.0, 0.3), (-1.1, 0.0), (0.8, -0.6), (-0.7, 0.7), (1.25, 0.0), (-0.9, -0.5))
 HEAD = 400  # px
 OWN_SET, OTHER_SET = (cv2.resize(photo, (960, 540)) for photo in (data.coffee(), data.rocket()))
@@ -105,11 +106,11 @@ def main() -> None:
     parser.add_argument("--models", type=Path, default=SHARED / "recognizers")
     options = parser.parse_args()
     counts: dict[tuple[str, str], Counter[str]] = {}
-    for name in AVATARS:
+    for number, name in enumerate(AVATARS):
         with tempfile.TemporaryDirectory() as scratch:
             witness = Witness(SHARED / name, options.models, Path(scratch))
             cases = list(witness.faults())
-        for path, (place, (background, left)) in product(strangers(), PLACES.items()):
+        for path, (place, (background, left)) in product(strangers()[number :: len(AVATARS)], PLACES.items()):
             if path.parent.name != Path(name).stem:
                 frame = paste(background, photo_cutout(path, HEAD), left, 100)
                 cases.append(("A stranger", place, frame, frame))
@@ -117,10 +118,12 @@ def main() -> None:
             paired, edit = (witness.status(unmasked, masked, is_edit) != "protected" for is_edit in (False, True))
             found = {"cases": 1, "paired": paired, "edit": edit, "only paired": paired and not edit}
             counts.setdefault((kind, place), Counter()).update(found)
+        print(f"{name} is done", flush=True)
     print("Cases, and how many get no pass")
     for (kind, place), count in counts.items():
         print(f"{kind}, {place}: " + ", ".join(f"{key} {int(value)}" for key, value in count.items()))
 
 
 if __name__ == "__main__":
-    main()
+    with remembering():
+        main()

@@ -164,7 +164,8 @@ def _draw_remedies(
         paragraph(box, context, f"Shown unmasked, with consent: {', '.join(verdict.consenting)}.")
     column = box.column(align=True)
     if verdict.worst:
-        worst = f"Worst: {verdict.worst.get('timecode') or verdict.worst['label']}"
+        timecode = None if verdict.worst["camera"] else verdict.worst.get("timecode")
+        worst = f"Worst: {timecode or verdict.worst['label']}"
         column.operator("aegis.show_worst_view", text=worst, translate=False, icon="VIEW_CAMERA")
     wants_rest_kept = keep_rest.is_wanted(context)
     step = NextStep.after(verdict, context, avatar, wants_rest_kept)

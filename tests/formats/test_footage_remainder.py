@@ -54,7 +54,9 @@ def video(container, codec="libx264", sound="aac", subtitles=None, frames=40, **
 
 
 def exr():
-    OpenEXR.File({}, {"RGB": np.asarray(PICTURE, np.float32) / 255}).write(buffer := io.BytesIO())
+    grey = np.asarray(PICTURE.convert("L"), np.float32) / 255
+    channels = {f"ViewLayer.CryptoObject{layer:02}.{letter}": grey for layer in range(8) for letter in "rgba"}
+    OpenEXR.File({}, channels).write(buffer := io.BytesIO())
     return buffer.getvalue()
 
 

@@ -1,5 +1,6 @@
 """Opens a video, and finds where in the file its packets lie. PyAV is slow to load, so functions import it."""
 
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -132,6 +133,8 @@ class PacketFinder:
             position = self._spans[-1][1] if self._spans else 0
         file.seek(position)
         offset = file.read(len(data) + SMALLEST_PART).find(data)
+        if offset < 0 and position + len(data) > file.seek(0, io.SEEK_END):
+            return position  # the library has taken what follows the last frame for the start of another
         if offset < 0:
             return self._locate_pieces(data, position, file)
         self._add_span(position + offset, position + offset + len(data))

@@ -42,6 +42,7 @@ _PIXEL_SIZES = (1, 3, 4)  # bytes
 _PIXEL_CORRELATION = 0.7  # with the next pixel
 _SMALL_STEP = 24  # levels
 _SMALL_STEPS_IN_PIXELS = 0.3
+_STEP_IN_DIM_PIXELS = 6  # the median; letters take larger ones
 _ZEROS_IN_PIXELS = 0.4
 _RISING_IN_A_TABLE = 0.72  # half of random numbers rise
 
@@ -100,8 +101,7 @@ class Account:
         self._weigh(_PADDING.sub(b"\0", part))
 
     def _weigh(self, part: bytes) -> None:
-        # Dim pixels may pass for ASCII, but not for other scripts.
-        part = _TEXT.sub(lambda text: text[0] if text[0].isascii() else b"", part)
+        part = _TEXT.sub(lambda text: text[0] if _is_table(text[0]) or _is_smooth(text[0]) else b"", part)
         binary = _TEXT.sub(lambda text: text[0] if _is_table(text[0]) else b"", part)
         self._deflated += len(self._deflater.compress(binary))
         for data, is_suspicious in ((binary, _looks_packed), (part, _looks_like_pixels)):
@@ -142,6 +142,13 @@ def _without_colour_profiles(part: bytes) -> bytes:
 def _is_table(text: bytes) -> bool:
     digits = len(text) - len(text.translate(None, b"0123456789"))
     return digits > _DIGITS_IN_A_TABLE * len(text)
+
+
+def _is_smooth(text: bytes) -> bool:
+    """Whether it may be dim pixels, which lie in the range of ASCII."""
+    values = np.frombuffer(text, np.uint8).astype(np.int16)
+    steps = (np.median(np.abs(values[size:] - values[:-size])) for size in _PIXEL_SIZES)
+    return text.isascii() and bool(min(steps) <= _STEP_IN_DIM_PIXELS)
 
 
 def _windows(data: bytes) -> Array:  # (windows, _WINDOW) uint8

@@ -162,9 +162,10 @@ def _extras_warnings(check: Check) -> Iterator[str]:
 def not_checked(check: Check) -> Iterator[str]:
     """Phrases for what the verdict does not cover."""
     yield from check.left_out
-    stretches = [str(stretch) for stretch in unjudged_stretches(check)]
+    stretches = unjudged_stretches(check)
     if stretches:
-        yield f"{len(check.unjudged)} of {describe_views(check)}, with no judged face ({first_few(stretches)})"
+        count = sum(stretch.count for stretch in stretches)
+        yield f"{count} of {describe_views(check)}, with no judged face ({first_few(list(map(str, stretches)))})"
     if check.is_edit:
         yield from _ONLY_BESIDE_UNMASKED_FRAMES
     yield _beyond_scope(check)

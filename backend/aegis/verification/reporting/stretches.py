@@ -14,6 +14,7 @@ from aegis.verification.view_sets import CAMERAS, FRAMES, ViewLabel
 class Stretch:
     first: ViewLabel
     last: ViewLabel
+    count: int
 
     def __str__(self) -> str:
         first = _position(self.first)
@@ -43,12 +44,15 @@ def stretches_where(check: Check, holds: Callable[[ViewScores], object]) -> list
     for is_wanted, run in groupby(views, run_of):
         labels = [label for label, _ in run]
         if is_wanted:
-            stretches.append(Stretch(labels[0], labels[-1]))
+            stretches.append(Stretch(labels[0], labels[-1], len(labels)))
     return stretches
 
 
 def unjudged_stretches(check: Check) -> list[Stretch]:
-    return stretches_where(check, lambda view: not view.judged_by(check.thresholds))
+    """Those in which nothing is proved: no face is judged, and none is matched."""
+    return stretches_where(
+        check, lambda view: not (view.judged_by(check.thresholds) or view.matched_by(check.thresholds))
+    )
 
 
 def _position(label: ViewLabel) -> str:
