@@ -60,7 +60,7 @@ class Witness:
         kinds = [
             ("Unmasked", own, ANGLES, HEAD),
             ("Unmasked, seen steeply", own, STEEP_ANGLES, HEAD),
-            ("Unmasked, 18 to 24 px high", own, ANGLES, 44),
+            ("Unmasked, in a head shot of 44 px", own, ANGLES, 44),
             *(("20% to 80% of the mask", at(amount), ANGLES, HEAD) for amount in (0.2, 0.4, 0.6, 0.8)),
             ("Another mask, cut short", self._make_mask(seed=1, steps=4, tries=1), ANGLES, HEAD),
             ("Another mask, cut short", self._make_mask(preset="subtle", steps=12), ANGLES, HEAD),

@@ -14,19 +14,8 @@ from aegis.files.contents import PICTURE_START
 from aegis.files.footage.medium import LARGEST_PART, SMALLEST_PART, Remainder, Source, Span
 
 _FIX = "Name the file itself, or copy it again. Playlists and references to other files are never followed."
-_REFER_TO_OTHERS = {
-    "concat",
-    "dash",
-    "hls",
-    "imf",
-    "rtp",
-    "rtsp",
-    "sap",
-    "sdp",
-    "vobsub",
-    "webm_dash_manifest",
-    "lavfi",
-}
+_PLAYLISTS = {"concat", "dash", "hls", "imf", "vobsub", "webm_dash_manifest", "lavfi"}
+_NETWORK_STREAMS = {"rtp", "rtsp", "sap", "sdp"}
 # These draw text, or take a whole picture file for one packet.
 _NO_VIDEO = {"tty", "bin", "xbin", "adf", "idf", "image2", "image2pipe", "ico"}
 _PICTURE_CODECS = ("mjpeg", "png", "apng", "gif", "webp")  # each packet is a picture file
@@ -57,7 +46,7 @@ def open_video(source: Source, **options: str) -> Iterator[Any]:
 def _formats() -> str:
     import av
 
-    names = av.formats_available - _REFER_TO_OTHERS - _NO_VIDEO
+    names = av.formats_available - _PLAYLISTS - _NETWORK_STREAMS - _NO_VIDEO
     return ",".join(name for name in sorted(names) if not name.endswith("_pipe"))
 
 

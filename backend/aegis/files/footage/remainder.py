@@ -63,8 +63,8 @@ class Account:
         self._deflated = 0
         self._allowed = _HEADERS
         self._unlocated = 0
-        self._suspicious = 0  # bytes that look like a picture
-        self._is_too_much = False
+        self._pixels = 0  # bytes that look like them, as uncompressed sound does too
+        self._has_unknown = False
 
     def embedded(self) -> Iterator[Medium]:
         yield from self._search(self._medium)
@@ -74,7 +74,7 @@ class Account:
     def is_complete(self) -> bool:
         """Whether all that is left is plain."""
         is_small = self._deflated <= self._allowed + self._unlocated
-        return is_small and self._suspicious <= self._unlocated and not self._is_too_much
+        return is_small and self._pixels <= self._unlocated and not self._has_unknown
 
     def _search(self, medium: Medium) -> Iterator[Medium]:
         remainder = medium.remainder()
@@ -85,7 +85,7 @@ class Account:
 
     def _search_part(self, part: bytes) -> Iterator[Medium]:
         if len(part) > LARGEST_PART or self._found >= _MOST_EMBEDDED:
-            self._is_too_much = True
+            self._has_unknown = True
             return
         for start in islice(FILE_START.finditer(part), _MOST_FALSE_STARTS):
             inner = self._open_embedded(part[start.start() :], self._found + 1)
@@ -104,12 +104,11 @@ class Account:
         part = _TEXT.sub(lambda text: text[0] if _is_table(text[0]) or _is_smooth(text[0]) else b"", part)
         binary = _TEXT.sub(lambda text: text[0] if _is_table(text[0]) else b"", part)
         self._deflated += len(self._deflater.compress(binary))
-        for data, is_suspicious in ((binary, _looks_packed), (part, _looks_like_pixels)):
-            for window in _windows(data):
-                if self._suspicious > self._unlocated:
-                    return
-                if is_suspicious(window) and not _is_sorted_table(window):
-                    self._suspicious += _STEP
+        self._has_unknown = self._has_unknown or any(map(_looks_packed, _windows(binary)))
+        for window in _windows(part):
+            if self._pixels > self._unlocated:
+                return
+            self._pixels += _STEP * _looks_like_pixels(window)
 
 
 def _take_encoded(part: bytes) -> tuple[bytes, list[bytes]]:
@@ -159,7 +158,7 @@ def _windows(data: bytes) -> Array:  # (windows, _WINDOW) uint8
 def _looks_packed(window: Array) -> bool:
     if (window == 0).mean() > _ZEROS_IN_PACKED_DATA:
         return False
-    return len(zlib.compress(window.tobytes())) > _PACKED_RATIO * _WINDOW
+    return len(zlib.compress(window.tobytes())) > _PACKED_RATIO * _WINDOW and not _is_sorted_table(window)
 
 
 def _looks_like_pixels(window: Array) -> bool:
@@ -173,7 +172,7 @@ def _looks_like_pixels(window: Array) -> bool:
             continue
         pixels -= pixels.mean(axis=0)
         if (pixels[1:] * pixels[:-1]).sum() > _PIXEL_CORRELATION * (pixels**2).sum():
-            return True
+            return not _is_sorted_table(window)
     return False
 
 
