@@ -13,7 +13,7 @@ from aegis.verification.view_sets import CAMERAS, FRAMES, STANDARD
 from aegis.views.sampling import STANDARD_ANGLE, WIDE_ANGLE
 
 _LONGEST_COMMENT = 300  # characters
-# benchmarks/edit_misses.py measures these.
+# See docs/footage.md.
 _ONLY_BESIDE_UNMASKED_FRAMES = (
     "faces that the mask hides from the detector",
     "another or fainter mask that few recognizers match, away from the avatar's place",
