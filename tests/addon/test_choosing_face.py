@@ -75,7 +75,7 @@ def test_previews_are_only_for_their_avatar_and_settings_and_go_with_the_origina
     show_previews()
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "other.blend"), copy=True)
     bpy.ops.wm.open_mainfile(filepath=str(tmp_path / "other.blend"))
-    assert addon().scene.drawing.face_previews._collection is None
+    assert addon().scene.drawing.face_previews._stand_ins is None
 
 
 @once_is_enough
