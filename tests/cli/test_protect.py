@@ -19,7 +19,7 @@ from aegis.core.sizes import Sizes
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, open_avatar
 from aegis.pipeline.known_masks import is_known_mask
-from aegis.pipeline.verifying import write_and_verify
+from aegis.pipeline.verifying import verify_written
 from synthetic import random_gaussians
 
 pytestmark = pytest.mark.slow
@@ -90,7 +90,8 @@ def test_the_verdict_is_on_the_files_written_and_not_on_an_older_avatar_beside_t
     session.views_of_mask.side_effect = KeyboardInterrupt
     white = Mask.from_colours(file.read(FlameFiles()), np.ones((20, 3), np.float32))
     with pytest.raises(KeyboardInterrupt):
-        write_and_verify(session, white, file, tmp_path / "out")
+        file.write(white, tmp_path / "out")
+        verify_written(session, file, tmp_path / "out")
     assert np.array_equal(session.views_of_mask.call_args.args[1].colours, white.colours)
 
 

@@ -1,4 +1,4 @@
-"""The steps that write a mask, read it back and judge it."""
+"""The steps that read a written mask back and judge it."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -18,14 +18,6 @@ from aegis.verification.reporting.report import Report
 from aegis.verification.verdict import Verdict
 from aegis.verification.verifier import Verifier
 from aegis.verification.view_sets import ViewSet
-
-
-def write_and_verify(
-    session: AvatarSession, mask: Mask, file: AvatarFile, output: Path, report: Report | None = None
-) -> Verdict:
-    """Writes the masked avatar, and gives the verdict on what is read back from the disk."""
-    file.write(mask, output)
-    return verify_written(session, file, output, report)
 
 
 def verify_written(session: AvatarSession, file: AvatarFile, output: Path, report: Report | None = None) -> Verdict:

@@ -18,7 +18,7 @@ from aegis.views.sampling import Subject
 _EXPORT_AGAIN = "Export it again, with only the picture, the sound and text."
 
 
-def footage_views(masked: Footage, unmasked: Footage | None, subject: Subject | None = None) -> ViewSet:
+def footage_views(masked: Footage, unmasked: Footage | None) -> ViewSet:
     if unmasked and masked.path.resolve() in unmasked.path.resolve().parents:
         raise InputError(
             Code.UNMASKED_IN_DELIVERY,
@@ -29,12 +29,12 @@ def footage_views(masked: Footage, unmasked: Footage | None, subject: Subject | 
         cause = f"There are {masked.count} masked frames and {unmasked.count} unmasked ones."
         fix = "Render the same frames twice. For an edit, use ", Option("masked_avatar"), " instead."
         raise InputError(Code.FRAMES_DO_NOT_FIT, cause, *fix)
-    return add_footage_extras(ViewSet(FRAMES, _pairs(masked, unmasked), masked.count, subject=subject), masked)
+    return add_footage_extras(ViewSet(FRAMES, _pairs(masked, unmasked), masked.count), masked)
 
 
 def edit_views(edit: Footage, subject: Subject, mask: Mask) -> ViewSet:
     """Footage without an unmasked counterpart, in which the avatar is found by its masked face."""
-    return replace(footage_views(edit, None, subject), mask=mask)
+    return replace(footage_views(edit, None), subject=subject, mask=mask)
 
 
 def add_footage_extras(frames: ViewSet, footage: Footage) -> ViewSet:

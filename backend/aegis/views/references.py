@@ -27,7 +27,7 @@ def read_photo(path: StrPath, detector: Detector) -> Portrait:
 
 
 def frontal_render(subject: Subject, detector: Detector) -> Portrait:
-    portrait = _portrait(subject.frontal(), detector)
+    portrait = portrait_from(subject.frontal(), detector)
     if portrait is None:
         raise InputError(
             Code.NO_FACE, "The detector does not find this avatar's face from the front, so it cannot be judged."
@@ -38,14 +38,14 @@ def frontal_render(subject: Subject, detector: Detector) -> Portrait:
 def near_frontal_renders(subject: Subject, detector: Detector, count: int, seed: int) -> list[Portrait]:
     """Up to `count` renders with varied expressions, which no mask is made on."""
     views = islice(subject.views(RandomStream.REFERENCES.random(seed), _NEAR_FRONTAL_ANGLE), 3 * count)
-    if found := list(islice(filter(None, (_portrait(view, detector) for view in views)), count)):
+    if found := list(islice(filter(None, (portrait_from(view, detector) for view in views)), count)):
         return found
     raise InputError(
         Code.NO_FACE, "The detector loses this avatar's face in near-frontal views.", "Name reference photos."
     )
 
 
-def _portrait(view: View, detector: Detector) -> Portrait | None:
+def portrait_from(view: View, detector: Detector) -> Portrait | None:
     image = view.render()
     faces = detector.detect_unmasked(image)
     return Portrait(image, faces[0]) if faces else None

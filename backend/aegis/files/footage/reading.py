@@ -92,7 +92,7 @@ class Footage:
 
     def fit_to(self, count: int) -> bool:
         """Whether it has so many frames. If that takes the hidden ones, they count as shown from now on."""
-        if self.count != count == self.count + self._hidden_count:
+        if self.count != count and self.count + self._hidden_count == count:
             self._shows_hidden = True
         return self.count == count
 

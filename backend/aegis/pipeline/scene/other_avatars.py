@@ -1,4 +1,4 @@
-"""The other avatars in a scene. Each masked one is checked against its own owner."""
+"""The other avatars in a scene, and the check of a consenting one."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress

@@ -66,7 +66,8 @@ def _recognizer_line(tally: Tally, is_edit: bool) -> str:
         if tally.matched_unjudged:
             result += f", and {tally.matched_unjudged} of the others"
     after = _number(tally.similarity_after)
-    similarity = f"similarity {after if is_edit else f'{_number(tally.similarity_before)} before, {after} after'}"
+    before = _number(tally.similarity_before)
+    similarity = f"similarity {after}" if is_edit else f"similarity {before} before, {after} after"
     highest = f"at most {_number(tally.highest_after)}, mean embedding {_number(tally.mean_embedding)}"
     return f"{tally.name} ({role}): {result}; {similarity}, {highest}"
 

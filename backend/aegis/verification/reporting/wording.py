@@ -314,9 +314,13 @@ def _none_judged(check: Check) -> Message:
     return Message(f"even unmasked, no face in {describe_views(check)} is matched to {describe_reference(check)}.")
 
 
+def _original_is_a_mask(check: Check) -> Message:
+    return Message(MASKED_ORIGINAL, "Start from the unmasked avatar.")
+
+
 def _other_person(check: Check) -> Message:
     if check.is_edit:
-        return Message(MASKED_ORIGINAL, "Start from the unmasked avatar.")
+        return _original_is_a_mask(check)
     if check.reference == "photos":
         cause = "a photo is not matched by most recognizers to any unmasked view, so it may show someone else."
         return Message(
@@ -335,7 +339,7 @@ _REASONS: dict[Criterion, Callable[[Check], Message]] = {
     criteria.nothing_unmasked_delivered: lambda check: _extras_of_kind(check, "unmasked"),
     criteria.other_avatars_hidden: _other_avatar_leaks,
     criteria.not_least_alike: _least_alike,
-    criteria.original_is_unmasked: lambda _: Message(MASKED_ORIGINAL, "Start from the unmasked avatar."),
+    criteria.original_is_unmasked: _original_is_a_mask,
     criteria.has_a_threshold: lambda check: Message(f"there is no threshold for {listed(check.thresholds)}."),
     criteria.thresholds_not_loosened: _threshold_loosened,
     criteria.earlier_judges_took_part: _judge_missing,

@@ -20,8 +20,9 @@ def framed_like(masked: Array, unmasked: Array) -> Array:
     plain = unmasked if unmasked.shape == masked.shape else _fitted(masked, unmasked, (0, 0, width, height))
     box = _inside_bars(masked)
     left, top, right, bottom = box
-    # A black background is no bar, and the unmasked picture has it too.
-    if box == _inside_bars(plain) or right <= left or bottom <= top:
+    if box == (0, 0, width, height) or right <= left or bottom <= top:
+        return plain
+    if box == _inside_bars(plain):  # a black background is no bar, and the unmasked picture has it too
         return plain
     matted = masked.copy()
     matted[top:bottom, left:right] = plain[top:bottom, left:right]

@@ -1,6 +1,5 @@
 """What the recognizers take a face in a shot for: the owner, the masked avatar, or neither."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
 
@@ -10,7 +9,7 @@ from aegis.core.types import Array
 from aegis.recognition.detection.detectors import Detector
 from aegis.recognition.ensemble import Embeddings, Ensemble, Portrait
 from aegis.recognition.thresholds import is_majority, matching
-from aegis.views.references import frontal_render
+from aegis.views.references import frontal_render, portrait_from
 from aegis.views.sampling import Subject, View
 
 _OTHER_ANGLES = list(product((-1.1, -0.55, 0.0, 0.55, 1.1), (-0.7, 0.0, 0.7)))  # yaw and pitch
@@ -63,12 +62,9 @@ class Identities:
         if subject is None:
             return {}
 
-        def portraits(angles: tuple[float, float]) -> Sequence[Portrait]:
-            image = View(subject.avatar.gaussians, subject.head.camera(*angles), *angles).render()
-            return [Portrait(image, face) for face in self._detector.detect_unmasked(image)[:1]]
-
-        found = parallel.each(portraits, _OTHER_ANGLES)
-        return self._recognizers.embed_unmasked([portrait for from_angle in found for portrait in from_angle])
+        views = [View(subject.avatar.gaussians, subject.head.camera(*angles), *angles) for angles in _OTHER_ANGLES]
+        portraits = parallel.each(lambda view: portrait_from(view, self._detector), views)
+        return self._recognizers.embed_unmasked([portrait for portrait in portraits if portrait])
 
 
 def _masked_front(subject: Subject, mask: Mask, detector: Detector) -> Portrait:
