@@ -18,12 +18,14 @@ from .operators import (
     masking,
     models,
     motion,
+    previewing,
     retouching,
     reviewing,
     sharing,
     verifying,
     worker_life,
 )
+from .scene.avatar import placement
 from .scene.drawing import face_previews, render_settings, viewport
 from .scene.verdicts import scene_fingerprint
 from .ui import avatar_panels, mask_panels, menus, panels, render_warning, verdict
@@ -41,6 +43,7 @@ _CLASSES = (
     *verifying.CLASSES,
     *retouching.CLASSES,
     *sharing.CLASSES,
+    *previewing.CLASSES,
     *finishing.CLASSES,
     *exporting.CLASSES,
     *delivering.CLASSES,
@@ -58,6 +61,7 @@ _HOOKED = (
     settings,
     object_properties,
     menus,
+    placement,
     render_settings,
     viewport,
     face_previews,

@@ -1,14 +1,18 @@
 """The properties that the add-on gives every object: an avatar's switches, its files and its verdict."""
 
+from math import radians
+
 import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, StringProperty
 
 from .preferences import RELATIVE_PATHS
+from .scene.avatar import crop, placement
 from .scene.avatar.avatar import Avatar, is_avatar
-from .scene.nodes import lighting, modifiers, native
+from .scene.nodes import crop_nodes, lighting, modifiers, native
 from .scene.retouch import retouching
 from .scene.verdicts import markers, verdict_data
 
+_STEEPEST = radians(80)
 _SHOWN = [
     ("MASKED", "Masked", "Show and render the masked avatar"),
     ("ORIGINAL", "Original", "Show and render the original avatar, which recognizers match"),
@@ -29,7 +33,61 @@ def _set_amount(root: bpy.types.Object, amount: float) -> None:
         markers.refresh(bpy.context.scene)
 
 
+def _updated(root: bpy.types.Object) -> bpy.types.Object:
+    if is_avatar(root) and not lighting.has_controls(root):
+        Avatar(root).update_trees()
+    return root
+
+
+def _set_native(root: bpy.types.Object, is_used: bool) -> None:
+    native.use(root, is_used)
+    if is_avatar(root):
+        placement.tell_trees(root)
+
+
+def _set_crop(root: bpy.types.Object, is_on: bool) -> None:
+    if is_avatar(root) and not root.data.is_editmode:
+        crop.switch(Avatar(root), is_on)
+
+
+def _crop_control(name: str, description: str, subtype: str, least: float, most: float) -> object:
+    return FloatProperty(
+        name=name,
+        description=description,
+        subtype=subtype,
+        min=least,
+        max=most,
+        default=crop.DEFAULTS[name],
+        options=set(),
+        get=lambda root: crop.control(root, name),
+        set=lambda root, value: crop.set_control(root, name, value),
+    )
+
+
+def _register_crop() -> None:
+    bpy.types.Object.aegis_crop = BoolProperty(
+        name="Crop",
+        description="Fade the avatar out below a neckline, to put it on a body. What is cut is not exported",
+        options=set(),
+        get=lambda root: crop.is_on(root),
+        set=_set_crop,
+    )
+    bpy.types.Object.aegis_crop_height = _crop_control(
+        crop_nodes.HEIGHT, "Where the cut lies under the head, as a share of the avatar's height", "FACTOR", -0.5, 1
+    )
+    bpy.types.Object.aegis_crop_tilt = _crop_control(
+        crop_nodes.TILT, "How steeply the cut falls towards the chest", "ANGLE", -_STEEPEST, _STEEPEST
+    )
+    bpy.types.Object.aegis_crop_sides = _crop_control(
+        crop_nodes.SIDES, "How steeply the cut rises towards the shoulders", "ANGLE", -_STEEPEST, _STEEPEST
+    )
+    bpy.types.Object.aegis_crop_softness = _crop_control(
+        crop_nodes.SOFTNESS, "How far above the cut the avatar fades in, as a share of its height", "FACTOR", 0, 0.5
+    )
+
+
 def register() -> None:
+    _register_crop()
     # The modifiers hold both switches, so that they keep working without the add-on.
     bpy.types.Object.aegis_show = EnumProperty(
         name="Show",
@@ -43,7 +101,7 @@ def register() -> None:
         description="Draw and render with Blender's own Gaussian splats (Blender 5.3 and later)",
         options=set(),
         get=lambda root: native.is_used(root),
-        set=lambda root, value: native.use(root, value),
+        set=_set_native,
     )
     bpy.types.Object.aegis_amount = FloatProperty(
         name="Amount",
@@ -66,7 +124,7 @@ def register() -> None:
         options=set(),
         override={"LIBRARY_OVERRIDABLE"},
         get=lambda root: lighting.scene_lights(root),
-        set=lambda root, value: lighting.set_scene_lights(root, value),
+        set=lambda root, value: lighting.set_scene_lights(_updated(root), value),
     )
     bpy.types.Object.aegis_as_rendered = BoolProperty(
         name="In Rendered Viewports",
@@ -75,7 +133,7 @@ def register() -> None:
         options=set(),
         override={"LIBRARY_OVERRIDABLE"},
         get=lambda root: lighting.shows_quads(root),
-        set=lambda root, value: lighting.show_quads(root, value),
+        set=lambda root, value: lighting.show_quads(_updated(root), value),
     )
     bpy.types.Object.aegis_reference = StringProperty(
         name="Photo",
@@ -103,6 +161,11 @@ def register() -> None:
 
 
 def unregister() -> None:
+    del bpy.types.Object.aegis_crop
+    del bpy.types.Object.aegis_crop_height
+    del bpy.types.Object.aegis_crop_tilt
+    del bpy.types.Object.aegis_crop_sides
+    del bpy.types.Object.aegis_crop_softness
     del bpy.types.Object.aegis_show
     del bpy.types.Object.aegis_native
     del bpy.types.Object.aegis_amount

@@ -31,6 +31,7 @@ _OTHER_CONTROLS = {
     "models": "Models Folder in the add-on's preferences",
     "flame": "FLAME Model in the add-on's preferences",
     "flame_masks": "FLAME Masks in the add-on's preferences",
+    "frame_rate": "Frame Rate in the Import Motion dialog",
     "front": "Front from View, under Mask > Advanced",
     "references": "Photo, under Verify",
     "stand_in": "Choose Face, under Mask",

@@ -71,7 +71,7 @@ def set_up_render(width: int, height: int, engine: str = "CYCLES") -> None:
     if scene.world.node_tree is None:  # before Blender 5
         scene.world.use_nodes = True
     scene.world.node_tree.nodes["Background"].inputs["Color"].default_value = (1, 1, 1, 1)
-    bpy.ops.aegis.set_up_render()
+    bpy.ops.aegis.set_up_render(view_transform="Raw")
 
 
 def read_picture(path: Path) -> NDArray[np.float32]:  # (H, W, 3) in 0..1, top row first

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from aegis.core.errors import AegisError, InputError
 
 if TYPE_CHECKING:
-    from aegis.api import Avatar, convert, load, mask, stand_ins, verify
+    from aegis.api import Avatar, convert, load, mask, preview, stand_ins, verify
     from aegis.verification.verdict import Verdict
 
 __version__ = "0.4.0"
@@ -23,6 +23,7 @@ __all__ = [
     "convert",
     "load",
     "mask",
+    "preview",
     "stand_ins",
     "verify",
 ]

@@ -15,10 +15,12 @@ from aegis.core.errors import explaining_system_errors
 from aegis.core.options import Options, StrPath
 from aegis.core.settings import (
     NOT_FOR_PREVIEWS,
+    NOT_FOR_SHEETS,
     CommonSettings,
     ConvertSettings,
     MaskSettings,
     PreviewSettings,
+    SheetSettings,
     VerifySettings,
 )
 from aegis.core.types import Progress, no_progress
@@ -126,6 +128,25 @@ def verify(arguments: _VerifyArguments) -> Verdict:
     from aegis.pipeline.from_files import verify_file
 
     return verify_file(Path(arguments.masked), arguments, arguments.progress or no_progress)
+
+
+@dataclass(frozen=True)
+class _SheetArguments(SheetSettings):
+    masked: StrPath
+    output: StrPath
+    _: KW_ONLY
+    progress: Progress | None = None
+
+
+@_takes(_SheetArguments, without=NOT_FOR_SHEETS)
+def preview(arguments: _SheetArguments) -> Verdict:
+    """Writes a contact sheet (.png) or a turntable (.mp4) of `masked`, with a verdict on each picture.
+
+    It takes the name `output` if it passes, and is otherwise NAME.unprotected.EXT. A pass needs the `original`.
+    """
+    from aegis.pipeline.previews.of_file import preview_file
+
+    return preview_file(Path(arguments.masked), Path(arguments.output), arguments, arguments.progress or no_progress)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import bpy
 
 from ..errors import AddonError
-from ..scene.avatar import choices, masks, posing
+from ..scene.avatar import choices, crop, masks, posing
 from ..scene.avatar.avatar import ORIGINAL_SOURCE, Avatar, is_avatar
 from ..scene.avatar.rendered_avatars import Rendered, rendered
 from ..scene.verdicts import judges
@@ -25,6 +25,7 @@ def avatar_inputs(
     original, colours = avatar.colours()
     pose = posing.gaussians(context, avatar) if is_posed else {}
     arrays: dict[str, Any] = {"source": lambda: find_again().source(), "colours": colours, **pose}
+    arrays |= crop.trim_arrays(avatar)
     if avatar.mesh.get(ORIGINAL_SOURCE):
         arrays["original_source"] = lambda: find_again().source(ORIGINAL_SOURCE)
 

@@ -46,6 +46,7 @@ class Deliver(ExportJob):
             avatar = self.same_avatar()
             if avatar.mesh.is_editable:
                 avatar.mesh[ALIAS] = result.info["alias"]
+        self.announce_performance(result)
         (folder,) = result.info["paths"]
         self.announce("INFO", f"Delivered to {folder}. Your private key to the aliases is {result.info['key']}.")
 

@@ -1,14 +1,16 @@
 """The Discard Original operator, which makes a .blend safe to hand on."""
 
+from typing import Any
+
 import bpy
 
 from ..client.job import Request, Result
 from ..client.steps import Steps
 from ..errors import AddonError
-from ..scene.avatar import original_colours, reshaping
+from ..scene.avatar import crop, original_colours, reshaping
 from ..scene.avatar.avatar import ALIAS, Avatar
 from ..scene.data import blob_store
-from ..scene.discarding import names, originals
+from ..scene.discarding import names, originals, trimming
 from ..scene.discarding.verdicts import HeldVerdicts
 from ..scene.drawing import face_previews
 from . import worker_life
@@ -33,7 +35,7 @@ class DiscardOriginal(JobOperator):
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         self.in_background = True
-        message = "Avatars get aliases, and their versions and retouching go. To mask again, you must import them anew."
+        message = "Avatars get aliases, and lose their versions, retouching and cropped parts for good."
         return context.window_manager.invoke_confirm(self, event, message=message, confirm_text="Discard")
 
     def request(self, context: bpy.types.Context) -> Request:
@@ -43,8 +45,11 @@ class DiscardOriginal(JobOperator):
             {"alias": avatar.mesh.get(ALIAS), "name": avatar.root.name, "files": avatar.file["inputs"]}
             for avatar in avatars
         ]
-        sources = {f"source{number}": avatar.source() for number, avatar in enumerate(avatars)}
-        return Request("remove_names", {"avatars": entries}, dict(sources))
+        arrays: dict[str, Any] = {}
+        for number, avatar in enumerate(avatars):
+            own = {"source": avatar.source(), **crop.trim_arrays(avatar)}
+            arrays |= {f"{name}{number}": values for name, values in own.items()}
+        return Request("remove_names", {"avatars": entries}, arrays)
 
     def fetch_result(self, request: Request) -> Steps[Result]:
         """A consenting avatar stays as it is, so it must not be a copy of a protected one."""
@@ -79,9 +84,12 @@ class DiscardOriginal(JobOperator):
 
         verdicts = HeldVerdicts()
         reshaping.discard_originals(avatars)
-        for avatar, neutral in zip(avatars, neutrals):
+        for number, (avatar, neutral) in enumerate(zip(avatars, neutrals)):
             if avatar.has_original():
                 originals.discard_original_colours(avatar)
+            is_kept = result.arrays.get(f"is_kept{number}")
+            if is_kept is not None and all(earlier.mesh != avatar.mesh for earlier in avatars[:number]):
+                trimming.make_final(avatar, is_kept, result.arrays[f"opacities{number}"])
             names.rename_parts(avatar, neutral)
         names.replace_names([(old, neutral.alias) for old, neutral in zip(old_names, neutrals)])
         verdicts.restore(lambda text: any(old.may_be_in(text) for old in old_names))
@@ -109,7 +117,8 @@ def _checked_avatars() -> tuple[list[Avatar], list[str]]:
 
 
 def _state_of(avatars: list[Avatar]) -> list[tuple[tuple[int, ...], str]]:
-    return [(avatar.key, avatar.fingerprint()) for avatar in (*avatars, *original_colours.consenting_avatars())]
+    every = (*avatars, *original_colours.consenting_avatars())
+    return [(avatar.key, avatar.fingerprint() + crop.fingerprint(avatar)) for avatar in every]
 
 
 CLASSES = (DiscardOriginal,)

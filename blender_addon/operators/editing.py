@@ -2,13 +2,13 @@
 
 import bpy
 from bpy.props import EnumProperty
+from mathutils import Matrix
 
 from ..errors import AddonError
-from ..scene.avatar import choices
+from ..scene.avatar import choices, placement
 from ..scene.avatar.avatar import Avatar
 from ..scene.data import objects
 from ..scene.drawing import render_settings
-from ..scene.nodes import lighting
 from .avatar_operator import AvatarOperator, LocalOperator
 
 
@@ -25,7 +25,9 @@ class SetFront(LocalOperator):
             view_to_world = context.scene.camera.matrix_world
         else:
             raise AddonError("Press this in a 3D viewport, or give the scene a camera that looks at the face.")
-        view_to_avatar = avatar.root.matrix_world.inverted_safe() @ view_to_world
+        view_to_avatar = (
+            avatar.root.matrix_world @ Matrix(placement.matrix(avatar.mesh).tolist())
+        ).inverted_safe() @ view_to_world
         _, up, front = view_to_avatar.to_3x3().col
         choices.set_front(avatar, {"front": list(front.normalized()), "up": list(up.normalized())})
         self.report({"INFO"}, "Mask and Verify now seek the face from this side.")
@@ -58,6 +60,20 @@ class PoseBones(AvatarOperator):
             bpy.ops.object.mode_set(mode="POSE")
 
 
+class EditPoints(LocalOperator):
+    """Enter Edit Mode, to select points and delete them with X. Press Tab when you are done"""
+
+    bl_idname = "aegis.edit_points"
+    bl_label = "Delete Points"
+
+    def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        objects.leave_mode()
+        objects.select(context, avatar.root)
+        bpy.ops.object.mode_set(mode="EDIT")
+        bpy.ops.mesh.select_mode(type="VERT")
+        bpy.ops.mesh.select_all(action="DESELECT")
+
+
 class DuplicateAvatar(LocalOperator):
     """Copy the avatar together with its rig, so that the copy has a pose of its own"""
 
@@ -84,19 +100,11 @@ class SetUpRender(bpy.types.Operator):
         name="Colours",
         options={"SKIP_SAVE"},
         items=[
-            ("Raw", "Exact", "The Raw view: splats look as in other viewers, and other objects come out dark"),
-            (
-                "Standard",
-                "With Other Objects",
-                "The Standard view: other objects look right, and splats a little paler",
-            ),
+            ("Raw", "Exact", "The Raw view: splats look exactly as in other viewers, and other objects come out dark"),
+            ("Standard", "With Other Objects", "The Standard view: splats and other objects both look right"),
         ],
+        default="Standard",
     )
-
-    def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
-        if not self.properties.is_property_set("view_transform"):
-            self.view_transform = "Standard"
-        return self.execute(context)
 
     def execute(self, context: bpy.types.Context) -> set[str]:
         try:
@@ -105,9 +113,9 @@ class SetUpRender(bpy.types.Operator):
             self.report({"ERROR"}, f"This display or OpenColorIO configuration has no {self.view_transform} view.")
             return {"CANCELLED"}
         for avatar in Avatar.among(context.scene.objects):
-            lighting.add_controls(avatar.root)
+            avatar.update_trees()
         self.report({"INFO"}, f"Changed: {', '.join(changed)}." if changed else "The render was already set up.")
         return {"FINISHED"}
 
 
-CLASSES = (SetFront, ClearFront, PoseBones, DuplicateAvatar, SetUpRender)
+CLASSES = (SetFront, ClearFront, PoseBones, EditPoints, DuplicateAvatar, SetUpRender)

@@ -64,7 +64,7 @@ class ExportAvatar(SaveJob, ExportJob):
     pose: EnumProperty(
         name="Pose",
         items=[
-            ("RIG", "With Rig", "In the avatar's own format with its rig and clips, and in any other at rest"),
+            ("RIG", "With Rig", "In the avatar's own format with its rig and performance, and in any other at rest"),
             ("REST", "At Rest", "Plain Gaussians, without the rig"),
             ("FRAME", "This Frame", "Plain Gaussians, as posed now"),
             ("ANIMATION", "Animation", "A numbered file for each frame of the scene's range"),
@@ -104,6 +104,9 @@ class ExportAvatar(SaveJob, ExportJob):
         format_name = _FORMATS.get(ending.lower(), "As Imported")
         self.layout.prop_menu_enum(self, "ending", text=f"Format: {format_name}")
         self.layout.column().prop(self, "pose", expand=True)
+        row = self.layout.row()
+        row.active = self.pose == "RIG"
+        row.prop(self, "with_performance")
         self.layout.prop(self, "no_mark")
         self.layout.prop(self, "keep_names")
         avatar = Avatar.active(context)
@@ -126,6 +129,7 @@ class ExportAvatar(SaveJob, ExportJob):
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         paths = [Path(path) for path in result.info["paths"]]
         exported = f"Exported {self._move_sequence(paths) if self._names else paths[0].name}"
+        self.announce_performance(result)
         if result.info["label"] == "unmasked":
             self.announce("WARNING", f"{exported} unmasked: recognizers can match it. Press Mask and export again.")
         elif result.info["verifications"]:

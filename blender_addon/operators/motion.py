@@ -8,7 +8,7 @@ from bpy.props import BoolProperty, FloatProperty, IntProperty, StringProperty
 from ..client.job import Request, Result
 from ..client.steps import Steps
 from ..errors import AddonError
-from ..scene.avatar import clips
+from ..scene.avatar import clips, rig
 from ..scene.avatar.avatar import Avatar
 from ..scene.data import transactions
 from .avatar_operator import AvatarOperator
@@ -17,7 +17,7 @@ from .jobs import AvatarJobOperator
 
 
 class ImportMotion(FileJob, AvatarJobOperator):
-    """Drive a LAM avatar with a take from Live Link Face, Audio2Face or LAM, or a FLAME avatar with a motion file"""
+    """Drive the avatar with a take from Live Link Face, Audio2Face or LAM, or a FLAME avatar with a motion file too"""
 
     bl_idname = "aegis.import_motion"
     bl_label = "Import Motion"
@@ -35,7 +35,7 @@ class ImportMotion(FileJob, AvatarJobOperator):
         soft_max=120,
         options={"SKIP_SAVE"},
     )
-    mirror: BoolProperty(name="Mirror", description="Swap left and right. Not for FLAME motion")
+    mirror: BoolProperty(name="Mirror", description="Swap left and right. Not for a FLAME motion file")
     strength: FloatProperty(name="Strength", description="Scales the face's motion", default=1, min=0, max=3)
     head_strength: FloatProperty(
         name="Head Strength",
@@ -63,8 +63,31 @@ class ImportMotion(FileJob, AvatarJobOperator):
         avatar = self.same_avatar()  # the artist may have changed it between the steps
         armature, skin = _editable_rig(avatar)
         clips.add(armature, skin, made)
-        clips.play(armature, skin, -1, whole=_is_flame(avatar))
+        clips.play(armature, skin, -1, whole=rig.is_flame(armature))
         return armature
+
+
+class AddSliders(AvatarJobOperator):
+    """Give this FLAME rig named sliders, such as blink, smile, jaw and brows"""
+
+    bl_idname = "aegis.add_sliders"
+    bl_label = "Add Named Sliders"
+
+    @classmethod
+    def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
+        is_lacking = avatar.armature and rig.is_flame(avatar.armature) and not rig.slider_names(avatar.armature)
+        return "" if is_lacking else "Only a FLAME rig that an earlier AEGIS imported lacks them"
+
+    def request(self, context: bpy.types.Context) -> Request:
+        avatar = self.take_avatar(context)
+        _editable_rig(avatar)
+        return Request("fit_sliders", {}, {"source": avatar.source()})
+
+    def finish(self, context: bpy.types.Context, result: Result) -> None:
+        armature, skin = _editable_rig(self.same_avatar())
+        if len(skin.data.vertices) < result.arrays["sliders"].shape[1]:
+            raise AddonError(f"{skin.name} has lost vertices. Import the avatar again.")
+        armature[rig.CHANNELS]["sliders"] = rig.add_sliders(skin, result)
 
 
 class PlayClip(AvatarOperator):
@@ -85,10 +108,10 @@ class PlayClip(AvatarOperator):
             raise AddonError(f"{avatar.root.name} has no clip {self.clip}.")
         armature, skin = _editable_rig(avatar)
         is_rest_pose = self.clip < 0
-        clips.play(armature, skin, None if is_rest_pose else self.clip, whole=_is_flame(avatar))
+        clips.play(armature, skin, None if is_rest_pose else self.clip, whole=rig.is_flame(armature))
         if is_rest_pose:
             return
-        fits_by_default = _is_flame(avatar) or not clips.moves_only_bones(armature, self.clip)
+        fits_by_default = rig.is_flame(armature) or not clips.moves_only_bones(armature, self.clip)
         fits_range = self.fit_range if self.properties.is_property_set("fit_range") else fits_by_default
         if fits_range:
             _set_range(context.scene, *clips.frame_range(armature, self.clip))
@@ -120,10 +143,6 @@ def _editable_rig(avatar: Avatar) -> tuple[bpy.types.Object, bpy.types.Object]:
     return avatar.armature, avatar.skin
 
 
-def _is_flame(avatar: Avatar) -> bool:
-    return bool(avatar.file["binding"] == "triangle")
-
-
 def _whole_frames(first: float, last: float) -> tuple[int, int]:
     return floor(round(first, 2)), ceil(round(last, 2))
 
@@ -132,4 +151,4 @@ def _set_range(scene: bpy.types.Scene, first: float, last: float) -> None:
     scene.frame_start, scene.frame_end = _whole_frames(first, last)
 
 
-CLASSES = (ImportMotion, PlayClip, FitFrameRange)
+CLASSES = (ImportMotion, AddSliders, PlayClip, FitFrameRange)

@@ -5,9 +5,10 @@ from typing import Any
 import bpy
 
 from ..messages import paragraph
+from ..scene.avatar import rig
 from ..scene.avatar.avatar import Avatar
 from ..scene.avatar.rig import CORRECTIVE_PREFIX
-from ..scene.nodes import lighting, native
+from ..scene.nodes import lighting, native, updating
 from .panels import AvatarPanel, MainPanel, is_read_only
 
 
@@ -33,7 +34,12 @@ class ShapeList(bpy.types.UIList):
             and self.filter_name.lower() in shape.name.lower()
             for shape in getattr(keys, name)
         ]
-        return [self.bitflag_filter_item if is_wanted else 0 for is_wanted in wanted], []
+        # Named sliders come first, also where they were added later.
+        avatar = Avatar.active(context)
+        sliders = rig.slider_names(avatar.armature) if avatar and avatar.armature else []
+        places = [(index, (shape.name not in sliders, index)) for index, shape in enumerate(getattr(keys, name))]
+        order = bpy.types.UI_UL_list.sort_items_helper(places, lambda place: place[1])
+        return [self.bitflag_filter_item if is_wanted else 0 for is_wanted in wanted], order
 
 
 class PosePanel(AvatarPanel):
@@ -50,9 +56,35 @@ class PosePanel(AvatarPanel):
         row = layout.row(align=True)
         row.menu("AEGIS_MT_clips")
         row.operator("aegis.pose_bones", depress=armature.mode == "POSE")
+        if rig.is_flame(armature) and not rig.slider_names(armature):
+            layout.operator("aegis.add_sliders", icon="SHAPEKEY_DATA")
         if keys := skin.data.shape_keys:
             layout.template_list("AEGIS_UL_shapes", "", keys, "key_blocks", skin, "active_shape_key_index", rows=6)
         layout.operator("aegis.duplicate_avatar", icon="DUPLICATE")
+
+
+class TrimPanel(AvatarPanel):
+    bl_idname = "AEGIS_PT_trim"
+    bl_label = "Trim"
+    bl_parent_id = MainPanel.bl_idname
+
+    @staticmethod
+    def applies_to(avatar: Avatar) -> bool:
+        return avatar.is_local
+
+    def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
+        layout = self.layout
+        root = avatar.root
+        if avatar.mesh.is_editmode:
+            paragraph(layout, context, "Select points, and press X to delete them. Then press Tab.")
+            return
+        row = layout.row()
+        row.prop(root, "aegis_crop")
+        row.operator("aegis.edit_points")
+        if root.aegis_crop:
+            column = layout.column(align=True)
+            for name in ("height", "tilt", "sides", "softness"):
+                column.prop(root, f"aegis_crop_{name}")
 
 
 class RenderPanel(AvatarPanel):
@@ -70,6 +102,8 @@ class RenderPanel(AvatarPanel):
             paragraph(layout, context, "With this view transform, splats come out dull.")
         if "EEVEE" in scene.render.engine and context.view_layer.use_pass_normal:
             paragraph(layout, context, "The normal pass makes EEVEE's splats grainy. Give it a view layer of its own.")
+        if updating.is_outdated(root) and avatar.is_local:
+            paragraph(layout, context, "An earlier AEGIS imported this avatar. Set Up Render gives it truer colours.")
         row = layout.row(align=True)
         row.operator("aegis.set_up_render", icon="RENDER_STILL")
         row.operator("aegis.save_playblast", icon="RENDER_ANIMATION")
@@ -84,4 +118,4 @@ class RenderPanel(AvatarPanel):
             layout.prop(root, "aegis_native")
 
 
-CLASSES = (ShapeList, PosePanel, RenderPanel)
+CLASSES = (ShapeList, PosePanel, TrimPanel, RenderPanel)

@@ -148,7 +148,9 @@ class SharePanel(SidebarPanel):
         row.operator("aegis.deliver", icon="PACKAGE")
         row.operator("aegis.export_avatar", text="Export", icon="EXPORT")
         row.operator("aegis.save_report", text="Report", icon="FILE_TEXT")
-        column.operator("aegis.discard_original", icon="TRASH")
+        row = column.row(align=True)
+        row.operator("aegis.save_previews", text="Previews", icon="IMAGE_DATA")
+        row.operator("aegis.discard_original", icon="TRASH")
 
 
 def _has_company(context: bpy.types.Context) -> bool:

@@ -34,7 +34,7 @@ def _show() -> float:
                 for line in textwrap.wrap(problem, POPUP_COLUMNS):
                     menu.layout.label(text=line, translate=False)
             if render_problems.BLACKENED in problems:
-                menu.layout.operator("aegis.set_up_render", icon="RENDER_STILL").view_transform = "Standard"
+                menu.layout.operator("aegis.set_up_render", icon="RENDER_STILL")
 
         with bpy.context.temp_override(window=windows[-1]):
             bpy.context.window_manager.popup_menu(draw, title="AEGIS", icon="ERROR")

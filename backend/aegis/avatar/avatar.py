@@ -17,8 +17,9 @@ class Rigging:
     binding: Binding
     clips: tuple[Clip, ...]  # the first is the default
 
-    def without_harmonics(self) -> "Rigging":
-        return replace(self, binding=replace(self.binding, local=self.binding.local.without_harmonics()))
+    def with_gaussians(self, local: Gaussians, rows: Array | slice = slice(None)) -> "Rigging":
+        """`local` takes the place of these rows."""
+        return replace(self, binding=replace(self.binding, index=self.binding.index[rows], local=local))
 
 
 @dataclass(frozen=True)
@@ -28,14 +29,31 @@ class Avatar:
     coding: ColourCoding
     rigging: Rigging | None = None
     mark: Mark | None = None  # of a masked file
+    trim: Array | None = None  # (N,) the share of its opacity that each Gaussian has kept
 
     @property
     def is_bound_to_flame(self) -> bool:
         return self.rigging is not None and self.rigging.binding.kind == "triangle"
 
     def without_harmonics(self) -> "Avatar":
-        rigging = self.rigging and self.rigging.without_harmonics()
+        rigging = self.rigging and self.rigging.with_gaussians(self.rigging.binding.local.without_harmonics())
         return replace(self, gaussians=self.gaussians.without_harmonics(), rigging=rigging)
+
+    def with_trim(self, shares: Array) -> "Avatar":  # (N,)
+        """Each Gaussian keeps this share of its opacity. Those with none are cut, but keep their rows."""
+        rigging = self.rigging and self.rigging.with_gaussians(self.rigging.binding.local.faded(shares))
+        trim = shares if self.trim is None else shares * self.trim
+        return replace(self, gaussians=self.gaussians.faded(shares), rigging=rigging, trim=trim)
+
+    def without_cut_rows(self) -> "Avatar":
+        """As a file gets it."""
+        return self if self.trim is None else self.subset(self.trim > 0)
+
+    def subset(self, rows: Array) -> "Avatar":
+        rigging = self.rigging and self.rigging.with_gaussians(self.rigging.binding.local.subset(rows), rows)
+        trim = None if self.trim is None else self.trim[rows]
+        gaussians = self.gaussians.subset(rows)
+        return replace(self, gaussians=gaussians, colours=self.colours[rows], rigging=rigging, trim=trim)
 
     def posed(self, pose: Pose) -> Gaussians:
         if self.rigging is None:

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from aegis.avatar.rig import Rig
+from aegis.avatar.rig import FLAME_VERTEX_COUNT, Rig
 from aegis.core.types import Array
 
-VERTEX_COUNT = 5023
+VERTEX_COUNT = FLAME_VERTEX_COUNT
 TRIANGLE_COUNT = 9976
 TEETH_VERTEX_COUNT = 120
 SHAPE_COUNT = 300

@@ -55,6 +55,12 @@ class Gaussians:
     def with_dc(self, dc: Array) -> "Gaussians":
         return replace(self, dc=dc)
 
+    def faded(self, shares: Array) -> "Gaussians":  # (N,) of each one's opacity
+        opacities = self.opacities.astype(np.float64) * shares
+        with np.errstate(divide="ignore"):
+            logits = (np.log(opacities) - np.log1p(-opacities)).astype(np.float32)
+        return replace(self, opacity_logits=np.where(shares == 1, self.opacity_logits, logits))
+
     def up_to_degree(self, degree: int) -> "Gaussians":
         return replace(self, sh_rest=np.ascontiguousarray(self.sh_rest[:, : sh_count(degree)]))
 

@@ -89,6 +89,8 @@ def info(options: Namespace) -> int:
             "clips": [{"name": clip.name, "frames": len(clip), "fps": clip.fps} for clip in clips],
         }
         lines.append(f"Rig: {len(rig.shape_names)} shapes; joints {', '.join(rig.joint_names)}")
-        lines += [f"Clip {clip.name}: {len(clip)} frames" for clip in clips]
+        for clip in clips:
+            rate = f" at {clip.fps:.5g} fps" if clip.fps else ", with no frame rate"
+            lines.append(f"Clip {clip.name}: {len(clip)} frames{rate}")
     show(options, result, lines)
     return 0

@@ -9,10 +9,12 @@ from aegis.cli.options import AVATAR_HELP, AddCommand, add_common, add_options
 from aegis.cli.research.options import add_research_commands
 from aegis.core.settings import (
     NOT_FOR_PREVIEWS,
+    NOT_FOR_SHEETS,
     ConvertSettings,
     MaskSettings,
     PoseSettings,
     PreviewSettings,
+    SheetSettings,
     VerifySettings,
 )
 
@@ -52,6 +54,10 @@ def _add_protecting_commands(command: AddCommand) -> None:
     footage = "a picture, a folder of frames or a video"
     verify.add_argument("masked", type=Path, metavar="MASKED", help=f"{AVATAR_HELP}; or {footage}")
     add_options(verify, VerifySettings)
+
+    preview = command("preview", "protect", "Show a masked avatar across poses, with a verdict on each picture.")
+    _add_files(preview, "a .png for a contact sheet, or an .mp4 for a turntable")
+    add_options(preview, SheetSettings, without=NOT_FOR_SHEETS)
 
     batch = command("batch", "batch", "Mask and verify every avatar in a folder. Run it again to resume.")
     add = batch.add_argument

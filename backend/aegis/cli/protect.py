@@ -1,11 +1,12 @@
-"""The commands that mask, preview stand-ins and verify."""
+"""The commands that mask, verify and preview."""
 
 from argparse import Namespace
 
 from aegis.cli.console import NOT_SHOWN_PROTECTED, progress_bars, show
 from aegis.cli.options import read_settings
-from aegis.core.settings import MaskSettings, PreviewSettings, VerifySettings
+from aegis.core.settings import MaskSettings, PreviewSettings, SheetSettings, VerifySettings
 from aegis.pipeline.from_files import mask_file, verify_file, write_stand_in_sheet
+from aegis.pipeline.previews.of_file import preview_file
 from aegis.pipeline.stand_in_previews import NOT_PROTECTED_YET
 from aegis.verification.verdict import Verdict
 
@@ -13,8 +14,7 @@ from aegis.verification.verdict import Verdict
 def mask(options: Namespace) -> int:
     with progress_bars() as progress:
         verdict = mask_file(options.avatar, options.output, read_settings(MaskSettings, options), progress)
-    written = f"Wrote {verdict.output}"
-    lines = [written if verdict.protected else f"{written}, since only a pass takes the name {options.output}"]
+    lines = [_written(options, verdict)]
     if step := verdict.to_json().get("colour_step"):
         lines.append(f"This format rounds colours to steps of {step}. The verdict is on the rounded ones.")
     return _show_verdict(options, verdict, lines)
@@ -36,6 +36,17 @@ def verify(options: Namespace) -> int:
     unpaired = verdict.to_json()["scope"] == "frames" and not (options.unmasked or options.masked_avatar)
     hint = "Without --masked-avatar or --unmasked, frames can be shown to leak, but not to be protected."
     return _show_verdict(options, verdict, [hint] if unpaired else [])
+
+
+def preview(options: Namespace) -> int:
+    with progress_bars() as progress:
+        verdict = preview_file(options.avatar, options.output, read_settings(SheetSettings, options), progress)
+    return _show_verdict(options, verdict, [_written(options, verdict)])
+
+
+def _written(options: Namespace, verdict: Verdict) -> str:
+    written = f"Wrote {verdict.output}"
+    return written if verdict.protected else f"{written}, since only a pass takes the name {options.output}"
 
 
 def _show_verdict(options: Namespace, verdict: Verdict, first_lines: list[str]) -> int:

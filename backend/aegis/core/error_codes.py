@@ -32,6 +32,7 @@ class Code(StrEnum):
     NO_SUCH_POSE = auto()
     INVALID_MOTION = auto()
     MOTION_DOES_NOT_FIT = auto()
+    UNCLEAR_RATE = auto()  # a take does not tell how fast it plays
 
     # Writing files
     WRONG_SUFFIX = auto()

@@ -23,6 +23,7 @@ NOT_FOR_PREVIEWS = (
     *("method", "steps", "tries", "stand_in", "start_from", "device", "no_mark", "keep_names"),
     *("gallery", "allow_least_alike", "report", "unmasked_pictures", "no_unmasked_pictures"),
 )
+NOT_FOR_SHEETS = ("gallery", "report", "unmasked_pictures", "no_unmasked_pictures")
 REGION_NAMES = (
     *("eyes", "forehead", "nose", "lips", "face", "neck", "scalp", "boundary"),
     *("eye_region", "left_eye_region", "right_eye_region", "left_eyeball", "right_eyeball", "left_ear", "right_ear"),
@@ -36,11 +37,17 @@ class CommonSettings(Options):
     models: StrPath | None = option(PATH, "a folder with a models.toml", metavar="DIR", variable="AEGIS_MODELS")
     flame: StrPath | None = option(PATH, "the FLAME model, for GaussianAvatars", variable="AEGIS_FLAME")
     flame_masks: StrPath | None = option(PATH, "FLAME_masks.pkl, for exact regions", variable="AEGIS_FLAME_MASKS")
-    motion: StrPath | None = option(PATH, "a take (.csv, .json) for LAM, or a FLAME motion (.npz)")
+    motion: StrPath | None = option(PATH, "an ARKit take (.csv, .json), or a FLAME motion (.npz, .json)")
+    frame_rate: float | None = option(NUMBER, "the motion's frames a second (default: its own)", metavar="FPS")
 
     # These are no options: the program that runs the job sets them.
     offline: bool = False  # forbids downloading models
     sizes: Sizes = FULL_SIZES
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.frame_rate is not None and not 0 < self.frame_rate < math.inf:
+            raise InputError(Code.INVALID_VALUE, f"The frame rate must be more than 0, not {self.frame_rate:g}.")
 
     def input_files(self) -> list[Path]:
         """All that the options name for reading, which a job must never replace."""
@@ -164,6 +171,16 @@ class VerifySettings(CheckSettings):
     )
     unmasked: StrPath | None = option(PATH, "or else, the same frames without the mask", metavar="FRAMES")
     orbit: bool = option(SWITCH, "check an avatar on a grid of views out to 0.8 rad instead", False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SheetSettings(CheckSettings):
+    """For a contact sheet or a turntable of a masked avatar."""
+
+    original: StrPath | None = option(PATH, "what it was masked from; without it there is no pass", metavar="AVATAR")
+    clip: str | None = option(
+        NAME, "show this animation; `aegis info` lists them (default: the motion, if one is named)"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,6 +12,9 @@ class Sizes:
     check_views: int = 100  # the most that the standard check takes to reach its minimum of judged views
     search_trials: int = 480  # the most that the search for the worst view tries
     sequence_views: int = 60  # the fewest over all files of an exported sequence
+    sheet_rows: int = 5  # poses on a contact sheet
+    sheet_yaws: int = 5  # angles from side to side in each of its rows
+    turntable_seconds: float = 6.0
 
 
 FULL_SIZES = Sizes()

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Literal, Self
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from aegis.avatar.gaussians import USUAL_SH_DEGREE, Gaussians
 from aegis.avatar.mark import Mark
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
+from aegis.avatar.rig import Clip, Rig
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, ShellHint
 from aegis.core.types import Array
@@ -67,10 +68,9 @@ class Opener:
 
 @dataclass(frozen=True)
 class FlameFiles:
-    """The files that users bring for avatars bound to FLAME."""
+    """What users bring for avatars bound to FLAME."""
 
     model: Path | None = None
-    motion: Path | None = None
 
 
 class AvatarFile(ABC):
@@ -82,6 +82,8 @@ class AvatarFile(ABC):
     colour_step: str | None = None  # in words, where the format rounds colours
     mark: Mark | None = None  # as it was read, and as it will be written
     has_room_for_mark = True
+    trim: Array | None = None  # (N,) the share of its opacity that each Gaussian is written with
+    rig_kind: Literal["arkit", "flame"] | None = None  # by its shapes
     warnings: Sequence[str] = ()  # about how it is read
     was_misread = False  # whether 0.2.0 gave it another shape or other opacities, which a .blend may still show
 
@@ -116,6 +118,10 @@ class AvatarFile(ABC):
         changed._set_shape(reshaping)
         return changed
 
+    def set_performance(self, performance: Clip, rig: Rig, clips: Sequence[Clip]) -> bool:
+        """Stores what the avatar is to play. Returns False, and changes nothing, if its own `clips` play just that."""
+        raise InputError(Code.UNSUPPORTED, f"A {self.kind} holds no animation.")
+
     def extras(self, copies: ColourCopies) -> list[Extra]:
         """What the file holds besides its Gaussians and its rig."""
         return []
@@ -137,11 +143,25 @@ class AvatarFile(ABC):
 
     def with_rows(self, rows: Array) -> "AvatarFile":  # (N,) bool
         """The file with only these Gaussians. This one is not to be used afterwards."""
+        return self._encoded_anew(self.read(FlameFiles()).gaussians.subset(rows))
+
+    def trimmed(self, shares: Array, mask: Mask) -> tuple["AvatarFile", Array]:  # (N,) -> (M, 3)
+        """A copy whose Gaussians keep these shares of their opacities, and the mask's colours as it stores them.
+
+        Those with no share are left out, and the others keep their order.
+        """
+        gaussians = self.read(FlameFiles()).gaussians.with_dc(mask.dc)
+        smaller = self._encoded_anew(gaussians.faded(shares).subset(shares > 0))
+        return smaller, smaller.read(FlameFiles()).colours
+
+    def _encode(self, gaussians: Gaussians) -> bytes:
         if not (self.format and self.format.encode):
             cause = f"Gaussians cannot be removed from a {self.kind}."
             raise InputError(Code.UNSUPPORTED, cause, "Convert it to a .ply first, or export each head by itself.")
-        contents = self.format.encode(self.read(FlameFiles()).gaussians.subset(rows))
-        smaller = self.opener.open_contents(self.inputs[0].with_suffix(self.suffix), contents)
+        return self.format.encode(gaussians)
+
+    def _encoded_anew(self, gaussians: Gaussians) -> "AvatarFile":
+        smaller = self.opener.open_contents(self.inputs[0].with_suffix(self.suffix), self._encode(gaussians))
         smaller.inputs = self.inputs
         smaller.mark = self.mark
         return smaller
@@ -208,7 +228,7 @@ class AvatarFile(ABC):
         return source is not None and source.is_file() and filecmp.cmp(source, path, shallow=False)
 
     def is_same_avatar(self, path: Path) -> bool:
-        """Whether the avatar there is this one in other colours, reshaped or posed, such as an earlier mask."""
+        """Whether the avatar there is this one recoloured, reshaped, trimmed or posed, such as an earlier mask."""
         try:
             own = self.stored_gaussians()
             other = self.opener.open_avatar(path).stored_gaussians()
@@ -216,6 +236,9 @@ class AvatarFile(ABC):
             return False
         if np.array_equal(own.means, other.means):
             return True
+        if len(own) != len(other):  # one is trimmed
+            places = [np.ascontiguousarray(each.means, np.float32).view("V12").ravel() for each in (own, other)]
+            return len(np.intersect1d(places[0], places[1])) > _MIN_SHARE_UNMOVED * min(len(own), len(other))
         # Reshaping leaves the opacities alone, and the back of the head. A compact format may sort a pose's rows anew.
         if not np.array_equal(np.sort(own.opacities), np.sort(other.opacities)):
             return False
@@ -225,5 +248,8 @@ class AvatarFile(ABC):
 
     def write(self, mask: Mask, output: Path) -> None:
         self.check_output(output)
-        contents = self.reshaped(mask.reshaping).recoloured(mask.colours)
-        write_atomically(dict(zip(self.targets(output), contents)))
+        file: AvatarFile = self.reshaped(mask.reshaping)
+        colours = mask.colours
+        if self.trim is not None:
+            file, colours = file.trimmed(self.trim, mask)
+        write_atomically(dict(zip(self.targets(output), file.recoloured(colours))))

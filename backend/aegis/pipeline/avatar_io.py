@@ -7,53 +7,29 @@ from pathlib import Path
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import Gaussians
 from aegis.avatar.mark import Mark
-from aegis.core.error_codes import Code
-from aegis.core.errors import InputError
 from aegis.core.options import StrPath
 from aegis.core.settings import CommonSettings, ConvertSettings, MarkSettings
 from aegis.files.access import check_output, write_atomically
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.flame.gaussian_avatars import GaussianAvatarsFile
-from aegis.formats.lam.lam_file import LamFile
+from aegis.formats.motions import check_motion, drives, motion_clip
 from aegis.formats.registry import encode_as, open_avatar, open_contents
-from aegis.formats.takes.clips import take_clip
-from aegis.formats.takes.reading import is_take, read_take
 from aegis.pipeline.known_masks import add_known_mask, is_known_mask, is_mask
 
 log = logging.getLogger(__name__)
 
 
 def motion_for(file: AvatarFile, motion: StrPath | None) -> Path | None:
-    """The motion, if it is of the kind that drives this avatar."""
-    if motion and isinstance(file, LamFile if is_take(Path(motion)) else GaussianAvatarsFile):
-        return Path(motion)
-    return None
-
-
-def check_motion(file: AvatarFile, motion: StrPath) -> None:
-    if motion_for(file, motion):
-        return
-    name = Path(motion).name
-    own = f"and this one is a {file.kind}"
-    if is_take(Path(motion)):
-        fix = "FLAME has other shapes. Use a FLAME motion .npz." if isinstance(file, GaussianAvatarsFile) else ""
-        raise InputError(Code.MOTION_DOES_NOT_FIT, f"An ARKit take such as {name} drives only LAM avatars, {own}.", fix)
-    fix = "Use a .csv or .json take from Live Link Face, Audio2Face or LAM." if isinstance(file, LamFile) else ""
-    if Path(motion).suffix.lower() != ".npz" and fix:
-        raise InputError(Code.INVALID_MOTION, f"{name} is not a take.", fix)
-    raise InputError(
-        Code.MOTION_DOES_NOT_FIT, f"A FLAME motion such as {name} drives only GaussianAvatars avatars, {own}.", fix
-    )
+    """The motion, if it is of a kind that drives this avatar."""
+    return Path(motion) if motion and drives(Path(motion), file) else None
 
 
 def _read(file: AvatarFile, settings: CommonSettings) -> tuple[Avatar, list[str]]:
+    avatar = replace(file.read(FlameFiles(Path(settings.flame) if settings.flame else None)), mark=file.mark)
     motion = motion_for(file, settings.motion)
-    flame = FlameFiles(Path(settings.flame) if settings.flame else None, motion)
-    avatar = replace(file.read(flame), mark=file.mark)
     rigging = avatar.rigging
-    if not (motion and is_take(motion) and rigging):
+    if not (motion and rigging):
         return avatar, []
-    clip, warnings = take_clip(read_take(motion), rigging.rig)
+    clip, warnings = motion_clip(motion, rigging.rig, settings.frame_rate)
     return replace(avatar, rigging=replace(rigging, clips=(clip, *rigging.clips))), warnings
 
 
@@ -94,7 +70,7 @@ def load(path: StrPath, settings: CommonSettings) -> tuple[AvatarFile, Avatar]:
     """Opens and reads an avatar, and refuses a motion that cannot drive it."""
     file = open_and_warn(Path(path))
     if settings.motion:
-        check_motion(file, settings.motion)
+        check_motion(Path(settings.motion), file)
     avatar, warnings = _read(file, settings)
     for warning in warnings:  # not in `read`, which a job calls many times
         log.warning(warning)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +17,9 @@ from aegis.files.access import entries, files_under
 from aegis.files.contents import is_litter, shows_nothing, start_of
 from aegis.formats.avatar_file import AvatarFile
 from aegis.pipeline import avatar_io
-from aegis.recognition.detection.detectors import Detector
-from aegis.verification.matching.same_avatar import kept_rows
+from aegis.recognition.catalogue.store import ModelStore
+from aegis.recognition.detection.detectors import Detector, load_listed_detector
+from aegis.verification.matching.trimmed_copy import trimmed_like
 from aegis.views.head_search import find_head
 from aegis.views.other_heads import rows_of_one_head
 
@@ -79,16 +81,13 @@ def _rows_to_keep(avatar: Avatar, settings: ViewSettings, detector: Detector) ->
     return rows_of_one_head(avatar.gaussians, find_head(avatar.gaussians, detector, **settings.directions()), detector)
 
 
-def without_stripped_heads(original: Avatar, masked: Avatar, settings: ViewSettings, detector: Detector) -> Avatar:
-    """The original less the other heads, if they were stripped from the smaller copy. Otherwise it is unchanged."""
-    try:
-        # Stripping again finds the rows of a reshaped copy too. Pairing finds those of another choice of head.
-        stripped = np.flatnonzero(_rows_to_keep(original, settings, detector))
-        rows = stripped if len(stripped) == len(masked.gaussians) else kept_rows(original.gaussians, masked.gaussians)
-        if rows is None:
-            return original
-        find_head(original.gaussians.subset(np.setdiff1d(np.arange(len(original.gaussians)), rows)), detector)
-    except InputError:
-        return original
-    kept = Avatar(original.gaussians.subset(rows), original.colours[rows], original.coding)
-    return avatar_io.with_mark_of(original, kept)
+def with_rows_of(original: Avatar, masked: Avatar, settings: ViewSettings) -> Avatar:
+    """The original as far as the masked avatar has it, if that was trimmed or had other heads stripped."""
+    kept = trimmed_like(original, masked)
+    if kept is None and len(masked.gaussians) < len(original.gaussians):
+        # Stripping again also finds the rows of a copy that is both reshaped and rounded.
+        detector = load_listed_detector(ModelStore(settings.models, settings.offline))
+        with suppress(InputError):
+            rows = _rows_to_keep(original, settings, detector)
+            kept = original.subset(rows) if rows.sum() == len(masked.gaussians) else None
+    return avatar_io.with_mark_of(original, kept) if kept else original

@@ -9,7 +9,7 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Message, Option
-from aegis.core.settings import MaskSettings, PreviewSettings, VerifySettings
+from aegis.core.settings import CheckSettings, MaskSettings, PreviewSettings, VerifySettings
 from aegis.core.types import Progress
 from aegis.files.access import check_output, write_atomically
 from aegis.files.footage.reading import Footage
@@ -17,7 +17,7 @@ from aegis.files.images import encode_png
 from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.registry import asks_for_another_format, is_footage, open_avatar
 from aegis.pipeline import avatar_io
-from aegis.pipeline.extras import extras_beside, extras_in_folder, strip_extras, without_stripped_heads
+from aegis.pipeline.extras import extras_beside, extras_in_folder, strip_extras, with_rows_of
 from aegis.pipeline.harmonics import as_masked_from, drop_harmonics_that_show_owner
 from aegis.pipeline.masking import Guidance, mask_and_verify
 from aegis.pipeline.output import Output
@@ -139,22 +139,19 @@ def _prepare_avatar(
         raise InputError(Code.CONFLICTING_OPTIONS, f"{path} is an avatar.", option, " goes with frames.")
     original_file, original = avatar_io.load(settings.original, settings)
     report = Report.requested(settings, [*masked_file.inputs, *original_file.inputs])
-    session, separated = _open_existing_mask(original, masked, settings, progress)
+    session, separated = open_existing_mask(original, masked, settings, progress)
     views = views_of_file(session, masked_file, masked, separated, settings.orbit)
     beside = extras_in_folder(masked_file, path) if path.is_dir() else extras_beside(masked_file.inputs)
     return session.verifier, views.with_extras(beside), report and report.about(masked_file.inputs)
 
 
-def _open_existing_mask(
-    original: Avatar, masked: Avatar, settings: VerifySettings, progress: Progress
+def open_existing_mask(
+    original: Avatar, masked: Avatar, settings: CheckSettings, progress: Progress
 ) -> tuple[AvatarSession, tuple[Avatar, Mask]]:
     """A session for checking it, and what `separate_mask` gives."""
-    # This refuses another avatar before the models load. A smaller one may have had heads stripped, which needs them.
-    separated = separate_mask(original, masked) if len(masked.gaussians) >= len(original.gaussians) else None
+    original = with_rows_of(original, masked, settings)
+    separated = separate_mask(original, masked)  # which refuses another avatar before the models load
     models = load_models_for_checking(settings, masked.mark, progress)
-    if separated is None:
-        original = without_stripped_heads(original, masked, settings, models.detector)
-        separated = separate_mask(original, masked)
     origin = Origin.of_existing_mask(settings, masked.mark)
     return AvatarSession(original, settings, progress, models=models, origin=origin), separated
 
@@ -165,7 +162,7 @@ def _prepare_edit(path: Path, settings: VerifySettings, progress: Progress) -> t
     original_file, original = avatar_io.load(settings.original, settings)
     edit = Footage(path, progress)
     report = Report.requested(settings, [*edit.inputs, *masked_file.inputs, *original_file.inputs])
-    session, (unmasked, mask) = _open_existing_mask(original, masked, settings, progress)
+    session, (unmasked, mask) = open_existing_mask(original, masked, settings, progress)
     return session.verifier, edit_views(edit, replace(session.subject, avatar=unmasked), mask), report
 
 

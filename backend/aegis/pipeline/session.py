@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import Extra
 from aegis.avatar.gaussians import Gaussians
@@ -48,6 +50,18 @@ _MOST_MOVEMENT = 2 * MOST_RESHAPING  # a face may have been reshaped twice
 _TELLING_HARMONICS = Extra.nameless(
     "the owner's face in its view-dependent colours", "unmasked", fix="A new mask of the original leaves those out."
 )
+# Anyone can make its Gaussians opaque again, and that face has not been seen.
+_FADED_FACE = Extra.nameless("a face that the crop fades", "unchecked", fix="Keep the crop's soft edge off the face.")
+_FACE_RADIUS = 0.3  # in head sizes
+_MOST_FADED = 0.05  # of the face's Gaussians
+
+
+def _fades_face(avatar: Avatar, head: Head) -> bool:
+    if avatar.trim is None:
+        return False
+    distances = np.linalg.norm(avatar.gaussians.means - head.landmarks.mean(axis=0), axis=1)
+    shares = avatar.trim[distances < _FACE_RADIUS * head.size]
+    return bool(np.sum(shares < 1) > _MOST_FADED * len(shares))
 
 
 def _origin_by(settings: CheckSettings) -> Origin:
@@ -105,9 +119,12 @@ class AvatarSession:
     def verifier(self) -> Verifier:
         """The first use searches for other heads, and reads the gallery."""
         self.progress("Looking for other heads", 0, 1)
-        rows = rows_of_another_head(self.subject.avatar.gaussians, self.subject.head, self.models.detector)
+        delivered = self.subject.avatar.without_cut_rows()
+        rows = rows_of_another_head(delivered.gaussians, self.subject.head, self.models.detector)
         self.progress("Looking for other heads", 1, 1)
         extras = [Extra.nameless("a second head", "unmasked")] if rows.any() else []
+        if _fades_face(delivered, self.subject.head):
+            extras.append(_FADED_FACE)
         gallery = self.settings.gallery
         return Verifier(self.models, self._owner, self.progress, gallery, extras, self._warnings, self.origin)
 

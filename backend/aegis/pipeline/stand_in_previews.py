@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-import cv2
 import numpy as np
 
 from aegis.avatar.mask import Mask
@@ -14,6 +13,7 @@ from aegis.core.memory import remembering
 from aegis.core.presets import Preset
 from aegis.core.settings import PreviewSettings
 from aegis.core.types import Array
+from aegis.files.sheets import caption, grid
 from aegis.pipeline.session import AvatarSession
 from aegis.render.camera import facing_camera
 from aegis.render.raster import render_image
@@ -27,8 +27,6 @@ _STAGE = "Making previews"
 _FRAMED = 1.15  # head sizes
 
 _SHEET_COLUMNS = 3
-_LABEL_HEIGHT = 44  # px
-_LABEL_MARGIN = 12
 
 
 def close_ups(session: AvatarSession, settings: PreviewSettings, pixels: int, area: Array | None = None) -> list[Array]:
@@ -62,11 +60,9 @@ def no_stand_in_error(preset: Preset) -> InputError:
 def contact_sheet(pictures: Sequence[Array]) -> Array:  # (H, W, 3) each
     """The pictures in rows, each above its number, under a warning."""
     width = pictures[0].shape[1]
-    tiles = [np.vstack([picture, _label(f"Stand-in {number}", width)]) for number, picture in enumerate(pictures, 1)]
-    columns = min(len(tiles), _SHEET_COLUMNS)
-    tiles += [np.full_like(tiles[0], 255)] * (-len(tiles) % columns)
-    rows = [np.hstack(tiles[first : first + columns]) for first in range(0, len(tiles), columns)]
-    return np.vstack([_label(NOT_PROTECTED_YET, columns * width), *rows])
+    tiles = [np.vstack([picture, caption(f"Stand-in {number}", width)]) for number, picture in enumerate(pictures, 1)]
+    rows = grid(tiles, _SHEET_COLUMNS)
+    return np.vstack([caption(NOT_PROTECTED_YET, rows.shape[1]), rows])
 
 
 def _close_up(subject: Subject, mask: Mask, pixels: int) -> Array:
@@ -75,14 +71,3 @@ def _close_up(subject: Subject, mask: Mask, pixels: int) -> Array:
     camera = facing_camera(head.centre, head.axes, CAMERA_DISTANCE * head.size, field_of_view, pixels)
     shape = subject.frontal().reshaped(mask.reshaping).gaussians
     return render_image(shape.with_dc(mask.dc), camera)
-
-
-def _label(text: str, width: int) -> Array:  # (_LABEL_HEIGHT, width, 3)
-    """Black on white, in the middle, and smaller where it would not fit."""
-    font = cv2.FONT_HERSHEY_SIMPLEX
-    (full_width, full_height), _ = cv2.getTextSize(text, font, 1, 1)
-    scale = min(1, (width - 2 * _LABEL_MARGIN) / full_width)
-    corner = round((width - scale * full_width) / 2), round((_LABEL_HEIGHT + scale * full_height) / 2) - 2
-    label = np.full((_LABEL_HEIGHT, width, 3), 255, np.uint8)
-    cv2.putText(label, text, corner, font, scale, (0, 0, 0), 1, cv2.LINE_AA)
-    return label

@@ -156,7 +156,7 @@ def _nearby_pose(pose: Pose, rigging: Rigging, step: float, random: np.random.Ge
 
 def _random_pose(rigging: Rigging, random: np.random.Generator) -> Pose:
     """A frame of one of the avatar's clips, or a random expression."""
-    is_flame = rigging.binding.kind == "triangle"
+    is_flame = rigging.rig.is_flame
     if rigging.clips and random.random() < (0.7 if is_flame else 0.3):
         # The first clip is the face's, or the motion that the user named.
         clip = rigging.clips[0 if random.random() < 0.7 else random.integers(len(rigging.clips))]
@@ -165,7 +165,9 @@ def _random_pose(rigging: Rigging, random: np.random.Generator) -> Pose:
     shapes = len(pose.shape_weights)
     if is_flame:
         pose.shape_weights[:] = random.normal(size=shapes) * random.uniform(0, 0.7)
-        pose.rotations[rigging.rig.joint_names.index("jaw"), 0] = random.uniform(0, 0.2)
+        jaw = rigging.rig.flame_joint("jaw")
+        if jaw is not None:
+            pose.rotations[jaw, 0] = random.uniform(0, 0.2)
     else:
         active = random.random(shapes) < random.uniform(0, 0.6)
         pose.shape_weights[:] = active * random.uniform(0, _MAX_ARKIT_WEIGHT, shapes)

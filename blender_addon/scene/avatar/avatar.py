@@ -12,7 +12,7 @@ from ...client.job import Array
 from ...errors import AddonError
 from ..data import attributes, blob_store, instances
 from ..data.instances import Instancers
-from ..nodes import modifiers
+from ..nodes import modifiers, updating
 
 VERSION = 1
 RESHAPED_VERSION = 2  # an add-on that knows only the first would take the new shape for the owner's
@@ -129,10 +129,35 @@ class Avatar:
     def has_original(self) -> bool:
         return DISCARDED not in self.mesh
 
+    def rows(self) -> Array:  # (points,)
+        """Each point's row in the file. Jobs and stored arrays have all N rows, whatever points were deleted."""
+        return attributes.read(self.mesh, attributes.ROW)
+
+    def has_row(self) -> Array:  # (N,) bool
+        return self.by_row(np.ones(len(self.mesh.vertices), bool))
+
+    def by_row(self, values: Array) -> Array:  # (points, ...) -> (N, ...), with zeros for deleted points
+        count = self.file["count"]
+        rows = self.rows() if attributes.ROW in self.mesh.attributes else np.arange(len(values))
+        if np.array_equal(rows, np.arange(count)):
+            return values
+        whole = np.zeros((count, *values.shape[1:]), values.dtype)
+        whole[rows.clip(0, count - 1)] = values
+        return whole
+
+    def read(self, name: str) -> Array:  # (N, ...)
+        return self.by_row(attributes.read(self.mesh, name))
+
+    def write(self, name: str, data_type: str, values: Array) -> None:  # (N, ...)
+        attributes.write(self.mesh, name, data_type, values[self.rows()])
+
+    def update_trees(self) -> None:
+        updating.update(self.root, self.file["binding"], is_reshaped=bool(self.shape))
+
     def colours(self) -> tuple[Array, Array]:  # (N, 3) each
         """The original colours, which are zeros once discarded, and those that an export gets."""
-        colours = attributes.read(self.mesh, attributes.COLOUR)
-        original = attributes.read(self.mesh, attributes.ORIGINAL) if self.has_original() else np.zeros_like(colours)
+        colours = self.read(attributes.COLOUR)
+        original = self.read(attributes.ORIGINAL) if self.has_original() else np.zeros_like(colours)
         return original, colours
 
     def is_masked(self) -> bool:
@@ -157,10 +182,12 @@ class Avatar:
             raise AddonError(f"{name} has lost its original colours or its source data. Import it again.")
         if self.shape and self.has_original() and not self.mesh.get(ORIGINAL_SOURCE):
             raise AddonError(f"{name} has lost its original shape. Import it again.")
-        if not np.array_equal(attributes.read(self.mesh, attributes.ROW), np.arange(self.file["count"])):
+        rows = self.rows()
+        if not len(rows):
+            raise AddonError(f"All points of {name} were deleted. Undo that, or import it again.")
+        if rows.min() < 0 or rows.max() >= self.file["count"] or np.bincount(rows).max() > 1:
             raise AddonError(
-                f"Points of {name} were added, deleted or reordered, so it no longer fits its file. "
-                "Undo that, or import it again."
+                f"Points of {name} were added or copied, so it no longer fits its file. Undo that, or import it again."
             )
 
     def _has_colours(self) -> bool:

@@ -13,7 +13,7 @@ from ..data import attributes, blob_store, objects, transactions
 from ..nodes import lighting, modifiers
 from ..nodes.pose_nodes import pose_parts, pose_tree
 from ..nodes.render_nodes import render_parts, render_tree
-from . import avatar, clips, rig
+from . import avatar, clips, placement, rig
 
 # The object's rotation for each up axis of a file. A head that faces +Z with +Y up then faces Blender's front view.
 UPRIGHT = {"Y": (pi / 2, 0, 0), "-Y": (-pi / 2, 0, 0), "Z": (0, 0, 0)}
@@ -55,6 +55,7 @@ def _avatar(data: Result, up: str) -> Steps[bpy.types.Object]:
         yield None
         skin = yield from _hidden_rig(root, data)
         modifiers.set_input(pose, "Rig", skin)
+    placement.follow(avatar.Avatar(root))
     yield None
     return _place(root, up)
 

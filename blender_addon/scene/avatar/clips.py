@@ -85,13 +85,18 @@ def make(
     return made
 
 
+def check_channels(armature: bpy.types.Object, skin: bpy.types.Object) -> None:
+    keys = skin.data.shape_keys
+    present = {"bones": armature.data.bones, "shapes": keys.key_blocks if keys else ()}
+    if any(name not in present[part] for part in present for name in armature[CHANNELS][part]):
+        raise AddonError("Bones or shape keys of this rig were renamed or deleted, so motion no longer fits.")
+
+
 def add(armature: bpy.types.Object, skin: bpy.types.Object, made: list[NewClip]) -> None:
     """Adds clips to the rig's list. If they do not fit the rig, it raises before it changes anything."""
     channels = armature[CHANNELS]
     keys = skin.data.shape_keys
-    present = {"bones": armature.data.bones, "shapes": keys.key_blocks if keys else ()}
-    if any(name not in present[part] for part in present for name in channels[part]):
-        raise AddonError("Bones or shape keys of this rig were renamed or deleted, so motion no longer fits.")
+    check_channels(armature, skin)
     _check_editable(armature, skin)
     for clip in made:
         for name, (least, most) in zip(channels["shapes"], clip.weight_ranges):
@@ -133,6 +138,22 @@ def playing(armature: bpy.types.Object, skin: bpy.types.Object) -> set[int]:
     return {number for number, clip in stored if clip.get("bones") in assigned or clip.get("shapes") in assigned}
 
 
+def used_actions(armature: bpy.types.Object, skin: bpy.types.Object) -> list[bpy.types.Action]:
+    """Those that are assigned, and those of the NLA's strips that play."""
+    users = [user for animation in _animations(armature, skin) for user in (animation, *_playing_strips(animation))]
+    return [user.action for user in users if user.action]
+
+
+def unused(armature: bpy.types.Object, skin: bpy.types.Object) -> list[str]:
+    """The names of the clips that do not play."""
+    used = used_actions(armature, skin)
+    return [
+        clip["name"]
+        for clip in armature.get(_CLIPS, ())
+        if clip.get("bones") not in used and clip.get("shapes") not in used
+    ]
+
+
 def moves_only_bones(armature: bpy.types.Object, number: int) -> bool:
     return not armature[_CLIPS][number].get("shapes")
 
@@ -148,11 +169,13 @@ def animated_range(armature: bpy.types.Object, skin: bpy.types.Object) -> tuple[
     for animation in _animations(armature, skin):
         if animation.action:
             frames.extend(animation.action.frame_range)
-        strips = [strip for track in animation.nla_tracks if not track.mute for strip in track.strips]
-        for strip in strips:
-            if not strip.mute:
-                frames += [strip.frame_start, strip.frame_end]
+        for strip in _playing_strips(animation):
+            frames += [strip.frame_start, strip.frame_end]
     return (min(frames), max(frames)) if frames else None
+
+
+def _playing_strips(animation: bpy.types.AnimData) -> list[bpy.types.NlaStrip]:
+    return [strip for track in animation.nla_tracks if not track.mute for strip in track.strips if not strip.mute]
 
 
 def _animations(armature: bpy.types.Object, skin: bpy.types.Object) -> list[bpy.types.AnimData]:

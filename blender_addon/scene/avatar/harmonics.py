@@ -11,7 +11,7 @@ def fold(avatar: Avatar, colours: Array, source: Array) -> None:  # (N, 3), (byt
     """Takes the unmasked colours that look the same from the front, and the source without harmonics."""
     mesh = avatar.mesh
     for number in range(attributes.sh_count(mesh)):
-        attributes.write(mesh, attributes.sh(number), "FLOAT_VECTOR", np.zeros_like(colours))
+        avatar.write(attributes.sh(number), "FLOAT_VECTOR", np.zeros_like(colours))
     for name in (attributes.ORIGINAL, attributes.COLOUR):
-        attributes.write(mesh, name, "FLOAT_VECTOR", colours)
+        avatar.write(name, "FLOAT_VECTOR", colours)
     mesh[SOURCE] = blob_store.of_bytes(f"{mesh.name} source", source.tobytes())

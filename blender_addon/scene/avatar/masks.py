@@ -13,7 +13,7 @@ from .avatar import AMOUNT, RECIPE, RETOUCHING, Avatar
 
 def set_colours(avatar: Avatar, colours: Array, recipe: dict[str, Any] | None = None) -> None:  # (N, 3)
     """Replaces the mask's colours and recipe, drops the retouching of the earlier mask, and shows the new one."""
-    attributes.write(avatar.mesh, attributes.COLOUR, "FLOAT_VECTOR", colours)
+    avatar.write(attributes.COLOUR, "FLOAT_VECTOR", colours)
     avatar.mesh[RECIPE] = json.dumps(recipe)
     for key in (RETOUCHING, AMOUNT):
         avatar.mesh.pop(key, None)

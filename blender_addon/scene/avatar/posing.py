@@ -7,6 +7,7 @@ from ...client.job import Array
 from ...errors import AddonError
 from ..data import attributes, instances
 from ..nodes import native
+from . import placement
 from .avatar import Avatar
 
 _POSED_ATTRIBUTES = {"means": "position", "quats": attributes.ROTATION, "scales": attributes.SCALE}
@@ -22,17 +23,20 @@ def gaussians(context: bpy.types.Context, avatar: Avatar) -> dict[str, Array]:
                 "the viewport, and turn off modifiers that add or remove points."
             )
         pose = {key: attributes.read(mesh, name) for key, name in _POSED_ATTRIBUTES.items()}
+        pose["means"] = placement.to_file(avatar.mesh, pose["means"])
+        pose = {key: avatar.by_row(values) for key, values in pose.items()}
         if attributes.SHOWS_ORIGINAL in mesh.attributes:
             pose["shows_original"] = attributes.read(mesh, attributes.SHOWS_ORIGINAL)[:1]
         return pose
 
 
 def matrix_world(context: bpy.types.Context, avatar: Avatar) -> Matrix:
-    """The avatar's transform, with those of the objects that instance it."""
+    """From the file's axes to the world, through the objects that instance the avatar."""
     depsgraph = context.evaluated_depsgraph_get()
     instancers = avatar.instancers
     # Blender may still evaluate what is disabled inside an instance, but does not promise to keep it current.
     is_disabled = bool(instancers) and any(part.hide_viewport for part in (*instancers, avatar.root))
     if is_disabled or not all(instancer.evaluated_get(depsgraph).is_evaluated for instancer in instancers):
         raise AddonError(f"{avatar.name} is disabled in the viewport, so it cannot be posed. Enable it.")
-    return instances.transform(instancers, depsgraph) @ avatar.root.evaluated_get(depsgraph).matrix_world
+    to_world = instances.transform(instancers, depsgraph) @ avatar.root.evaluated_get(depsgraph).matrix_world
+    return to_world @ Matrix(placement.matrix(avatar.mesh).tolist())

@@ -10,7 +10,7 @@ from ...errors import AddonError
 from ..data import attributes, blob_store
 from ..nodes import modifiers
 from ..nodes.pose_nodes import pose_tree
-from . import rig
+from . import placement, rig
 from .avatar import FILE, ORIGINAL_SOURCE, RESHAPED_VERSION, SOURCE, VERSION, Avatar, fingerprint, is_avatar
 from .building import geometry_columns
 
@@ -40,8 +40,11 @@ def check_rig(avatar: Avatar) -> None:
             )
 
 
-def set_shape(avatar: Avatar, arrays: dict[str, Array]) -> None:
-    """Gives the avatar the shape of a mask's result or of a snapshot, which may also be the original one again."""
+def set_shape(avatar: Avatar, arrays: dict[str, Array], shape: str = "") -> None:
+    """Gives the avatar the shape of a mask's result or of a snapshot, which may also be the original one again.
+
+    `shape` is the fingerprint that a snapshot had.
+    """
     check_rig(avatar)
     mesh = avatar.mesh
     is_reshaped = "movement" in arrays
@@ -51,18 +54,23 @@ def set_shape(avatar: Avatar, arrays: dict[str, Array]) -> None:
     if avatar.file["binding"] != "none":
         rig.move(avatar.armature, avatar.skin, arrays["vertex_shifts"], arrays["joint_shifts"])
     _forget_original(avatar)
-    for name, data_type, values in geometry_columns(arrays):
-        attributes.write(mesh, name, data_type, values)
+    for name, data_type, values in geometry_columns(arrays | {"means": placement.to_object(mesh, arrays["means"])}):
+        avatar.write(name, data_type, values)
+    placement.note(mesh)
 
     file = avatar.file | {"version": VERSION}
     file.pop("shape", None)
     if is_reshaped:
         for name, data_type, key in attributes.SHAPE:
-            attributes.write(mesh, attributes.ORIGINAL_SHAPE[name], data_type, arrays[f"original_{key}"])
-        attributes.write(mesh, attributes.MOVEMENT, "FLOAT", arrays["movement"])
+            avatar.write(attributes.ORIGINAL_SHAPE[name], data_type, arrays[f"original_{key}"])
+        avatar.write(attributes.MOVEMENT, "FLOAT", arrays["movement"])
         mesh[ORIGINAL_SOURCE] = original_source
         mesh[SOURCE] = blob_store.of_bytes(f"{mesh.name} source", arrays["source"].tobytes())
-        file |= {"version": RESHAPED_VERSION, "shape": fingerprint(arrays["means"]), _EARLIER_MESHES: earlier_meshes}
+        file |= {
+            "version": RESHAPED_VERSION,
+            "shape": shape or fingerprint(arrays["means"]),
+            _EARLIER_MESHES: earlier_meshes,
+        }
     else:
         mesh[SOURCE] = original_source
     mesh[FILE] = json.dumps(file)
@@ -76,7 +84,8 @@ def snapshot(avatar: Avatar) -> dict[str, Array]:
     if avatar.shape:
         names |= {f"original_{key}": attributes.ORIGINAL_SHAPE[name] for name, _, key in attributes.SHAPE}
         names["movement"] = attributes.MOVEMENT
-    return {key: attributes.read(avatar.mesh, name) for key, name in names.items()} | _rig_at_rest(avatar)
+    arrays = {key: avatar.read(name) for key, name in names.items()}
+    return arrays | {"means": placement.to_file(avatar.mesh, arrays["means"])} | _rig_at_rest(avatar)
 
 
 def from_snapshot(avatar: Avatar, earlier: dict[str, Array], source: Array) -> dict[str, Array]:

@@ -1,5 +1,6 @@
 """A rig as ordinary Blender data: an armature, and a skin mesh with shape keys."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -62,7 +63,9 @@ def build(data: Result, probes: bool) -> Steps[tuple[bpy.types.Object, bpy.types
 
     skin.shape_key_add(name="Basis")
     # FLAME's expressions are principal components; LAM's shapes run from 0 to 1.
-    signed = len(data.arrays["correctives"]) > 0
+    signed = bool(data.info["slider_names"])
+    sliders = add_sliders(skin, data)
+    yield None
     shapes = []
     for name, displacement in zip(data.info["shape_names"], data.arrays["shapes"]):
         shapes.append(_add_shape(skin, name, displacement, vertices, signed).name)
@@ -74,8 +77,25 @@ def build(data: Result, probes: bool) -> Steps[tuple[bpy.types.Object, bpy.types
         _drive_by_bone(key, _CORRECTIVE_EXPRESSIONS[entry], armature, bone)
         yield None
     # Blender sorts bones by hierarchy and may shorten names, so later clips need the file's order.
-    armature[CHANNELS] = {"bones": bones, "shapes": shapes}
+    armature[CHANNELS] = {"bones": bones, "shapes": shapes, "sliders": sliders}
     return armature, skin
+
+
+def add_sliders(skin: bpy.types.Object, data: Result) -> list[str]:
+    """Adds a FLAME rig's named shapes, and returns their names."""
+    vertices = attributes.read(skin.data, "position")
+    shapes = zip(data.info["slider_names"], data.arrays["sliders"])
+    return [_add_shape(skin, name, displacement, vertices, signed=False).name for name, displacement in shapes]
+
+
+def is_flame(armature: bpy.types.Object) -> bool:
+    """Whether the rig's own shapes are FLAME's expressions."""
+    shapes = armature[CHANNELS]["shapes"] if CHANNELS in armature else ()
+    return bool(len(shapes)) and all(re.fullmatch(r"expr(ession_)?\d+", name) for name in shapes)
+
+
+def slider_names(armature: bpy.types.Object) -> list[str]:
+    return list(armature[CHANNELS].get("sliders", ())) if CHANNELS in armature else []
 
 
 def move(armature: bpy.types.Object, skin: bpy.types.Object, vertex_shifts: Array, joint_shifts: Array) -> None:

@@ -1,5 +1,7 @@
 """The point attributes of an avatar's mesh."""
 
+import zlib
+
 import bpy
 import numpy as np
 
@@ -12,7 +14,7 @@ SCALE = "aegis_scale"
 OPACITY = "aegis_opacity"
 COLOUR = "aegis_colour"  # as the file stores it; masked, once there is a mask
 ORIGINAL = "aegis_original"  # the only copy of the unmasked colours
-ROW = "aegis_row"  # the Gaussian's index in the file, to notice points that were reordered
+ROW = "aegis_row"  # the Gaussian's index in the file; points may be deleted or reordered
 ANCHOR = "aegis_anchor"  # the triangle or vertex
 PAINTED = "aegis_painted"  # where the mask may act
 RGB = "aegis_rgb"  # on the posed mesh only: the base colour to show
@@ -65,6 +67,10 @@ def read(mesh: bpy.types.Mesh, name: str) -> Array:  # (N,), (N, 3) or (N, 4)
     values: Array = np.empty((len(attribute.data), *width), dtype)
     attribute.data.foreach_get(key, values.ravel())
     return values
+
+
+def checksum(mesh: bpy.types.Mesh, name: str) -> int:
+    return zlib.crc32(read(mesh, name).data) if name in mesh.attributes else 0
 
 
 def write(mesh: bpy.types.Mesh, name: str, data_type: str, values: Array) -> None:

@@ -1,10 +1,11 @@
 """Removes the unmasked colours and shapes from a .blend, so that it can be handed on."""
 
 import json
+from itertools import combinations
 
 import bpy
 
-from ..avatar import masks, original_colours, reshaping
+from ..avatar import crop, masks, original_colours, reshaping
 from ..avatar.avatar import AMOUNT, CHOSEN_FACE, DISCARDED, RECIPE, RETOUCHING, Avatar
 from ..data import attributes
 from ..nodes import modifiers
@@ -32,6 +33,9 @@ def obstacle(avatars: list[Avatar], libraries: list[str]) -> str:
     if libraries:
         fix = "Discard them there and reload the library, and pack it again if it was packed."
         return f"Original colours are linked or packed from {', '.join(libraries)}. {fix}"
+    for avatar, other in combinations(avatars, 2):
+        if avatar.mesh == other.mesh and crop.fingerprint(avatar) != crop.fingerprint(other):
+            return f"{avatar.name} and {other.name} share a mesh, and are cropped differently. Crop them alike first."
     for avatar in avatars:
         if extras := _extras(avatar):
             return f"The stored file of {avatar.root.name} holds {', '.join(extras)}. Import it with Strip Extras."

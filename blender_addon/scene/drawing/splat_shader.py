@@ -113,9 +113,13 @@ class Splats:
     """A posed mesh's Gaussians on the GPU."""
 
     def __init__(
-        self, mesh: bpy.types.Mesh, harmonics: "gpu.types.GPUTexture | None" = None, preview: Array | None = None
+        self,
+        mesh: bpy.types.Mesh,
+        means: Array,  # (N, 3) in the file's axes, as the other attributes are
+        harmonics: "gpu.types.GPUTexture | None" = None,
+        preview: Array | None = None,
     ) -> None:
-        self._means = attributes.read(mesh, "position")
+        self._means = means
         table = np.zeros((len(self._means), 4, 4), np.float32)  # four texels for each Gaussian
         quats = attributes.read(mesh, attributes.ROTATION)
         scales = attributes.read(mesh, attributes.SCALE)

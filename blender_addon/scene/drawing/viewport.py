@@ -5,6 +5,7 @@ import gpu
 from mathutils import Matrix, Vector
 
 from ...client.job import Array
+from ..avatar import placement
 from ..avatar.avatar import Avatar
 from ..data import attributes, instances
 from ..data.handlers import Handlers
@@ -53,6 +54,7 @@ def draw_avatars(
         splats = _splats(avatar, posed.data)
         if splats:
             to_view = view @ instances.transform(avatar.instancers, depsgraph) @ posed.matrix_world
+            to_view @= Matrix(placement.matrix(avatar.mesh).tolist())
             depth = (to_view @ Vector(splats.centre)).z
             drawn.append((depth, splats, to_view, avatar.root))
     active = context.view_layer.objects.active
@@ -95,7 +97,10 @@ def _splats(avatar: Avatar, mesh: bpy.types.Mesh) -> Splats | None:
         # The harmonics are most of the data, and posing leaves them alone.
         harmonics = before.harmonics if before and len(before) == len(mesh.vertices) else None
         colours = _previews[key] if key in _previews else painting.preview(avatar)
-        _uploaded[key] = Splats(mesh, harmonics, colours)
+        if colours is not None:
+            colours = None if avatar.mesh.is_editmode else colours[avatar.rows().clip(0, len(colours) - 1)]
+        means = placement.to_file(avatar.mesh, attributes.read(mesh, "position"))
+        _uploaded[key] = Splats(mesh, means, harmonics, colours)
         _current.add(key)
         _same_mesh.add(key)
     return _uploaded[key]

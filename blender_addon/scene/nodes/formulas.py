@@ -1,14 +1,15 @@
 """Writes node trees as formulas."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import bpy
 
 # Part of each tree's name. Raise it when a tree changes, so that older files keep theirs.
-VERSION = 3
+VERSION = 4
 ROLE = "aegis_role"
 
 
@@ -122,12 +123,24 @@ class Graph:
 
 
 def geometry_tree(
-    role: str, variant: str, build: Callable[[Graph, dict[str, Socket]], Socket], inputs: dict[str, str] | None = None
+    role: str,
+    variant: str,
+    build: Callable[[Graph, dict[str, Socket]], Socket],
+    inputs: dict[str, str],
+    hidden: Mapping[str, object],
 ) -> bpy.types.NodeTree:
-    """The file's modifier tree of this role and variant. `inputs` maps names to socket types."""
+    """The file's modifier tree of this role and variant.
+
+    `inputs` maps names to socket types. Those that artists do not see have their defaults in `hidden`.
+    """
     sockets = {"Geometry": "Geometry"}
     name = f"{role} ({variant})"
-    return _tree(name, role, lambda graph, given: [build(graph, given)], sockets | (inputs or {}), sockets)
+    return _tree(name, role, lambda graph, given: [build(graph, given)], sockets | inputs, sockets, hidden)
+
+
+def is_current(tree: bpy.types.NodeTree) -> bool:
+    """Blender adds a number to the name of a copy."""
+    return re.search(rf" v{VERSION}(\.\d+)?$", tree.name) is not None
 
 
 def part(
@@ -142,7 +155,7 @@ def part(
         def build(graph: Graph, given: dict[str, Socket]) -> Sequence[Socket]:
             return formula(graph, *(given[input_name] for input_name in inputs))
 
-        return partial(_tree, name, "Part", build, inputs, outputs)
+        return partial(_tree, name, "Part", build, inputs, outputs, {})
 
     return decorate
 
@@ -153,6 +166,7 @@ def _tree(
     build: Callable[[Graph, dict[str, Socket]], Sequence[Socket]],
     inputs: dict[str, str],
     outputs: dict[str, str],
+    hidden: Mapping[str, object],
 ) -> bpy.types.NodeTree:
     """The file's tree of this name, which is built if it has none."""
     name = f"AEGIS {name} v{VERSION}"
@@ -161,7 +175,10 @@ def _tree(
         tree = bpy.data.node_groups.new(name, "GeometryNodeTree")
         for side, sockets in (("OUTPUT", outputs), ("INPUT", inputs)):
             for socket, socket_type in sockets.items():
-                tree.interface.new_socket(socket, in_out=side, socket_type=f"NodeSocket{socket_type}")
+                item = tree.interface.new_socket(socket, in_out=side, socket_type=f"NodeSocket{socket_type}")
+                if socket in hidden:
+                    item.default_value = hidden[socket]
+                    item.hide_in_modifier = True
         graph = Graph(tree)
         graph.outputs("NodeGroupOutput", *build(graph, graph.outputs("NodeGroupInput")))
         tree[ROLE] = role

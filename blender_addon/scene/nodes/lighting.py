@@ -5,7 +5,6 @@ import bpy
 from ..data import attributes
 from . import modifiers
 from .quad_nodes import SCENE_LIGHTS, SMOOTHING
-from .render_nodes import render_tree
 
 _SMOOTHING = 1 / 75  # of the avatar's size, which is 4 mm of a bust
 
@@ -20,18 +19,6 @@ def has_controls(root: bpy.types.Object) -> bool:
     return _controls(root) is not None
 
 
-def add_controls(root: bpy.types.Object) -> None:
-    """Gives an avatar from 0.2.0 or earlier the current tree. One that is linked keeps that of its own file."""
-    quads = modifiers.find(root, modifiers.RENDER)
-    if quads and not has_controls(root) and not (root.library or root.override_library):
-        modifiers.replace_tree(quads, render_tree(attributes.sh_count(root.data)))
-        set_smoothing(root, quads)
-        pose = modifiers.find(root, modifiers.POSE)
-        skin = modifiers.get_input(pose, "Rig") if pose else None
-        if skin:
-            hide_from_rays(skin)
-
-
 def hide_from_rays(skin: bpy.types.Object) -> None:
     """Hides the skin from Rendered viewports, which draw it although it is shown as a box and disabled in renders."""
     for ray in ("camera", "diffuse", "glossy", "transmission", "volume_scatter", "shadow"):
@@ -43,13 +30,17 @@ def set_smoothing(root: bpy.types.Object, quads: bpy.types.NodesModifier) -> Non
     modifiers.set_input(quads, SMOOTHING, _SMOOTHING * size)
 
 
+def scale_smoothing(root: bpy.types.Object, factor: float) -> None:
+    if quads := _controls(root):
+        modifiers.set_input(quads, SMOOTHING, factor * modifiers.get_input(quads, SMOOTHING))
+
+
 def scene_lights(root: bpy.types.Object) -> float:
     quads = _controls(root)
     return modifiers.get_input(quads, SCENE_LIGHTS) if quads else 0.0
 
 
 def set_scene_lights(root: bpy.types.Object, amount: float) -> None:
-    add_controls(root)
     if quads := _controls(root):
         modifiers.set_input(quads, SCENE_LIGHTS, amount)
 
@@ -60,6 +51,5 @@ def shows_quads(root: bpy.types.Object) -> bool:
 
 
 def show_quads(root: bpy.types.Object, shown: bool) -> None:
-    add_controls(root)
     if quads := _controls(root):
         quads.show_viewport = shown

@@ -7,6 +7,7 @@ import bpy
 
 from .formulas import ROLE
 
+CROP = "Crop"
 POSE = "Pose"
 RENDER = "Render"
 NATIVE = "Native"
@@ -31,6 +32,7 @@ def replace_tree(modifier: bpy.types.NodesModifier, tree: bpy.types.NodeTree) ->
     """Gives the modifier another tree, and keeps the values of the inputs that both trees have."""
     names = [item.name for item in modifier.node_group.interface.items_tree if item.name != "Geometry"]
     values = {name: get_input(modifier, name) for name in names if name in tree.interface.items_tree}
+    values = {name: value[:] if hasattr(value, "__len__") else value for name, value in values.items()}  # not views
     modifier.node_group = tree
     for name, value in values.items():
         set_input(modifier, name, value)

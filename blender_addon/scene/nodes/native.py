@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from math import sqrt
 
 import bpy
 
 from ..data import attributes
-from ..nodes import modifiers
+from ..nodes import modifiers, placement_nodes
 from ..nodes.formulas import Graph, Socket, geometry_tree
 
 _SH_C0 = 0.28209479177387814
@@ -27,7 +28,8 @@ def use(root: bpy.types.Object, used: bool) -> None:
         return
     if used:
         count = attributes.sh_count(root.data)
-        modifiers.add(root, geometry_tree(modifiers.NATIVE, f"{count} SH", partial(_build, count)))
+        inputs = placement_nodes.INPUTS, placement_nodes.COLUMNS
+        modifiers.add(root, geometry_tree(modifiers.NATIVE, f"{count} SH", partial(_build, count), *inputs))
     else:
         root.modifiers.remove(modifiers.find(root, modifiers.NATIVE))
     quads.show_render = not used
@@ -54,8 +56,12 @@ def _build(sh_count: int, graph: Graph, inputs: dict[str, Socket]) -> Socket:
     points = graph.node("GeometryNodeMeshToPoints", inputs["Geometry"])
     # As a colour, because a FLOAT4 stored by nodes loses its fourth value.
     points = graph.store(points, "radiance:base", "FLOAT_COLOR", base)
-    points = graph.store(points, "scale", "FLOAT_VECTOR", graph.attribute(attributes.SCALE))
-    points = graph.store(points, "rotation", "QUATERNION", graph.attribute(attributes.ROTATION, "QUATERNION"))
+    placed = graph.outputs("FunctionNodeSeparateTransform", placement_nodes.file_to_object(graph, inputs))
+    size = graph.math("LENGTH", placed["Scale"]) / sqrt(3)
+    own_rotation = graph.attribute(attributes.ROTATION, "QUATERNION")
+    rotation = graph.node("FunctionNodeRotateRotation", own_rotation, placed["Rotation"])
+    points = graph.store(points, "scale", "FLOAT_VECTOR", graph.attribute(attributes.SCALE) * size)
+    points = graph.store(points, "rotation", "QUATERNION", rotation)
     for number in range(sh_count):
         points = graph.store(points, f"radiance:sh_{number}", "FLOAT_VECTOR", graph.attribute(attributes.sh(number)))
     return graph.node("GeometryNodePointsSetType", points, "3D Gaussian Splat")

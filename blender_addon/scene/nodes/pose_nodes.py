@@ -6,6 +6,7 @@ from functools import partial, reduce
 import bpy
 
 from ..data import attributes
+from . import placement_nodes
 from .formulas import Graph, Socket, geometry_tree, part
 from .modifiers import POSE
 
@@ -20,6 +21,7 @@ _INPUTS = {
     "Show Difference": "Bool",
     "Colour Gain": "Float",
     "Colour Bias": "Float",
+    **placement_nodes.INPUTS,
 }
 
 # A Gaussian's frame: origin, rotation and size.
@@ -34,8 +36,10 @@ def pose_parts(binding: str) -> list[Callable[[], bpy.types.NodeTree]]:
 
 def pose_tree(binding: str, is_reshaped: bool = False) -> bpy.types.NodeTree:
     if is_reshaped:
-        return geometry_tree(POSE, f"{binding}, reshaped", partial(_build_reshaped, binding), _INPUTS)
-    return geometry_tree(POSE, binding, partial(_build, binding), _INPUTS)
+        return geometry_tree(
+            POSE, f"{binding}, reshaped", partial(_build_reshaped, binding), _INPUTS, placement_nodes.COLUMNS
+        )
+    return geometry_tree(POSE, binding, partial(_build, binding), _INPUTS, placement_nodes.COLUMNS)
 
 
 def _build_reshaped(binding: str, graph: Graph, inputs: dict[str, Socket]) -> Socket:
@@ -71,6 +75,8 @@ def _build(binding: str, graph: Graph, inputs: dict[str, Socket]) -> Socket:
         )
         points = graph.store(points, attributes.ROTATION, "QUATERNION", rotation)
         points = graph.store(points, attributes.SCALE, "FLOAT_VECTOR", graph.attribute(attributes.SCALE) * size)
+    # Rotations, sizes and harmonics stay in the file's axes.
+    centre = graph.node("FunctionNodeTransformPoint", centre, placement_nodes.file_to_object(graph, inputs))
     points = graph.node("GeometryNodeSetPosition", points, named={"Position": centre})
 
     original = graph.outputs("GeometryNodeInputNamedAttribute", attributes.ORIGINAL, data_type="FLOAT_VECTOR")

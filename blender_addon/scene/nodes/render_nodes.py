@@ -7,7 +7,7 @@ from math import e, isqrt, pi, sqrt
 import bpy
 
 from ..data import attributes
-from . import quad_nodes
+from . import linear_colours, placement_nodes, quad_nodes
 from .formulas import Graph, Socket, geometry_tree, part
 from .modifiers import RENDER
 from .quad_nodes import ACROSS, REACH, SCENE_LIGHTS, SMOOTHING, UP
@@ -19,13 +19,12 @@ RAW_FLAG = "aegis_raw_view"
 
 def render_parts(sh_count: int) -> list[Callable[[], bpy.types.NodeTree]]:
     """The groups that the tree uses, which can be built beforehand."""
-    return [_footprint, _for_display, *quad_nodes.parts(), *_bands(sh_count)]
+    return [_footprint, *linear_colours.parts(), *quad_nodes.parts(), *_bands(sh_count)]
 
 
 def render_tree(sh_count: int) -> bpy.types.NodeTree:
-    return geometry_tree(
-        RENDER, f"{sh_count} SH", partial(_build, sh_count), {SCENE_LIGHTS: "Float", SMOOTHING: "Float"}
-    )
+    inputs = {SCENE_LIGHTS: "Float", SMOOTHING: "Float"} | placement_nodes.INPUTS
+    return geometry_tree(RENDER, f"{sh_count} SH", partial(_build, sh_count), inputs, placement_nodes.COLUMNS)
 
 
 def _build(sh_count: int, graph: Graph, inputs: dict[str, Socket]) -> Socket:
@@ -40,8 +39,10 @@ def _build(sh_count: int, graph: Graph, inputs: dict[str, Socket]) -> Socket:
     *_, z = centre
     orthographic = graph.from_scene("kind == 1", kind=("camera.data.type", 0))
     ray = graph.switch("VECTOR", orthographic, (0, 0, -1), centre / (z * -1))  # to the centre, one unit deep
-    pixel = _pixel_size(graph) * graph.switch("FLOAT", orthographic, 1, z)
-    across, up = graph.group(_footprint(), to_camera, ray, pixel * pixel * DILATION)
+    depth = graph.switch("FLOAT", orthographic, 1, z * -1)
+    pixel = _pixel_size(graph)
+    file_to_camera = graph.node("FunctionNodeMatrixMultiply", to_camera, placement_nodes.file_to_object(graph, inputs))
+    across, up = graph.group(_footprint(), file_to_camera, ray, pixel * depth * pixel * depth * DILATION)
 
     def in_object(direction: Socket) -> Socket:
         return graph.node("FunctionNodeTransformDirection", direction, from_camera)
@@ -49,13 +50,21 @@ def _build(sh_count: int, graph: Graph, inputs: dict[str, Socket]) -> Socket:
     # In standard deviations, out to where alpha falls under 1/255.
     levels = graph.math("MAXIMUM", graph.attribute(attributes.OPACITY, "FLOAT") * 255, 1)
     reach = graph.math("SQRT", graph.math("LOGARITHM", levels, e) * 2)
-    colour = _colour(graph, graph.math("NORMALIZE", in_object(ray)), sh_count)
+    in_file = graph.node("FunctionNodeTransformDirection", ray, graph.node("FunctionNodeInvertMatrix", file_to_camera))
+    colour = _colour(graph, graph.math("NORMALIZE", in_file), sh_count)
     points = graph.store(inputs["Geometry"], ACROSS, "FLOAT_VECTOR", in_object(across))
     points = graph.store(points, UP, "FLOAT_VECTOR", in_object(up))
     points = graph.store(points, REACH, "FLOAT", reach)
     points = graph.store(points, attributes.RGB, "FLOAT_VECTOR", colour)
     # EEVEE blends a mesh's faces in their order.
     points = graph.node("GeometryNodeSortElements", points, named={"Sort Weight": z})
+    # Splats hold sRGB values. Raw shows them as they are; any other view transform expects linear light.
+    in_image = centre * (1, 1, 0) / depth + graph.vector(0, 0, graph.math("LESS_THAN", z, 0))
+    seen = graph.store(points, linear_colours.CENTRE, "FLOAT_VECTOR", in_image)
+    footprint = (across + graph.vector(0, 0, graph.math("LENGTH", up))) / depth
+    seen = graph.store(seen, linear_colours.FOOTPRINT, "FLOAT_VECTOR", footprint)
+    (linear,) = graph.group(linear_colours.fitted(), seen, pixel, pixel * _half_frame(graph))
+    points = graph.switch("GEOMETRY", graph.from_scene("raw", raw=(f'["{RAW_FLAG}"]', 0)), points, linear)
     (rendered,) = graph.group(
         quad_nodes.shaded_quads(), points, in_object(ray), inputs[SCENE_LIGHTS], inputs[SMOOTHING]
     )
@@ -81,6 +90,18 @@ def _pixel_size(graph: Graph) -> Socket:
     )
 
 
+def _half_frame(graph: Graph) -> Socket:
+    """How many pixels from the camera's axis the picture may reach."""
+    return graph.from_scene(
+        "max(x, y) * percent / 100 * (0.5 + max(abs(right), abs(up)))",
+        x=("render.resolution_x", 1920),
+        y=("render.resolution_y", 1080),
+        percent=("render.resolution_percentage", 100),
+        right=("camera.data.shift_x", 0),
+        up=("camera.data.shift_y", 0),
+    )
+
+
 @part("Footprint", {"To Camera": "Matrix", "Ray": "Vector", "Dilation": "Float"}, {"Across": "Vector", "Up": "Vector"})
 def _footprint(graph: Graph, to_camera: Socket, ray: Socket, dilation: Socket) -> tuple[Socket, Socket]:
     """The columns of the Cholesky factor of the covariance, flattened along the ray into the image plane."""
@@ -101,15 +122,7 @@ def _colour(graph: Graph, direction: Socket, sh_count: int) -> Socket:
     colour = graph.attribute(attributes.RGB)
     for band in _bands(sh_count):
         colour = colour + graph.group(band(), direction)[0]
-    return graph.group(_for_display(), colour)[0]
-
-
-@part("Display Colour", {"Colour": "Vector"}, {"Colour": "Vector"})
-def _for_display(graph: Graph, colour: Socket) -> list[Socket]:
-    colour = graph.math("MAXIMUM", colour, 0)
-    # Splats hold sRGB values. Raw shows them as they are; any other view transform expects linear light.
-    raw = graph.from_scene("raw", raw=(f'["{RAW_FLAG}"]', 0))
-    return [graph.switch("VECTOR", raw, colour, graph.vector(*(_to_linear(graph, channel) for channel in colour)))]
+    return graph.math("MAXIMUM", colour, 0)
 
 
 def _bands(sh_count: int) -> list[Callable[[], bpy.types.NodeTree]]:
@@ -167,8 +180,3 @@ def _sh_basis(degree: int, x: Socket, y: Socket, z: Socket) -> list[tuple[float,
         (sqrt(105 / 16), z * (xx - yy)),
         (-sqrt(35 / 32), x * (xx - yy * 3)),
     ]
-
-
-def _to_linear(graph: Graph, value: Socket) -> Socket:
-    dark = graph.math("LESS_THAN", value, 0.04045)
-    return graph.switch("FLOAT", dark, value / 12.92, graph.math("POWER", (value + 0.055) / 1.055, 2.4))

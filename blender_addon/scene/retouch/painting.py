@@ -2,10 +2,11 @@
 
 import bpy
 import numpy as np
+from mathutils import Matrix
 
 from ...client.job import Array
 from ...errors import AddonError
-from ..avatar import posing
+from ..avatar import crop, placement, posing
 from ..avatar.avatar import Avatar
 from ..data import attributes, objects
 from ..nodes import modifiers
@@ -35,22 +36,23 @@ def check_done(avatar: Avatar) -> None:
 
 
 def painted(avatar: Avatar) -> Array | None:  # (N,) bool
-    return attributes.read(avatar.mesh, attributes.PAINTED) if attributes.PAINTED in avatar.mesh.attributes else None
+    return avatar.read(attributes.PAINTED) if attributes.PAINTED in avatar.mesh.attributes else None
 
 
 def start(context: bpy.types.Context, avatar: Avatar, brush: str = "") -> None:
     """Adds the shell and enters Weight Paint. Without a brush, the artist paints where the mask may act."""
     objects.leave_mode()
     means = posing.gaussians(context, avatar)["means"]
-    opacities = attributes.read(avatar.mesh, attributes.OPACITY)
+    opacities = crop.trim_arrays(avatar)["opacities"]
     vertices, quads = shell_mesh.around(means[opacities >= min(0.1, opacities.max())])
     nearest = shell_mesh.nearest(vertices, means)  # (N,)
-    attributes.write(avatar.mesh, _NEAREST, "INT", nearest)
+    avatar.write(_NEAREST, "INT", nearest)
 
     mesh = bpy.data.meshes.new(f"{avatar.root.name} Paint Shell")
     mesh.from_pydata(vertices.tolist(), [], quads.tolist(), shade_flat=False)
     shell = objects.add(context, mesh.name, mesh)
     shell.parent = avatar.root
+    shell.matrix_parent_inverse = Matrix(placement.matrix(avatar.mesh).tolist())
     shell.hide_render = True
     shell[_SHELL] = len(vertices)
     shell[_BRUSH] = brush
@@ -79,7 +81,7 @@ def finish(context: bpy.types.Context, avatar: Avatar, shell: bpy.types.Object) 
         weights = weights >= 0.5
         clear(avatar)
         if weights.any():
-            attributes.write(avatar.mesh, attributes.PAINTED, "BOOLEAN", weights)
+            avatar.write(attributes.PAINTED, "BOOLEAN", weights)
     elif not np.array_equal(weights, before):
         retouching.set_weights(avatar, **{brush: weights})
     attributes.remove(avatar.mesh, _NEAREST)
@@ -118,7 +120,7 @@ def _fits(avatar: Avatar, shell: bpy.types.Object) -> bool:
 
 def _weights_before(avatar: Avatar, brush: str) -> Array:  # (N,)
     weights = getattr(Layers.of(avatar), brush) if brush else painted(avatar)
-    return np.zeros(len(avatar.mesh.vertices), np.float32) if weights is None else weights.astype(np.float32)
+    return np.zeros(avatar.file["count"], np.float32) if weights is None else weights.astype(np.float32)
 
 
 def _shell_weights(shell: bpy.types.Object) -> Array:  # (V,)
@@ -129,7 +131,7 @@ def _shell_weights(shell: bpy.types.Object) -> Array:  # (V,)
 def _with_strokes(avatar: Avatar, shell: bpy.types.Object, before: Array) -> Array:  # (N,) -> (N,)
     """The Gaussians' weights after the strokes. Away from those they keep their own, which are finer than the shell."""
     weights = _shell_weights(shell)
-    nearest = attributes.read(avatar.mesh, _NEAREST)
+    nearest = avatar.read(_NEAREST)
     if _START not in shell.data.attributes:  # a shell that 0.2.0 saved
         return weights[nearest]
     is_stroked = weights != attributes.read(shell.data, _START)

@@ -33,8 +33,8 @@ class Layers:
     @classmethod
     def of(cls, avatar: Avatar) -> "Layers":
         original, colours = avatar.colours()
-        means = attributes.read(avatar.mesh, "position")
-        opacities = attributes.read(avatar.mesh, attributes.OPACITY)
+        means = avatar.read("position")
+        opacities = avatar.read(attributes.OPACITY)
         stored = _stored(avatar) or {"mask": colours, **_no_strokes(avatar)}
         return cls(original, stored["mask"], stored["erased"], stored["softened"], means, opacities)
 
@@ -52,7 +52,7 @@ class Layers:
     @cached_property
     def _blurred_change(self) -> Array:  # (N, 3)
         """The mean over each Gaussian's cell in eight shifted grids, which is close to a smooth blur."""
-        cell = max(attributes.extent(self.means) / _SOFTENING_CELLS, 1e-9)
+        cell = max(attributes.extent(self.means[self.opacities > 0]) / _SOFTENING_CELLS, 1e-9)
         weights = self.opacities[:, None] + 1e-6
         weighted = weights * np.column_stack([self.mask - self.original, np.ones(len(self.means))])  # (N, 4)
         total = np.zeros_like(weighted)
@@ -139,12 +139,14 @@ def add_to_mask(avatar: Avatar, colours: Array, is_new: Array, recipe: dict[str,
 
 
 def _no_strokes(avatar: Avatar) -> dict[str, Array]:  # (N,) for each brush
-    return dict.fromkeys(BRUSHES, np.zeros(len(avatar.mesh.vertices), np.float32))
+    return dict.fromkeys(BRUSHES, np.zeros(avatar.file["count"], np.float32))
 
 
 def _stored(avatar: Avatar) -> dict[str, Array]:
     blob = avatar.mesh.get(RETOUCHING)
-    return blob_store.read_arrays(blob) if blob else {}
+    stored = blob_store.read_arrays(blob) if blob else {}
+    has_row = avatar.has_row()  # points may have been deleted since
+    return {name: (values.T * has_row).T for name, values in stored.items()}
 
 
 def _store(avatar: Avatar, layers: Layers, made: Array | None = None, full: Array | None = None) -> None:
@@ -174,7 +176,7 @@ def _apply(avatar: Avatar) -> None:
         rounded = levels[np.searchsorted(midpoints, colours)]
         is_storable = (colours == original) | (colours == stored["made"])
         colours = np.where(is_storable, colours, rounded)
-    attributes.write(avatar.mesh, attributes.COLOUR, "FLOAT_VECTOR", colours)
+    avatar.write(attributes.COLOUR, "FLOAT_VECTOR", colours)
 
 
 def _levels(avatar: Avatar, original: Array, made: Array) -> Array | None:  # (N, 3) each -> (levels,)

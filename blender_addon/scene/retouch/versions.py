@@ -83,9 +83,9 @@ def use(avatar: Avatar, name: str) -> None:
     stored = verdicts.decode(entry["verdicts"])
     own = [verdict for verdict in stored if verdict.found_leak or verdict.colours == entry["colours"]]
     mesh[ON_MESH] = verdicts.encode(own)
-    attributes.write(mesh, attributes.COLOUR, "FLOAT_VECTOR", arrays["colours"])
+    avatar.write(attributes.COLOUR, "FLOAT_VECTOR", arrays["colours"])
     if shape:
-        reshaping.set_shape(avatar, shape)
+        reshaping.set_shape(avatar, shape, entry["shape"])
     modifiers.show(avatar.root, "MASKED")
     blob_store.remove_unused()
 

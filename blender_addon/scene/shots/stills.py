@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import zlib
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -80,7 +79,7 @@ def _write_task(roots: dict[str, bpy.types.Object], stills: list[Still], folder:
         if pose is None:
             raise AddonError(f"{root.name} has lost its AEGIS Pose modifier. Import it again.")
         switches = {shown: modifiers.switches(pose, shown) for shown in ("MASKED", "ORIGINAL")}
-        colours = zlib.crc32(attributes.read(root.data, attributes.COLOUR).data)
+        colours = attributes.checksum(root.data, attributes.COLOUR)
         avatars[key] = {"object": root.name_full, "modifier": pose.name, "colours": colours} | switches
     task = {
         "file": _COPY,

@@ -1,6 +1,5 @@
 """Checksums of the parts of a scene that a check of shots depends on, by the names that the panel shows."""
 
-import zlib
 from functools import partial
 from math import inf
 
@@ -141,9 +140,7 @@ def _masks_and_owners(digests: Digests, roots: list[bpy.types.Object]) -> list[o
 
 def _shown_colours(root: bpy.types.Object) -> tuple[str, int]:
     """The position of an avatar's switch, and a checksum of its colours."""
-    has_colours = attributes.COLOUR in root.data.attributes
-    colours = zlib.crc32(attributes.read(root.data, attributes.COLOUR).data) if has_colours else 0
-    return modifiers.shown(root), colours
+    return modifiers.shown(root), attributes.checksum(root.data, attributes.COLOUR)
 
 
 @bpy.app.handlers.persistent

@@ -8,13 +8,14 @@ from typing import Any
 import bpy
 
 from ...client.backend import addon_version
-from ..avatar import choices, masks
+from ..avatar import choices, crop, masks
 from ..avatar.avatar import Avatar
 from . import judging_fingerprint, scene_fingerprint, verdict_store, verdicts
 from .verdicts import Verdict
 
 # Why a verdict may be stale, besides the parts of the scene. Verdicts store their fingerprints under these names.
 COLOURS = "the colours"
+_CROP = "the crop"
 _FRONT = "the avatar's front"
 _ADDON_VERSION = "the version of AEGIS"
 _PHOTO = "the owner's photo"
@@ -57,7 +58,7 @@ def leading_verdict(avatar: Avatar) -> Verdict | None:
 
 def renewed(avatar: Avatar, verdict: Verdict) -> Verdict:
     """A verdict that held before Discard Original, with the fingerprints that hold after it."""
-    fingerprints = verdict.fingerprints | {_PHOTO: ""}
+    fingerprints = verdict.fingerprints | {_PHOTO: "", _CROP: crop.fingerprint(avatar)}
     if verdict.plan and not verdict.found_leak:
         fingerprints |= scene_fingerprint.describe(avatar.root, avatar.instancers, verdict.plan)
     return replace(verdict, colours=avatar.fingerprint(), fingerprints=fingerprints)
@@ -67,6 +68,7 @@ def common_fingerprints(avatar: Avatar) -> dict[str, str]:
     """Fingerprints of what every check depends on, whatever its views."""
     front = choices.front(avatar)
     return {
+        _CROP: crop.fingerprint(avatar),
         _FRONT: json.dumps(front) if front else "",
         _PHOTO: judging_fingerprint.of_photo(choices.photo(avatar)),
         _ADDON_VERSION: addon_version(),  # it stands for the catalogue and the criteria
@@ -100,6 +102,8 @@ def _changed_since(avatar: Avatar, verdict: Verdict, seconds: float | None) -> l
     # A pass says nothing of a photo that was chosen later. Taking a photo away changes no result.
     if verdict.found_leak or not present[_PHOTO] or _PHOTO not in verdict.fingerprints:
         del present[_PHOTO]
+    if _CROP not in verdict.fingerprints:  # it is from before there was one
+        del present[_CROP]
     if not _waiver_counts(avatar, verdict):
         del present[_WAIVER]
     if verdict.found_leak:  # or leaving out the recognizer that found it would let a pass replace it

@@ -164,6 +164,9 @@ class CompressedPlyFile(AvatarFile):
         for column, ends in zip(range_columns, ranges.T):
             self._chunks[column][chunks] = ends[chunks]
 
+    def _encode(self, gaussians: Gaussians) -> bytes:
+        return encode_compressed_ply(gaussians, may_sort=False)  # they were in this order before
+
     def recoloured(self, colours: Array) -> list[bytes]:
         check_colours(self._path, colours, len(self._rows))
         rows = self._rows.copy()
@@ -181,10 +184,10 @@ class CompressedPlyFile(AvatarFile):
         return [ply_bytes(self._ply)]
 
 
-def encode_compressed_ply(gaussians: Gaussians) -> bytes:
+def encode_compressed_ply(gaussians: Gaussians, may_sort: bool = True) -> bytes:
     position, position_ranges = _VECTOR.encode(gaussians.means)
     errors = np.abs(_VECTOR.decode(position, position_ranges) - gaussians.means).max(axis=1)
-    if np.percentile(errors, 99) > np.median(gaussians.scales.max(axis=1)) / 4:
+    if may_sort and np.percentile(errors, 99) > np.median(gaussians.scales.max(axis=1)) / 4:
         log.warning("The Gaussians are sorted by place, since in their own order this format would blur them.")
         gaussians = gaussians.subset(quantising.spatial_order(gaussians.means))
         position, position_ranges = _VECTOR.encode(gaussians.means)

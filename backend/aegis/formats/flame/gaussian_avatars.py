@@ -2,7 +2,7 @@
 
 import io
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -15,13 +15,14 @@ from aegis.avatar.binding import Binding
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.reshaping import Reshaping, private_random
+from aegis.avatar.rig import Clip, Rig
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Option
 from aegis.core.types import Array
 from aegis.files.access import find_file, parsing, read_whole
 from aegis.formats.avatar_file import FlameFiles, Format
 from aegis.formats.bundle import Bundle, new_member, zipped
-from aegis.formats.flame.motion import MOTION_KEYS, OWNERS_KEYS, clip_of, read_motion
+from aegis.formats.flame.motion import MOTION_KEYS, OWNERS_KEYS, RATE_KEY, clip_of, motion_arrays
 from aegis.formats.flame.npz import Npz
 from aegis.formats.ply.columns import BINDING
 from aegis.formats.ply.dialect import Dialect
@@ -37,6 +38,7 @@ _LARGEST_HARMLESS_MEMBER = 1024  # bytes
 class GaussianAvatarsFile(TableFile):
     kind = "GaussianAvatars folder"
     suffix = ""
+    rig_kind = "flame"
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
         super().__init__(path, stream, Dialect())
@@ -76,9 +78,7 @@ class GaussianAvatarsFile(TableFile):
             if len(identity) > flame_model.SHAPE_COUNT:
                 raise ValueError(f"shape has {len(identity)} values; FLAME has {flame_model.SHAPE_COUNT}")
             rig = model.rig(identity, _static_offset(parameters, len(model.template)))
-            clips = [clip_of(parameters, "motion", {key: key for key in MOTION_KEYS if key in parameters})]
-        if flame.motion:
-            clips.insert(0, read_motion(flame.motion))
+            clip = clip_of(parameters, "motion", {key: key for key in MOTION_KEYS if key in parameters})
 
         index = self._table.numbers(self._table.columns.binding)[:, 0]
         if ((index < 0) | (index >= len(rig.triangles)) | (index % 1 != 0)).any():
@@ -92,7 +92,7 @@ class GaussianAvatarsFile(TableFile):
         # Reshaping stores a stranger's shape parameters, and all the rest of the mesh as static offsets.
         self._stranger = private_random(binding.local).normal(size=len(identity)).astype(np.float32)
         self._strangers_mesh = model.template + model.shape_directions[:, :, : len(identity)] @ self._stranger
-        rigging = Rigging(rig, binding, tuple(clips))
+        rigging = Rigging(rig, binding, (clip,))
         return Avatar(binding.apply(rig, rig.rest_pose()), self._table.colours(), SH_CODING, rigging)
 
     def _set_shape(self, reshaping: Reshaping) -> None:
@@ -100,12 +100,24 @@ class GaussianAvatarsFile(TableFile):
         super()._set_shape(reshaping)
         old_shape = self._open_parameters().finite("shape").shape
         offsets = (reshaping.rigging.rig.vertices - self._strangers_mesh).astype(np.float32)
-        new = {"shape.npy": self._stranger.reshape(old_shape), "static_offset.npy": offsets[None]}
-        members = self._parameter_members(without=new)
-        for name, values in new.items():
+        self._set_parameters({"shape": self._stranger.reshape(old_shape), "static_offset": offsets[None]})
+
+    def set_performance(self, performance: Clip, rig: Rig, clips: Sequence[Clip]) -> bool:
+        (own,) = clips
+        if performance.shapes_play_like(own) and performance.joints_play_like(own):
+            return False
+        arrays = motion_arrays(performance, rig) | {RATE_KEY: np.array(performance.fps)}
+        if "dynamic_offset" in self._open_parameters():  # it is unused, but GaussianAvatars reads a row for each frame
+            arrays["dynamic_offset"] = np.broadcast_to(np.float32(0), (len(performance), *rig.vertices.shape))
+        self._set_parameters(arrays)
+        return True
+
+    def _set_parameters(self, arrays: Mapping[str, Array]) -> None:
+        members = self._parameter_members(without=[f"{key}.npy" for key in arrays])
+        for key, values in arrays.items():
             buffer = io.BytesIO()
-            np.save(buffer, values)
-            members[zipfile.ZipInfo(name)] = buffer.getvalue()
+            np.save(buffer, values.astype(np.float32, copy=False))
+            members[new_member(f"{key}.npy")] = buffer.getvalue()
         self._parameters = zipped(members)
 
     def targets(self, output: Path) -> list[Path]:
@@ -140,7 +152,7 @@ class GaussianAvatarsFile(TableFile):
         super().strip_names()
         with parsing(self._parameters_path, "FLAME parameters"):
             parameters = self._open_parameters()
-            kept = {*_unknown_members(parameters), *(f"{key}.npy" for key in (*MOTION_KEYS, *OWNERS_KEYS))}
+            kept = {*_unknown_members(parameters), *(f"{key}.npy" for key in (*MOTION_KEYS, *OWNERS_KEYS, RATE_KEY))}
             if parameters.comment or any(
                 member.comment or member.filename not in kept for member in parameters.members
             ):

@@ -1,5 +1,6 @@
-"""FLAME motion in an .npz, under the names and in the rotation forms that trackers use."""
+"""FLAME motion in an .npz or in JSON, under the names and in the rotation forms that trackers use."""
 
+import json
 import logging
 import zipfile
 from collections.abc import Collection, Mapping
@@ -9,16 +10,19 @@ from textwrap import shorten
 import numpy as np
 
 from aegis.avatar import flame
-from aegis.avatar.rig import Clip
+from aegis.avatar.rig import Clip, Rig, expression_numbers
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.types import Array
 from aegis.files.access import parsing, read_whole
 from aegis.files.limits import check_frames
-from aegis.formats.flame.npz import Npz
+from aegis.formats.flame.npz import JsonArrays, Npz
 
 log = logging.getLogger(__name__)
 
+NamedArrays = Npz | JsonArrays
+
+RATE_KEY = "fps"
 MOTION_KEYS = ("expr", "rotation", "neck_pose", "jaw_pose", "eyes_pose", "translation")  # GaussianAvatars'
 OWNERS_KEYS = ("shape", "static_offset", "dynamic_offset")
 
@@ -41,17 +45,19 @@ _WANTED = "It needs one of " + ", ".join(MOTION_KEYS) + ", each with a row a fra
 
 def read_motion(path: Path) -> Clip:
     """Reads a motion file's per-frame values, and ignores its identity and offsets, which are another person's."""
-    if path.is_file() and path.suffix.lower() != ".npz" and not zipfile.is_zipfile(path):
+    is_json = path.suffix.lower() == ".json"
+    if path.is_file() and not is_json and path.suffix.lower() != ".npz" and not zipfile.is_zipfile(path):
         raise InputError(
             Code.INVALID_MOTION,
-            f"{path} is not an .npz, as a FLAME motion must be.",
-            f"Save it with numpy.savez. {_WANTED}",
+            f"{path} is neither an ARKit take (.csv, .json) nor a FLAME motion (.npz, .json).",
+            f"Save a FLAME motion with numpy.savez. {_WANTED}",
         )
     with parsing(path, "a FLAME motion file"):
-        npz = Npz(path, read_whole(path))
-        keys = _find_keys(npz)
-        clip = clip_of(npz, path.name, keys)
-    unread = [key for key in npz.names if key not in (*keys.values(), *OWNERS_KEYS)]
+        contents = read_whole(path)
+        stored = JsonArrays(path, json.loads(contents)) if is_json else Npz(path, contents)
+        keys = _find_keys(stored)
+        clip = clip_of(stored, path.name, keys)
+    unread = [key for key in stored.names if key not in (*keys.values(), *OWNERS_KEYS, RATE_KEY)]
     has_all_usual_keys = all(keys.get(part) == part for part in MOTION_KEYS)
     if unread and not has_all_usual_keys:
         used = ", ".join(keys.values())
@@ -60,11 +66,53 @@ def read_motion(path: Path) -> Clip:
     return clip
 
 
-def _find_keys(npz: Npz) -> dict[str, str]:
+def is_flame_document(document: object) -> bool:
+    """Whether JSON holds a FLAME motion, as LAM's flame_params.json does."""
+    return isinstance(document, dict) and not {"expr", *_OTHER_NAMES["expr"], "jaw_pose"}.isdisjoint(document)
+
+
+def clip_for_rig(clip: Clip, rig: Rig) -> tuple[Clip, list[str]]:
+    """A FLAME motion on a FLAME rig, which may lack joints and expressions or order them otherwise, and warnings."""
+    numbers = expression_numbers(rig.shape_names)
+    shares = _joint_shares(rig)
+    lacking = [name for name, row in zip(flame.JOINT_NAMES, shares) if not row.any()]
+    lacking = [name for name in lacking if clip.rotations[:, flame.JOINT_NAMES.index(name)].any()]
+    if np.delete(clip.shape_weights, numbers, axis=1).any():
+        lacking.append("some of the expressions")
+    warnings = [f"{clip.name} moves what the avatar's rig lacks: {', '.join(lacking)}."] if lacking else []
+    own = Clip(
+        clip.name, clip.fps, clip.shape_weights[:, numbers], shares.T @ clip.rotations, shares.T @ clip.translations
+    )
+    return own, warnings
+
+
+def motion_arrays(clip: Clip, rig: Rig) -> dict[str, Array]:  # (T, width) for each of MOTION_KEYS
+    """The reverse: a clip of a FLAME rig in GaussianAvatars' arrays."""
+    expressions = np.zeros((len(clip), flame.EXPRESSION_COUNT))
+    expressions[:, expression_numbers(rig.shape_names)] = clip.shape_weights
+    belongs = _joint_shares(rig) > 0
+    rotations = belongs @ clip.rotations  # (T, 5, 3)
+    arrays = {part: rotations[:, joints].reshape(len(clip), -1) for part, joints in _JOINTS.items()}
+    return {"expr": expressions, **arrays, "translation": (belongs @ clip.translations)[:, 0]}
+
+
+def _joint_shares(rig: Rig) -> Array:  # (5, J)
+    """How much of the motion of each of FLAME's joints each joint of the rig takes."""
+    shares = np.zeros((len(flame.JOINT_NAMES), len(rig.joints)))
+    shares[0, 0] = 1
+    shares[1] = rig.head_shares()
+    for number, name in enumerate(flame.JOINT_NAMES[2:], 2):
+        joint = rig.flame_joint(name)
+        if joint is not None:
+            shares[number, joint] = 1
+    return shares
+
+
+def _find_keys(stored: NamedArrays) -> dict[str, str]:
     """The file's name for each part of a motion that it holds."""
     keys = {}
     for part, other_names in _OTHER_NAMES.items():
-        present = [key for key in (part, *other_names) if key in npz]
+        present = [key for key in (part, *other_names) if key in stored]
         if present:
             keys[part] = present[0]
     return keys
@@ -73,10 +121,10 @@ def _find_keys(npz: Npz) -> dict[str, str]:
 class _MotionArrays:
     """The parts of a motion, each as a row for every frame. The first part sets the number of frames."""
 
-    def __init__(self, npz: Npz, keys: Mapping[str, str]) -> None:
-        self._path = npz.path
+    def __init__(self, stored: NamedArrays, keys: Mapping[str, str]) -> None:
+        self._path = stored.path
         self._keys = keys
-        self._arrays = {part: npz.finite(key) for part, key in keys.items()}
+        self._arrays = {part: stored.finite(key) for part, key in keys.items()}
         self._first = next(iter(keys))
         # Trackers may put an axis of length 1 in front, for the batch.
         self.frames = next((length for length in self._arrays[self._first].shape[:-1] if length != 1), 1)
@@ -98,15 +146,15 @@ class _MotionArrays:
         return values.reshape(self.frames, width)
 
 
-def clip_of(npz: Npz, name: str, keys: Mapping[str, str]) -> Clip:
+def clip_of(stored: NamedArrays, name: str, keys: Mapping[str, str]) -> Clip:
     """Builds a clip. `keys` has the file's name for each part that it holds, and the other parts stay at rest."""
     if not keys:
         raise InputError(
             Code.INVALID_MOTION,
-            f"{npz.path} holds no FLAME motion, but {shorten(', '.join(npz.names), 80)!r}.",
+            f"{stored.path} holds no FLAME motion, but {shorten(', '.join(stored.names), 80)!r}.",
             _WANTED,
         )
-    arrays = _MotionArrays(npz, keys)
+    arrays = _MotionArrays(stored, keys)
     check_frames(name, arrays.frames)
     weights = np.zeros((arrays.frames, flame.EXPRESSION_COUNT))
     rotations = np.zeros((arrays.frames, len(flame.JOINT_NAMES), 3))
@@ -127,7 +175,12 @@ def clip_of(npz: Npz, name: str, keys: Mapping[str, str]) -> Clip:
             rotations[:, joints] = _axis_angles(values, len(joints), arrays.label(part))
     if "translation" in keys:
         translations[:, 0] = arrays.per_frame("translation", [3], "3 values")
-    return Clip(name=name, fps=None, shape_weights=weights, rotations=rotations, translations=translations)
+    return Clip(name, _rate(stored), weights, rotations, translations)
+
+
+def _rate(stored: NamedArrays) -> float | None:
+    rate = stored.finite(RATE_KEY).ravel() if RATE_KEY in stored else np.zeros(0)
+    return float(rate[0]) if len(rate) == 1 and rate[0] > 0 else None
 
 
 def _axis_angles(values: Array, joints: int, name: str) -> Array:  # (T, joints * (3, 6 or 9)) -> (T, joints, 3)

@@ -1,8 +1,9 @@
-"""An .npz, of which only the arrays that are asked for are unpacked: unused ones can take gigabytes."""
+"""Named arrays in an .npz or in JSON."""
 
 import io
 import math
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from aegis.files.limits import check_frames, check_unpacked
 
 
 class Npz:
+    """Only the arrays that are asked for are unpacked: unused ones can take gigabytes."""
+
     def __init__(self, path: Path, contents: bytes) -> None:
         self.path = path
         self._archive = zipfile.ZipFile(io.BytesIO(contents))
@@ -40,10 +43,27 @@ class Npz:
             check_unpacked(self.path, math.prod(shape) * max(dtype.itemsize, 8))
             stream.seek(0)
             values = npy.read_array(stream, allow_pickle=False).astype(np.float64)
-        if not np.isfinite(values).all():
-            row = np.argwhere(~np.isfinite(np.atleast_1d(values)))[0, 0]
-            cause = f"{self.path}: row {row} of {key} is not finite."
-            raise InputError(
-                Code.INVALID_MOTION, cause, "If the tracker lost the face there, fill those frames or cut them out."
-            )
-        return values
+        return _checked(self.path, key, values)
+
+
+class JsonArrays:
+    """The same, for a JSON object of nested lists."""
+
+    def __init__(self, path: Path, document: Mapping[str, object]) -> None:
+        self.path = path
+        self.names = list(document)
+        self._document = document
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._document
+
+    def finite(self, key: str) -> Array:
+        return _checked(self.path, key, np.array(self._document[key], np.float64))
+
+
+def _checked(path: Path, key: str, values: Array) -> Array:
+    if not np.isfinite(values).all():
+        row = np.argwhere(~np.isfinite(np.atleast_1d(values)))[0, 0]
+        fix = "If the tracker lost the face there, fill those frames or cut them out."
+        raise InputError(Code.INVALID_MOTION, f"{path}: row {row} of {key} is not finite.", fix)
+    return values

@@ -8,6 +8,7 @@ import json
 import re
 from collections.abc import Mapping
 
+from aegis.formats.flame.motion import MOTION_KEYS
 from aegis.formats.gltf.container import Json, join_glb, split_glb
 from aegis.formats.gltf.names import strip_names
 
@@ -22,7 +23,7 @@ _WORDS_OF_RIGS = re.compile(
     "|blink|look|squint|wide|open|close|puff|dimple|frown|funnel|press|pucker|roll|shrug|smile|stretch|sneer|expr"
     "|expression|shape"
     # Clips
-    "|yumi|h|a|test|hello|idle|listen|speak|think|part|nod|turn|clip",
+    "|yumi|h|a|test|hello|idle|listen|speak|think|part|nod|turn|clip|performance",
     re.I,
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[^\W\d_]")
@@ -42,7 +43,14 @@ class NeutralNames:
         if not file_name.endswith(".json"):
             return contents
         document = json.loads(contents)
-        cleaned = self._take(document) if file_name == "bsData.json" else _only_numbers(document)
+        if file_name == "bsData.json":
+            cleaned: object = self._take(document)
+        elif file_name == "flame_params.json":  # its other keys may hold the performer's shape
+            cleaned = _numbers_under(document, MOTION_KEYS)
+        elif file_name == "bone_tree.json":
+            cleaned = {"bones": list(map(self._bone, document["bones"]))}
+        else:
+            cleaned = _only_numbers(document)
         return contents if cleaned == document else json.dumps(cleaned).encode()
 
     def _name(self, kind: str, old: object) -> str:
@@ -71,6 +79,10 @@ class NeutralNames:
             if names:
                 mesh["extras"] = {"targetNames": [self._name("shape", name) for name in names]}
         return join_glb(document, chunks)
+
+    def _bone(self, bone: Json) -> Json:
+        cleaned = {"name": self._name("node", bone["name"]), **_numbers_under(bone, ("position",))}
+        return cleaned | {"children": list(map(self._bone, bone["children"]))} if "children" in bone else cleaned
 
     def _take(self, take: Json) -> Json:
         names = [self._name("shape", name) for name in take["names"]]

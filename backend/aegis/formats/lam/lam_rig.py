@@ -1,7 +1,8 @@
-"""The rig and clips of a LAM avatar: skin.glb, animation.glb and bsData.json."""
+"""The rig and clips of a LAM avatar: skin.glb, animation.glb, bsData.json and bone_tree.json."""
 
 import json
 import logging
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -19,6 +20,9 @@ from aegis.formats.takes.clips import shape_weights
 from aegis.formats.takes.reading import lam_frames
 
 log = logging.getLogger(__name__)
+
+PERFORMANCE = "performance"  # the clip of animation.glb that belongs with bsData.json
+FLAME_FPS = 30.0  # at which LAM's viewer plays flame_params.json
 
 _SKELETAL_FPS = 24.0
 
@@ -57,6 +61,20 @@ def _parent_joint(chain: list[int], joint_nodes: list[int]) -> int:
         if node in joint_nodes:
             return joint_nodes.index(node)
     return -1
+
+
+def with_bone_tree(rig: Rig, bone_tree: bytes) -> Rig:
+    """The rig with the pivots that LAM's viewer uses. Those in the skin of a FLAME export are in other axes."""
+    joints = rig.joints.copy()
+    bones = list(json.loads(bone_tree)["bones"])
+    while bones:
+        bone = bones.pop()
+        bones += bone.get("children", ())
+        if bone["name"] in rig.joint_names:
+            joints[rig.joint_names.index(bone["name"])] = bone["position"]
+    if not np.isfinite(joints).all():
+        raise ValueError("a position is not finite")
+    return replace(rig, joints=joints)
 
 
 class LamSkin:
@@ -107,20 +125,41 @@ class LamSkin:
             log.warning("bsData.json names none of the avatar's shapes, so its clip does not move the face.")
         frames = len(document["frames"])
         still = np.zeros((frames, *self.rig.joints.shape))
-        return Clip("face", take.fps, shape_weights(take.channels, self.rig, frames), still, still)
+        return Clip("face", take.fps, shape_weights(take.channels, self.rig.shape_names, frames), still, still)
 
     @remembered
-    def skeletal_clips(self, animation_glb: bytes) -> list[Clip]:
+    def skeletal_clips(self, animation_glb: bytes, performance_fps: float | None) -> list[Clip]:
         reader = AccessorReader.from_glb(animation_glb)
         animations = reader.document.get("animations", ())
-        return [self._clip(reader, animation, f"clip_{number}") for number, animation in enumerate(animations)]
+        clips = []
+        for number, animation in enumerate(animations):
+            name = str(animation.get("name", f"clip_{number}"))
+            fps = performance_fps if name == PERFORMANCE and performance_fps else _SKELETAL_FPS
+            clips.append(self._clip(reader, animation, name, fps))
+        return clips
 
-    def _clip(self, reader: AccessorReader, animation: Json, fallback_name: str) -> Clip:
+    def local_matrices(self, clip: Clip) -> dict[str, Array]:  # (T, 4, 4) by the joints' names
+        """Each joint's transform in its parent node, as glTF animates it."""
+        rig = self.rig
+        turns = Rotation.from_rotvec(clip.rotations.reshape(-1, 3)).as_matrix().reshape(len(clip), -1, 3, 3)
+        moves = np.tile(np.eye(4), (len(clip), len(rig.joints), 1, 1))  # (T, J, 4, 4) from rest to posed
+        moves[..., :3, :3] = turns
+        moves[..., :3, 3] = rig.joints + clip.translations - np.einsum("tjab,jb->tja", turns, rig.joints)
+        local: dict[int, Array] = {}  # by node
+        for joint, (node, *ancestors) in enumerate(self._chains):
+            if rig.parents[joint] >= 0:
+                moves[:, joint] = moves[:, rig.parents[joint]] @ moves[:, joint]
+            above = [local.get(index, node_matrices(self._nodes[index], {}, 1)) for index in reversed(ancestors)]
+            world = moves[:, joint] @ np.linalg.inv(self._inverse_binds[joint])
+            local[node] = np.linalg.inv(reduce(np.matmul, above, np.eye(4))) @ world
+        return dict(zip(rig.joint_names, local.values()))
+
+    def _clip(self, reader: AccessorReader, animation: Json, name: str, fps: float) -> Clip:
         accessors = reader.document["accessors"]
         duration = max(accessors[sampler["input"]]["max"][0] for sampler in animation["samplers"])
-        frames = round(duration * _SKELETAL_FPS) + 1
+        frames = round(duration * fps) + 1
         check_frames("A clip of animation.glb", frames)
-        times = np.arange(frames) / _SKELETAL_FPS  # (T,)
+        times = np.arange(frames) / fps  # (T,)
 
         moves = self._world_matrices(reader, animation, times) @ self._inverse_binds  # (T, J, 4, 4) from rest to posed
         has_parent = self.rig.parents >= 0
@@ -129,8 +168,8 @@ class LamSkin:
         rotations = relative[..., :3, :3]
         joints = self.rig.joints
         return Clip(
-            name=str(animation.get("name", fallback_name)),
-            fps=_SKELETAL_FPS,
+            name=name,
+            fps=fps,
             shape_weights=np.zeros((len(times), len(self.rig.shapes))),
             rotations=Rotation.from_matrix(rotations.reshape(-1, 3, 3)).as_rotvec().reshape(len(times), -1, 3),
             translations=np.einsum("tjab,jb->tja", rotations, joints) + relative[..., :3, 3] - joints,

@@ -26,7 +26,7 @@ def with_vertices(skin_glb: bytes, vertices: Array, triangles: Array) -> bytes: 
 
     overwrite("POSITION", vertices)
     if "NORMAL" in attributes:
-        normals = _vertex_normals(vertices, triangles)
+        normals = vertex_normals(vertices, triangles)
         overwrite("NORMAL", normals)
         if "TANGENT" in attributes:
             tangents = reader.finite_values(attributes["TANGENT"])[:, :3]
@@ -34,7 +34,7 @@ def with_vertices(skin_glb: bytes, vertices: Array, triangles: Array) -> bytes: 
     return join_glb(document, chunks)
 
 
-def _vertex_normals(vertices: Array, triangles: Array) -> Array:  # (V, 3), (F, 3) -> (V, 3)
+def vertex_normals(vertices: Array, triangles: Array) -> Array:  # (V, 3), (F, 3) -> (V, 3)
     first, second, third = vertices[triangles.T].astype(np.float64)
     normals = np.zeros(vertices.shape)
     np.add.at(normals, triangles, np.cross(second - first, third - first)[:, None])

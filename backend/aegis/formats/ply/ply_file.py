@@ -1,5 +1,6 @@
 """3D Gaussian Splatting PLY, with the columns of columns.py and the dialects of dialect.py."""
 
+import copy
 from pathlib import Path
 from typing import IO
 
@@ -10,6 +11,7 @@ from plyfile import PlyData, PlyElement
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies, Extra
 from aegis.avatar.gaussians import MOST_SH_DEGREE, Gaussians
+from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
@@ -22,6 +24,8 @@ from aegis.formats.ply.elements import ply_bytes
 from aegis.formats.ply.splat_table import SplatTable
 
 SPLATS_NAME = "point_cloud.ply"  # in a training run
+
+_RGB_AVATARS_BINDING = "face_id"
 
 # In metres, as LAM has them: half of its offsets are shorter than this, where a head reaches 0.1 from its middle.
 _LARGEST_TYPICAL_OFFSET = 0.03
@@ -61,6 +65,11 @@ class TableFile(AvatarFile):
         self._table.keep_rows(rows)
         return self
 
+    def trimmed(self, shares: Array, mask: Mask) -> tuple[AvatarFile, Array]:
+        smaller = copy.deepcopy(self)
+        smaller._table.fade(shares)
+        return smaller.with_rows(shares > 0), mask.colours[shares > 0]
+
 
 class PlyFile(TableFile):
     kind = "3DGS PLY"
@@ -68,6 +77,13 @@ class PlyFile(TableFile):
 
     def __init__(self, path: Path, stream: IO[bytes]) -> None:
         super().__init__(path, stream)
+        if self._table.has_column(_RGB_AVATARS_BINDING):
+            raise InputError(
+                Code.UNSUPPORTED,
+                f"{path} is bound to a mesh, as RGBAvatar saves it: its positions are offsets from the triangles in "
+                f"{_RGB_AVATARS_BINDING}, and its expressions change its colours.",
+                "Bake a frame to a plain PLY in the tool that made it.",
+            )
         levels = self._table.columns.colour_levels
         self.colour_step = f"1/{levels}" if levels else None
         if _holds_lam_offsets(self._table):

@@ -10,7 +10,7 @@ from aegis.avatar.mark import Mark
 from aegis.avatar.reshaping import Reshaping
 from aegis.core.types import Array
 from aegis.formats.ply import ply_extras
-from aegis.formats.ply.columns import NORMAL, POINT_COLOUR, Columns, floats, rest_from_columns
+from aegis.formats.ply.columns import NORMAL, POINT_COLOUR, Columns, floats, rest_from_columns, spellings
 from aegis.formats.ply.dialect import Dialect
 from aegis.formats.ply.elements import ply_bytes, read_ply
 from aegis.formats.values import quantising
@@ -18,6 +18,8 @@ from aegis.formats.values.numbers import LARGEST, check_colours, unit_quats
 from aegis.formats.values.usable_rows import ColumnRange, UsableRows, undrawn_extras
 
 _CODINGS = {"sh": SH_CODING, "rgb": RGB_CODING, "rgb255": ColourCoding(gain=1 / 255, bias=0.0, low=0.0, high=255.0)}
+_EMPTY_LOGIT = -100.0  # with zeros for its place and its colour, it marks a row that holds no Gaussian
+_EMPTY_LOG_SIZE = -20.0
 _FILTER = Extra.nameless(
     "Mip-Splatting's filter",
     "listed",
@@ -53,6 +55,9 @@ class SplatTable:
         """The number of rows, including those that cannot be drawn."""
         return len(self._rows)
 
+    def has_column(self, name: str) -> bool:
+        return any(spelling in self._ply["vertex"] for spelling in spellings(name))
+
     @property
     def _viewer_colours(self) -> list[str]:
         """The columns that point-cloud viewers take colours from."""
@@ -69,7 +74,9 @@ class SplatTable:
         low, high = (0.0, LARGEST) if self.dialect.sizes == "plain" else (-np.inf, float(np.log(LARGEST)))
         ranges.append(ColumnRange(columns.scale, floats(self._rows, columns.scale), low, high))
         ranges.append(ColumnRange(columns.opacity, floats(self._rows, columns.opacity), -np.inf, np.inf))
-        return UsableRows(self.name, self.row_count, ranges)
+        is_empty = ranges[-1].values[:, 0] == _EMPTY_LOGIT
+        is_empty[is_empty] = ~floats(self._rows[is_empty], [*columns.position, *columns.colour]).any(axis=1)
+        return UsableRows(self.name, self.row_count, ranges, is_empty)
 
     def numbers(self, columns: list[str]) -> Array:  # (N, len(columns)) float32
         return np.array(floats(self._rows, columns)[self.usable.index], order="C")
@@ -121,12 +128,35 @@ class SplatTable:
         self._ply["vertex"].data = self._rows[self.usable.index][rows]
         self.usable = self._find_usable()
 
+    def empty_rows(self, rows: Array) -> None:  # (N,) bool
+        """For a format that needs each row. They are invisible in any viewer, and hold nothing of what they were."""
+        empty = np.zeros((), self._rows.dtype)
+        empty[self.columns.opacity[0]] = _EMPTY_LOGIT
+        empty[self.columns.rotation[0]] = 1
+        for column in self.columns.scale:
+            empty[column] = _EMPTY_LOG_SIZE
+        usable = self._rows[self.usable.index].copy()
+        usable[rows] = empty
+        self._ply["vertex"].data = self._with_usable(usable)
+        self.usable = self._find_usable()
+
+    def fade(self, shares: Array) -> None:  # (N,) of each one's opacity
+        rows = self._rows[self.usable.index].copy()
+        stored = self.numbers(self.columns.opacity).astype(np.float64)  # (N, 1)
+        if self.dialect.opacities == "plain":
+            faded = stored * shares[:, None]
+        else:
+            with np.errstate(over="ignore"):
+                faded = quantising.logits(shares[:, None] / (1 + np.exp(-stored)))
+        _set_where(rows, self.columns.opacity, faded, shares[:, None] < 1)
+        self._ply["vertex"].data = self._with_usable(rows)
+
     def blank_unusable(self) -> None:
         """Erases the colours of the rows that cannot be drawn."""
         usable = self._rows[self.usable.index]
         rows = self._rows.copy()
         for column in self._all_colours:
-            rows[column] = np.nan if rows[column].dtype.kind == "f" else 0
+            rows[column][rows[column] != 0] = np.nan if rows[column].dtype.kind == "f" else 0
         rows[self.usable.index] = usable
         self._ply["vertex"].data = rows
 
@@ -142,7 +172,7 @@ class SplatTable:
         _set_where(rows, columns.rotation, new.quats, turned)
         if columns.filter:  # it could exceed a new size, and it reveals the old place, so it is applied for good
             resized = (resized | moved).any(axis=1, keepdims=True)
-            opacities = new.opacities if self.dialect.opacities == "plain" else new.opacity_logits
+            opacities = old.opacities if self.dialect.opacities == "plain" else old.opacity_logits
             _set_where(rows, columns.opacity, opacities[:, None], resized)
             _set_where(rows, columns.filter, 0 * new.means[:, :1], resized)
         with np.errstate(divide="ignore"):

@@ -1,10 +1,12 @@
-"""Turns a take into a clip of a rig with ARKit's shapes."""
+"""Turns a take into a clip of a rig with ARKit's shapes, or with FLAME's expressions."""
 
 import re
+from collections.abc import Sequence
 from textwrap import shorten
 
 import numpy as np
 
+from aegis.avatar import arkit
 from aegis.avatar.rig import Clip, Rig
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
@@ -13,22 +15,16 @@ from aegis.formats.takes.facs import FACS_SHAPES, arkit_from_facs
 from aegis.formats.takes.reading import Take
 
 _ANGLES = {f"{part}{axis}" for part in ("head", "lefteye", "righteye") for axis in ("yaw", "pitch", "roll")}
-_NECK_SHARE = 1 / 3  # of the head's rotation
 _SLIGHT_WEIGHT = 0.1  # a channel that stays below this is not worth a warning
 _LARGEST_WEIGHT = 10  # a shape key's limit in Blender. Calibrated weights pass 1 a little, and percentages far
-
-# In radians. They were fitted to two Live Link Face takes.
-_GAZE_SIDEWAYS = 0.6  # at weight 1, like the next two
-_GAZE_DOWN = 0.61
-_GAZE_UP = 0.46
-_GAZE_SPLAY = 0.067  # how far outwards each eye points at weight 0
+_GAZE_SPLAY = 0.067  # radians; how far outwards each eye points at weight 0
 
 
-def shape_weights(channels: dict[str, Array], rig: Rig, frames: int) -> Array:  # (T, S)
-    """The weights in the order of the rig's shapes. A shape that no channel names stays at rest."""
+def shape_weights(channels: dict[str, Array], shape_names: Sequence[str], frames: int) -> Array:  # (T, S)
+    """The weights in the order of these shapes. A shape that no channel names stays at rest."""
     # Capture apps differ in case: jawOpen, JawOpen.
     columns = {name.casefold(): values for name, values in channels.items()}
-    weights = [columns.get(name.casefold(), np.zeros(frames)) for name in rig.shape_names]
+    weights = [columns.get(name.casefold(), np.zeros(frames)) for name in shape_names]
     return np.array(weights).reshape(-1, frames).T
 
 
@@ -39,7 +35,8 @@ def take_clip(take: Take, rig: Rig, mirror: bool = False) -> tuple[Clip, list[st
         raise InputError(Code.EMPTY, f"{take.name} names no shapes.", "Export it with ARKit's 52.")
     warnings = list(take.warnings)
     frames = len(next(iter(channels.values())))
-    shapes = {name.casefold() for name in rig.shape_names}
+    shape_names = arkit.SHAPE_NAMES if rig.is_flame else rig.shape_names
+    shapes = {name.casefold() for name in shape_names}
 
     facs = {name: values for name, values in channels.items() if name in FACS_SHAPES and name not in shapes}
     if facs:
@@ -53,8 +50,8 @@ def take_clip(take: Take, rig: Rig, mirror: bool = False) -> tuple[Clip, list[st
         channels = {_other_side(name): values for name, values in channels.items()}
         head = head * [1, -1, -1]
 
-    weights = shape_weights(channels, rig, frames)
-    rotations = head[:, None] * _head_shares(rig)[:, None]  # (T, J, 3)
+    weights = shape_weights(channels, shape_names, frames)
+    rotations = head[:, None] * rig.head_shares()[:, None]  # (T, J, 3)
     known = shapes | _ANGLES
     unused = [name for name, values in channels.items() if name not in known and values.max() > _SLIGHT_WEIGHT]
     if not weights.any():
@@ -67,6 +64,10 @@ def take_clip(take: Take, rig: Rig, mirror: bool = False) -> tuple[Clip, list[st
         warnings.append(f"{take.name}: the avatar has no shape for {shorten(', '.join(unused), 200)}.")
     if head.any() and not rotations.any():
         warnings.append(f"{take.name} turns the head, but the avatar has no joint named head.")
+    if rig.is_flame:
+        face = arkit.flame_clip(rig, weights)
+        weights = face.shape_weights
+        rotations = rotations + face.rotations
     return Clip(take.name, take.fps, weights, rotations, np.zeros(rotations.shape)), warnings
 
 
@@ -104,11 +105,11 @@ def _gaze_from_angles(channels: dict[str, Array]) -> dict[str, Array]:
     for side, inwards in (("left", 1), ("right", -1)):  # a positive yaw looks to the right, and a positive pitch down
         yaw = channels.get(f"{side}eyeyaw")
         if yaw is not None and yaw.any():
-            sideways = {f"eyelookin{side}": _GAZE_SIDEWAYS, f"eyelookout{side}": -_GAZE_SIDEWAYS}
+            sideways = {f"eyelookin{side}": arkit.GAZE_SIDEWAYS, f"eyelookout{side}": -arkit.GAZE_SIDEWAYS}
             add_weights(inwards * yaw, _GAZE_SPLAY, sideways)
         pitch = channels.get(f"{side}eyepitch")
         if pitch is not None and pitch.any():
-            add_weights(pitch, 0.0, {f"eyelookdown{side}": _GAZE_DOWN, f"eyelookup{side}": -_GAZE_UP})
+            add_weights(pitch, 0.0, {f"eyelookdown{side}": arkit.GAZE_DOWN, f"eyelookup{side}": -arkit.GAZE_UP})
     return gaze
 
 
@@ -118,19 +119,3 @@ def _head_pose(channels: dict[str, Array], frames: int) -> Array:  # (T, 3) axis
 
     yaw, pitch, roll = (channels.get(f"head{axis}", np.zeros(frames)) for axis in ("yaw", "pitch", "roll"))
     return Rotation.from_euler("YXZ", np.column_stack([-yaw, -pitch, roll])).as_rotvec()
-
-
-def _head_shares(rig: Rig) -> Array:  # (J,)
-    """Each joint's share of the head's rotation. The head and the neck turn about one axis, so theirs add up to 1."""
-    shares = np.zeros(len(rig.joints))
-    names = [name.casefold() for name in rig.joint_names]
-    if "head" not in names:
-        return shares
-    head = names.index("head")
-    parent = rig.parents[head]
-    if parent >= 0 and "neck" in names[parent]:
-        shares[parent] = _NECK_SHARE
-        shares[head] = 1 - _NECK_SHARE
-    else:
-        shares[head] = 1
-    return shares

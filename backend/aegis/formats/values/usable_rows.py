@@ -25,7 +25,8 @@ class ColumnRange(NamedTuple):
 class UsableRows:
     """The rows whose values all lie in range. A file in which most rows do not is refused."""
 
-    def __init__(self, name: object, total: int, ranges: Iterable[ColumnRange]) -> None:
+    def __init__(self, name: object, total: int, ranges: Iterable[ColumnRange], is_empty: Array | None = None) -> None:
+        """The rows that `is_empty` (total,) marks hold no Gaussian on purpose."""
         is_usable = np.ones(total, bool)
         example = ""
         for columns, values, low, high in ranges:
@@ -35,11 +36,14 @@ class UsableRows:
                     is_usable &= ~is_bad.any(axis=1)
                     row, column = np.argwhere(is_bad)[0]
                     example = example or f"{columns[column]} of row {row} is {values[row, column]:g}"
+        left_out = total - int(is_usable.sum())
+        is_mostly_bad = left_out > total / 2
+        if is_empty is not None and not is_empty.all():
+            is_usable &= ~is_empty
         self.count = int(is_usable.sum())
-        left_out = total - self.count
-        self.index: Array | slice = np.flatnonzero(is_usable) if left_out else slice(None)
+        self.index: Array | slice = np.flatnonzero(is_usable) if self.count < total else slice(None)
         cause = f"{name} has {left_out:,} of {total:,} Gaussians with numbers that cannot be drawn: {example}."
-        if left_out > self.count:
+        if is_mostly_bad:
             raise InputError(
                 Code.INVALID_NUMBERS, cause, "It is damaged, or its training failed. Copy or export it again."
             )

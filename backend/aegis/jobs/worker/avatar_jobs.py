@@ -12,11 +12,12 @@ from aegis.core.types import Progress
 from aegis.files.footage.reading import Footage
 from aegis.formats.registry import open_avatar
 from aegis.jobs.protocol import Request, Result
-from aegis.jobs.worker.job_inputs import open_edited_avatar, other_avatars, read_shots, scene_of
+from aegis.jobs.worker.job_inputs import open_edited_avatar, other_avatars, performance_of, read_shots, scene_of
 from aegis.jobs.worker.mask_arrays import folded_arrays, preview_writer, shape_arrays
 from aegis.jobs.worker.verdict_fields import VerdictFields
 from aegis.pipeline.delivery.aliases import users_key
 from aegis.pipeline.harmonics import drop_harmonics_that_show_owner
+from aegis.pipeline.previews.writing import check_preview_output
 from aegis.pipeline.scene.comparing import write_comparison
 from aegis.pipeline.scene.consent import shows_a_protected_owner
 from aegis.pipeline.scene.delivering import Source, deliver
@@ -24,6 +25,7 @@ from aegis.pipeline.scene.edited_avatar import EditedAvatar
 from aegis.pipeline.scene.exporting import EarlierChecks, Export, Exporter
 from aegis.pipeline.scene.finishing import finish_mask
 from aegis.pipeline.scene.masking import MaskOrder, mask_edited
+from aegis.pipeline.scene.previewing import preview_edited
 from aegis.pipeline.scene.verifying import verify_edited
 from aegis.pipeline.scene.worst_view import frame_named, view_from_angle, worst_new_angle
 from aegis.pipeline.stand_in_previews import close_ups
@@ -118,7 +120,7 @@ def export(request: Request, progress: Progress) -> Result:
         done = exporter.export_sequence(read_shots(request).frames, outputs, request.staging)
     else:
         done = exporter.export(output, options["pose"])
-    return Result(_export_fields(done, fields) | {"converted": exporter.converts(output, options["pose"])})
+    return Result(_export_fields(exporter, done, fields) | {"converted": exporter.converts(output, options["pose"])})
 
 
 def deliver_avatar(request: Request, progress: Progress) -> Result:
@@ -127,21 +129,33 @@ def deliver_avatar(request: Request, progress: Progress) -> Result:
     fields = VerdictFields(settings)
     avatar = open_edited_avatar(request, settings)
     source = Source(options["alias"], options["name"], options["inputs"])
-    done, alias = deliver(_exporter(request, avatar, settings, progress), source, Path(options["directory"]), progress)
-    return Result(_export_fields(done, fields) | {"alias": alias, "key": str(users_key())})
+    exporter = _exporter(request, avatar, settings, progress)
+    done, alias = deliver(exporter, source, Path(options["directory"]), progress)
+    return Result(_export_fields(exporter, done, fields) | {"alias": alias, "key": str(users_key())})
+
+
+def _inputs(request: Request, settings: VerifySettings) -> list[Path]:
+    """The files that the job must not replace."""
+    original = open_avatar(Path(settings.original)).inputs if settings.original else ()
+    return [*map(Path, request.options["inputs"]), *settings.input_files(), *original]
 
 
 def _exporter(request: Request, avatar: EditedAvatar, settings: VerifySettings, progress: Progress) -> Exporter:
     options = request.options
-    inputs = [*map(Path, options["inputs"]), *settings.input_files()]
-    if settings.original:
-        inputs += open_avatar(Path(settings.original)).inputs
+    inputs = _inputs(request, settings)
     writing = ExportSettings(no_mark=options.get("no_mark", False), keep_names=options.get("keep_names", False))
-    return Exporter(avatar, inputs, writing, EarlierChecks(**options["earlier"]), progress)
+    return Exporter(avatar, inputs, writing, EarlierChecks(**options["earlier"]), progress, performance_of(request))
 
 
-def _export_fields(done: Export, fields: VerdictFields) -> dict[str, object]:
-    return {"paths": [str(path) for path in done.paths], "label": done.label} | fields.of(*done.verdicts)
+def _export_fields(exporter: Exporter, done: Export, fields: VerdictFields) -> dict[str, object]:
+    rigging = exporter.avatar.uncoloured.rigging
+    return {
+        "paths": [str(path) for path in done.paths],
+        "label": done.label,
+        "has_performance": exporter.wrote_performance,
+        "own_clips": [clip.name for clip in rigging.clips] if rigging else [],
+        **fields.of(*done.verdicts),
+    }
 
 
 def compare(request: Request, progress: Progress) -> Result:
@@ -149,6 +163,19 @@ def compare(request: Request, progress: Progress) -> Result:
     output = Path(request.options["path"])
     write_comparison(avatar, partial(read_shots, request), output, request.options["fps"], progress)
     return Result()
+
+
+def preview(request: Request, progress: Progress) -> Result:
+    options = request.options
+    settings = request.settings_as(VerifySettings)
+    fields = VerdictFields(settings)
+    output = Path(options["path"])
+    check_preview_output(output, _inputs(request, settings))
+    avatar = open_edited_avatar(request, settings)
+    shots = partial(read_shots, request) if options.get("shots") else None
+    verdict = preview_edited(avatar, shots, output, options["fps"], progress)
+    checked = [verdict] if avatar.knows_owner else []
+    return Result(fields.of(*checked) | {"path": str(verdict.output)})
 
 
 JOBS: dict[str, Callable[[Request, Progress], Result]] = {
@@ -161,4 +188,5 @@ JOBS: dict[str, Callable[[Request, Progress], Result]] = {
     "export": export,
     "deliver": deliver_avatar,
     "compare": compare,
+    "preview": preview,
 }

@@ -2,28 +2,26 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from aegis.avatar import arkit
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.extras import ColourCopies
+from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.mask import Mask
 from aegis.avatar.rig import Clip, Rig
-from aegis.core.error_codes import Code
-from aegis.core.errors import InputError
 from aegis.core.settings import CommonSettings, ViewSettings
 from aegis.core.types import Array
 from aegis.formats.avatar_file import AvatarFile, FlameFiles
-from aegis.formats.flame.motion import read_motion
 from aegis.formats.lam.lam_file import LamFile
-from aegis.formats.takes.clips import take_clip
-from aegis.formats.takes.reading import is_take, read_take
+from aegis.formats.motions import check_motion, motion_clip
 from aegis.jobs.protocol import Request, Result
 from aegis.jobs.worker import stored_source
 from aegis.pipeline import avatar_io
 from aegis.pipeline.delivery.aliases import note_alias, users_key
+from aegis.pipeline.scene.trim import Trim
 
 log = logging.getLogger(__name__)
 
@@ -98,33 +96,41 @@ def import_motion(request: Request) -> Result:
     options = request.options
     path = Path(options["path"])
     file = stored_source.unpack(request.arrays["source"], request.folder / "source")
-    avatar_io.check_motion(file, path)
-    rigging = avatar_io.read(file, request.settings_as(CommonSettings)).rigging
-    assert rigging
-    if is_take(path):
-        clip, warnings = take_clip(read_take(path), rigging.rig, options.get("mirror", False))
-        for warning in warnings:
-            log.warning(warning)
-    elif options.get("mirror"):
-        raise InputError(
-            Code.CONFLICTING_OPTIONS,
-            "A FLAME motion cannot be mirrored: its expressions have no sides.",
-            "Turn Mirror off.",
-        )
-    else:
-        clip = read_motion(path)
-    clip = _scaled(clip, rigging.rig, options.get("strength", 1), options.get("head_strength", 1))
+    check_motion(path, file)
+    rig = _rig_of(file, request)
+    clip, warnings = motion_clip(path, rig, options.get("frame_rate") or None, options.get("mirror", False))
+    for warning in warnings:
+        log.warning(warning)
     result = Result()
-    _add_clips(result, rigging.rig, [replace(clip, fps=options.get("frame_rate") or clip.fps)])
+    _add_clips(result, rig, [_scaled(clip, rig, options.get("strength", 1), options.get("head_strength", 1))])
     return result
 
 
+def fit_sliders(request: Request) -> Result:
+    """For a FLAME rig from before they came with it."""
+    result = Result()
+    _add_sliders(result, _rig_of(stored_source.unpack(request.arrays["source"], request.folder / "source"), request))
+    return result
+
+
+def _rig_of(file: AvatarFile, request: Request) -> Rig:
+    rigging = avatar_io.read(file, request.settings_as(CommonSettings)).rigging
+    assert rigging
+    return rigging.rig
+
+
 def remove_names(request: Request) -> Result:
-    """Gives each stored avatar an alias, and its source without names."""
+    """Gives each stored avatar an alias, and its source without names, and without what is cut off."""
     result = Result({"avatars": [], "key": str(users_key())})
     for number, entry in enumerate(request.options["avatars"]):
         file = stored_source.unpack(request.arrays[f"source{number}"], request.folder / f"source{number}")
         file.strip_names()
+        trim = Trim(*(request.arrays[f"{name}{number}"] for name in ("opacities", "is_cut", "is_deleted")))
+        shares = trim.shares(file, file.stored_gaussians().opacities)
+        if shares is not None:
+            file, _ = file.trimmed(shares, Mask(np.zeros((len(shares), 3), np.float32), SH_CODING))
+            result.arrays[f"is_kept{number}"] = shares > 0
+            result.arrays[f"opacities{number}"] = file.stored_gaussians().opacities
         result.arrays[f"source{number}"] = stored_source.pack(file, len(file.stored_gaussians()))
         rigging = file.read(FlameFiles()).rigging if isinstance(file, LamFile) else None  # FLAME's names are fixed
         row = note_alias(entry["alias"], entry["name"], entry["files"])
@@ -142,7 +148,8 @@ def remove_names(request: Request) -> Result:
 
 
 def _scaled(clip: Clip, rig: Rig, face: float, head: float) -> Clip:
-    joints = np.array([face if name in _FACE_JOINTS else head for name in rig.joint_names])[:, None]
+    of_face = [rig.flame_joint(name) for name in _FACE_JOINTS]
+    joints = np.array([face if joint in of_face else head for joint in range(len(rig.joints))])[:, None]
     return Clip(clip.name, clip.fps, face * clip.shape_weights, joints * clip.rotations, joints * clip.translations)
 
 
@@ -150,6 +157,12 @@ def _add_rig(result: Result, rig: Rig) -> None:
     result.info.update(shape_names=rig.shape_names, joint_names=rig.joint_names)
     for name in ("vertices", "triangles", "shapes", "parents", "joints", "weights", "correctives"):
         result.arrays[name] = getattr(rig, name)
+    _add_sliders(result, rig)
+
+
+def _add_sliders(result: Result, rig: Rig) -> None:
+    result.info["slider_names"] = arkit.SHAPE_NAMES if rig.is_flame else ()
+    result.arrays["sliders"] = arkit.slider_shapes(rig) if rig.is_flame else rig.shapes[:0]
 
 
 def _add_clips(result: Result, rig: Rig, clips: Sequence[Clip]) -> None:
@@ -177,5 +190,6 @@ JOBS: dict[str, Callable[[Request], Result]] = {
     "import_avatar": import_avatar,
     "import_flame": import_flame,
     "import_motion": import_motion,
+    "fit_sliders": fit_sliders,
     "remove_names": remove_names,
 }

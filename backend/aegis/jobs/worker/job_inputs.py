@@ -20,7 +20,9 @@ from aegis.jobs.worker import stored_source
 from aegis.pipeline.recipe import Recipe
 from aegis.pipeline.scene.edited_avatar import EditedAvatar, ScenePose, StoredAvatar
 from aegis.pipeline.scene.other_avatars import SceneAvatar
+from aegis.pipeline.scene.performance import ScenePerformance
 from aegis.pipeline.scene.shots import ShotCamera, ShotFrame, Shots
+from aegis.pipeline.scene.trim import Trim
 from aegis.pipeline.scene.verifying import Scene
 from aegis.render.camera import Camera
 from aegis.verification.view_sets import CAMERAS, FRAMES, ORBIT
@@ -40,9 +42,16 @@ def open_edited_avatar(request: Request, settings: CheckSettings) -> EditedAvata
         original_colours=arrays.get("original"),
         recipe=Recipe(**request.options.get("recipe") or {}),
         pose=_pose(arrays) if "means" in arrays else None,
+        trim=Trim(arrays["opacities"], arrays["is_cut"], arrays["is_deleted"]) if "opacities" in arrays else None,
     )
     original_file = settings.original if isinstance(settings, VerifySettings) else None
     return EditedAvatar.open(stored, settings, request.folder / "draft", original_file)
+
+
+def performance_of(request: Request) -> ScenePerformance | None:
+    fps = request.options.get("performance_fps")
+    parts = ("shape_weights", "slider_weights", "quats", "locations")
+    return ScenePerformance(fps, *(request.arrays[f"performance_{part}"] for part in parts)) if fps else None
 
 
 def scene_of(request: Request, footage: Footage | None = None) -> Scene | None:

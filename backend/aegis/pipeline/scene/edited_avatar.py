@@ -17,8 +17,10 @@ from aegis.core.settings import CheckSettings
 from aegis.core.types import Array, Progress
 from aegis.formats.avatar_file import AvatarFile
 from aegis.pipeline import avatar_io
+from aegis.pipeline.extras import with_rows_of
 from aegis.pipeline.harmonics import as_masked_from
 from aegis.pipeline.recipe import Recipe
+from aegis.pipeline.scene.trim import Trim
 from aegis.pipeline.session import AvatarSession
 from aegis.recognition.models import Models, load_models_for_checking
 from aegis.verification.matching.same_avatar import check_same_avatar, separate_mask
@@ -50,6 +52,7 @@ class StoredAvatar:
     original_colours: Array | None  # None once they are discarded
     recipe: Recipe
     pose: ScenePose | None  # None for one whose pose does not matter
+    trim: Trim | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ class EditedAvatar:
     mask: Mask  # from the original to what Blender has now
     has_original: bool
     mark: Mark | None  # for those colours
+    donors: Array | slice  # (N,) the row whose colour and movement each takes: its own, unless its point is deleted
 
     @classmethod
     def open(
@@ -79,11 +83,13 @@ class EditedAvatar:
         rest = uncoloured.gaussians
         pose = stored.pose or ScenePose(rest.means, rest.quats, rest.scales)
         _check_arrays(stored, pose, len(uncoloured.colours))
-        mask = Mask.from_colours(uncoloured, stored.colours)
+        shares = stored.trim.shares(stored.file, rest.opacities) if stored.trim else None
+        donors = stored.trim.donors(rest.means) if stored.trim else slice(None)
+        mask = Mask.from_colours(uncoloured, stored.colours[donors])
         made = stored.recipe.mark
         mark: Mark | None = (made.after(stored.file.mark) if made else stored.file.mark) or Mark()
         if stored.original_colours is not None:
-            original = Mask.from_colours(uncoloured, stored.original_colours).apply(imported_uncoloured)
+            original = Mask.from_colours(uncoloured, stored.original_colours[donors]).apply(imported_uncoloured)
             if stored.imported_file:
                 mask = replace(mask, reshaping=Reshaping(original.gaussians, uncoloured.gaussians, uncoloured.rigging))
             elif np.array_equal(original.colours, mask.colours):
@@ -94,6 +100,13 @@ class EditedAvatar:
             original = replace(mask.apply(uncoloured), mark=Mark())
         if mark and settings.allow_least_alike:  # so that an export gets the same verdict later
             mark = replace(mark, allows_least_alike=True)
+        if shares is not None:
+            stored.file.trim = (stored.imported_file or stored.file).trim = shares
+            uncoloured = uncoloured.with_trim(shares)
+            imported_uncoloured = imported_uncoloured.with_trim(shares)
+            original = original.with_trim(shares)
+            if mask.reshaping:
+                mask = replace(mask, reshaping=replace(mask.reshaping, rigging=uncoloured.rigging))
         return cls(
             settings=settings,
             drafts=drafts,
@@ -107,12 +120,17 @@ class EditedAvatar:
             mask=mask,
             has_original=stored.original_colours is not None or bool(original_file),
             mark=mark,
+            donors=donors,
         )
 
     @property
     def draft(self) -> Path:
         """Where the avatar is written in its own format."""
         return self.drafts / f"avatar{self.file.suffix}"
+
+    @property
+    def knows_owner(self) -> bool:
+        return self.has_original or bool(self.settings.references)
 
     @property
     def mask_without_shape(self) -> Mask:
@@ -140,6 +158,10 @@ class EditedAvatar:
         rest = self.original.gaussians
         shown = self.shape_shown_in(pose)
         posed = replace(rest, means=pose.means, quats=pose.quats, scales=pose.scales)
+        if isinstance(self.donors, np.ndarray):
+            is_deleted = (self.donors != np.arange(len(rest)))[:, None]
+            means = np.where(is_deleted, shown.means + (pose.means - shown.means)[self.donors], pose.means)
+            posed = replace(posed, means=means, quats=pose.quats[self.donors], scales=pose.scales[self.donors])
         return posed if shown.means is rest.means else Reshaping(shown, rest).apply_to_pose(posed)
 
     def standard_views(self, subject: Subject) -> ViewSet | None:
@@ -150,7 +172,7 @@ class EditedAvatar:
         self, progress: Progress, models: Models | None = None, origin: Origin | None = None
     ) -> AvatarSession:
         """Without `models` and `origin`, it is for checking the mask that Blender has."""
-        if not (self.has_original or self.settings.references):
+        if not self.knows_owner:
             fix = "Name the unmasked avatar with ", Option("original"), ", or a photo with ", Option("references"), "."
             raise InputError(Code.NO_OWNER, "The original colours were discarded.", *fix)
         rest = self.original.gaussians
@@ -177,13 +199,16 @@ def _original_from_file(
     path: StrPath, uncoloured: Avatar, colours: Mask, settings: CheckSettings
 ) -> tuple[Avatar, Mask]:
     """The original, and the mask that turns it into `uncoloured` with these colours."""
-    _, named = avatar_io.load(path, settings)
-    named = as_masked_from(named, uncoloured, settings)
+    _, whole = avatar_io.load(path, settings)
+    whole = as_masked_from(whole, uncoloured, settings)
+    named = with_rows_of(whole, uncoloured, settings)
     unmasked, mask = separate_mask(named, colours.apply(uncoloured))
     if mask.reshaping:
-        return replace(unmasked, mark=named.mark), mask
-    check_same_avatar(named, uncoloured)
+        return replace(unmasked, mark=named.mark, trim=named.trim), mask
+    if named is whole:  # trimming rounds a compact format anew
+        check_same_avatar(named, uncoloured)
     if (named.coding.gain, named.coding.bias) != (uncoloured.coding.gain, uncoloured.coding.bias):
         cause = f"{path} is in another format than the avatar."
         raise InputError(Code.ANOTHER_AVATAR, cause, "Choose the file that was imported.")
-    return replace(Mask.from_colours(uncoloured, named.colours).apply(uncoloured), mark=named.mark), colours
+    original = Mask.from_colours(uncoloured, named.colours).apply(uncoloured)
+    return replace(original, mark=named.mark, trim=named.trim), colours

@@ -20,7 +20,7 @@ from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
 from aegis.core.settings import ExportSettings
-from aegis.core.types import Progress
+from aegis.core.types import Array, Progress
 from aegis.files.access import check_output, write_atomically
 from aegis.formats.avatar_file import AvatarFile
 from aegis.formats.registry import asks_for_another_format, encode_as, open_avatar
@@ -28,6 +28,7 @@ from aegis.pipeline import avatar_io
 from aegis.pipeline.known_masks import add_known_mask
 from aegis.pipeline.output import Label, Output, is_earlier_mask, needs_label
 from aegis.pipeline.scene.edited_avatar import EditedAvatar
+from aegis.pipeline.scene.performance import ScenePerformance
 from aegis.pipeline.scene.shots import ShotFrame
 from aegis.pipeline.session import AvatarSession
 from aegis.pipeline.verifying import verify, verify_written
@@ -66,6 +67,7 @@ class Exporter:
         settings: ExportSettings,
         earlier: EarlierChecks,
         progress: Progress,
+        performance: ScenePerformance | None = None,
     ) -> None:
         """No file of `inputs` is ever replaced."""
         self.avatar = avatar
@@ -73,6 +75,8 @@ class Exporter:
         self._settings = settings
         self.earlier = earlier
         self._progress = progress
+        self._performance = performance
+        self.wrote_performance = False
         # Otherwise it is unmasked, or there is nothing to compare with.
         self._differs = bool(avatar.mask.reshaping) or not np.array_equal(avatar.mask.colours, avatar.original.colours)
 
@@ -85,6 +89,10 @@ class Exporter:
         """The avatar in its own format, with its rig and its clips, as it is to be written."""
         file = self.avatar.file if self._settings.keep_names else self.avatar.file.without_names()
         avatar_io.set_mark(file, self.avatar.mark, self._settings)
+        rigging = self.avatar.uncoloured.rigging
+        if self._performance and rigging:
+            rig = rigging.rig
+            self.wrote_performance = file.set_performance(self._performance.clip(rig), rig, rigging.clips)
         return file
 
     def export(self, output: Path, pose: ExportPose) -> Export:
@@ -107,8 +115,8 @@ class Exporter:
 
     def draft_in_own_format(self) -> Export:
         avatar = self.avatar
-        self._remember_colours()
         self.own_file.write(avatar.mask_without_shape, avatar.draft)
+        self._remember_colours(open_avatar(avatar.draft).stored_gaussians().dc)
         verdicts = [verify_written(self.session, self.own_file, avatar.draft)] if self._differs else []
         # That pass was given on this very file, less its names.
         has_pass = self.earlier.standing_pass is not None and not self._settings.keep_names
@@ -187,25 +195,29 @@ class Exporter:
     def _pose(self, frame: ShotFrame) -> Gaussians:
         return self.avatar.in_original_shape(frame.read_pose())
 
-    def _remember_colours(self) -> None:
-        """Retouched colours are not yet in the list of masks. Those that are the original's must never be."""
+    def _remember_colours(self, written: Array) -> None:  # (M, 3)
+        """Retouched or trimmed colours are not yet in the list of masks. The original's must never be."""
         if not np.array_equal(self.avatar.mask.dc, self.avatar.original.gaussians.dc):
             add_known_mask(self.avatar.mask.dc)
+            add_known_mask(written)
 
     def _write_pose(self, posed: Gaussians, path: Path) -> None:
         """`posed` has the original's shape and colours."""
         mask, mark = self.avatar.mask, self.avatar.mark
         reshaped = mask.reshaping.apply_to_pose(posed) if mask.reshaping else posed
         masked = reshaped.with_dc(mask.dc)
+        trim = self.avatar.file.trim
+        if trim is not None:
+            masked = masked.subset(trim > 0)
         if mark or self._differs:
-            self._remember_colours()
+            self._remember_colours(masked.dc)
             avatar_io.write_mask_as(masked, path, mark or Mark(), self._settings)
         else:
             write_atomically({path: encode_as(masked, path)})
 
     def _read_back(self, posed: Gaussians, path: Path) -> tuple[Subject, Mask]:
         written = avatar_io.read(open_avatar(path), self.avatar.settings)
-        unmasked, mask = separate_mask(Avatar(posed, posed.dc, SH_CODING), written)
+        unmasked, mask = separate_mask(Avatar(posed, posed.dc, SH_CODING, trim=self.avatar.file.trim), written)
         at_rest = self.session.subject
         return Subject(unmasked, at_rest.head.posed(at_rest.avatar.gaussians, posed)), mask
 

@@ -11,19 +11,19 @@ from aegis.core.types import Array
 
 _NEIGHBOURS = 8
 _MAX_TESTED_ROWS = 20_000
-_MIN_AGREEING_SHARE = 0.9  # of the Gaussians
+MIN_AGREEING_SHARE = 0.9  # of the Gaussians
 _MAX_STRAIN = 1.0
 _MIN_BENDING = 0.1  # the share of a movement that is not a turn, shift or stretch of the whole avatar
 _MAX_LOG_STRETCH = 0.7
 _LOG_SIZE_WEIGHT = 6  # in pairing, against an opacity's rounding and one search reach
 
-_EXACT_TOLERANCE = 1e-4  # for an opacity or an SH coefficient that no format has rounded
-_OPACITY_ROUNDING = 0.02
+EXACT_TOLERANCE = 1e-4  # for an opacity or an SH coefficient that no format has rounded
+OPACITY_ROUNDING = 0.02
 
 # In median Gaussian sizes:
 _POSITION_ROUNDING = 0.25  # what a compact format may add to a position
 _MIN_MOVEMENT = 0.15  # the least that shows above that
-_SEARCH_REACHES = (3.0, 1.5, 0.75, 0.4, 0.2)  # one for each round of pairing
+SEARCH_REACHES = (3.0, 1.5, 0.75, 0.4, 0.2)  # one for each round of pairing
 
 
 def reshaped_rows(original: Gaussians, masked: Gaussians, is_rounded: bool) -> Array | None:  # (N,)
@@ -35,7 +35,7 @@ def reshaped_rows(original: Gaussians, masked: Gaussians, is_rounded: bool) -> A
     if is_rounded and not _is_alike(original, masked, size, is_rounded):
         rows = _pair_rows(original, masked, size)
         # Any dense surface has a Gaussian near each of another's, but not one of its own for each.
-        if len(np.unique(rows)) < _MIN_AGREEING_SHARE * len(rows):
+        if len(np.unique(rows)) < MIN_AGREEING_SHARE * len(rows):
             return None
     source = original.subset(rows)
     rounded_size = size if is_rounded else 0.0
@@ -43,19 +43,19 @@ def reshaped_rows(original: Gaussians, masked: Gaussians, is_rounded: bool) -> A
     return rows if is_copy else None
 
 
-def _log_sizes(gaussians: Gaussians, size: float) -> Array:  # (N, 3)
+def log_sizes(gaussians: Gaussians, size: float) -> Array:  # (N, 3)
     return np.log(np.sort(gaussians.scales, axis=1) + size / 10)
 
 
 def _is_alike(source: Gaussians, masked: Gaussians, size: float, is_rounded: bool) -> bool:
     """Whether they agree in all that reshaping leaves alone, and roughly in their sizes."""
-    has_like_size = np.abs(_log_sizes(source, size) - _log_sizes(masked, size)).max(axis=1) < _MAX_LOG_STRETCH  # (N,)
+    has_like_size = np.abs(log_sizes(source, size) - log_sizes(masked, size)).max(axis=1) < _MAX_LOG_STRETCH  # (N,)
     opacity_changes = np.abs(source.opacities - masked.opacities)  # (N,)
     if is_rounded:
-        return bool(np.mean(has_like_size & (opacity_changes < _OPACITY_ROUNDING)) >= _MIN_AGREEING_SHARE)
+        return bool(np.mean(has_like_size & (opacity_changes < OPACITY_ROUNDING)) >= MIN_AGREEING_SHARE)
     return bool(
-        has_like_size.mean() >= _MIN_AGREEING_SHARE
-        and opacity_changes.max() < _EXACT_TOLERANCE
+        has_like_size.mean() >= MIN_AGREEING_SHARE
+        and opacity_changes.max() < EXACT_TOLERANCE
         and have_same_harmonics(source, masked)
     )
 
@@ -63,7 +63,7 @@ def _is_alike(source: Gaussians, masked: Gaussians, size: float, is_rounded: boo
 def have_same_harmonics(first: Gaussians, second: Gaussians) -> bool:
     if first.sh_degree != second.sh_degree:
         return not (first.has_harmonics or second.has_harmonics)
-    return np.allclose(first.sh_rest, second.sh_rest, atol=_EXACT_TOLERANCE)
+    return np.allclose(first.sh_rest, second.sh_rest, atol=EXACT_TOLERANCE)
 
 
 def _moves_smoothly(source: Gaussians, masked: Gaussians, rounded_size: float) -> bool:
@@ -84,7 +84,7 @@ def _moves_smoothly(source: Gaussians, masked: Gaussians, rounded_size: float) -
     is_smooth = relative_shifts <= _MAX_STRAIN * distances + float_noise + _POSITION_ROUNDING * rounded_size
     # Rounding goes its own way in each Gaussian, so little of it is left in the neighbours' mean.
     neighbours_move = np.linalg.norm(shifts[neighbours].mean(axis=1), axis=1) > _MIN_MOVEMENT * rounded_size  # (M,)
-    return bool(is_smooth.mean() >= _MIN_AGREEING_SHARE and neighbours_move.mean() > 0.5 and _bends(places, shifts))
+    return bool(is_smooth.mean() >= MIN_AGREEING_SHARE and neighbours_move.mean() > 0.5 and _bends(places, shifts))
 
 
 def _bends(places: Array, shifts: Array) -> bool:  # (N, 3) twice
@@ -98,12 +98,12 @@ def _pair_rows(original: Gaussians, masked: Gaussians, size: float) -> Array:  #
     """Pairs reordered rows. Each round matches nearest neighbours, and then undoes the local median movement."""
 
     def features(gaussians: Gaussians, means: Array, reach: float) -> Array:  # (N, 7)
-        opacities = gaussians.opacities / _OPACITY_ROUNDING
-        return np.column_stack([means / (reach * size), opacities, _LOG_SIZE_WEIGHT * _log_sizes(gaussians, size)])
+        opacities = gaussians.opacities / OPACITY_ROUNDING
+        return np.column_stack([means / (reach * size), opacities, _LOG_SIZE_WEIGHT * log_sizes(gaussians, size)])
 
     _, neighbours = KDTree(masked.means).query(masked.means, min(2 * _NEIGHBOURS, len(masked)))
     moved_back = masked.means
-    for reach in _SEARCH_REACHES:
+    for reach in SEARCH_REACHES:
         _, rows = KDTree(features(original, original.means, reach)).query(features(masked, moved_back, reach))
         to_original = original.means[rows] - masked.means  # (N, 3)
         moved_back = masked.means + np.median(to_original[neighbours], axis=1)

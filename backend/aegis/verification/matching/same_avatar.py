@@ -55,6 +55,8 @@ def separate_mask(original: Avatar, masked: Avatar) -> tuple[Avatar, Mask]:
     Converting to or from a compact format rounds the geometry and may reorder the rows. The verdict must still be on
     the masked file's own geometry, and it is the masked file's rig that gives the poses.
     """
+    if len(original.gaussians) != len(masked.gaussians):
+        original = original.without_cut_rows()
     _check_same_coding(original, masked)
     if not masked.gaussians.has_harmonics:
         original = original.without_harmonics()
@@ -102,11 +104,6 @@ def _separate_reshaping(source: Gaussians, masked: Avatar) -> tuple[Avatar, Mask
         rigging = replace(rigging, binding=rigging.binding.bound_again(rigging.rig, rigging.rig, before))
     reshaping = Reshaping(before, masked.gaussians, masked.rigging)
     return Avatar(before, before.dc, SH_CODING, rigging), replace(Mask.of(masked), reshaping=reshaping)
-
-
-def kept_rows(original: Gaussians, masked: Gaussians) -> Array | None:  # (M,)
-    """The rows of the original that a smaller copy holds, or None if it is no such copy."""
-    return _source_rows(original, masked) if len(masked) < len(original) else None
 
 
 def _source_rows(original: Gaussians, converted: Gaussians) -> Array | None:  # (N,)
