@@ -66,7 +66,14 @@ def test_masking_and_verifying_give_what_the_command_gives(aegis, sample_ply):
 
 @pytest.mark.parametrize(
     ("function", "command"),
-    [("mask", "mask"), ("verify", "verify"), ("convert", "convert"), ("load", "info"), ("stand_ins", "stand-ins")],
+    [
+        ("mask", "mask"),
+        ("verify", "verify"),
+        ("convert", "convert"),
+        ("load", "info"),
+        ("stand_ins", "stand-ins"),
+        ("preview", "preview"),
+    ],
 )
 def test_the_keywords_are_the_commands_options_and_are_documented(function, command):
     plurals = {"recognizer": "recognizers", "reference": "references", "region": "regions"}

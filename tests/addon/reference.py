@@ -35,7 +35,7 @@ def answer(request):
         from aegis.render.raster import project
 
         arrays["pixels"] = [project(poses[0], as_camera(camera))[:, :2] for camera in cameras]  # zeros where unseen
-    np.savez(request["output"], colours=avatar.colours, **arrays)
+    np.savez(request["output"], colours=avatar.colours, opacities=avatar.gaussians.opacities, **arrays)
 
 
 if __name__ == "__main__":

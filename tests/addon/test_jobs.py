@@ -210,15 +210,15 @@ def test_colours_that_change_during_a_check_get_no_verdict(sample_ply, scripted_
     assert leading_verdict(avatar) is None
 
 
-@pytest.mark.parametrize("edit", ["add", "reorder"])
-def test_edited_points_are_refused(edit, sample_ply):
+@pytest.mark.parametrize("edit", ["add", "copy"])
+def test_new_points_are_refused(edit, sample_ply):
     avatar = import_avatar(sample_ply)
     if edit == "add":
         avatar.mesh.vertices.add(1)
     else:
         bpy.ops.object.mode_set(mode="EDIT")
         bpy.ops.mesh.select_all(action="SELECT")
-        bpy.ops.mesh.sort_elements(type="REVERSE", elements={"VERT"})
+        bpy.ops.mesh.duplicate()
         bpy.ops.object.mode_set(mode="OBJECT")
-    with pytest.raises(RuntimeError, match="added, deleted or reordered"):
+    with pytest.raises(RuntimeError, match="added or copied"):
         bpy.ops.aegis.mask()

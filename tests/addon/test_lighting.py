@@ -70,7 +70,7 @@ def test_cycles_defaults_are_warned_of_until_the_render_is_set_up(head, capfd):
     headless.render()
     assert problems.BLACKENED in capfd.readouterr().err
     bpy.ops.aegis.set_up_render()
-    assert (problems.of_scene(scene), scene.view_settings.view_transform) == ([], "Raw")
+    assert (problems.of_scene(scene), scene.view_settings.view_transform) == ([], "Standard")
 
 
 def test_only_checks_of_renders_go_stale_with_the_amount(head, scripted_backend):

@@ -1,10 +1,12 @@
 """Import Motion, and clips that play together."""
 
+import zipfile
+
 import numpy as np
 import pytest
 from mathutils import Quaternion
 
-from addon.blender_helpers import addon, bpy, import_avatar
+from addon.blender_helpers import addon, bpy, export, import_avatar, posed, reference
 
 pytestmark = pytest.mark.usefixtures("warm_backend")
 
@@ -84,7 +86,7 @@ def test_takes_play_with_body_clips_and_in_the_nla(synthetic, take):
     assert actions(avatar) == [None, None]
 
 
-def test_a_flame_motion_takes_the_options_and_keys_only_what_it_moves(synthetic, take, tmp_path):
+def test_a_flame_motion_takes_the_options_and_keys_only_what_it_moves(synthetic, tmp_path):
     np.savez(tmp_path / "jaw.npz", jaw_pose=[[0, 0, 0], [0.2, 0, 0]])
     avatar, path = import_avatar(synthetic / "flame_avatar"), str(tmp_path / "jaw.npz")
     bpy.ops.aegis.import_motion(filepath=path, start_frame=10, frame_rate=6, strength=0.5, head_strength=0)
@@ -92,9 +94,8 @@ def test_a_flame_motion_takes_the_options_and_keys_only_what_it_moves(synthetic,
     np.testing.assert_allclose([turn(avatar, "jaw", at)[0] for at in (10, 12, 14)], [0, 0.05, 0.1], atol=1e-5)
     avatar.armature.pose.bones["neck"].rotation_quaternion = Quaternion((0, 0.4, 0))
     assert turn(avatar, "neck", 11)[1] == pytest.approx(0.4)
-    for options, message in (({"filepath": take}, "only LAM avatars"), ({"filepath": path, "mirror": True}, "Mirror")):
-        with pytest.raises(RuntimeError, match=message):
-            bpy.ops.aegis.import_motion(**options)
+    with pytest.raises(RuntimeError, match="Mirror"):
+        bpy.ops.aegis.import_motion(filepath=path, mirror=True)
 
 
 def test_cancelling_while_keys_are_made_leaves_the_scene_alone(synthetic, take, monkeypatch):
@@ -115,3 +116,82 @@ def test_cancelling_while_keys_are_made_leaves_the_scene_alone(synthetic, take, 
     monkeypatch.setattr(clips, "make", cancelled)
     assert bpy.ops.aegis.import_motion(filepath=take) == {"CANCELLED"}
     assert state() == before
+
+
+def assert_plays_as_exported(avatar, written, frames, first=1, tolerance=2e-5):
+    expected = reference(written, frames=frames)
+    step = bpy.context.scene.render.fps / expected["fps"]
+    for frame, means in zip(frames, expected["means"]):
+        np.testing.assert_allclose(posed(avatar, first + frame * step)["means"], means, atol=tolerance)
+    return expected["fps"]
+
+
+def notices():
+    return " ".join(text for _, text in addon().operators.jobs.notices)
+
+
+def test_export_writes_what_a_lam_rig_plays_and_names_what_it_leaves_out(synthetic, take, tmp_path):
+    avatar = import_avatar(synthetic / "lam.zip")
+    bpy.ops.aegis.play_clip(clip=1)
+    with (
+        zipfile.ZipFile(export(tmp_path / "own.zip", keep_names=True)) as own,
+        zipfile.ZipFile(synthetic / "lam.zip") as source,
+    ):
+        assert all(own.read(name) == source.read(name) for name in ("avatar/bsData.json", "avatar/animation.glb"))
+    assert "performance" not in notices()
+
+    push_down(avatar.armature, 1)
+    bpy.ops.aegis.import_motion(filepath=take)
+    push_down(avatar.armature, 1, "COMBINE")
+    bpy.context.scene.frame_set(7)
+    written = export(tmp_path / "take.zip")
+    assert (bpy.context.scene.frame_current, len(bpy.data.scenes)) == (7, 1)
+    assert "the performance of frames 1 to 25, at 30 fps" in notices()
+    assert assert_plays_as_exported(avatar, written, [0, 11, 30]) == 30
+    own_clips = (
+        reference(path, frames=[5])["means"]
+        for path in (export(tmp_path / "without.zip", with_performance=False), synthetic / "lam.zip")
+    )
+    np.testing.assert_array_equal(*own_clips)
+
+    avatar.armature.animation_data_clear()
+    bpy.ops.aegis.play_clip(clip=0)
+    export(tmp_path / "other.zip")
+    assert "the file lacks take.csv" in notices()
+
+
+@pytest.fixture
+def real_flame(shared, monkeypatch):
+    """Takes and sliders need FLAME's own topology."""
+    monkeypatch.setenv("AEGIS_FLAME", str(shared / "flame/standin_flame.pkl"))
+    return import_avatar(shared / "flame/avatar")
+
+
+def test_a_take_and_sliders_drive_a_flame_avatar_and_are_exported(real_flame, shared, take, tmp_path):
+    avatar = real_flame
+    keys = avatar.skin.data.shape_keys.key_blocks
+    assert (keys[1].name, keys[5].name, keys[52].name) == ("eyeBlinkLeft", "jawOpen", "expression_00")
+    assert (export(tmp_path / "own") / "flame_param.npz").read_bytes() == (
+        shared / "flame/avatar/flame_param.npz"
+    ).read_bytes()
+
+    bpy.ops.aegis.import_motion(filepath=take, start_frame=11)
+    assert turn(avatar, "jaw", 35)[0] > 0.3
+    np.testing.assert_allclose(turn(avatar, "neck", 35), (0, -0.3, 0), atol=1e-5)
+    assert_plays_as_exported(avatar, export(tmp_path / "take"), [0, 12, 30], first=11)
+
+    still = posed(avatar, 11)["means"]
+    keys["eyeBlinkLeft"].value, keys["jawOpen"].value = 1, 0.2
+    assert np.abs(posed(avatar, 11)["means"] - still).max() > 0.007
+    assert_plays_as_exported(avatar, export(tmp_path / "sliders"), [0], first=11, tolerance=4e-3)
+
+
+def test_an_earlier_flame_rig_can_be_given_the_sliders(synthetic):
+    avatar = import_avatar(synthetic / "flame_avatar")
+    keys = avatar.skin.data.shape_keys.key_blocks
+    smile = keys["mouthSmileLeft"].data[100].co.copy()
+    assert not bpy.ops.aegis.add_sliders.poll()
+    for name in list(avatar.armature["aegis_channels"].pop("sliders")):
+        avatar.skin.shape_key_remove(keys[name])
+    bpy.ops.aegis.add_sliders()
+    assert (keys["mouthSmileLeft"].data[100].co - smile).length < 1e-6 < (smile - keys[0].data[100].co).length

@@ -68,7 +68,9 @@ def drawn_by_the_viewport_shader(avatar, size):
     shader = addon().scene.drawing.splat_shader
     to_view = scene.camera.matrix_world.inverted() @ avatar.root.matrix_world
     projection = scene.camera.calc_matrix_camera(depsgraph, x=size[0], y=size[1])
-    layer = shader.Splats(avatar.root.evaluated_get(depsgraph).data).render(to_view, projection, size)
+    layer = shader.Splats(avatar.root.evaluated_get(depsgraph).data, posed(avatar)["means"]).render(
+        to_view, projection, size
+    )
     pixels = np.array(layer.colours.read().to_list())[::-1]  # (H, W, 4) premultiplied
     del layer
     shader.release()
@@ -150,3 +152,18 @@ def test_other_sh_degrees_and_other_up_axes_render_as_in_the_backend(degree, tmp
     assert psnr(headless.render(), expected) > TARGET_DB + 10
     if degree == 4:
         assert psnr(drawn_by_the_viewport_shader(active_avatar(), (48, 64)), expected) > TARGET_DB + 10
+
+
+@pytest.mark.parametrize("engine", ["CYCLES", pytest.param("BLENDER_EEVEE", marks=pytest.mark.repeat)])
+@pytest.mark.parametrize("camera_type", ["PERSP", pytest.param("ORTHO", marks=pytest.mark.repeat)])
+def test_a_dark_beard_looks_under_the_default_view_as_in_the_viewport(engine, camera_type, shared, monkeypatch):
+    monkeypatch.setenv("AEGIS_FLAME", str(shared / "flame/standin_flame.pkl"))
+    avatar = import_avatar(shared / "flame/avatar")
+    camera = headless.add_camera(avatar.root, yaw=0.2).data
+    camera.type, camera.lens, camera.ortho_scale = camera_type, 170, 0.22
+    headless.set_up_render(160, 160, engine)
+    bpy.ops.aegis.set_up_render()
+    assert bpy.context.scene.view_settings.view_transform == "Standard"
+    (expected,) = reference(shared / "flame/avatar", frames=[0], camera=backend_camera(avatar.root))["pictures"]
+    inside = np.s_[20:115, 55:100]  # from the brows to the beard
+    assert psnr(headless.render()[inside], expected[inside]) > TARGET_DB

@@ -90,7 +90,7 @@ def test_a_flame_model_alone_is_a_rig(synthetic):
         )
 
     rest = vertices()
-    assert (len(rest), len(skin.data.shape_keys.key_blocks)) == (5023, 1 + 100 + 36)
+    assert (len(rest), len(skin.data.shape_keys.key_blocks)) == (5023, 1 + 51 + 100 + 36)
     armature.pose.bones["jaw"].rotation_quaternion = (0.98, 0.2, 0, 0)
     assert np.abs(vertices() - rest).max() > 0.005
 

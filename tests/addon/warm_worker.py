@@ -31,6 +31,7 @@ def serve(listener):
     def run_real(request, progress):
         if views := int(os.environ.get("STANDARD_VIEWS", 0)):
             sizes = Sizes(check_views=views, search_trials=views, fidelity_views=views, sequence_views=views)
+            sizes = replace(sizes, sheet_rows=2, sheet_yaws=1, turntable_seconds=0.15)
             request = replace(request, sizes=sizes)
         return run(request, progress)
 

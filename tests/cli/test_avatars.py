@@ -48,7 +48,7 @@ def test_render_follows_angles_and_frames(aegis, synthetic_files, tmp_path):
         (("render", "lam.zip", "-o", "a.jpg"), "must end in .png"),
         (("render", "lam.zip", "-o", "a.png", "--yaw", "nan"), "radians"),
         (("convert", "flame_avatar", "-o", "a.ply"), "flame2023.pkl"),
-        (("info", "lam.zip", "--motion", "flame_avatar/flame_param.npz"), "drives only GaussianAvatars"),
+        (("info", "lam.zip", "--motion", "flame_avatar/flame_param.npz"), "drives only FLAME rigs"),
         (("convert", "lam.zip", "-o", "a.obj"), "must end in .compressed.ply, .ply, .glb, .gltf, .sog"),
         (("mask", "lam.zip", "-o", "a.spz"), "must end in .zip"),
         (("info", "missing.ply"), "does not exist"),

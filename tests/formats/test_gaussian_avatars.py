@@ -8,8 +8,10 @@ from plyfile import PlyData
 import synthetic
 from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
+from aegis.core.settings import CommonSettings
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
+from aegis.pipeline import avatar_io
 from refusals import refused_input
 from synthetic import mask_of
 
@@ -28,7 +30,7 @@ def folder(original, tmp_path):
 
 @pytest.fixture
 def read(flame_model):
-    return lambda path, motion=None: open_avatar(path).read(FlameFiles(flame_model, motion=motion))
+    return lambda path, motion=None: avatar_io.load(path, CommonSettings(flame=flame_model, motion=motion))[1]
 
 
 def test_the_rig_puts_the_gaussians_on_the_head(folder, read):

@@ -160,7 +160,7 @@ def test_a_recording_of_other_shapes_gets_a_warning(zipped, caplog):
         ({"animation.glb": b"text"}, Code.DAMAGED, "animation.glb in"),
         ({"bsData.json": "{"}, Code.DAMAGED, "bsData.json in"),
         ({"bsData.json": "{}"}, Code.DAMAGED, "it has no '(frames|names)'"),
-        ({"bsData.json": recording(weights=[])}, Code.DAMAGED, "no frames"),
+        ({"bsData.json": recording(weights=[])}, Code.EMPTY, "no frames"),
         ({"bsData.json": recording(weights=[[0], [0, 1]])}, Code.DAMAGED, "frame 1 has 2 weights for 1 names"),
         ({"bsData.json": recording(weights=[[None]])}, Code.DAMAGED, "not a finite number"),
         ({"bsData.json": recording(fps=0)}, Code.DAMAGED, "frame rate"),

@@ -1,4 +1,4 @@
-"""Facial performances as clips of a LAM avatar."""
+"""Facial performances as clips of a rig."""
 
 import json
 from dataclasses import replace
@@ -116,28 +116,127 @@ def test_a_take_survives_a_spreadsheet(clip_of, text):
 @pytest.mark.parametrize(
     ("text", "code", "message"),
     [
-        ("", Code.DAMAGED, "no Timecode column"),
-        ("[1]", Code.DAMAGED, "neither facsNames"),
-        (live_link([]), Code.DAMAGED, "no frames"),
+        ("", Code.INVALID_MOTION, "neither a Timecode column"),
+        ("[1]", Code.INVALID_MOTION, "neither facsNames"),
+        (live_link([]), Code.EMPTY, "no frames"),
         (CLEAN.replace("0.25", "nan"), Code.DAMAGED, "in line 2, JawOpen is 'nan'"),
         (live_link(stamps(0), ["0.5,(0.1)"], "JawOpen,HeadYaw"), Code.DAMAGED, "in line 2, HeadYaw is"),
         (CLEAN.replace("0.25", ""), Code.DAMAGED, "in line 2, JawOpen is ''"),
         (CLEAN.replace("0.25", "0,25"), Code.DAMAGED, "line 2 has 5 cells for 4 columns"),
         (CLEAN.replace("0.25", "25"), Code.INVALID_MOTION, "jawopen reaches 25"),
         (CLEAN.replace("10:00:01:00.5", "10:00"), Code.DAMAGED, "in line 3, the timecode '10:00'"),
-        (CLEAN.replace("EyeBlinkLeft", "jawopen"), Code.DAMAGED, "two columns named JawOpen"),
+        (CLEAN.replace("EyeBlinkLeft", "jawopen"), Code.INVALID_MOTION, "two columns named JawOpen"),
         (live_link(stamps(0), ["5"], "HeadYaw"), Code.INVALID_MOTION, "in radians"),
-        (live_link(stamps(0, 2), [None, None]), Code.DAMAGED, "never tracked"),
-        (live_link(stamps(4, 4)), Code.DAMAGED, "do not advance"),
-        (lam([0, 33, 67]), Code.DAMAGED, "do not advance in seconds"),
-        (lam([0, 1e-9, 2e-9, 50]), Code.TOO_LARGE, "more than 200,000 frames"),
-        (lam([0, 0.1], head_pose=[[0, 0, 0]]), Code.DAMAGED, "head_pose"),
+        (live_link(stamps(0, 2), [None, None]), Code.EMPTY, "never tracked"),
+        (live_link(stamps(4, 4)), Code.UNCLEAR_RATE, "frame_rate"),
+        (lam([0, 33, 67]), Code.UNCLEAR_RATE, "frame_rate"),
+        (
+            lam(
+                [0, 0.002, 0.004, 0.006, 50, 100, 150, 200, 250, 300, 350, 400, 450]
+                + [450 + 0.002 * step for step in range(1, 20)]
+            ),
+            Code.TOO_LARGE,
+            "more than 200,000 frames",
+        ),
+        (lam([0, 0.1], head_pose=[[0, 0, 0]]), Code.INVALID_MOTION, "head_pose"),
         (audio2face(viseme_aa=0.5), Code.MOTION_DOES_NOT_FIT, "moves none of the avatar's shapes: it has viseme_aa"),
     ],
 )
 def test_a_bad_take_is_refused_with_its_cause(clip_of, text, code, message):
     with refused_input(code, message):
         clip_of(text)
+
+
+def clock(count, rate, write):
+    """A take whose jaw counts its rows. `write` gives the end of a timecode from the row's number and its time."""
+    times = [58 + row / rate for row in range(count)]
+    codes = [f"00:{int(time) // 60:02}:{int(time) % 60:02}{write(row, time % 1)}" for row, time in enumerate(times)]
+    return live_link(codes, [row / count for row in range(count)])
+
+
+def drop_frame(count, base, step=1):
+    numbers = [
+        number + base // 15 * (number >= 60 * base) for number in range(58 * base, 58 * base + step * count, step)
+    ]
+    codes = [f"00:{number // base // 60:02}:{number // base % 60:02}:{number % base:02}.000" for number in numbers]
+    return live_link(codes, [row / count for row in range(count)])
+
+
+@pytest.mark.parametrize(
+    ("text", "fps"),
+    [
+        pytest.param(
+            clock(200, 60, lambda _, part: f":{int(60 * part):02}.{int(1000 * part):03}"), 60, id="milliseconds"
+        ),
+        pytest.param(clock(200, 25, lambda _, part: f":{int(60 * part):02}.{round(1000 * part):03}"), 25, id="at 25"),
+        pytest.param(clock(200, 60, lambda row, _: f":{row % 60 // 2:02}.{17 * (row % 2):03}"), 60, id="two a frame"),
+        pytest.param(clock(200, 60, lambda row, _: f":{row % 60 // 2:02}.{500 * (row % 2):03}"), 60, id="halves"),
+        pytest.param(clock(200, 60, lambda row, _: f":{row % 60 // 2:02}"), 60, id="repeats"),
+        pytest.param(clock(200, 30, lambda row, _: f":{row % 30:02}.{row:03}"), 30, id="a count"),
+        pytest.param(
+            clock(1200, 30, lambda row, _: f":{row % 30:02}.{(row + 7) % 1000:03}"), 30, id="a count that wraps"
+        ),
+        pytest.param(clock(200, 15, lambda row, _: f":{row % 15:02}"), 15, id="a clock of 15"),
+        pytest.param(clock(200, 50, lambda _, part: f":{round(1000 * part):03}"), 50, id="a clock of 1000"),
+        pytest.param(clock(200, 50, lambda _, part: f".{round(1000 * part):03}"), 50, id="no frames"),
+        pytest.param(drop_frame(120, 30), 30 / 1.001, id="drop-frame with colons"),
+        pytest.param(drop_frame(120, 60, 2), 30 / 1.001, id="drop-frame on a clock of 60"),
+        pytest.param(
+            clock(90, 30, lambda row, _: f":{row % 30:02}").replace("Timecode", "Timestamp"), 30, id="Timestamp"
+        ),
+    ],
+)
+def test_other_writers_timecodes_give_each_row_a_frame(clip_of, text, fps):
+    clip, warnings = clip_of(text)
+    rows = text.count("\n")
+    assert (len(clip), clip.fps, warnings) == (rows, pytest.approx(fps), "")
+    assert_allclose(rows * clip.shape_weights[:, 0], np.arange(rows), atol=0.1)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "JawOpen,EyeBlinkLeft\n0,0\n0.1,0\n0.2,0",
+        "Frame,JawOpen\n1,0\n2,0.1\n3,0.2",
+        live_link(["0", "1", "2"]),
+        live_link(["1700000000000", "1700000000033", "1700000000067"]),
+        live_link(["00:00:00:00.000"] * 3),
+        json.dumps({"facsNames": ["jawOpen"], "weightMat": [[0], [0.1], [0.2]]}),
+    ],
+)
+def test_a_rate_that_is_unclear_is_asked_for(aegis, synthetic_files, tmp_path, text):
+    path = tmp_path / ("take.json" if text.startswith("{") else "take.csv")
+    path.write_text(text)
+    asked = aegis("info", synthetic_files / "lam.zip", "--motion", path)
+    assert (asked.status, "--frame-rate" in asked.err, "damaged" in asked.err) == (2, True, False)
+    told = aegis("info", synthetic_files / "lam.zip", "--motion", path, "--frame-rate", 29.97)
+    assert (f"Clip {path.name}: 3 frames at 29.97 fps" in told.out, told.err) == (True, "")
+
+
+@pytest.mark.parametrize(
+    ("header", "is_swapped"),
+    [
+        ("Timecode,BlendShapeCount,JawRight,JawLeft,MouthRight,MouthLeft", True),
+        ("Timecode,BlendShapeCount,JawLeft,JawRight,MouthLeft,MouthRight", False),
+        ("Timecode,Index,JawRight,JawLeft,MouthRight,MouthLeft", False),
+    ],
+)
+def test_only_live_link_faces_header_has_its_sides_swapped(tmp_path, header, is_swapped):
+    (tmp_path / "take.csv").write_text(f"{header}\n10:00:00:00.5,61,0.1,0.2,0.3,0.4")
+    channels = read_take(tmp_path / "take.csv").channels
+    values = [channels[name][0] for name in header.split(",")[2:]]
+    assert values == ([0.2, 0.1, 0.4, 0.3] if is_swapped else [0.1, 0.2, 0.3, 0.4])
+
+
+@pytest.mark.parametrize("name", ["live_link_face.csv", "live_link_face_gaps.csv", "audio2face_3d.csv"])
+def test_in_real_takes_the_mouth_slides_towards_the_dimple_and_the_jaw_with_it(shared, name):
+    channels = {
+        key.removeprefix("blendShapes."): values for key, values in read_take(shared / "takes" / name).channels.items()
+    }
+    mouth, dimple, jaw = (
+        channels[f"{part}Left"] - channels[f"{part}Right"] for part in ("Mouth", "MouthDimple", "Jaw")
+    )
+    assert (np.corrcoef(mouth, dimple)[0, 1] > 0.4, np.corrcoef(mouth, jaw)[0, 1] > 0.15) == (True, True)
 
 
 @pytest.mark.parametrize("mirror", [False, True])
@@ -187,7 +286,7 @@ def test_real_takes_are_read_whole(shared, rig):
     assert "lost in 24 frames, and rows are missing for 1 frame" in warnings[0]
 
 
-def test_a_motion_is_the_default_clip_of_its_own_kind_of_avatar(synthetic_files, tmp_path, caplog):
+def test_a_motion_is_the_default_clip_of_its_own_kind_of_avatar(synthetic_files, sample_ply, tmp_path, caplog):
     take, motion = tmp_path / "take.CSV", synthetic_files / "flame_avatar/flame_param.npz"
     take.write_text(live_link(stamps(0, 2, 4), [0.2, None, 0.4]))
     file, avatar = avatar_io.load(synthetic_files / "lam.zip", CommonSettings(motion=take))
@@ -195,8 +294,8 @@ def test_a_motion_is_the_default_clip_of_its_own_kind_of_avatar(synthetic_files,
     assert_allclose(avatar.at_frame(1).means - avatar.gaussians.means, 0.3 * avatar.rigging.rig.shapes[0], atol=1e-6)
     assert caplog.text.count("the face was lost") == 1
     for name, wrong, code, message in (
-        ("flame_avatar", take, Code.MOTION_DOES_NOT_FIT, "ARKit take such as take.CSV drives only LAM"),
-        ("lam.zip", motion, Code.MOTION_DOES_NOT_FIT, "drives only GaussianAvatars"),
+        (sample_ply, take, Code.MOTION_DOES_NOT_FIT, "has no rig"),
+        ("lam.zip", motion, Code.MOTION_DOES_NOT_FIT, "drives only FLAME rigs"),
         ("lam.zip", "take.fbx", Code.INVALID_MOTION, "take.fbx is not a take"),
     ):
         with refused_input(code, message):

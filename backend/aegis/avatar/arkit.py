@@ -1,7 +1,7 @@
 """ARKit's shapes on a FLAME rig, fitted to that rig's own expressions, so that any expression basis will do.
 
-The targets in arkit_shapes.npz are those of ICT-FaceKit (MIT), at some of FLAME's vertices. tools/arkit_shapes.py
-builds them.
+The targets in arkit_shapes.npz are the shapes of ICT-FaceKit (MIT licence, copyright 2020 USC Institute for Creative
+Technologies) at some of FLAME's vertices. tools/arkit_shapes.py builds them.
 """
 
 from pathlib import Path

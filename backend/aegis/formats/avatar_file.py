@@ -237,8 +237,9 @@ class AvatarFile(ABC):
         if np.array_equal(own.means, other.means):
             return True
         if len(own) != len(other):  # one is trimmed
-            places = [np.ascontiguousarray(each.means, np.float32).view("V12").ravel() for each in (own, other)]
-            return len(np.intersect1d(places[0], places[1])) > _MIN_SHARE_UNMOVED * min(len(own), len(other))
+            own_rows, other_rows = (np.hstack([each.means, each.scales], dtype=np.float32) for each in (own, other))
+            shared = np.intersect1d(own_rows.view("V24"), other_rows.view("V24"))
+            return len(shared) > _MIN_SHARE_UNMOVED * min(len(own), len(other))
         # Reshaping leaves the opacities alone, and the back of the head. A compact format may sort a pose's rows anew.
         if not np.array_equal(np.sort(own.opacities), np.sort(other.opacities)):
             return False

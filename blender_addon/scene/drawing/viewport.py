@@ -14,7 +14,7 @@ from ..retouch import painting
 from . import splat_shader
 from .splat_shader import Splats
 
-_SEE_THROUGH = {"POSE": 0.45, "WEIGHT_PAINT": 0.25}  # the splats' opacity while bones or paint lie under them
+_PAINTING = 0.25  # the splats' opacity while paint lies under them
 _RETOUCHING = 0.85  # their opacity while the artist must see the face change under the brush
 _NEEDED = (attributes.RGB, attributes.OPACITY, attributes.ROTATION, attributes.SCALE)
 
@@ -59,14 +59,10 @@ def draw_avatars(
             drawn.append((depth, splats, to_view, avatar.root))
     active = context.view_layer.objects.active
     for _, splats, to_view, root in sorted(drawn, key=lambda entry: entry[0]):  # far to near
-        is_worked_on = not off_screen and active is not None and active.mode in _SEE_THROUGH and active.parent == root
-        opacity = _working_opacity(active) if is_worked_on else 1.0
+        is_painted = not off_screen and active is not None and active.mode == "WEIGHT_PAINT" and active.parent == root
+        opacity = (_RETOUCHING if painting.brush_of(active) else _PAINTING) if is_painted else 1.0
         layer = splats.render(to_view, projection, size)
-        layer.show(opacity, behind_objects=not is_worked_on, encoded=off_screen)
-
-
-def _working_opacity(active: bpy.types.Object) -> float:
-    return _RETOUCHING if painting.brush_of(active) else _SEE_THROUGH[active.mode]
+        layer.show(opacity, behind_objects=not is_painted, encoded=off_screen)
 
 
 def _draw() -> None:

@@ -17,18 +17,20 @@ from .quad_nodes import REACH
 # Attributes that describe each Gaussian in the image plane.
 CENTRE = "aegis_image_centre"  # z is 1 in front of the camera, and otherwise 0
 FOOTPRINT = "aegis_image_footprint"  # the width, shear and height of its Cholesky factor
+_FIRST_CELL = "aegis_first_cell"
+_SPAN = "aegis_span"  # in columns and rows
 
 # In standard deviations of the centres that are in the picture.
 _CELL = 1 / 20
 _GRID_REACH = 4.0
-_GRID_SIDE = 1024  # cells, more than that gives
+_GRID_SIDE = 1024  # cells, far more than those give. A Gaussian that reaches none has its fragment half that far out
 
 _STEPS = 8
 _OVERSHOOT = 1.5  # of each step, which then converges sooner
 _NEIGHBOURHOOD = 0.05  # the weight of the picture at a Gaussian's centre, for one that falls between the cells
 _DAMPING = 0.5  # likewise, of the colour that it has before a step
 _DARKEST = 0.1  # the sRGB value below which errors count no more than there
-_SLIGHTEST = 1e-3  # a fragment with less weight is dropped
+_SLIGHTEST = 2e-4  # a fragment with less weight is dropped
 
 # Attributes of the fragments.
 _GAUSSIAN = "gaussian"
@@ -45,7 +47,7 @@ _STIFFNESS = "stiffness"
 
 
 def parts() -> list[Callable[[], bpy.types.NodeTree]]:
-    return [_to_linear, _in_cells, _fragments, _first_guess, _step, fitted]
+    return [_to_linear, _in_cells, _with_spans, _fragments, _with_alphas, _blended, _first_guess, _step, fitted]
 
 
 @part(
@@ -56,7 +58,10 @@ def parts() -> list[Callable[[], bpy.types.NodeTree]]:
 def fitted(graph: Graph, points: Socket, pixel: Socket, half_frame: Socket) -> list[Socket]:
     """The points, sorted far to near, with light in place of their sRGB colours."""
     in_cells, low, high = graph.group(_in_cells(), points, pixel, half_frame)
-    (fragments,) = graph.group(_fragments(), in_cells, low, high)
+    (in_cells,) = graph.group(_with_spans(), in_cells, low, high)
+    (fragments,) = graph.group(_fragments(), in_cells)
+    (fragments,) = graph.group(_with_alphas(), fragments, in_cells)
+    (fragments,) = graph.group(_blended(), fragments)
     (fragments,) = graph.group(_first_guess(), fragments, points)
     for _ in range(_STEPS):
         (fragments,) = graph.group(_step(), fragments)
@@ -88,66 +93,73 @@ def _in_cells(graph: Graph, points: Socket, pixel: Socket, half_frame: Socket) -
     return [points, high * -1, high]
 
 
-@part("Fragments", {"Points": "Geometry", "Low": "Vector", "High": "Vector"}, {"Fragments": "Geometry"})
-def _fragments(graph: Graph, points: Socket, low: Socket, high: Socket) -> list[Socket]:
-    """Those that show, with their blending weights, and at least one of each Gaussian."""
+@part("Spans", {"Points": "Geometry", "Low": "Vector", "High": "Vector"}, {"Points": "Geometry"})
+def _with_spans(graph: Graph, points: Socket, low: Socket, high: Socket) -> list[Socket]:
+    """Finds the cells that each Gaussian may reach, which include those around its centre."""
     centre = graph.attribute(CENTRE)
+    reach = graph.attribute(REACH, "FLOAT")
     width, shear, height = graph.attribute(FOOTPRINT)
-    extent = graph.vector(width, graph.math("SQRT", shear * shear + height * height), 0) * graph.attribute(
-        REACH, "FLOAT"
-    )
+    extent = graph.vector(width, graph.math("SQRT", shear * shear + height * height), 0) * reach
     extent = graph.math("MAXIMUM", extent, (1, 1, 0))
     first = graph.math("MAXIMUM", graph.math("CEIL", centre - extent), low)
     last = graph.math("MINIMUM", graph.math("FLOOR", centre + extent), high)
-    columns, rows, _ = graph.math("MAXIMUM", last - first + 1, 0)
-    count = columns * rows * graph.math("GREATER_THAN", graph.attribute(REACH, "FLOAT"), 0)
+    span = graph.math("MAXIMUM", last - first + 1, 0) * graph.math("GREATER_THAN", reach, 0)
+    points = graph.store(points, _FIRST_CELL, "FLOAT_VECTOR", first)
+    return [graph.store(points, _SPAN, "FLOAT_VECTOR", span)]
 
+
+@part("Fragments", {"Points": "Geometry"}, {"Fragments": "Geometry"})
+def _fragments(graph: Graph, points: Socket) -> list[Socket]:
+    """One for each of those cells, and at least one for each Gaussian. Its position is its cell."""
     index = graph.node("GeometryNodeInputIndex")
     bare = graph.node("GeometryNodePoints", graph.node("GeometryNodeAttributeDomainSize", points, component="MESH"))
-    bare = graph.store(
-        graph.node("GeometryNodeRemoveAttribute", bare, named={"Name": "radius"}), _GAUSSIAN, "INT", index
-    )
-    amount = graph.sample(points, "FLOAT", graph.math("MAXIMUM", count, 1), index)
+    bare = graph.store(bare, _GAUSSIAN, "INT", index)
+    columns, rows, _ = _of_gaussian(graph, points, _SPAN)
+    amount = graph.math("MAXIMUM", columns * rows, 1)
     copies = graph.outputs("GeometryNodeDuplicateElements", bare, named={"Amount": amount}, domain="POINT")
     number = copies["Duplicate Index"]
+    row = graph.math("FLOOR", (number + 0.5) / columns)
+    cell = _of_gaussian(graph, points, _FIRST_CELL) + graph.vector(number - row * columns, row, 0)
+    cell = graph.switch("VECTOR", columns * rows, cell, (_GRID_SIDE / 2, _GRID_SIDE / 2, 0))
+    fragments = graph.node("GeometryNodeSetPosition", copies["Geometry"], named={"Position": cell})
+    return [graph.store(fragments, _IS_FIRST, "BOOLEAN", graph.math("LESS_THAN", number, 0.5))]
 
-    def own(value: Socket, data_type: str = "FLOAT_VECTOR") -> Socket:
-        return graph.sample(points, data_type, value, graph.attribute(_GAUSSIAN, "INT"))
 
-    own_columns, _, own_count = own(graph.vector(graph.math("MAXIMUM", columns, 1), 0, count))
-    row = graph.math("FLOOR", (number + 0.5) / own_columns)
-    cell = own(first) + graph.vector(number - row * own_columns, row, 0)
-    dx, dy, _ = cell - own(centre)
-    own_width, own_shear, own_height = own(graph.attribute(FOOTPRINT))
-    across = dx / own_width
-    up = (dy - own_shear * across) / own_height
-    is_real = graph.math("GREATER_THAN", own_count, 0)
-    alpha = own(graph.attribute(attributes.OPACITY, "FLOAT"), "FLOAT") * graph.math(
-        "EXPONENT", (across * across + up * up) * -0.5
-    )
-    alpha = graph.math("MINIMUM", alpha, 0.999) * graph.math("GREATER_THAN", alpha, 1 / 255) * is_real
-    near_x, near_y = (graph.math("MAXIMUM", graph.math("ABSOLUTE", it) * -1 + 1, 0) for it in (dx, dy))
-    cell_number = graph.math("DOT_PRODUCT", cell - low, (1, _GRID_SIDE, 0))
+@part("Alphas", {"Fragments": "Geometry", "Points": "Geometry"}, {"Fragments": "Geometry"})
+def _with_alphas(graph: Graph, fragments: Socket, points: Socket) -> list[Socket]:
+    cell = graph.node("GeometryNodeInputPosition")
+    is_in_grid = graph.math("LESS_THAN", graph.math("DOT_PRODUCT", cell, (1, 0, 0)), _GRID_SIDE / 2)
+    dx, dy, _ = cell - _of_gaussian(graph, points, CENTRE)
+    width, shear, height = _of_gaussian(graph, points, FOOTPRINT)
+    across = dx / width
+    up = (dy - shear * across) / height
+    falloff = graph.math("EXPONENT", (across * across + up * up) * -0.5)
+    alpha = _of_gaussian(graph, points, attributes.OPACITY, "FLOAT") * falloff
+    alpha = graph.math("MINIMUM", alpha, 0.999) * graph.math("GREATER_THAN", alpha, 1 / 255)
+    near_x, near_y = (graph.math("MAXIMUM", graph.math("ABSOLUTE", offset) * -1 + 1, 0) for offset in (dx, dy))
+    fragments = graph.store(fragments, _WEIGHT, "FLOAT", alpha * is_in_grid)
+    fragments = graph.store(fragments, _NEARNESS, "FLOAT", near_x * near_y * is_in_grid)
+    return [graph.store(fragments, _CELL_NUMBER, "INT", graph.math("DOT_PRODUCT", cell, (1, _GRID_SIDE, 0)))]
 
-    fragments = graph.store(copies["Geometry"], _WEIGHT, "FLOAT", alpha)
-    fragments = graph.store(fragments, _NEARNESS, "FLOAT", near_x * near_y * is_real)
-    fragments = graph.store(fragments, _CELL_NUMBER, "INT", cell_number * is_real + 0.25)
-    fragments = graph.store(fragments, _IS_FIRST, "BOOLEAN", graph.math("LESS_THAN", number, 0.5))
+
+@part("Blending Weights", {"Fragments": "Geometry"}, {"Fragments": "Geometry"})
+def _blended(graph: Graph, fragments: Socket) -> list[Socket]:
+    """Turns alphas into weights, and drops the fragments that do not show."""
     weight = graph.attribute(_WEIGHT, "FLOAT")
     matters = weight + graph.attribute(_NEARNESS, "FLOAT") + graph.attribute(_IS_FIRST, "FLOAT")
-    fragments = graph.node("GeometryNodeDeleteGeometry", fragments, graph.math("LESS_THAN", matters, _SLIGHTEST))
+    is_slight = graph.math("LESS_THAN", matters, _SLIGHTEST)
+    fragments = graph.node("GeometryNodeDeleteGeometry", fragments, is_slight)
     passed = _sums(graph, graph.math("LOGARITHM", weight * -1 + 1, e), _CELL_NUMBER)
     in_front = graph.math("EXPONENT", passed["Total"] - passed["Leading"])
     fragments = graph.store(fragments, _WEIGHT, "FLOAT", weight * in_front)
-    return [graph.node("GeometryNodeDeleteGeometry", fragments, graph.math("LESS_THAN", matters, _SLIGHTEST / 10))]
+    return [graph.node("GeometryNodeDeleteGeometry", fragments, is_slight)]
 
 
 @part("First Guess", {"Fragments": "Geometry", "Points": "Geometry"}, {"Fragments": "Geometry"})
 def _first_guess(graph: Graph, fragments: Socket, points: Socket) -> list[Socket]:
     """Converts each colour along sRGB's tangent at the mean of the picture where that Gaussian shows."""
-    gaussian = graph.attribute(_GAUSSIAN, "INT")
-    colour = graph.sample(points, "FLOAT_VECTOR", graph.attribute(attributes.RGB), gaussian)
-    opacity = graph.sample(points, "FLOAT", graph.attribute(attributes.OPACITY, "FLOAT"), gaussian)
+    colour = _of_gaussian(graph, points, attributes.RGB)
+    opacity = _of_gaussian(graph, points, attributes.OPACITY, "FLOAT")
     weight = graph.attribute(_WEIGHT, "FLOAT")
     cover = graph.attribute(_COVER, "FLOAT")
     picture = graph.attribute(_PICTURE)
@@ -203,6 +215,10 @@ def _to_linear(graph: Graph, colour: Socket) -> list[Socket]:
         lights.append(graph.switch("FLOAT", is_dark, value / 12.92, power * lifted))
         slopes.append(graph.switch("FLOAT", is_dark, 1 / 12.92, power * (2.4 / 1.055)))
     return [graph.vector(*lights), graph.vector(*slopes)]
+
+
+def _of_gaussian(graph: Graph, points: Socket, name: str, data_type: str = "FLOAT_VECTOR") -> Socket:
+    return graph.sample(points, data_type, graph.attribute(name, data_type), graph.attribute(_GAUSSIAN, "INT"))
 
 
 def _sums(graph: Graph, value: Socket, group: str) -> dict[str, Socket]:

@@ -24,7 +24,7 @@ def timecode_seconds(timecodes: list[re.Match[str]]) -> Array | None:  # (N,)
         return seconds + fractions
 
     base = _timebase(minutes, seconds, frames)
-    if base is None:
+    if base is None or (len(frames) > 1 and not np.ptp(seconds + frames / base + fractions)):
         return None
     numbers = base * seconds + frames
     has_semicolons = any(";" in match[0] for match in timecodes)

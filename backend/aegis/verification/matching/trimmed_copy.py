@@ -20,6 +20,8 @@ _NEIGHBOURS = 16
 _LOG_SIZE_WEIGHT = 6  # in pairing, against one search reach
 _COST_OF_FADING = 1.0  # likewise
 _MIN_UNFADED_SHARE = 0.3
+_MIN_PAIRED_SHARE = 0.97  # with a row of their own
+_MOST_SCATTER = 0.15  # in distances between neighbours. Unrelated points on one surface have about 0.45
 
 
 def trimmed_like(original: Avatar, masked: Avatar) -> Avatar | None:
@@ -68,7 +70,24 @@ def _source_rows(whole: Gaussians, part: Gaussians, tolerance: float) -> Array |
         is_faded = may_be_faded & (faded_distances + np.minimum(_COST_OF_FADING, 10 * faded_distances) < distances)
         rows = np.where(is_faded, faded_rows, rows)
         to_original = whole.means[rows] - part.means  # (M, 3)
+        moved_back = part.means + np.median(to_original[neighbours], axis=1)
         if not to_original.any():
             break
-        moved_back = part.means + np.median(to_original[neighbours], axis=1)
-    return rows if len(np.unique(rows)) >= MIN_AGREEING_SHARE * len(rows) else None
+    # Any dense surface has a Gaussian near each of another's, but not as near as in a copy.
+    spacing = np.median(KDTree(whole.means).query(whole.means[rows], [2])[0])
+    scatter = np.median(np.linalg.norm(whole.means[rows] - moved_back, axis=1))
+    if scatter > _MOST_SCATTER * spacing:
+        return None
+    if tolerance == EXACT_TOLERANCE:  # only compact formats reorder the rows
+        rows = _in_order(whole, part, rows)
+    return rows if len(np.unique(rows)) >= _MIN_PAIRED_SHARE * len(rows) else None
+
+
+def _in_order(whole: Gaussians, part: Gaussians, rows: Array) -> Array:  # (M,) twice
+    """Mends the pairs that a reshaping has confused. Unmoved rows tell how many were cut before them."""
+    numbers = np.arange(len(rows))
+    is_unmoved = np.abs(whole.means[rows] - part.means).max(axis=1) <= 4 * np.spacing(np.abs(part.means).max())
+    cut_before = rows - numbers
+    fewest = np.maximum.accumulate(np.where(is_unmoved, cut_before, 0))
+    most = np.minimum.accumulate(np.where(is_unmoved, cut_before, len(whole) - len(part))[::-1])[::-1]
+    return numbers + cut_before.clip(fewest, most) if (fewest <= most).all() else rows
