@@ -9,6 +9,7 @@ from ..scene.avatar import choices, placement
 from ..scene.avatar.avatar import Avatar
 from ..scene.data import objects
 from ..scene.drawing import render_settings
+from ..scene.nodes import modifiers
 from .avatar_operator import AvatarOperator, LocalOperator
 
 
@@ -69,6 +70,9 @@ class EditPoints(LocalOperator):
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
         objects.leave_mode()
         objects.select(context, avatar.root)
+        for role in (modifiers.CROP, modifiers.POSE):
+            if modifier := modifiers.find(avatar.root, role):
+                modifier.show_on_cage = True  # so that the points lie where the Gaussians are drawn
         bpy.ops.object.mode_set(mode="EDIT")
         bpy.ops.mesh.select_mode(type="VERT")
         bpy.ops.mesh.select_all(action="DESELECT")

@@ -133,6 +133,7 @@ def test_what_is_cropped_or_deleted_is_not_exported_nor_left_by_discard(path, te
         assert_allclose(stored["opacities"], opacities[kept], atol=1e-4)
         assert_allclose(stored["colours"], masked[kept], atol=1e-6)
 
+    bpy.context.scene.frame_set(4)  # the check takes this pose too
     check(export(tmp_path / f"out{avatar.file['suffix']}"))
     assert root.aegis_verdict["status"] == "not_protected"  # so the file was read back and checked
     if path.suffix == ".zip":

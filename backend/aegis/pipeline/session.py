@@ -200,7 +200,7 @@ class AvatarSession:
     def views_of_mask(self, unmasked: Avatar, mask: Mask, orbit: bool = False) -> ViewSet:
         """The same, from what `separate_mask` gives."""
         make_views = orbit_views if orbit else standard_views
-        views = make_views(replace(self.subject, avatar=unmasked), mask, self.settings)
+        views = make_views(self.subject.with_avatar(unmasked), mask, self.settings)
         if views.movement and views.movement.max_mm > _MOST_MOVEMENT:
             cause = f"The masked avatar's Gaussians lie up to {views.movement.max_mm:.0f} mm from the original's."
             fix = "No mask moves them so far, so name the file that it was masked from."

@@ -89,6 +89,13 @@ class Subject:
         poses = [posed.without_harmonics() for posed in self.extra_poses]
         return Subject(self.avatar.without_harmonics(), self.head, poses)
 
+    def with_avatar(self, avatar: Avatar) -> "Subject":
+        """The same head in a file's own rows, which lack those that are cut."""
+        trim = self.avatar.trim
+        if trim is None or len(avatar.gaussians) == len(trim):
+            return replace(self, avatar=avatar)
+        return Subject(avatar, self.head, [posed.subset(trim > 0) for posed in self.extra_poses])
+
     def frontal(self) -> View:
         rigging = self.avatar.rigging
         return View(self.avatar.gaussians, self.head.camera(), 0.0, 0.0, rigging.rig.rest_pose() if rigging else None)

@@ -11,11 +11,12 @@ from ..data import attributes, instances
 from ..data.handlers import Handlers
 from ..nodes import lighting, native
 from ..retouch import painting
-from . import splat_shader
+from . import bones, splat_shader
 from .splat_shader import Splats
 
 _PAINTING = 0.25  # the splats' opacity while paint lies under them
 _RETOUCHING = 0.85  # their opacity while the artist must see the face change under the brush
+_EDITING = 0.7  # their opacity while points lie under them
 _NEEDED = (attributes.RGB, attributes.OPACITY, attributes.ROTATION, attributes.SCALE)
 
 # By the root's session_uid. Handlers run without a GPU context, so they only mark, and drawing frees.
@@ -51,7 +52,7 @@ def draw_avatars(
         if _is_drawn_by_blender(avatar.root, space):
             continue
         posed = avatar.root.evaluated_get(depsgraph)
-        splats = _splats(avatar, posed.data)
+        splats = _splats(avatar, posed.to_mesh() if avatar.mesh.is_editmode else posed.data)
         if splats:
             to_view = view @ instances.transform(avatar.instancers, depsgraph) @ posed.matrix_world
             to_view @= Matrix(placement.matrix(avatar.mesh).tolist())
@@ -59,10 +60,20 @@ def draw_avatars(
             drawn.append((depth, splats, to_view, avatar.root))
     active = context.view_layer.objects.active
     for _, splats, to_view, root in sorted(drawn, key=lambda entry: entry[0]):  # far to near
-        is_painted = not off_screen and active is not None and active.mode == "WEIGHT_PAINT" and active.parent == root
-        opacity = (_RETOUCHING if painting.brush_of(active) else _PAINTING) if is_painted else 1.0
+        opacity = 1.0 if off_screen else _opacity(root, active)
         layer = splats.render(to_view, projection, size)
-        layer.show(opacity, behind_objects=not is_painted, encoded=off_screen)
+        layer.show(opacity, behind_objects=opacity == 1, encoded=off_screen)
+    is_posing = active and active.mode == "POSE" and any(active.parent == root for *_, root in drawn)
+    if is_posing and space.overlay.show_overlays and not off_screen:
+        bones.draw(active)
+
+
+def _opacity(root: bpy.types.Object, active: bpy.types.Object | None) -> float:
+    if root.mode == "EDIT":
+        return _EDITING
+    if active and active.mode == "WEIGHT_PAINT" and active.parent == root:
+        return _RETOUCHING if painting.brush_of(active) else _PAINTING
+    return 1.0
 
 
 def _draw() -> None:
