@@ -31,6 +31,8 @@ _READ_PLY = "import sys, numpy, plyfile; numpy.array(plyfile.PlyData.read(sys.ar
 _IMPORTS = 9
 _FRAMES = 60
 _PICTURE_SIZE = 512
+_MOST_SEEN_THROUGH = 0.05  # of the background, inside the avatar
+_FILTERED_SAMPLES = 8
 
 
 def main() -> None:
@@ -71,7 +73,7 @@ def _import_time(python: str, path: Path) -> str:
 
 
 def _speed(path: Path) -> str:
-    """Times whole frame changes: actions, drivers, 136 shape keys, the armature and the binding."""
+    """Times whole frame changes: actions, drivers, 187 shape keys, the armature and the binding."""
     headless.empty_scene()
     avatar, scene = import_avatar(path), bpy.context.scene
     bpy.ops.aegis.play_clip(clip=0)
@@ -94,10 +96,19 @@ def _fidelity(path: Path) -> str:
     headless.add_camera(avatar.root, yaw=0.3)
     headless.set_up_render(_PICTURE_SIZE, _PICTURE_SIZE)
     (expected,) = reference(path, frames=frames[-1:], camera=backend_camera(avatar.root))["pictures"]
-    for engine, view in (("CYCLES", "Raw"), ("BLENDER_EEVEE", "Raw"), ("CYCLES", "Standard")):
+    scene = bpy.context.scene
+    for engine in ("CYCLES", "BLENDER_EEVEE"):
         headless.set_up_render(_PICTURE_SIZE, _PICTURE_SIZE, engine)
-        bpy.context.scene.view_settings.view_transform = view
-        figures.append(f"{engine} {view} {psnr(headless.render(), expected):.1f} dB")
+        on_white = headless.render()
+        figures.append(f"{engine} Raw {psnr(on_white, expected):.1f} dB")
+        scene.world.node_tree.nodes["Background"].inputs["Color"].default_value = (0, 0, 0, 1)
+        on_black = headless.render()
+        inside = (on_white - on_black).max(axis=2) < _MOST_SEEN_THROUGH
+        bpy.ops.aegis.set_up_render(view_transform="Standard")
+        figures.append(f"Standard, inside the avatar, {psnr(headless.render()[inside], on_black[inside]):.1f} dB")
+    scene.render.property_unset("filter_size")
+    scene.eevee.taa_render_samples = _FILTERED_SAMPLES
+    figures.append(f"with Blender's pixel filter {psnr(headless.render()[inside], on_black[inside]):.1f} dB")
     return f"{path.name}: {', '.join(figures)}"
 
 

@@ -42,7 +42,10 @@ class ExportJob(FinishingJob):
             request = self.export_request(bpy.context, self.same_avatar())
         self._performance = None
         if self.with_performance and request.options.get("pose", "RIG") == "RIG":
-            self._performance = yield from performance.sample(self.same_avatar)
+            try:
+                self._performance = yield from performance.sample(self.same_avatar)
+            except clips.RigChangedError as error:
+                self.announce("WARNING", f"The performance is not written. {error}")
         if self._performance:
             request.options["performance_fps"] = self._performance.fps
             request.arrays.update(self._performance.arrays)

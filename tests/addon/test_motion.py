@@ -158,6 +158,9 @@ def test_export_writes_what_a_lam_rig_plays_and_names_what_it_leaves_out(synthet
     bpy.ops.aegis.play_clip(clip=0)
     export(tmp_path / "other.zip")
     assert "the file lacks take.csv" in notices()
+    avatar.armature.data.bones["head"].name = "skull"
+    export(tmp_path / "renamed.zip")
+    assert "The performance is not written" in notices()
 
 
 @pytest.fixture

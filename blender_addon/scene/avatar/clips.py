@@ -24,6 +24,10 @@ _REST = {"rotation_quaternion": (1, 0, 0, 0), "location": (0, 0, 0)}
 Curve = tuple[str, int, Array]
 
 
+class RigChangedError(AddonError):
+    """The rig no longer has all the bones and shapes of its file."""
+
+
 @dataclass(frozen=True)
 class NewClip:
     entry: dict[str, Any]  # as the armature stores it
@@ -89,7 +93,7 @@ def check_channels(armature: bpy.types.Object, skin: bpy.types.Object) -> None:
     keys = skin.data.shape_keys
     present = {"bones": armature.data.bones, "shapes": keys.key_blocks if keys else ()}
     if any(name not in present[part] for part in present for name in armature[CHANNELS][part]):
-        raise AddonError("Bones or shape keys of this rig were renamed or deleted, so motion no longer fits.")
+        raise RigChangedError("Bones or shape keys of this rig were renamed or deleted, so motion no longer fits.")
 
 
 def add(armature: bpy.types.Object, skin: bpy.types.Object, made: list[NewClip]) -> None:

@@ -49,10 +49,13 @@ def amounts_of_one_mask(avatars: Iterable[Avatar]) -> list[str]:
     """The names of two avatars that have one mask at two strengths. Their difference leads back to the original."""
     masked = [(avatar, *avatar.colours()) for avatar in avatars if masks.carries_mask(avatar)]
     for (avatar, original, colours), (other, _, other_colours) in permutations(masked, 2):
-        if not avatar.has_original() or colours.shape != other_colours.shape or np.array_equal(colours, other_colours):
+        if not avatar.has_original() or colours.shape != other_colours.shape:
             continue
-        change = (colours - original).ravel()
-        other_change = (other_colours - original).ravel()
+        in_both = avatar.has_row() & other.has_row()
+        change = (colours - original)[in_both].ravel()
+        other_change = (other_colours - original)[in_both].ravel()
+        if np.array_equal(change, other_change):
+            continue
         if change @ other_change > _SAME_MASK * np.linalg.norm(change) * np.linalg.norm(other_change):
             return [avatar.name, other.name]
     return []

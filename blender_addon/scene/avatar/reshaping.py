@@ -1,6 +1,8 @@
 """Gives an avatar the shape that a mask has found, and keeps the original one beside it until that is discarded."""
 
+import io
 import json
+import zipfile
 
 import bpy
 import numpy as np
@@ -53,6 +55,8 @@ def set_shape(avatar: Avatar, arrays: dict[str, Array], shape: str = "") -> None
     original_source = mesh.get(ORIGINAL_SOURCE, mesh[SOURCE])
     if avatar.file["binding"] != "none":
         rig.move(avatar.armature, avatar.skin, arrays["vertex_shifts"], arrays["joint_shifts"])
+        for part in (avatar.armature, avatar.skin):
+            placement.note(part.data)
     _forget_original(avatar)
     for name, data_type, values in geometry_columns(arrays | {"means": placement.to_object(mesh, arrays["means"])}):
         avatar.write(name, data_type, values)
@@ -114,7 +118,17 @@ def copies_of_originals(avatars: list[Avatar]) -> list[bpy.types.Mesh]:
     # Another avatar may have the same stock skin, and one with the same face is found by its Gaussians.
     skins = {avatar.skin.data for avatar in avatars if avatar.skin}
     meshes = (mesh for mesh in bpy.data.meshes if len(mesh.vertices) in counts and mesh not in skins)
-    return [mesh for mesh in meshes if _signature(mesh) in signatures]
+    copies = [mesh for mesh in meshes if _signature(mesh) in signatures]
+    # Trimming or an applied transform changes the points, but not the stored file.
+    sources = [_contents(avatar.mesh[ORIGINAL_SOURCE]) for avatar in avatars if avatar.mesh.get(ORIGINAL_SOURCE)]
+    unreshaped = (mesh for mesh in bpy.data.meshes if sources and mesh.get(SOURCE) and mesh not in copies)
+    return copies + [mesh for mesh in unreshaped if _contents(mesh[SOURCE]) in sources]
+
+
+def _contents(source: bpy.types.Text) -> list[int]:
+    """The checksums of a stored source's files."""
+    with zipfile.ZipFile(io.BytesIO(blob_store.read_bytes(source).tobytes())) as archive:
+        return [member.CRC for member in archive.infolist()]
 
 
 def discard_originals(avatars: list[Avatar]) -> None:
