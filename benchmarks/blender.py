@@ -106,7 +106,7 @@ def _fidelity(path: Path) -> str:
         inside = (on_white - on_black).max(axis=2) < _MOST_SEEN_THROUGH
         bpy.ops.aegis.set_up_render(view_transform="Standard")
         figures.append(f"Standard, inside the avatar, {psnr(headless.render()[inside], on_black[inside]):.1f} dB")
-    scene.render.property_unset("filter_size")
+    scene.render.filter_size = scene.render.bl_rna.properties["filter_size"].default
     scene.eevee.taa_render_samples = _FILTERED_SAMPLES
     figures.append(f"with Blender's pixel filter {psnr(headless.render()[inside], on_black[inside]):.1f} dB")
     return f"{path.name}: {', '.join(figures)}"

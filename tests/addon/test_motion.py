@@ -189,6 +189,33 @@ def test_a_take_and_sliders_drive_a_flame_avatar_and_are_exported(real_flame, sh
     assert_plays_as_exported(avatar, export(tmp_path / "sliders"), [0], first=11, tolerance=4e-3)
 
 
+@pytest.mark.parametrize("kind", ["SINGLE_PROP", "CONTEXT_PROP"])
+def test_a_slider_that_the_scene_drives_is_exported(synthetic, kind):
+    avatar = import_avatar(synthetic / "lam.zip")
+    bpy.ops.aegis.play_clip(clip=-1)
+    scene = bpy.context.scene
+    for frame in (1, 11):
+        scene["talk"] = (frame - 1) / 10
+        scene.keyframe_insert('["talk"]', frame=frame)
+    scene.frame_end = 11
+    scene.frame_set(3)
+    variable = avatar.skin.data.shape_keys.key_blocks[1].driver_add("value").driver.variables.new()
+    variable.id_data.animation_data.drivers[-1].driver.type = "AVERAGE"
+    variable.type = kind
+    if kind == "SINGLE_PROP":
+        variable.targets[0].id_type, variable.targets[0].id = "SCENE", scene
+    variable.targets[0].data_path = '["talk"]'
+    avatar.armature.pose.bones[0].keyframe_insert("location", frame=2)
+    collections = avatar.skin.users_collection
+    steps = addon().scene.avatar.performance.sample(lambda: avatar)
+    with pytest.raises(StopIteration) as end:
+        while True:
+            next(steps)
+    weights = end.value.value.arrays["performance_shape_weights"]
+    np.testing.assert_allclose(weights[[0, 5, 10], 0], [0, 0.5, 1], atol=1e-5)
+    assert (scene.frame_current, avatar.skin.users_collection) == (3, collections)
+
+
 def test_an_earlier_flame_rig_can_be_given_the_sliders(synthetic):
     avatar = import_avatar(synthetic / "flame_avatar")
     keys = avatar.skin.data.shape_keys.key_blocks

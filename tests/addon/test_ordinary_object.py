@@ -87,6 +87,36 @@ def test_it_stays_where_it_is(path, with_rig):
         assert_allclose(evaluated(avatar, "aegis_opacity"), opacities, atol=0.03)
 
 
+@pytest.mark.parametrize("path", ["lam.zip", "flame_avatar"], indirect=True)
+def test_a_rig_is_kept_whole_through_a_shear_and_through_geometry_to_origin(path):
+    avatar = import_avatar(path)
+    root = avatar.root
+    addon().scene.data.objects.select(bpy.context, root, *root.children)
+    in_file = posed(avatar, 5)["means"]
+    root.location, root.rotation_euler.z = (0, 0, 2), 0.7
+    apply_all()
+    root.scale.x = 1.3
+    before = in_world(avatar)
+    apply_all()
+    assert_allclose(in_world(avatar), before, atol=3e-4)  # a shear changes the bones' rolls slightly
+    bpy.ops.object.origin_set(type="GEOMETRY_ORIGIN")
+    assert_allclose(in_world(avatar).mean(axis=0), 0, atol=0.05)
+    assert_allclose(posed(avatar, 5)["means"], in_file, atol=3e-4)
+
+
+@pytest.mark.parametrize("path", ["plain", "lam.zip"], indirect=True)
+def test_moving_points_does_not_take_them_out_of_the_crop(path):
+    avatar = import_avatar(path)
+    crop = addon().scene.avatar.crop
+    avatar.root.aegis_crop = True
+    shown, sent = evaluated(avatar, "aegis_opacity"), crop.trim_arrays(avatar)["opacities"]
+    assert not sent.all()
+    for index in np.flatnonzero(sent == 0):
+        avatar.mesh.vertices[index].co.y += 0.3
+    np.testing.assert_array_equal(evaluated(avatar, "aegis_opacity"), shown)
+    np.testing.assert_array_equal(crop.trim_arrays(avatar)["opacities"], sent)
+
+
 @pytest.mark.slow
 @once_is_enough
 def test_it_renders_alike_and_is_seen_alike_by_a_check_after_a_stretch_is_applied(synthetic):

@@ -52,7 +52,10 @@ def test_it_follows_the_rig_and_the_switch_and_discarding_leaves_no_trace(synthe
     root, before, source = avatar.root, posed(avatar, 1)["means"], avatar.source().tobytes()
     old = [read(avatar.mesh, "position"), read(avatar.mesh, "aegis_offset"), read(avatar.skin.data, "position")]
     avatar.armature.hide_set(True)
+    root.aegis_crop = True  # which keeps a copy of the centres
+    root.aegis_crop = False
     assert bpy.ops.aegis.mask() == {"FINISHED"}
+    assert_allclose(read(avatar.mesh, "aegis_rest"), read(avatar.mesh, "position"), atol=1e-6)
     moved = np.linalg.norm(posed(avatar)["means"] - before, axis=1)
     assert 0.0003 < moved.max() < 0.008
     assert root.aegis_verdict["movement"]["max_mm"] == pytest.approx(1000 * moved.max(), rel=0.2)

@@ -12,6 +12,7 @@ import synthetic
 from aegis.avatar.mask import Mask
 from aegis.avatar.rig import Clip
 from aegis.core.settings import CommonSettings
+from aegis.formats.flame.motion import motion_arrays
 from aegis.formats.gltf.container import join_glb, split_glb
 from aegis.pipeline import avatar_io
 
@@ -140,3 +141,16 @@ def test_lams_flame_export_plays_its_clip_and_takes_other_motion(source, load, s
         assert "shape" not in json.loads(archive.read("avatar/flame_params.json"))
         assert b"Jane" not in archive.read("avatar/bone_tree.json")
     assert_allclose(load(tmp_path / "out.zip")[1].at_frame(4).means, avatar.at_frame(4).means)
+
+
+def test_a_turn_that_flame_has_no_joint_for_is_named(load, synthetic_files, caplog):
+    rig = load(synthetic_files / "lam.zip")[1].rigging.rig
+    rig = replace(rig, shape_names=(), shapes=rig.shapes[:0], joint_shapes=rig.joint_shapes[:0])
+    rotations = np.zeros((1, *rig.joints.shape))
+    rotations[0, :, 0] = 0.4 * rig.head_shares()
+    motion_arrays(Clip("nod", 30, np.zeros((1, 0)), rotations, 0 * rotations), rig)
+    assert "fewer joints" not in caplog.text
+    rig = replace(rig, joint_names=(*rig.joint_names[:-1], "collar"))
+    rotations[0, -1, 1] = 0.6
+    motion_arrays(Clip("turn", 30, np.zeros((1, 0)), rotations, 0 * rotations), rig)
+    assert "as it does: collar." in caplog.text

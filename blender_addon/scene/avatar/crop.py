@@ -56,6 +56,8 @@ def check(avatar: Avatar) -> None:
         raise AddonError(f"The crop of {root.name} is animated. Remove its keys and drivers.")
     if modifier.show_render and root.modifiers[0] != modifier:
         raise AddonError(f"The AEGIS Crop modifier of {root.name} must be its first. Move it to the top.")
+    if modifier.show_render and attributes.REST not in avatar.mesh.attributes:
+        raise AddonError(f"The AEGIS Crop modifier of {root.name} is another avatar's. Remove it, and turn Crop on.")
 
 
 def shares(avatar: Avatar) -> Array:  # (points,)
@@ -65,7 +67,7 @@ def shares(avatar: Avatar) -> Array:  # (points,)
     modifier = modifiers.find(avatar.root, modifiers.CROP)
     base, *axes = (np.array(modifiers.get_input(modifier, name)[:]) for name in FRAME)
     height, tilt, sides, softness = (modifiers.get_input(modifier, name) for name in CONTROLS)
-    right, up, front = np.array(axes) @ (_rest_positions(avatar) - base).T
+    right, up, front = np.array(axes) @ (placement.rest_centres(avatar.mesh) - base).T
     line = height + np.abs(right) * np.tan(sides) - front * np.tan(tilt)
     ramp = ((up - line) / max(softness, crop_nodes.LEAST_SOFTNESS)).clip(0, 1)
     kept = ramp * ramp * (3 - 2 * ramp)
@@ -92,7 +94,8 @@ def fingerprint(avatar: Avatar) -> str:
 def _add(avatar: Avatar) -> bpy.types.NodesModifier:
     root = avatar.root
     axes = _axes(avatar)
-    points = _rest_positions(avatar)
+    points = placement.rest_centres(avatar.mesh)
+    attributes.write(avatar.mesh, attributes.REST, "FLOAT_VECTOR", points)
     opacities = attributes.read(avatar.mesh, attributes.OPACITY)
     places = points[opacities >= min(_SOLID, opacities.max())] @ axes.T  # (M, 3) right, up, front
     bottom, top = np.percentile(places[:, 1], [0.1, 99.9])
@@ -104,7 +107,6 @@ def _add(avatar: Avatar) -> bpy.types.NodesModifier:
     frame = [np.array([right, bottom, front]) @ axes, *(axes / max(top - bottom, 1e-9))]
     for name, value in (*zip(FRAME, (vector.tolist() for vector in frame)), *DEFAULTS.items()):
         modifiers.set_input(modifier, name, value)
-    placement.tell_trees(root)
     return modifier
 
 
@@ -122,7 +124,3 @@ def _axes(avatar: Avatar) -> Array:  # (3, 3) rows: right, up and front, in the 
         right = np.eye(3)[0 if axis else 1]
     axes = np.array([right, up, np.cross(right, up)])
     return axes / np.linalg.norm(axes, axis=1, keepdims=True)
-
-
-def _rest_positions(avatar: Avatar) -> Array:  # (points, 3)
-    return placement.to_file(avatar.mesh, attributes.read(avatar.mesh, "position"))

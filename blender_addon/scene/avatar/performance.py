@@ -1,6 +1,7 @@
 """Samples what an avatar's rig plays, with its NLA strips, drivers and constraints, for a file to hold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import bpy
@@ -9,7 +10,7 @@ import numpy as np
 from ...client.job import Array
 from ...client.steps import Step, Steps
 from ...errors import AddonError
-from ..data.animation import all_curves, curves
+from ..data.animation import all_curves
 from . import clips
 from .avatar import Avatar
 from .rig import CHANNELS, CORRECTIVE_PREFIX
@@ -46,16 +47,23 @@ def sample(find_avatar: Callable[[], Avatar]) -> Steps[Performance | None]:
 
 
 def _range(avatar: Avatar, scene: bpy.types.Scene) -> tuple[float, float] | None:
-    """That of its keys, or the scene's where only drivers or constraints move it."""
+    """That of its keys, and the scene's too where drivers or constraints move it."""
     armature, skin = avatar.armature, avatar.skin
     if armature is None or skin is None or CHANNELS not in armature:
         return None
     keyed = clips.animated_range(armature, skin)
-    paths = [curve.data_path for owner in (armature, skin.data.shape_keys) for curve, _ in curves(owner)]
-    is_driven = any(CORRECTIVE_PREFIX not in path for path in paths) or any(
-        bone.constraints for bone in armature.pose.bones
-    )
-    return keyed or ((scene.frame_start, scene.frame_end) if is_driven else None)
+    if not _follows_others(armature, skin):
+        return keyed
+    frames = (*(keyed or ()), scene.frame_start, scene.frame_end)
+    return min(frames), max(frames)
+
+
+def _follows_others(armature: bpy.types.Object, skin: bpy.types.Object) -> bool:
+    """Whether it has drivers or constraints of the artist's."""
+    owners = (armature, skin.data.shape_keys)
+    drivers = [curve for owner in owners if owner and owner.animation_data for curve in owner.animation_data.drivers]
+    is_driven = any(CORRECTIVE_PREFIX not in curve.data_path for curve in drivers)
+    return is_driven or any(bone.constraints for bone in armature.pose.bones)
 
 
 def _key_spacing(avatar: Avatar) -> float:
@@ -69,7 +77,6 @@ def _key_spacing(avatar: Avatar) -> float:
 
 
 def _values(avatar: Avatar, frames: Array) -> dict[str, Array]:  # (T,) -> (T, ...) each
-    """Evaluates the rig in a scene of its own, which spares the Gaussians and leaves the artist's frame alone."""
     armature, skin = avatar.armature, avatar.skin
     if armature is None or skin is None:
         raise AddonError(f"The rig of {avatar.name} was deleted meanwhile. Try again.")
@@ -77,13 +84,10 @@ def _values(avatar: Avatar, frames: Array) -> dict[str, Array]:  # (T,) -> (T, .
     channels = armature[CHANNELS]
     own_keys = skin.data.shape_keys.key_blocks if skin.data.shape_keys else {}
     rows: dict[str, list[object]] = {"shape_weights": [], "slider_weights": [], "quats": [], "locations": []}
-    scene = bpy.data.scenes.new("AEGIS Performance")
-    try:
-        for part in (armature, skin):
-            scene.collection.objects.link(part)
+    with _stage(armature, skin) as (scene, layer):
         for frame in frames.tolist():
             scene.frame_set(int(frame // 1), subframe=frame % 1)
-            depsgraph = scene.view_layers[0].depsgraph
+            depsgraph = layer.depsgraph
             keys = skin.data.shape_keys.evaluated_get(depsgraph).key_blocks if own_keys else {}
             for name, part in (("shape_weights", "shapes"), ("slider_weights", "sliders")):
                 found = (keys.get(key) for key in channels.get(part, ()))
@@ -96,6 +100,24 @@ def _values(avatar: Avatar, frames: Array) -> dict[str, Array]:  # (T,) -> (T, .
             ]
             rows["quats"].append([matrix.to_quaternion()[:] for matrix in local])
             rows["locations"].append([matrix.translation[:] for matrix in local])
-    finally:
-        bpy.data.scenes.remove(scene)
     return {name: np.array(values, np.float32) for name, values in rows.items()}
+
+
+@contextmanager
+def _stage(armature: bpy.types.Object, skin: bpy.types.Object) -> Iterator[tuple[bpy.types.Scene, bpy.types.ViewLayer]]:
+    """A scene of the rig's own, which spares the Gaussians, unless the rig may depend on the artist's scene."""
+    is_own = not _follows_others(armature, skin)
+    scene = bpy.data.scenes.new("AEGIS Performance") if is_own else bpy.context.scene
+    frame, subframe = scene.frame_current, scene.frame_subframe
+    linked = [part for part in (armature, skin) if part not in scene.collection.objects.values()]
+    try:
+        for part in linked:
+            scene.collection.objects.link(part)
+        yield scene, scene.view_layers[0] if is_own else bpy.context.view_layer
+    finally:
+        if is_own:
+            bpy.data.scenes.remove(scene)
+        else:
+            for part in linked:
+                scene.collection.objects.unlink(part)
+            scene.frame_set(frame, subframe=subframe)

@@ -36,10 +36,17 @@ def to_file(mesh: bpy.types.Mesh, points: Array) -> Array:  # (N, 3) twice
     return _moved(points, np.linalg.inv(matrix(mesh)))
 
 
+def rest_centres(mesh: bpy.types.Mesh) -> Array:  # (points, 3)
+    """In the file's axes."""
+    if attributes.REST in mesh.attributes:
+        return attributes.read(mesh, attributes.REST)
+    return to_file(mesh, attributes.read(mesh, "position"))
+
+
 def tell_trees(root: bpy.types.Object) -> None:
     """Gives each of the avatar's modifiers the place of the file's axes."""
     columns = matrix(root.data)[:3].T
-    for role in (modifiers.CROP, modifiers.POSE, modifiers.RENDER, modifiers.NATIVE):
+    for role in (modifiers.POSE, modifiers.RENDER, modifiers.NATIVE):
         modifier = modifiers.find(root, role)
         for name, column in zip(placement_nodes.COLUMNS, columns):
             if modifier and name in modifier.node_group.interface.items_tree:
@@ -79,16 +86,19 @@ def _new_move(mesh: bpy.types.Mesh) -> Array | None:  # (4, 4)
     change = _change(mesh)
     if change is None:
         return None
-    before, after = change
+    move = _fitted(*change)
+    if move is None:
+        note(mesh)  # some points were edited
+    return move
+
+
+def _fitted(before: Array, after: Array) -> Array | None:  # (K, 3) twice -> (4, 4)
     centre = before.mean(axis=0)
     fit = np.linalg.lstsq(np.column_stack([before - centre, np.ones(len(before))]), after - before, rcond=None)[0]
     move = np.eye(4)
     move[:3, :3] += fit[:3].T
     move[:3, 3] = fit[3] - centre @ fit[:3]
-    if _are_alike(_moved(before, move), after) and np.linalg.matrix_rank(move) == 4:
-        return move
-    note(mesh)  # some points were edited
-    return None
+    return move if _are_alike(_moved(before, move), after) and np.linalg.matrix_rank(move) == 4 else None
 
 
 def _turn_back(part: bpy.types.Object, file_to_root: Array) -> None:
@@ -98,8 +108,10 @@ def _turn_back(part: bpy.types.Object, file_to_root: Array) -> None:
     if change is None:
         return
     before, after = change
-    applied = np.linalg.pinv(np.array(part.matrix_parent_inverse @ part.matrix_basis)) @ file_to_root
-    if _are_alike(_moved(before, applied), after):
+    expected = np.linalg.pinv(np.array(part.matrix_parent_inverse @ part.matrix_basis)) @ file_to_root
+    # Blender drops a child's shear, and Geometry to Origin moves each part by its own centre.
+    applied = expected if _are_alike(_moved(before, expected), after) else _fitted(before, after)
+    if applied is not None:
         back = Matrix(np.linalg.inv(applied).tolist())
         if part.type == "MESH":
             data.transform(back, shape_keys=True)

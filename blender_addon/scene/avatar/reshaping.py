@@ -60,6 +60,8 @@ def set_shape(avatar: Avatar, arrays: dict[str, Array], shape: str = "") -> None
     _forget_original(avatar)
     for name, data_type, values in geometry_columns(arrays | {"means": placement.to_object(mesh, arrays["means"])}):
         avatar.write(name, data_type, values)
+    if attributes.REST in mesh.attributes:  # or it would keep the owner's shape
+        avatar.write(attributes.REST, "FLOAT_VECTOR", arrays["means"])
     placement.note(mesh)
 
     file = avatar.file | {"version": VERSION}
@@ -84,12 +86,12 @@ def set_shape(avatar: Avatar, arrays: dict[str, Array], shape: str = "") -> None
 
 def snapshot(avatar: Avatar) -> dict[str, Array]:
     """The present shape, for `from_snapshot`."""
-    names = {key: name for name, _, key in attributes.SHAPE} | {"means": "position"}
+    names = {key: name for name, _, key in attributes.SHAPE}
     if avatar.shape:
         names |= {f"original_{key}": attributes.ORIGINAL_SHAPE[name] for name, _, key in attributes.SHAPE}
         names["movement"] = attributes.MOVEMENT
     arrays = {key: avatar.read(name) for key, name in names.items()}
-    return arrays | {"means": placement.to_file(avatar.mesh, arrays["means"])} | _rig_at_rest(avatar)
+    return arrays | {"means": avatar.by_row(placement.rest_centres(avatar.mesh))} | _rig_at_rest(avatar)
 
 
 def from_snapshot(avatar: Avatar, earlier: dict[str, Array], source: Array) -> dict[str, Array]:

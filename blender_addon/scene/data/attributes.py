@@ -16,6 +16,7 @@ COLOUR = "aegis_colour"  # as the file stores it; masked, once there is a mask
 ORIGINAL = "aegis_original"  # the only copy of the unmasked colours
 ROW = "aegis_row"  # the Gaussian's index in the file; points may be deleted or reordered
 ANCHOR = "aegis_anchor"  # the triangle or vertex
+REST = "aegis_rest"  # the centre at rest in the file's axes, once there is a crop; editing the points leaves it
 PAINTED = "aegis_painted"  # where the mask may act
 RGB = "aegis_rgb"  # on the posed mesh only: the base colour to show
 SHOWS_ORIGINAL = "aegis_shows_original"  # on the posed mesh only: whether it has the shape from before reshaping

@@ -26,6 +26,7 @@ def make_final(avatar: Avatar, is_kept: Array, opacities: Array) -> None:  # (N,
     attributes.write(mesh, attributes.ROW, "INT", (np.cumsum(is_kept) - 1)[avatar.rows()])
     mesh[FILE] = json.dumps(avatar.file | {"count": len(opacities)})
     avatar.write(attributes.OPACITY, "FLOAT", opacities)
+    attributes.remove(mesh, attributes.REST)
     placement.note(mesh)
     for root in (candidate for candidate in bpy.data.objects if candidate.data == mesh):
         if modifier := modifiers.find(root, modifiers.CROP):

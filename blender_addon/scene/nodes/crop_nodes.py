@@ -3,7 +3,6 @@
 import bpy
 
 from ..data import attributes
-from . import placement_nodes
 from .formulas import Graph, Socket, geometry_tree
 from .modifiers import CROP
 
@@ -20,14 +19,13 @@ LEAST_SHARE = 0.02  # of its opacity; a fainter Gaussian is cut
 
 
 def crop_tree() -> bpy.types.NodeTree:
-    hidden = dict.fromkeys(FRAME, (0, 0, 0)) | placement_nodes.COLUMNS
+    hidden = dict.fromkeys(FRAME, (0, 0, 0))
     inputs = dict.fromkeys(CONTROLS, "Float") | dict.fromkeys(hidden, "Vector")
     return geometry_tree(CROP, "neckline", _build, inputs, hidden)
 
 
 def _build(graph: Graph, inputs: dict[str, Socket]) -> Socket:
-    to_file = graph.node("FunctionNodeInvertMatrix", placement_nodes.file_to_object(graph, inputs))
-    place = graph.node("FunctionNodeTransformPoint", graph.node("GeometryNodeInputPosition"), to_file) - inputs["Base"]
+    place = graph.attribute(attributes.REST) - inputs["Base"]
     right, up, front = (graph.math("DOT_PRODUCT", place, inputs[name]) for name in FRAME[1:])
     rise = graph.math("ABSOLUTE", right) * graph.math("TANGENT", inputs[SIDES])
     line = inputs[HEIGHT] + rise - front * graph.math("TANGENT", inputs[TILT])

@@ -24,7 +24,10 @@ def described(
     render = context.scene.render
     camera = camera.evaluated_get(depsgraph)
     if camera.data.type not in ("PERSP", "ORTHO"):
-        raise AddonError(f"{camera.name} is panoramic. Render it, and verify the file without Compare with the Scene.")
+        raise AddonError(
+            f"{camera.name} is panoramic, so only its render can be checked. "
+            "Verify that file without Compare with the Scene."
+        )
     width = max(1, render.resolution_x * render.resolution_percentage // 100)
     height = max(1, render.resolution_y * render.resolution_percentage // 100)
     aspect = {"scale_x": render.pixel_aspect_x, "scale_y": render.pixel_aspect_y}

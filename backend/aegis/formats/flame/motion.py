@@ -26,6 +26,7 @@ RATE_KEY = "fps"
 MOTION_KEYS = ("expr", "rotation", "neck_pose", "jaw_pose", "eyes_pose", "translation")  # GaussianAvatars'
 OWNERS_KEYS = ("shape", "static_offset", "dynamic_offset")
 
+_SLIGHT_TURN = 0.02  # radians
 _POSE = "several joints"  # a part that GaussianAvatars has no name for
 _OTHER_NAMES = {
     "expr": ("exp", "expression", "expressions", "expression_params", "expcode"),
@@ -90,10 +91,15 @@ def motion_arrays(clip: Clip, rig: Rig) -> dict[str, Array]:  # (T, width) for e
     """The reverse: a clip of a FLAME rig in GaussianAvatars' arrays."""
     expressions = np.zeros((len(clip), flame.EXPRESSION_COUNT))
     expressions[:, expression_numbers(rig.shape_names)] = clip.shape_weights
-    belongs = _joint_shares(rig) > 0
-    rotations = belongs @ clip.rotations  # (T, 5, 3)
+    shares = _joint_shares(rig)
+    rotations = np.linalg.pinv(shares.T) @ clip.rotations  # (T, 5, 3)
+    errors = np.abs(shares.T @ rotations - clip.rotations).max(axis=(0, 2))  # (J,)
+    if lost := [name for name, error in zip(rig.joint_names, errors) if error > _SLIGHT_TURN]:
+        log.warning(
+            "FLAME has fewer joints than this rig, so the file does not turn these as it does: %s.", ", ".join(lost)
+        )
     arrays = {part: rotations[:, joints].reshape(len(clip), -1) for part, joints in _JOINTS.items()}
-    return {"expr": expressions, **arrays, "translation": (belongs @ clip.translations)[:, 0]}
+    return {"expr": expressions, **arrays, "translation": clip.translations[:, 0]}
 
 
 def _joint_shares(rig: Rig) -> Array:  # (5, J)
