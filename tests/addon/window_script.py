@@ -158,6 +158,7 @@ def set_the_scene():
     scene.render.engine, scene.cycles.samples, scene.frame_end = "CYCLES", 1, 2
     scene.aegis.method, scene.aegis.epsilon, scene.aegis.steps = "pgd", 0.3, 30
     bpy.ops.aegis.set_up_render()
+    scene.cycles.use_denoising = False  # some builds have no denoiser
     region("UI")["area"].spaces.active.show_region_ui = True
     yield from picture("imported")
     region("UI")["region"].active_panel_category = "AEGIS"
