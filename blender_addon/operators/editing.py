@@ -2,7 +2,6 @@
 
 import bpy
 from bpy.props import EnumProperty
-from mathutils import Matrix
 
 from ..errors import AddonError
 from ..scene.avatar import choices, placement
@@ -27,7 +26,7 @@ class SetFront(LocalOperator):
         else:
             raise AddonError("Press this in a 3D viewport, or give the scene a camera that looks at the face.")
         view_to_avatar = (
-            avatar.root.matrix_world @ Matrix(placement.matrix(avatar.mesh).tolist())
+            avatar.root.matrix_world @ placement.blender_matrix(avatar.mesh)
         ).inverted_safe() @ view_to_world
         _, up, front = view_to_avatar.to_3x3().col
         choices.set_front(avatar, {"front": list(front.normalized()), "up": list(up.normalized())})

@@ -28,6 +28,11 @@ def matrix(mesh: bpy.types.Mesh) -> Array:  # (4, 4)
     return np.reshape(note["matrix"].to_list(), (4, 4)) if note else np.eye(4)
 
 
+def blender_matrix(mesh: bpy.types.Mesh) -> Matrix:
+    """The same, to multiply with Blender's own."""
+    return Matrix(matrix(mesh).tolist())
+
+
 def to_object(mesh: bpy.types.Mesh, points: Array) -> Array:  # (N, 3) twice
     return _moved(points, matrix(mesh))
 

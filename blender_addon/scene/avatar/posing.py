@@ -39,4 +39,4 @@ def matrix_world(context: bpy.types.Context, avatar: Avatar) -> Matrix:
     if is_disabled or not all(instancer.evaluated_get(depsgraph).is_evaluated for instancer in instancers):
         raise AddonError(f"{avatar.name} is disabled in the viewport, so it cannot be posed. Enable it.")
     to_world = instances.transform(instancers, depsgraph) @ avatar.root.evaluated_get(depsgraph).matrix_world
-    return to_world @ Matrix(placement.matrix(avatar.mesh).tolist())
+    return to_world @ placement.blender_matrix(avatar.mesh)

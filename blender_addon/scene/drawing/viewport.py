@@ -55,7 +55,7 @@ def draw_avatars(
         splats = _splats(avatar, posed.to_mesh() if avatar.mesh.is_editmode else posed.data)
         if splats:
             to_view = view @ instances.transform(avatar.instancers, depsgraph) @ posed.matrix_world
-            to_view @= Matrix(placement.matrix(avatar.mesh).tolist())
+            to_view @= placement.blender_matrix(avatar.mesh)
             depth = (to_view @ Vector(splats.centre)).z
             drawn.append((depth, splats, to_view, avatar.root))
     active = context.view_layer.objects.active

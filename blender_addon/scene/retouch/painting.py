@@ -2,7 +2,6 @@
 
 import bpy
 import numpy as np
-from mathutils import Matrix
 
 from ...client.job import Array
 from ...errors import AddonError
@@ -52,7 +51,7 @@ def start(context: bpy.types.Context, avatar: Avatar, brush: str = "") -> None:
     mesh.from_pydata(vertices.tolist(), [], quads.tolist(), shade_flat=False)
     shell = objects.add(context, mesh.name, mesh)
     shell.parent = avatar.root
-    shell.matrix_parent_inverse = Matrix(placement.matrix(avatar.mesh).tolist())
+    shell.matrix_parent_inverse = placement.blender_matrix(avatar.mesh)
     shell.hide_render = True
     shell[_SHELL] = len(vertices)
     shell[_BRUSH] = brush

@@ -22,7 +22,7 @@ from aegis.core.types import Array
 from aegis.files.access import find_file, parsing, read_whole
 from aegis.formats.avatar_file import FlameFiles, Format
 from aegis.formats.bundle import Bundle, new_member, zipped
-from aegis.formats.flame.motion import MOTION_KEYS, OWNERS_KEYS, RATE_KEY, clip_of, motion_arrays
+from aegis.formats.flame.motion import MOTION_KEYS, OWNERS_KEYS, RATE_KEY, motion_arrays, own_motion
 from aegis.formats.flame.npz import Npz
 from aegis.formats.ply.columns import BINDING
 from aegis.formats.ply.dialect import Dialect
@@ -78,7 +78,7 @@ class GaussianAvatarsFile(TableFile):
             if len(identity) > flame_model.SHAPE_COUNT:
                 raise ValueError(f"shape has {len(identity)} values; FLAME has {flame_model.SHAPE_COUNT}")
             rig = model.rig(identity, _static_offset(parameters, len(model.template)))
-            clip = clip_of(parameters, "motion", {key: key for key in MOTION_KEYS if key in parameters})
+            clip = own_motion(parameters)
 
         index = self._table.numbers(self._table.columns.binding)[:, 0]
         if ((index < 0) | (index >= len(rig.triangles)) | (index % 1 != 0)).any():

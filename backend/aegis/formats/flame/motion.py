@@ -57,7 +57,7 @@ def read_motion(path: Path) -> Clip:
         contents = read_whole(path)
         stored = JsonArrays(path, json.loads(contents)) if is_json else Npz(path, contents)
         keys = _find_keys(stored)
-        clip = clip_of(stored, path.name, keys)
+        clip = _clip_of(stored, path.name, keys)
     unread = [key for key in stored.names if key not in (*keys.values(), *OWNERS_KEYS, RATE_KEY)]
     has_all_usual_keys = all(keys.get(part) == part for part in MOTION_KEYS)
     if unread and not has_all_usual_keys:
@@ -65,6 +65,11 @@ def read_motion(path: Path) -> Clip:
         others = shorten(", ".join(unread), 80)
         log.warning(f"{path.name} moves the avatar by its {used} alone. AEGIS does not read its {others}.")
     return clip
+
+
+def own_motion(parameters: NamedArrays) -> Clip:
+    """The motion among an avatar's own parameters, which has GaussianAvatars' names."""
+    return _clip_of(parameters, "motion", {key: key for key in MOTION_KEYS if key in parameters})
 
 
 def is_flame_document(document: object) -> bool:
@@ -152,7 +157,7 @@ class _MotionArrays:
         return values.reshape(self.frames, width)
 
 
-def clip_of(stored: NamedArrays, name: str, keys: Mapping[str, str]) -> Clip:
+def _clip_of(stored: NamedArrays, name: str, keys: Mapping[str, str]) -> Clip:
     """Builds a clip. `keys` has the file's name for each part that it holds, and the other parts stay at rest."""
     if not keys:
         raise InputError(

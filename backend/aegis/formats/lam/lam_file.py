@@ -27,7 +27,7 @@ from aegis.core.types import Array
 from aegis.files.access import entries, find_file, parsing
 from aegis.formats.avatar_file import AvatarFile, FlameFiles, Format
 from aegis.formats.bundle import Bundle, BundleFile, base_name, new_member
-from aegis.formats.flame.motion import MOTION_KEYS, clip_for_rig, clip_of
+from aegis.formats.flame.motion import clip_for_rig, own_motion
 from aegis.formats.flame.npz import JsonArrays
 from aegis.formats.gltf.container import split_glb
 from aegis.formats.gltf.mesh_extras import holds_colours, without_colours
@@ -239,8 +239,7 @@ class LamFile(BundleFile):
         if parameters is None or not rig.is_flame:
             return None
         with parsing(f"flame_params.json in {self._path}", "a FLAME motion"):
-            stored = JsonArrays(self._path / "flame_params.json", json.loads(parameters))
-            clip = clip_of(stored, "motion", {key: key for key in MOTION_KEYS if key in stored})
+            clip = own_motion(JsonArrays(self._path / "flame_params.json", json.loads(parameters)))
         return clip_for_rig(replace(clip, fps=FLAME_FPS), rig)[0]
 
     def set_performance(self, performance: Clip, rig: Rig, clips: Sequence[Clip]) -> bool:
