@@ -55,7 +55,7 @@ def set_shape(avatar: Avatar, arrays: dict[str, Array], shape: str = "") -> None
     original_source = mesh.get(ORIGINAL_SOURCE, mesh[SOURCE])
     if avatar.file["binding"] != "none":
         rig.move(avatar.armature, avatar.skin, arrays["vertex_shifts"], arrays["joint_shifts"])
-        for part in (avatar.armature, avatar.skin):
+        for part in filter(None, (avatar.armature, avatar.skin)):
             placement.note(part.data)
     _forget_original(avatar)
     for name, data_type, values in geometry_columns(arrays | {"means": placement.to_object(mesh, arrays["means"])}):
