@@ -1,4 +1,19 @@
+import re
 import shutil
+
+from aegis.cli.parser import build_parser
+from released import surface
+
+
+def test_help_leads_with_the_everyday_commands_and_lists_research_apart(aegis):
+    paragraphs = [text for text in aegis("--help").out.split("\n\n") if re.search(r"^  \w", text, re.MULTILINE)]
+    groups = {re.split("[ ,:]", text)[0]: re.findall(r"^  (\S+)", text, re.MULTILINE) for text in paragraphs}
+    assert list(groups) == ["everyday", "set-up", "research"]
+    assert groups["everyday"][:4] == ["mask", "verify", "preview", "batch"]
+    assert groups["research"] == ["calibrate", "evaluate", "study", "compare"]
+    assert sorted(name for names in groups.values() for name in names) == sorted(surface.flags(build_parser()))
+    assert aegis("mask", "--help").out.startswith("usage: aegis mask [-h]")
+    assert "required: COMMAND" in aegis().err
 
 
 def test_the_default_models_allow_commercial_use(aegis):

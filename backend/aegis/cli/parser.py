@@ -2,9 +2,12 @@
 
 import argparse
 import math
+from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
 from aegis import __version__
+from aegis.cli import overview
 from aegis.cli.options import AVATAR_HELP, AddCommand, add_common, add_options
 from aegis.cli.research.options import add_research_commands
 from aegis.core.settings import (
@@ -24,20 +27,29 @@ _MAX_PICTURE_SIZE = 8192
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="aegis",
-        description="Hides the identity of 3D Gaussian head avatars from face recognizers.",
-        epilog="Exit status: 0 done, 2 bad input, 3 not shown to be protected, 1 anything else.",
+        usage="aegis [-h] [--version] COMMAND ...",
+        epilog=overview.CLOSING,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("--version", action="version", version=f"aegis {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", prog="aegis", help=argparse.SUPPRESS)
+    summaries: dict[str, dict[str, str]] = defaultdict(dict)
 
-    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
-        subparser = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    def command(heading: str, name: str, module: str, summary: str) -> argparse.ArgumentParser:
+        summaries[heading][name] = summary
+        subparser = commands.add_parser(name, description=summary, allow_abbrev=False)
         subparser.set_defaults(handler=f"{module}.{name.replace('-', '_')}")
         add_common(subparser)
         return subparser
 
-    for add_commands in (_add_protecting_commands, _add_avatar_commands, _add_setup_commands, add_research_commands):
-        add_commands(command)
+    for heading, add_commands in (
+        ("everyday commands", _add_protecting_commands),
+        ("everyday commands", _add_avatar_commands),
+        ("set-up", _add_setup_commands),
+        ("research, which protecting an avatar does not need", add_research_commands),
+    ):
+        add_commands(partial(command, heading))
+    parser.description = overview.describe(summaries)
     return parser
 
 
@@ -45,10 +57,6 @@ def _add_protecting_commands(command: AddCommand) -> None:
     mask = command("mask", "protect", "Mask an avatar and verify it. Without a pass, it is NAME.unprotected.EXT.")
     _add_files(mask, "the masked avatar, if it passes; the input's extension keeps its format")
     add_options(mask, MaskSettings)
-
-    stand_ins = command("stand-ins", "protect", "Preview the made-up faces that a mask can start from.")
-    _add_files(stand_ins, "a .png with their close-ups")
-    add_options(stand_ins, PreviewSettings, without=NOT_FOR_PREVIEWS)
 
     verify = command("verify", "protect", "Check on new views whether a masked avatar is still recognised.")
     footage = "a picture, a folder of frames or a video"
@@ -69,6 +77,10 @@ def _add_protecting_commands(command: AddCommand) -> None:
     add("--deliver", type=Path, metavar="DIR", help="also write the passes there, under aliases and with certificates")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, such as tcp://farm:8786")
 
+    stand_ins = command("stand-ins", "protect", "Preview the made-up faces that a mask can start from.")
+    _add_files(stand_ins, "a .png with their close-ups")
+    add_options(stand_ins, PreviewSettings, without=NOT_FOR_PREVIEWS)
+
 
 def _add_avatar_commands(command: AddCommand) -> None:
     render = command("render", "avatars", "Draw an avatar.")
@@ -84,8 +96,6 @@ def _add_avatar_commands(command: AddCommand) -> None:
 
     info = command("info", "avatars", "Describe an avatar.")
     info.add_argument("avatar", type=Path, metavar="AVATAR", help=AVATAR_HELP)
-    sample = command("sample", "avatars", "Write the built-in sample head.")
-    sample.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .ply")
 
 
 def _add_setup_commands(command: AddCommand) -> None:
@@ -94,6 +104,8 @@ def _add_setup_commands(command: AddCommand) -> None:
     models.add_argument("names", nargs="*", metavar="NAME", help="what to fetch (default: those used by default)")
     doctor = command("doctor", "setup", "Check the installation, the models and the GPU.")
     add_options(doctor, MaskSettings, only=("device",))
+    sample = command("sample", "avatars", "Write the built-in sample head.")
+    sample.add_argument("-o", "--output", type=Path, required=True, metavar="OUT", help="a .ply")
 
 
 def _add_files(parser: argparse.ArgumentParser, output: str) -> None:

@@ -12,10 +12,10 @@ _IDENTITIES_HELP = "for photos in one flat folder, who is in each, as CelebA lis
 
 
 def add_research_commands(command: AddCommand) -> None:
-    _add_calibrate(command("calibrate", "research.calibrate", "Research: find and save a recognizer's threshold."))
-    _add_evaluate(command("evaluate", "research.evaluate", "Research: score avatars or pictures as the paper does."))
-    _add_study(command("study", "research.study", "Research: make the paper's tables and figures for your avatars."))
-    add = command("compare", "research.compare", "Research: measure SSIM and PSNR between two pictures.").add_argument
+    _add_calibrate(command("calibrate", "research.calibrate", "Find and save a recognizer's threshold."))
+    _add_evaluate(command("evaluate", "research.evaluate", "Score avatars or pictures as the paper does."))
+    _add_study(command("study", "research.study", "Make the paper's tables and figures for your avatars."))
+    add = command("compare", "research.compare", "Measure SSIM and PSNR between two pictures.").add_argument
     add("original", type=Path, metavar="A.png", help="the unmasked picture, on which the face's box is found")
     add("masked", type=Path, metavar="B.png", help="the same frame with a mask")
     add("--whole", action="store_true", help="compare the whole pictures, with no detector")
