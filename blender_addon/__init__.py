@@ -18,17 +18,32 @@ from .operators import (
     masking,
     models,
     motion,
+    owner_files,
     previewing,
+    reading,
     retouching,
     reviewing,
+    selecting,
     sharing,
     verifying,
     worker_life,
 )
-from .scene.avatar import placement
+from .scene.avatar import cached_avatar, placement
 from .scene.drawing import face_previews, render_settings, viewport
 from .scene.verdicts import scene_fingerprint
-from .ui import avatar_panels, mask_panels, menus, panels, render_warning, verdict
+from .ui import (
+    advanced_panel,
+    avatar_list,
+    avatar_panels,
+    check_panel,
+    deliver_panel,
+    menus,
+    protect_panels,
+    render_warning,
+    status_panel,
+    status_watch,
+    verdict,
+)
 
 _CLASSES = (
     preferences.Preferences,
@@ -51,10 +66,19 @@ _CLASSES = (
     *motion.CLASSES,
     *reviewing.CLASSES,
     *discarding.CLASSES,
+    *selecting.CLASSES,
+    *reading.CLASSES,
+    *owner_files.CLASSES,
     *menus.CLASSES,
-    *panels.CLASSES,
+    *avatar_list.CLASSES,
+    *verdict.CLASSES,
+    # The sidebar shows its panels in this order.
+    *status_panel.CLASSES,
+    *protect_panels.CLASSES,
+    *check_panel.CLASSES,
+    *deliver_panel.CLASSES,
     *avatar_panels.CLASSES,
-    *mask_panels.CLASSES,
+    *advanced_panel.CLASSES,
 )
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(_CLASSES)
 _HOOKED = (
@@ -62,12 +86,14 @@ _HOOKED = (
     object_properties,
     menus,
     placement,
+    cached_avatar,
     render_settings,
     viewport,
     face_previews,
     scene_fingerprint,
     render_warning,
     worker_life,
+    jobs,  # last, so that a running job is stopped before anything else goes
 )
 
 # The bpy 4.2 module crashes at exit if anything still refers to `bpy`, and it never lets go of Settings, whose methods
@@ -84,10 +110,9 @@ def register() -> None:
 
 
 def unregister() -> None:
-    jobs.stop()
     models.stop()
     installing.stop()
-    verdict.stop_watching()
+    status_watch.stop()
     for module in reversed(_HOOKED):
         module.unregister()
     _unregister_classes()

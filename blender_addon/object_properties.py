@@ -51,16 +51,18 @@ def _set_crop(root: bpy.types.Object, is_on: bool) -> None:
 
 
 def _crop_control(name: str, description: str, subtype: str, least: float, most: float) -> object:
+    scale = 100 if subtype == "PERCENTAGE" else 1  # the modifier holds shares
     return FloatProperty(
         name=name,
         description=description,
         subtype=subtype,
         min=least,
         max=most,
-        default=crop.DEFAULTS[name],
+        default=crop.DEFAULTS[name] * scale,
+        precision=1,
         options=set(),
-        get=lambda root: crop.control(root, name),
-        set=lambda root, value: crop.set_control(root, name, value),
+        get=lambda root: crop.control(root, name) * scale,
+        set=lambda root, value: crop.set_control(root, name, value / scale),
     )
 
 
@@ -73,7 +75,11 @@ def _register_crop() -> None:
         set=_set_crop,
     )
     bpy.types.Object.aegis_crop_height = _crop_control(
-        crop_nodes.HEIGHT, "Where the cut lies under the head, as a share of the avatar's height", "FACTOR", -0.5, 1
+        crop_nodes.HEIGHT,
+        "Where the cut lies under the head, as a share of the avatar's height",
+        "PERCENTAGE",
+        -50,
+        100,
     )
     bpy.types.Object.aegis_crop_tilt = _crop_control(
         crop_nodes.TILT, "How steeply the cut falls towards the chest", "ANGLE", -_STEEPEST, _STEEPEST
@@ -82,7 +88,7 @@ def _register_crop() -> None:
         crop_nodes.SIDES, "How steeply the cut rises towards the shoulders", "ANGLE", -_STEEPEST, _STEEPEST
     )
     bpy.types.Object.aegis_crop_softness = _crop_control(
-        crop_nodes.SOFTNESS, "How far above the cut the avatar fades in, as a share of its height", "FACTOR", 0, 0.5
+        crop_nodes.SOFTNESS, "How far above the cut the avatar fades in, as a share of its height", "PERCENTAGE", 0, 50
     )
 
 
@@ -136,7 +142,7 @@ def register() -> None:
         set=lambda root, value: lighting.show_quads(_updated(root), value),
     )
     bpy.types.Object.aegis_reference = StringProperty(
-        name="Photo",
+        name="Owner's Photo",
         description="A photo of this avatar's owner, to compare with as well as the unmasked avatar",
         override={"LIBRARY_OVERRIDABLE"},
         subtype="FILE_PATH",
@@ -144,7 +150,7 @@ def register() -> None:
     )
     bpy.types.Object.aegis_original_file = StringProperty(
         name="Original File",
-        description="The unmasked file of this avatar, to verify against where the .blend lacks its original colours",
+        description="The unmasked file of this avatar, to check against where the .blend lacks its original colours",
         override={"LIBRARY_OVERRIDABLE"},
         subtype="FILE_PATH",
         options=RELATIVE_PATHS,

@@ -10,7 +10,7 @@ from bpy.props import EnumProperty, StringProperty
 from .client.backend import PrivateBackend, bundled_wheel, default_parent, find_python
 from .client.steps import Stepper
 from .client.torch_build import AUTOMATIC, VARIANTS
-from .messages import paragraph
+from .messages import excerpt, paragraph
 
 # What a path property needs in order to take paths that start with //.
 RELATIVE_PATHS = {"PATH_SUPPORTS_BLEND_RELATIVE"} if bpy.app.version >= (4, 5) else set()
@@ -22,6 +22,14 @@ _VARIABLES = {
     "flame": "AEGIS_FLAME",
     "flame_masks": "AEGIS_FLAME_MASKS",
 }
+# What an empty field stands for.
+_PLACEHOLDERS = {
+    "python": "The one that Install Backend makes",
+    "models": "None: AEGIS downloads the models",
+    "flame": "Needed only for GaussianAvatars avatars",
+    "flame_masks": "Needed only for regions of those avatars",
+}
+_ERROR_LINES = 5
 
 
 class Setup:
@@ -80,7 +88,7 @@ class Preferences(bpy.types.AddonPreferences):
         self.layout.use_property_split = True
         self.layout.prop(self, "torch_build")
         for name, variable in _VARIABLES.items():
-            default = str(default_parent()) if name == "install_folder" else ""
+            default = _PLACEHOLDERS.get(name) or str(default_parent())
             self.layout.prop(self, name, placeholder=os.environ.get(variable, default))
 
 
@@ -133,7 +141,7 @@ def draw_backend(layout: bpy.types.UILayout, context: bpy.types.Context) -> None
     error = str(Setup.latest.error or "") if Setup.latest else ""
     summary = Setup.latest.outcome if Setup.latest else None
     if error:
-        paragraph(layout, context, error, alert=True)
+        excerpt(layout, context, error, _ERROR_LINES, alert=True)
     if chosen := location("python"):
         paragraph(layout, context, summary or f"AEGIS uses your own backend: {chosen}")
         layout.operator("aegis.check_backend", icon="CHECKMARK")
@@ -142,10 +150,12 @@ def draw_backend(layout: bpy.types.UILayout, context: bpy.types.Context) -> None
     state = backend.state()
     record = backend.record()
     paragraph(layout, context, backend.problem() or summary or (record.summary if record else ""))
-    if state != "ready" and not bpy.app.online_access:
-        paragraph(layout, context, "Installing downloads packages, which needs online access.")
-        online_access_button(layout)
+    if state == "missing" and not error:
+        paragraph(layout, context, "It is downloaded once, and needs 4 GB of disk, or 14 GB with an NVIDIA card.")
     buttons = layout.row() if context.area.type == "PREFERENCES" else layout.column()
+    buttons.scale_y = 1.4
+    if state != "ready" and not bpy.app.online_access:
+        online_access_button(buttons)
     if state == "ready":
         buttons.operator("aegis.check_backend", icon="CHECKMARK")
     buttons.operator(

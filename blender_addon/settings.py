@@ -5,6 +5,7 @@ from typing import Any
 import bpy
 from bpy.props import BoolProperty, EnumProperty, FloatProperty, IntProperty, PointerProperty, StringProperty
 
+from . import automatic
 from .preferences import RELATIVE_PATHS
 
 # Saved files hold each region as the bit of its position, so add new ones at the end.
@@ -26,18 +27,23 @@ _REGIONS = (
     "right_ear",
 )
 
+# The change of a colour, in percent of its whole range, for an epsilon of 1.
+_PERCENT_PER_EPSILON = 28.209479
+
 # The backend's options whose control is not a property of Settings with the same name.
 _OTHER_CONTROLS = {
     "models": "Models Folder in the add-on's preferences",
     "flame": "FLAME Model in the add-on's preferences",
     "flame_masks": "FLAME Masks in the add-on's preferences",
     "frame_rate": "Frame Rate in the Import Motion dialog",
-    "front": "Front from View, under Mask > Advanced",
-    "references": "Photo, under Verify",
-    "stand_in": "Choose Face, under Mask",
+    "front": "Front from View, under Advanced",
+    "references": "Owner's Photo, under Check",
+    "stand_in": "Choose Face, under Protect > Look",
     "strip_extras": "Strip Extras in the Import dialog",
+    "epsilon": "your own Colour Limit, under Advanced",
+    "steps": "your own number of Steps, under Advanced",
     "keep_names": "Keep Names in the Export dialog",
-    "original": "Original File, under Verify",
+    "original": "Original File, under Check",
 }
 _HARD_TO_FIND = ("recognizers", "held_out", "allow_least_alike")
 
@@ -59,7 +65,7 @@ class Settings(bpy.types.PropertyGroup):
         "The rig and its animations keep working",
     )
     reshape_limit: FloatProperty(
-        name="mm",
+        name="Move at Most (mm)",
         description="The most that any part of the face may move, in millimetres of a life-size head",
         default=8,
         min=0.5,
@@ -70,7 +76,7 @@ class Settings(bpy.types.PropertyGroup):
     )
     mask_shots: BoolProperty(
         name="Include My Shots",
-        description="Also mask for the cameras and frames chosen under Verify, and check them afterwards",
+        description="Also mask for the cameras and frames chosen under Check, and check them afterwards",
     )
     keep_rest: BoolProperty(
         name="Keep the Rest",
@@ -80,10 +86,9 @@ class Settings(bpy.types.PropertyGroup):
     )
     member: IntProperty(
         name="Avatar",
-        description="Which of the avatars in the selected instance to work on",
+        description="Which of the avatars in the selected instance to work on. The list of avatars sets it",
         default=1,
         min=1,
-        soft_max=8,
     )
     views: EnumProperty(
         name="Views",
@@ -105,7 +110,7 @@ class Settings(bpy.types.PropertyGroup):
         ],
     )
     frame_step: IntProperty(
-        name="Step",
+        name="Frame Step",
         description="Take every frame, every second one, and so on. Skipped frames may leak",
         min=1,
         default=1,
@@ -116,10 +121,14 @@ class Settings(bpy.types.PropertyGroup):
         "management. Slower, and closest to what you publish. You can keep working",
     )
     render_samples: IntProperty(
-        name="Samples",
-        description="Render the check with no more samples than this. 0 takes the scene's own",
+        name="At Most",
+        description="Render the check with no more samples than this",
         min=0,
+        soft_min=1,
         soft_max=64,
+    )
+    scene_samples: automatic.switch(
+        "render_samples", 16, "As in the Scene", "Render the check with the scene's own samples. Fewer are quicker"
     )
     footage: StringProperty(
         name="Rendered File",
@@ -135,7 +144,7 @@ class Settings(bpy.types.PropertyGroup):
     )
     original_file: StringProperty(
         name="Original File",
-        description="The unmasked avatar to verify against, for avatars that name none of their own",
+        description="The unmasked avatar to check against, for all avatars that name none of their own",
         subtype="FILE_PATH",
         options=RELATIVE_PATHS,
     )
@@ -149,15 +158,30 @@ class Settings(bpy.types.PropertyGroup):
         ],
     )
     epsilon: FloatProperty(
-        name="Colour Limit",
-        description="The most that a colour may change (epsilon): 0.1 is 7 of 255 levels. 0 leaves it to the method",
+        name="Epsilon",
+        description="The Colour Limit in the backend's unit, for scripts. At 0, the method chooses",
         min=0,
-        soft_max=1,
     )
-    steps: IntProperty(name="Steps", description="How long to optimise. 0 leaves it to the method", min=0)
+    colour_limit: FloatProperty(
+        name="At Most",
+        description="The most that a colour may change, as a share of the range from black to white. "
+        "The paper's epsilon of 0.1 is 2.8%",
+        subtype="PERCENTAGE",
+        min=0.1,
+        max=100,
+        precision=1,
+        options=set(),
+        get=lambda settings: settings.epsilon * _PERCENT_PER_EPSILON,
+        set=lambda settings, percent: setattr(settings, "epsilon", round(percent / _PERCENT_PER_EPSILON, 3)),
+    )
+    automatic_colour_limit: automatic.switch(
+        "epsilon", 0.3, "Automatic", "Let the method and the Strength decide how far a colour may change"
+    )
+    steps: IntProperty(name="Count", description="How many steps the optimiser takes", min=0, soft_min=1)
+    automatic_steps: automatic.switch("steps", 100, "Automatic", "Let the method decide how many steps it takes")
     tries: IntProperty(
         name="Tries",
-        description="How many faces Mask may try until one passes. It keeps to a face that you chose or retouched",
+        description="How many faces Protect may try until one passes. It keeps to one that you chose or retouched",
         default=3,
         min=1,
         soft_max=10,
@@ -182,14 +206,14 @@ class Settings(bpy.types.PropertyGroup):
         name="Held Out", description="Further recognizers that only check the mask, with commas between"
     )
     reference: StringProperty(
-        name="Photo",
-        description="A photo of the owner, for avatars that have none of their own",
+        name="Owner's Photo",
+        description="A photo of the owner, for all the scene's avatars that have none of their own",
         subtype="FILE_PATH",
         options=RELATIVE_PATHS,
     )
     seed: IntProperty(
         name="Seed",
-        description="Chooses the faces and the views. With another seed, Mask starts afresh and not from the last mask",
+        description="Chooses the faces and the views. With another seed, Protect does not go on from the last mask",
         min=0,
     )
     device: EnumProperty(
@@ -249,11 +273,11 @@ def name_option(name: str, value: str | None = None) -> str:
     if name in _OTHER_CONTROLS or control is None:
         return _OTHER_CONTROLS.get(name, name)
     if not value:
-        return f"{control.name}, under Mask > Advanced" if name in _HARD_TO_FIND else control.name
+        return f"{control.name}, under Advanced" if name in _HARD_TO_FIND else control.name
     if name == "reshape":
         return f"{control.name} at {value} mm"
     choice = control.enum_items[value].name if control.type == "ENUM" else value
-    return choice if name == "preset" else f"{control.name}: {choice}, under Mask > Advanced"
+    return choice if name == "preset" else f"{control.name}: {choice}, under Advanced"
 
 
 def register() -> None:

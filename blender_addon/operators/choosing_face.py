@@ -63,7 +63,7 @@ class UseFace(LocalOperator):
 
     @classmethod
     def description(cls, context: bpy.types.Context, properties: Any) -> str:
-        return "" if properties.number else "Let Mask try one face after another until one passes"
+        return "" if properties.number else "Let Protect try one face after another until one passes"
 
     def act(self, context: bpy.types.Context, avatar: Avatar) -> None:
         chosen_face.choose(avatar, context.scene, self.number)

@@ -15,7 +15,7 @@ from .export_job import ExportJob
 
 
 class Deliver(ExportJob):
-    """Verify the avatar, and if it passes, write a folder to hand on: the avatar under an alias, and a certificate"""
+    """Check the avatar, and if it passes, write a folder to hand on: the avatar under an alias, and a certificate"""
 
     bl_idname = "aegis.deliver"
     bl_label = "Deliver"
@@ -25,7 +25,7 @@ class Deliver(ExportJob):
 
     @classmethod
     def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
-        return "" if masks.carries_mask(avatar) else "Mask the avatar first"
+        return "" if masks.carries_mask(avatar) else "Protect the avatar first"
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
         return self.browse(context)
@@ -56,7 +56,7 @@ class Deliver(ExportJob):
                 return sentence
         if result.info["verifications"]:
             return "An earlier check found the owner in other views."
-        return "The original is not in this file, and no pass still holds. Choose the Original File, under Verify."
+        return "The original is not in this file, and no pass still holds. Choose the Original File, under Check."
 
 
 CLASSES = (Deliver,)

@@ -62,7 +62,7 @@ class DiscardOriginal(JobOperator):
             if result.info["owners"]:
                 raise AddonError(
                     f"Nothing was discarded. {', '.join(result.info['owners'])} is marked as consenting, but shows "
-                    "the owner of a protected avatar. Mask or delete it."
+                    "the owner of a protected avatar. Protect or delete it."
                 )
         return (yield from self.run_job(request))
 

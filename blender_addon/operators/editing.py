@@ -30,7 +30,7 @@ class SetFront(LocalOperator):
         ).inverted_safe() @ view_to_world
         _, up, front = view_to_avatar.to_3x3().col
         choices.set_front(avatar, {"front": list(front.normalized()), "up": list(up.normalized())})
-        self.report({"INFO"}, "Mask and Verify now seek the face from this side.")
+        self.report({"INFO"}, "Protect and Check now seek the face from this side.")
 
 
 class ClearFront(LocalOperator):

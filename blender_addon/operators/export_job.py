@@ -21,7 +21,7 @@ class ExportJob(FinishingJob):
     """It finishes a weakened mask first, so that none leaves Blender."""
 
     with_performance: BoolProperty(
-        name="Performance",
+        name="Include Performance",
         description="Write what the rig plays into the avatar's own format, in place of the file's own facial clip",
         default=True,
         options={"SKIP_SAVE"},

@@ -49,7 +49,7 @@ def _without_numbers(name: str) -> str:
 
 
 class ExportAvatar(SaveJob, ExportJob):
-    """Write the avatar in the format that the name ends in, and verify it. Only a pass takes that name"""
+    """Write the avatar in the format that the name ends in, and check it. Only a pass takes that name"""
 
     bl_idname = "aegis.export_avatar"
     bl_label = "Export Avatar"
@@ -103,6 +103,7 @@ class ExportAvatar(SaveJob, ExportJob):
         _, ending = split_ending(self.filepath)
         format_name = _FORMATS.get(ending.lower(), "As Imported")
         self.layout.prop_menu_enum(self, "ending", text=f"Format: {format_name}")
+        self.layout.label(text="Pose")
         self.layout.column().prop(self, "pose", expand=True)
         row = self.layout.row()
         row.active = self.pose == "RIG"
@@ -131,12 +132,12 @@ class ExportAvatar(SaveJob, ExportJob):
         exported = f"Exported {self._move_sequence(paths) if self._names else paths[0].name}"
         self.announce_performance(result)
         if result.info["label"] == "unmasked":
-            self.announce("WARNING", f"{exported} unmasked: recognizers can match it. Press Mask and export again.")
+            self.announce("WARNING", f"{exported} unmasked: recognizers can match it. Press Protect and export again.")
         elif result.info["verifications"]:
             self._announce_verdict(exported, result)
             self.keep_verdicts(context, result)
         elif result.info["label"]:
-            fix = "For a pass, choose the Original File, under Verify."
+            fix = "For a pass, choose the Original File, under Check."
             self.announce("WARNING", f"{exported} without a check, since this file lacks the original colours. {fix}")
         else:
             self.announce("INFO", f"{exported}, under the pass that it had before its original was discarded.")

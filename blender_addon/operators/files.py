@@ -15,6 +15,8 @@ from .jobs import JobOperator
 
 AVATAR_SUFFIXES = (".ply", ".zip", ".splat", ".spz", ".sog", ".glb", ".gltf", ".npz")
 
+_FROM_THE_FRONT = (0.5**0.5, 0.5**0.5, 0, 0)  # a view's rotation
+
 
 class FileJob(JobOperator):
     filepath: StringProperty(subtype="FILE_PATH", options={"HIDDEN", "SKIP_SAVE", *RELATIVE_PATHS})
@@ -40,9 +42,13 @@ class ImportAvatar(FileJob):
         default=";".join(f"*{suffix}" for suffix in AVATAR_SUFFIXES) + ";meta.json;skin.glb", options={"HIDDEN"}
     )
     up: EnumProperty(
-        name="Up",
-        description="The file's up axis",
-        items=[("Y", "Y", "Head avatars"), ("-Y", "-Y", "Most scans"), ("Z", "Z", "Files made in Blender's axes")],
+        name="Up Axis",
+        description="The axis that points up in the file. If the avatar comes in upside down or lying, take another",
+        items=[
+            ("Y", "Y (Head Avatars)", "As in LAM and GaussianAvatars"),
+            ("-Y", "-Y (Most Scans)", "As in most scenes that were trained from photos"),
+            ("Z", "Z (Blender)", "For files made in Blender's axes"),
+        ],
     )
     strip_extras: BoolProperty(
         name="Strip Extras",
@@ -64,7 +70,7 @@ class ImportAvatar(FileJob):
             self.report({"WARNING"}, f"{already_masked}. Do not mask it again: that can undo the mask.")
         if extras := result.info["extras"]:
             found = f"The file also holds {', '.join(extras)}."
-            self.report({"WARNING"}, f"{found} It cannot pass with that, so import it with Strip Extras.")
+            self.announce("WARNING", f"{found} It cannot pass with that, so import it with Strip Extras.")
         if self.in_background:
             _frame_selected(bpy.context)
 
@@ -85,10 +91,14 @@ class ImportFlame(FileJob):
 
 
 def _frame_selected(context: bpy.types.Context) -> None:
-    """Zooms the viewports to the new avatar, which is tiny in the default view."""
+    """Zooms the viewports to the new avatar, which is tiny in the default view, and turns them to a scene's first."""
+    is_first = len(Avatar.among(context.scene.objects)) == 1
     for area in context.screen.areas if context.screen else ():
         if area.type == "VIEW_3D" and area.spaces.active.region_3d.view_perspective != "CAMERA":
             region = next(region for region in area.regions if region.type == "WINDOW")
+            view = area.spaces.active.region_3d
+            if is_first and view.view_perspective == "PERSP":
+                view.view_rotation = _FROM_THE_FRONT
             with context.temp_override(area=area, region=region):
                 bpy.ops.view3d.view_selected()
 

@@ -46,7 +46,7 @@ class FinishMask(FinishingJob):
 
     @classmethod
     def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
-        return "" if retouching.has_mask(avatar) else "Mask the avatar first"
+        return "" if retouching.has_mask(avatar) else "Protect the avatar first"
 
     def request(self, context: bpy.types.Context) -> Request:
         avatar = self.take_avatar(context)

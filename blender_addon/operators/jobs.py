@@ -12,7 +12,7 @@ from .. import preferences
 from ..client.job import Array, Job, Request, Result
 from ..client.steps import Step, Stepper, Steps
 from ..errors import AddonError, CancelledError
-from ..messages import redraw_sidebars, report_error
+from ..messages import redraw_sidebars, report_error, scroll_to_status
 from ..scene.avatar.avatar import Avatar
 from ..settings import name_option
 
@@ -73,6 +73,7 @@ class JobOperator(bpy.types.Operator):
     def announce(self, level: str, text: str) -> None:
         """Reports what the panel shows too, since the status bar cuts a long text off and soon forgets it."""
         notices.append((level, text))
+        redraw_sidebars()
         if level == "ERROR":
             report_error(self, text)
         else:
@@ -97,14 +98,15 @@ class JobOperator(bpy.types.Operator):
         return self.execute(context)
 
     def execute(self, context: bpy.types.Context) -> set[str]:
+        if running():  # started while this one's file browser was open
+            report_error(self, "Another AEGIS job is running. Wait for it, or cancel it.")
+            return {"CANCELLED"}
+        notices.clear()
         try:
-            if running():  # started while this one's file browser was open
-                raise AddonError("Another AEGIS job is running. Wait for it, or cancel it.")
-            notices.clear()
             self._python = preferences.backend_python()
             request = self.request(context)
         except AddonError as error:
-            report_error(self, str(error))
+            self.announce("ERROR", str(error))
             return {"CANCELLED"}
         self._job: Job | None = None  # the latest of this operator's
         self._work = JobOperator.latest = Stepper(self.work_steps(request))
@@ -115,6 +117,7 @@ class JobOperator(bpy.types.Operator):
         self._shown = ""
         self._timer = context.window_manager.event_timer_add(_TICK_SECONDS, window=context.window)
         context.window_manager.modal_handler_add(self)
+        scroll_to_status()
         return {"RUNNING_MODAL"}
 
     def run_job(self, request: Request) -> Steps[Result]:
@@ -192,7 +195,10 @@ class JobOperator(bpy.types.Operator):
         if _is_idle(context.window, self):
             if work.advance(_WORK_SECONDS):
                 self._end_modal(context)
-                return self._conclude()
+                outcome = self._conclude()
+                if notices:
+                    scroll_to_status()
+                return outcome
         elif self._job:
             work.step = self._job.worker_progress() or work.step
         status = f"AEGIS: {work.step.stage}, {work.step.fraction:.0%}. Esc cancels."
@@ -282,6 +288,20 @@ def _is_idle(window: bpy.types.Window, job: JobOperator) -> bool:
     """Whether data may change now: not under a render, nor in the middle of a drag or a stroke."""
     newest = window.modal_operators[0] if len(window.modal_operators) else job
     return not bpy.app.is_job_running("RENDER") and not newest.bl_idname.startswith(("TRANSFORM_OT", "PAINT_OT"))
+
+
+@bpy.app.handlers.persistent
+def _on_load(*_: object) -> None:
+    notices.clear()  # they are about another file's avatars
+
+
+def register() -> None:
+    bpy.app.handlers.load_post.append(_on_load)
+
+
+def unregister() -> None:
+    bpy.app.handlers.load_post.remove(_on_load)
+    stop()
 
 
 def _show(context: bpy.types.Context, status: str | None) -> None:

@@ -1,4 +1,4 @@
-"""The Mask operator."""
+"""The Protect button, which masks the avatar and checks it."""
 
 from contextlib import suppress
 from typing import Any
@@ -21,13 +21,13 @@ from .verdict_job import VerdictJob
 
 
 class Mask(VerdictJob):
-    """Change the avatar's colours, and its shape if chosen, so that face recognizers no longer match it. Then verify"""
+    """Mask the avatar, so that face recognition software no longer matches it to its owner. Then check that"""
 
     bl_idname = "aegis.mask"
-    bl_label = "Mask"
+    bl_label = "Protect"
 
     use_shots: BoolProperty(
-        name="Use Shots", description="Also mask for the cameras and frames chosen under Verify", options={"SKIP_SAVE"}
+        name="Use Shots", description="Also mask for the cameras and frames chosen under Check", options={"SKIP_SAVE"}
     )
     keep_rest: BoolProperty(
         name="Keep the Rest",
@@ -42,14 +42,14 @@ class Mask(VerdictJob):
 
     @classmethod
     def description(cls, context: bpy.types.Context, properties: Any) -> str:
-        return "Set the options of this step, mask again and verify" if properties.next_step else ""
+        return "Set the options of this step, mask again and check" if properties.next_step else ""
 
     @classmethod
     def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
         if not avatar.is_local:
             return avatar.why_not_local()
         if not avatar.has_original():
-            return "The original colours were discarded. Import the avatar to mask it anew"
+            return "The original colours were discarded. Import the avatar to protect it anew"
         return ""
 
     def request(self, context: bpy.types.Context) -> Request:
@@ -142,7 +142,7 @@ class Mask(VerdictJob):
             self.report_verdicts(result)
         except AddonError as error:
             cause = "" if isinstance(error, CancelledError) else f" {error}"
-            self.report({"WARNING"}, f"The mask is kept, but its shots were not checked.{cause}")
+            self.announce("WARNING", f"The mask is kept, but its shots were not checked.{cause}")
 
 
 CLASSES = (Mask,)

@@ -5,6 +5,7 @@ from math import ceil, floor
 import bpy
 from bpy.props import BoolProperty, FloatProperty, IntProperty, StringProperty
 
+from .. import automatic
 from ..client.job import Request, Result
 from ..client.steps import Steps
 from ..errors import AddonError
@@ -27,16 +28,19 @@ class ImportMotion(FileJob, AvatarJobOperator):
         name="Start Frame", description="Where the motion begins", default=clips.FIRST_FRAME, min=-100_000, max=500_000
     )
     frame_rate: FloatProperty(
-        name="Frame Rate",
-        description="How many of the motion's frames play in a second. 0 is the file's own rate, or for FLAME motion "
-        "the scene's",
+        name="FPS",
+        description="How many of the motion's frames play in a second",
         min=0,
         max=1000,
+        soft_min=1,
         soft_max=120,
         options={"SKIP_SAVE"},
     )
+    automatic_rate: automatic.switch(
+        "frame_rate", 30, "Automatic", "Take the file's own frame rate, or for FLAME motion the scene's", "SKIP_SAVE"
+    )
     mirror: BoolProperty(name="Mirror", description="Swap left and right. Not for a FLAME motion file")
-    strength: FloatProperty(name="Strength", description="Scales the face's motion", default=1, min=0, max=3)
+    strength: FloatProperty(name="Face Strength", description="Scales the face's motion", default=1, min=0, max=3)
     head_strength: FloatProperty(
         name="Head Strength",
         description="Scales the head's motion. 0 leaves the head to a body clip, and -1 reverses it",
@@ -44,6 +48,15 @@ class ImportMotion(FileJob, AvatarJobOperator):
         min=-3,
         max=3,
     )
+
+    def draw(self, context: bpy.types.Context) -> None:
+        layout = self.layout
+        layout.use_property_split = True
+        layout.use_property_decorate = False
+        layout.prop(self, "start_frame")
+        automatic.draw(layout, self, "Frame Rate", "automatic_rate", "frame_rate")
+        for name in ("mirror", "strength", "head_strength"):
+            layout.prop(self, name)
 
     def request(self, context: bpy.types.Context) -> Request:
         avatar = self.take_avatar(context)

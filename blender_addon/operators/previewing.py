@@ -42,7 +42,7 @@ class SavePreviews(SaveJob, VerdictJob):
 
     @classmethod
     def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
-        return "" if masks.carries_mask(avatar) else "Mask the avatar first"
+        return "" if masks.carries_mask(avatar) else "Protect the avatar first"
 
     def name_ending(self, avatar: Avatar | None) -> str:
         return "previews.png"
@@ -83,7 +83,7 @@ class SavePreviews(SaveJob, VerdictJob):
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         wrote = f"Wrote {Path(result.info['path']).name}"
         if not result.info["verifications"]:
-            fix = "For verdicts, choose the Original File, under Verify."
+            fix = "For verdicts, choose the Original File, under Check."
             self.announce("WARNING", f"{wrote} without a check, since this file lacks the original colours. {fix}")
             return
         ((level, sentence),) = self.worded_verdicts(result)

@@ -75,7 +75,7 @@ class Retouch(MaskOperator):
             return
         painting.check_done(avatar)
         if not retouching.has_mask(avatar):
-            raise AddonError("Mask the avatar first.")
+            raise AddonError("Protect the avatar first.")
         painting.start(context, avatar, "erased" if self.brush == "ERASE" else "softened")
 
 

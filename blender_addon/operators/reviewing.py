@@ -24,9 +24,10 @@ class ShowWorstView(VerdictJob):
         try:
             verdict = staleness.leading_verdict(self.take_avatar(context))
             if verdict is None or verdict.worst is None:
-                raise AddonError("No view has been compared with the owner yet. Press Verify.")
+                raise AddonError("No view has been compared with the owner yet. Press Check.")
             self._plan = verdict.plan
             self._worst = verdict.worst
+            self._place = verdict.worst_in_words
             if self._worst["frame"] is not None:
                 _go_to(context, self._worst["frame"], self._worst["camera"])
         except AddonError as error:
@@ -42,12 +43,12 @@ class ShowWorstView(VerdictJob):
         if plan and self._worst.get("yaw") is not None:
             request.options["angles"] = self._worst["yaw"], self._worst["pitch"]
         elif plan:
-            raise AddonError("This verdict is of an earlier AEGIS, and has only the frame. Verify again for the view.")
+            raise AddonError("This verdict is of an earlier AEGIS, and has only the frame. Check again for the view.")
         return request
 
     def finish(self, context: bpy.types.Context, result: Result) -> None:
         timecode = self._worst.get("timecode")
-        title = self._worst["label"] + (f" ({timecode})" if timecode else "")
+        title = f"{self._worst['label']} ({timecode})" if timecode and self._place == timecode else self._place
         face_previews.show_worst_view(result.arrays["picture"], f"Closest to a match: {title}")
 
 
@@ -81,7 +82,7 @@ class ShowUnjudgedView(AvatarOperator):
 def _go_to(context: bpy.types.Context, frame: int, camera: str | None) -> None:
     scene = context.scene
     if camera and camera not in scene.objects:
-        raise AddonError(f"The camera {camera} is no longer in the scene. Verify again.")
+        raise AddonError(f"The camera {camera} is no longer in the scene. Check again.")
     scene.frame_set(frame)
     if camera:
         scene.camera = scene.objects[camera]

@@ -33,7 +33,7 @@ class SaveJob(FileJob):
 
 
 class SaveReport(SaveJob, Check):
-    """Write the check of the chosen views as a web page with pictures and charts. It verifies them if need be"""
+    """Write the check of the chosen views as a web page with pictures and charts. It checks them if need be"""
 
     bl_idname = "aegis.save_report"
     bl_label = "Save Report"
@@ -91,7 +91,7 @@ class SaveComparison(SaveJob, VerdictJob):
     def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
         if not avatar.has_original():
             return "The original colours were discarded"
-        return "" if avatar.is_masked() else "Mask the avatar first"
+        return "" if avatar.is_masked() else "Protect the avatar first"
 
     def name_ending(self, avatar: Avatar | None) -> str:
         return "private_comparison.mp4"
@@ -134,7 +134,7 @@ class SavePlayblast(SaveJob):
         if self._unmasked:
             self.announce("WARNING", f"{wrote} It shows {', '.join(self._unmasked)} unmasked, so keep it private.")
         else:
-            self.report({"INFO"}, f"{wrote} It is not verified.")
+            self.report({"INFO"}, f"{wrote} It is not checked.")
 
 
 CLASSES = (SaveReport, SaveComparison, SavePlayblast)

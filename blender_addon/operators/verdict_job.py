@@ -24,7 +24,7 @@ from .jobs import AvatarJobOperator
 class VerdictJob(AvatarJobOperator):
     repeat: IntProperty(
         name="Repeat",
-        description="Take the views of this stored verdict, from 0, and not those chosen under Verify",
+        description="Take the views of this stored verdict, from 0, and not those chosen under Check",
         default=-1,
         min=-1,
         options={"HIDDEN", "SKIP_SAVE"},
@@ -86,7 +86,7 @@ class VerdictJob(AvatarJobOperator):
         earlier_count = len(history) - len(result.info["verifications"])
         for earlier in history[:earlier_count]:
             if earlier.found_leak:
-                finding = earlier.sentence if earlier in present else "They leaked with other colours. Verify again."
+                finding = earlier.sentence if earlier in present else "They leaked with other colours. Check again."
                 self.announce("WARNING", f"In the {earlier.checked} checked earlier: {finding}")
 
     def store_verdicts(self, context: bpy.types.Context, avatar: Avatar, result: Result, colours: Array) -> None:

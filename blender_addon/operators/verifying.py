@@ -1,4 +1,4 @@
-"""The Verify and Verify Again operators."""
+"""The Check and Check Again buttons."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ class Check(VerdictJob):
     def why_disabled(cls, context: bpy.types.Context, avatar: Avatar) -> str:
         if not (choices.original_file(avatar) or choices.photo(avatar)):
             if not avatar.has_original():
-                return "The original colours were discarded. Choose the Original File or a Photo"
+                return "The original colours were discarded. Choose the Original File or the Owner's Photo"
             if avatar.already_masked and not avatar.is_masked():
                 return "This avatar was already masked when it was imported. Choose its Original File"
         return cls.why_views_disabled(context)
@@ -70,14 +70,14 @@ class Verify(Check):
     """Check whether face recognizers still match the masked avatar in the chosen views"""
 
     bl_idname = "aegis.verify"
-    bl_label = "Verify"
+    bl_label = "Check"
 
 
 class VerifyAgain(Check):
     """Check the same views again, as the scene is now"""
 
     bl_idname = "aegis.verify_again"
-    bl_label = "Verify Again"
+    bl_label = "Check Again"
 
     @classmethod
     def why_views_disabled(cls, context: bpy.types.Context) -> str:

@@ -1,4 +1,4 @@
-"""The panels under Avatar."""
+"""The panels that pose, trim and render the active avatar."""
 
 from typing import Any
 
@@ -8,8 +8,9 @@ from ..messages import paragraph
 from ..scene.avatar import rig
 from ..scene.avatar.avatar import Avatar
 from ..scene.avatar.rig import CORRECTIVE_PREFIX
+from ..scene.drawing import render_problems
 from ..scene.nodes import lighting, native, updating
-from .panels import AvatarPanel, MainPanel, is_read_only
+from .panels import AvatarPanel, is_read_only
 
 
 class ShapeList(bpy.types.UIList):
@@ -45,7 +46,6 @@ class ShapeList(bpy.types.UIList):
 class PosePanel(AvatarPanel):
     bl_idname = "AEGIS_PT_pose"
     bl_label = "Pose"
-    bl_parent_id = MainPanel.bl_idname
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
         layout = self.layout
@@ -66,7 +66,6 @@ class PosePanel(AvatarPanel):
 class TrimPanel(AvatarPanel):
     bl_idname = "AEGIS_PT_trim"
     bl_label = "Trim"
-    bl_parent_id = MainPanel.bl_idname
 
     @staticmethod
     def applies_to(avatar: Avatar) -> bool:
@@ -90,12 +89,20 @@ class TrimPanel(AvatarPanel):
 class RenderPanel(AvatarPanel):
     bl_idname = "AEGIS_PT_render"
     bl_label = "Render"
-    bl_parent_id = MainPanel.bl_idname
+
+    def draw_header_preset(self, context: bpy.types.Context) -> None:
+        """Warns while the panel is closed."""
+        avatar = Avatar.active(context)
+        if avatar and render_problems.of_avatar(context.scene, avatar):
+            self.layout.alert = True
+            self.layout.label(text="Needs attention", icon="ERROR")
 
     def draw_avatar(self, context: bpy.types.Context, avatar: Avatar) -> None:
         layout = self.layout
         root = avatar.root
         scene = context.scene
+        for problem in render_problems.of_avatar(scene, avatar):
+            paragraph(layout, context, problem, alert=True)
         # Native splats convert their own colours to linear light, so Raw would show them dark.
         suitable_transforms = ("Standard",) if native.is_used(root) else ("Raw", "Standard")
         if scene.view_settings.view_transform not in suitable_transforms:

@@ -1,4 +1,4 @@
-"""The part of the Mask panel in which the artist chooses the face."""
+"""The part of the Look panel in which the artist chooses the face."""
 
 import bpy
 
@@ -51,4 +51,4 @@ def _draw_thumbnails(
         cell = grid.column(align=True)
         cell.template_icon(thumbnail.icon_id, scale=width / columns / _ICON_UNIT)
         cell.operator("aegis.use_face", text=f"Face {number}", depress=number == chosen).number = number
-    paragraph(box, context, "Previews are not protected yet. Choose one, and press Mask.")
+    paragraph(box, context, "Previews are not protected yet. Choose one, and press Protect.")

@@ -1,4 +1,4 @@
-"""Decides whether a Mask button keeps the present mask outside the chosen area."""
+"""Decides whether a button that masks keeps the present mask outside the chosen area."""
 
 import bpy
 

@@ -1,11 +1,13 @@
-"""The top of the panel: what is missing before AEGIS can work, and what the last job had to say."""
+"""What is missing before AEGIS can work, with the buttons that get it."""
 
 import bpy
 
 from .. import preferences
-from ..messages import paragraph
+from ..messages import excerpt, paragraph
 from ..operators import jobs, models
 from ..scene.avatar.avatar import Avatar
+
+_PROBLEM_LINES = 5
 
 
 def has_backend() -> bool:
@@ -31,32 +33,27 @@ def draw_missing(layout: bpy.types.UILayout, context: bpy.types.Context, avatar:
     status = models.status()
     if status.problem:
         box = layout.box()
-        paragraph(box, context, status.problem, alert=True)
+        excerpt(box, context, status.problem, _PROBLEM_LINES, alert=True)
         row = box.row(align=True)
         _preferences_button(row, "Preferences")
         row.operator("aegis.fetch_models", text="Try Again", icon="FILE_REFRESH")
     elif status.missing:
-        offline = "" if bpy.app.online_access else ", and online access is off"
-        box = layout.box()
-        paragraph(box, context, f"The face models are not downloaded yet{offline}.")
-        column = box.column(align=True)
-        if offline:
-            preferences.online_access_button(column)
-        else:
-            column.operator("aegis.fetch_models", icon="IMPORT")
-        _preferences_button(column, "Use a Models Folder")
+        _draw_missing_models(layout.box(), context)
     elif avatar and avatar.file["binding"] == "triangle" and not preferences.location("flame"):
         box = layout.box()
-        paragraph(box, context, "Masking and verifying this avatar need the FLAME model.")
+        paragraph(box, context, "Protecting and checking this avatar need the FLAME model.")
         _preferences_button(box, "Choose the FLAME Model")
 
 
-def draw_notices(layout: bpy.types.UILayout, context: bpy.types.Context) -> None:
-    if jobs.notices:
-        box = layout.box()
-        for level, text in jobs.notices:
-            paragraph(box, context, text, alert=level != "INFO")
-        box.operator("aegis.dismiss", icon="X")
+def _draw_missing_models(box: bpy.types.UILayout, context: bpy.types.Context) -> None:
+    if bpy.app.online_access:
+        paragraph(box, context, "The face models are not downloaded yet. Protect does that by itself.")
+        box.operator("aegis.fetch_models", text="Download Now", icon="IMPORT")
+        return
+    paragraph(box, context, "The face models are not downloaded yet, and online access is off.")
+    column = box.column(align=True)
+    preferences.online_access_button(column)
+    _preferences_button(column, "Use a Models Folder")
 
 
 def _preferences_button(layout: bpy.types.UILayout, text: str) -> None:

@@ -1,38 +1,38 @@
-"""The panel's box that shows an avatar's verdicts."""
+"""The box that shows the active avatar's verdict, and the popover with all that the box has no room for."""
 
-import time
+from math import inf
 
 import bpy
 
-from ..messages import paragraph, redraw_sidebars
+from ..messages import POPUP_WIDTH, paragraph, popup_paragraph
 from ..operators.next_step import NextStep
-from ..scene.avatar import masks
 from ..scene.avatar.avatar import Avatar
-from ..scene.retouch import painting, retouching
-from ..scene.verdicts import staleness, verdict_store
-from ..scene.verdicts.digests import OutOfTimeError
-from ..scene.verdicts.staleness import Changes, is_current
-from ..scene.verdicts.verdict_data import headline
+from ..scene.retouch import retouching
+from ..scene.verdicts import staleness
 from ..scene.verdicts.verdicts import FIRST_WITH_LEAST_ALIKE, Verdict
-from . import keep_rest
+from . import avatar_status, keep_rest
+from .avatar_status import State, Status
 
-_COMPARING_SECONDS = 0.015  # at a time; a large scene takes several turns
-_WATCH_SECONDS = 0.25
 _MOST_STRETCHES = 3
-_WATCH_SHARE = 0.05  # the most of the time that watching may take
+_MOST_OTHERS = 2  # of the verdicts under the leading one
+_UNIT = 20  # px
 
-_HEADINGS = {
-    "protected": ("Protected", "CHECKMARK"),
-    "not_protected": ("Not protected", "ERROR"),
-    "no_verdict": ("No verdict", "QUESTION"),
-}
-# The two lines of the leading verdict.
+_SEARCH_FINDS = "A search can find the owner"
+# The box's first line, and its second.
 _MEANINGS = {
-    "protected": ("Protected from recognition software", "People can still recognise the face"),
-    "not_protected": ("Not protected", "Software can recognise the owner"),
-    "no_verdict": ("Not shown to be protected", "Do not publish this yet"),
+    State.UNMASKED: ("Not masked yet", "Press Protect before you publish"),
+    State.CONSENTING: ("Shown unmasked, with consent", ""),
+    State.UNCHECKED: ("Masked, but not checked yet", "Press Check before you publish"),
+    State.PROTECTED: ("Protected from face recognizers", "People can still recognise the face"),
+    State.FOUND_BY_SEARCH: ("Protected from matching, but", _SEARCH_FINDS.lower()),
+    State.NOT_PROTECTED: ("Not protected", "Software can recognise the owner"),
+    State.NO_VERDICT: ("Not shown to be protected", "Do not publish this yet"),
+    State.OUTDATED: ("Outdated", "Check again before you publish"),
+    State.MASK_HIDDEN: ("Renders do not show the mask", "Switch back to Masked"),
+    State.IN_EDIT_MODE: ("No verdict in Edit Mode", ""),
+    State.RETOUCHING: ("No verdict while you retouch", ""),
+    State.COMPARING: ("Looking for changes...", ""),
 }
-_FOUND_BY_SEARCH = "A search can find the owner"
 _OUTCOMES = {
     "matched": "matched",
     "not_matched": "not matched",
@@ -41,107 +41,151 @@ _OUTCOMES = {
     "not_judged": "not judged",
 }
 
-_drawn: list[Changes | None] = [None]  # what the panel last showed, for `_watch` to compare with
+
+class DetailsPopover(bpy.types.Panel):
+    """Show the whole verdict: its warnings, its recognizers, what was not checked, and the other checks"""
+
+    bl_idname = "AEGIS_PT_details"
+    bl_label = "Details"
+    bl_space_type = "VIEW_3D"
+    bl_region_type = "HEADER"  # whose panels are drawn only as popovers
+    bl_ui_units_x = POPUP_WIDTH // _UNIT
+
+    def draw(self, context: bpy.types.Context) -> None:
+        avatar = Avatar.active(context)
+        if avatar is None:
+            return
+        status = avatar_status.of_avatar(context, avatar, is_active=True, seconds=inf)
+        if not status.changes:
+            return
+        verdict, changed = status.changes[status.leading]
+        texts = [_checked(verdict), _changed(verdict, changed)]
+        if status.state is not State.OUTDATED:
+            texts += _findings(verdict)
+        for text in filter(None, texts):
+            popup_paragraph(self.layout, text)
+        for number in _others(status):
+            _draw_other(self.layout, *status.changes[number], number)
 
 
-def draw_verdict(box: bpy.types.UILayout, context: bpy.types.Context, avatar: Avatar) -> None:
-    if avatar.mesh.is_editmode:
-        box.label(text="No verdict in Edit Mode", icon="QUESTION")
+def draw_verdict(box: bpy.types.UILayout, context: bpy.types.Context, avatar: Avatar, status: Status) -> None:
+    _draw_meaning(box, status)
+    if not status.changes:
         return
-    if painting.brush_of(context.view_layer.objects.active):
-        box.label(text="No verdict while you retouch", icon="QUESTION")
-        return
-    masked = avatar.is_masked()
-    changes = _changes(avatar)
-    _drawn[0] = changes
-    may_change = changes is None or bool(changes)
-    if may_change and not bpy.app.timers.is_registered(_watch):
-        bpy.app.timers.register(_watch)
-    if masked and avatar.has_original() and avatar.root.aegis_show != "MASKED":
-        paragraph(box, context, "The viewport and renders do not show the mask. Switch back to Masked.", alert=True)
-    elif changes is None:
-        box.label(text="Looking for changes...", icon="TIME")
-    elif changes:
-        first = headline(changes)
-        _draw_first(box, context, avatar, *changes[first], first)
-        for number, (verdict, changed) in enumerate(changes):
-            if number != first:
-                _draw_other(box, verdict, changed, number)
-    elif masks.is_consenting(avatar):
-        box.label(text="Shown unmasked, with consent", icon="INFO")
-    else:
-        box.label(text="Not verified yet" if masked or avatar.already_masked else "Not masked yet", icon="INFO")
-
-
-def stop_watching() -> None:
-    if bpy.app.timers.is_registered(_watch):
-        bpy.app.timers.unregister(_watch)
-
-
-def _changes(avatar: Avatar) -> Changes | None:
-    """The verdicts with their changes, or None while the comparison needs more turns."""
-    try:
-        return staleness.changes(avatar, _COMPARING_SECONDS)
-    except OutOfTimeError:
-        return None
-
-
-def _watch() -> float | None:
-    """A timer that redraws the sidebar when a light, a marker, a setting or a file changes. Blender does not."""
-    avatar = Avatar.active(bpy.context)
-    if avatar is None or not verdict_store.read(avatar):
-        return None
-    start = time.monotonic()
-    changes = _changes(avatar)
-    if changes != _drawn[0]:
-        redraw_sidebars()
-        return None  # drawing starts it again, so it rests while the panel is hidden
-    if not changes:
-        return _COMPARING_SECONDS
-    return max(_WATCH_SECONDS, (time.monotonic() - start) / _WATCH_SHARE)
-
-
-def _draw_first(
-    box: bpy.types.UILayout,
-    context: bpy.types.Context,
-    avatar: Avatar,
-    verdict: Verdict,
-    changed: list[str],
-    number: int,
-) -> None:
-    current = is_current(verdict, changed)
-    first, second = _meaning(verdict) if current else ("Stale", "Verify again before you publish")
-    column = box.column(align=True)
-    column.alert = not current or verdict.status != "protected" or verdict.search_finds_owner
-    column.label(text=first, icon=_HEADINGS[verdict.status][1] if current else "TIME")
-    column.label(text=second, icon="BLANK1")
-    shots = f": {verdict.plan.in_words()}" if verdict.plan else ""
-    paragraph(box, context, f"Checked {verdict.checked}{shots}.")
+    verdict, changed = status.changes[status.leading]
+    is_current = status.state is not State.OUTDATED
+    paragraph(box, context, _checked(verdict), most_lines=2)
     if changed:
-        before = "These views leaked. " if verdict.found_leak and not current else ""
-        paragraph(box, context, f"{before}Changed since: {', '.join(changed)}.", alert=True)
+        paragraph(box, context, _changed(verdict, changed), alert=True, most_lines=3)
     if staleness.may_be_forgotten(verdict, changed):
-        _draw_renewal(box.row(align=True), verdict, number, "Verify Again")
-    if current:
-        _draw_remedies(box, context, avatar, verdict, number)
-        _draw_details(box, context, verdict)
+        _draw_renewal(box.row(align=True), verdict, status.leading, "Check Again")
+    if is_current:
+        _draw_explanation(box, context, verdict)
+        _draw_next_step(box, context, avatar, verdict, status.leading)
+        _draw_unjudged(box, context, verdict)
+    for number in _others(status)[:_MOST_OTHERS]:
+        _draw_other(box, *status.changes[number], number)
+    column = box.column(align=True)
+    if is_current and verdict.worst:
+        worst = f"Worst: {verdict.worst_in_words}"
+        column.operator("aegis.show_worst_view", text=worst, translate=False, icon="VIEW_CAMERA")
+    column.popover(DetailsPopover.bl_idname, text=_details_label(status))
 
 
-def _meaning(verdict: Verdict) -> tuple[str, str]:
-    if verdict.status == "protected" and verdict.search_finds_owner:
-        return "Protected from matching, but", _FOUND_BY_SEARCH.lower()
-    first, second = _MEANINGS[verdict.status]
-    return first, _FOUND_BY_SEARCH if verdict.found_leak and verdict.hangs_on_waiver else second
+def _draw_meaning(box: bpy.types.UILayout, status: Status) -> None:
+    first, second = _MEANINGS[status.state]
+    if status.state is State.NOT_PROTECTED and status.changes[status.leading][0].hangs_on_waiver:
+        second = _SEARCH_FINDS
+    column = box.column(align=True)
+    column.alert = status.state.is_alarming
+    column.label(text=first, icon=status.state.icon)
+    if second:
+        column.label(text=second)
 
 
-def _draw_other(box: bpy.types.UILayout, verdict: Verdict, changed: list[str], number: int) -> None:
-    stale = "Leaked earlier" if verdict.found_leak else "Stale"
-    heading, icon = _HEADINGS[verdict.status] if is_current(verdict, changed) else (stale, "TIME")
-    if heading == "Protected" and verdict.search_finds_owner:
-        heading = _FOUND_BY_SEARCH
-    row = box.row(align=True)
+def _checked(verdict: Verdict) -> str:
+    shots = f": {verdict.plan.in_words()}" if verdict.plan else ""
+    return f"Checked {verdict.checked}{shots}."
+
+
+def _changed(verdict: Verdict, changed: list[str]) -> str:
+    if not changed:
+        return ""
+    has_leaked = verdict.found_leak and not staleness.is_current(verdict, changed)
+    before = "These views leaked. " if has_leaked else ""
+    return f"{before}Changed since: {', '.join(changed)}."
+
+
+def _consenting(verdict: Verdict) -> str:
+    return f"Shown unmasked, with consent: {', '.join(verdict.consenting)}." if verdict.consenting else ""
+
+
+def _findings(verdict: Verdict) -> list[str]:
+    """All that a verdict says, in paragraphs."""
+    counts = (f"{verdict.outcomes[key]} {words}" for key, words in _OUTCOMES.items() if key in verdict.outcomes)
+    not_checked = f"Not checked: {'; '.join(verdict.not_checked)}." if verdict.not_checked else ""
+    views = f"Views: {', '.join(counts)}"
+    return [*verdict.warnings, verdict.sentence, _consenting(verdict), not_checked, views, *verdict.lines]
+
+
+def _draw_explanation(box: bpy.types.UILayout, context: bpy.types.Context, verdict: Verdict) -> None:
+    if verdict.status != "protected":
+        # Apart, so that a long reason does not cut off the advice.
+        paragraph(box, context, verdict.reason[:1].upper() + verdict.reason[1:], most_lines=4)
+        advice = verdict.advice if verdict.version >= FIRST_WITH_LEAST_ALIKE else "Check again for the next step."
+        if advice:
+            paragraph(box, context, advice, most_lines=4)
+    elif verdict.scope != "frames":
+        paragraph(box, context, "Not checked: your lights and look.", most_lines=2)
+    if verdict.consenting:
+        paragraph(box, context, _consenting(verdict), most_lines=2)
+
+
+def _draw_next_step(
+    box: bpy.types.UILayout, context: bpy.types.Context, avatar: Avatar, verdict: Verdict, number: int
+) -> None:
+    wants_rest_kept = keep_rest.is_wanted(context)
+    step = NextStep.after(verdict, context, avatar, wants_rest_kept)
+    if not (step and retouching.has_mask(avatar)):
+        return
+    column = box.column(align=True)
+    row = column.row()
+    row.scale_y = 1.4
+    button = row.operator("aegis.mask", text=step.label, translate=False, icon="MOD_MASK")
+    button.next_step = True
+    button.repeat = number
+    button.keep_rest = wants_rest_kept
+    if step.side_effects:  # the sidebar would cut them off a label
+        paragraph(column, context, f"It also {' and '.join(step.side_effects)}.")
+
+
+def _draw_unjudged(box: bpy.types.UILayout, context: bpy.types.Context, verdict: Verdict) -> None:
+    if verdict.unjudged:
+        row = box.row(align=True)
+        row.label(text=f"No face judged in {len(verdict.unjudged)} of them")
+        for backwards, icon in ((True, "TRIA_LEFT"), (False, "TRIA_RIGHT")):
+            row.operator("aegis.show_unjudged_view", text="", icon=icon).backwards = backwards
+    elif stretches := [stretch["label"] for stretch in verdict.figures.get("unjudged_stretches", ())]:
+        more = ", and more under Details" if len(stretches) > _MOST_STRETCHES else ""
+        paragraph(box, context, f"No face judged: {'; '.join(stretches[:_MOST_STRETCHES])}{more}.", most_lines=3)
+
+
+def _others(status: Status) -> list[int]:
+    """The places of the verdicts that do not lead. Leaks come first and passes last, since the box shows only a few."""
+
+    def rank(number: int) -> tuple[bool, bool]:
+        verdict, changed = status.changes[number]
+        return not verdict.found_leak, avatar_status.of_verdict(verdict, changed) is State.PROTECTED
+
+    return sorted((number for number in range(len(status.changes)) if number != status.leading), key=rank)
+
+
+def _draw_other(layout: bpy.types.UILayout, verdict: Verdict, changed: list[str], number: int) -> None:
+    state = avatar_status.of_verdict(verdict, changed)
+    words = "Leaked earlier" if state is State.OUTDATED and verdict.found_leak else state.words
+    row = layout.row(align=True)
     row.alert = verdict.found_leak
-    row.label(text=f"{heading}: {verdict.checked}", icon=icon)
+    row.label(text=f"{words}: {verdict.checked}", icon=state.icon)
     if staleness.may_be_forgotten(verdict, changed):
         _draw_renewal(row, verdict, number, "")
 
@@ -152,47 +196,14 @@ def _draw_renewal(row: bpy.types.UILayout, verdict: Verdict, number: int, text: 
     row.operator("aegis.forget_verdict", text="", icon="X").verdict = number
 
 
-def _draw_remedies(
-    box: bpy.types.UILayout, context: bpy.types.Context, avatar: Avatar, verdict: Verdict, number: int
-) -> None:
-    if verdict.status != "protected":
-        advice = verdict.advice if verdict.version >= FIRST_WITH_LEAST_ALIKE else "Verify again for the next step."
-        paragraph(box, context, f"{verdict.reason[:1].upper()}{verdict.reason[1:]} {advice}")
-    elif verdict.scope != "frames":
-        paragraph(box, context, "Not checked: your lights and look.")
-    if verdict.consenting:
-        paragraph(box, context, f"Shown unmasked, with consent: {', '.join(verdict.consenting)}.")
-    column = box.column(align=True)
-    if verdict.worst:
-        timecode = None if verdict.worst["camera"] else verdict.worst.get("timecode")
-        worst = f"Worst: {timecode or verdict.worst['label']}"
-        column.operator("aegis.show_worst_view", text=worst, translate=False, icon="VIEW_CAMERA")
-    wants_rest_kept = keep_rest.is_wanted(context)
-    step = NextStep.after(verdict, context, avatar, wants_rest_kept)
-    if step and retouching.has_mask(avatar):
-        button = column.operator("aegis.mask", text=step.label, translate=False, icon="MOD_MASK")
-        button.next_step = True
-        button.repeat = number
-        button.keep_rest = wants_rest_kept
-        if step.side_effects:  # the sidebar would cut them off a label
-            paragraph(column, context, f"It also {' and '.join(step.side_effects)}.")
-    if verdict.unjudged:
-        row = column.row(align=True)
-        row.label(text=f"No face judged in {len(verdict.unjudged)} of them")
-        for backwards, icon in ((True, "TRIA_LEFT"), (False, "TRIA_RIGHT")):
-            row.operator("aegis.show_unjudged_view", text="", icon=icon).backwards = backwards
-    elif stretches := [stretch["label"] for stretch in verdict.figures.get("unjudged_stretches", ())]:
-        more = ", and more under Details" if len(stretches) > _MOST_STRETCHES else ""
-        paragraph(box, context, f"No face judged: {'; '.join(stretches[:_MOST_STRETCHES])}{more}.")
+def _details_label(status: Status) -> str:
+    verdict, _ = status.changes[status.leading]
+    counts = {
+        "warning": 0 if status.state is State.OUTDATED else len(verdict.warnings),
+        "more check": max(len(status.changes) - 1 - _MOST_OTHERS, 0),
+    }
+    parts = [f"{count} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items() if count]
+    return ", ".join(["Details", *parts])
 
 
-def _draw_details(box: bpy.types.UILayout, context: bpy.types.Context, verdict: Verdict) -> None:
-    header, details = box.panel("aegis_figures", default_closed=True)
-    count = len(verdict.warnings)
-    noun = "warning" if count == 1 else "warnings"
-    header.label(text=f"Details, {count} {noun}" if count else "Details")
-    if details:
-        counts = (f"{verdict.outcomes[key]} {words}" for key, words in _OUTCOMES.items() if key in verdict.outcomes)
-        not_checked = [f"Not checked: {'; '.join(verdict.not_checked)}."] if verdict.not_checked else []
-        for line in (*verdict.warnings, verdict.sentence, *not_checked, f"Views: {', '.join(counts)}", *verdict.lines):
-            paragraph(details, context, line)
+CLASSES = (DetailsPopover,)

@@ -9,9 +9,8 @@ import sys
 import tempfile
 from functools import cache
 from pathlib import Path
-from types import ModuleType, SimpleNamespace
+from types import ModuleType
 from typing import Any
-from unittest.mock import MagicMock
 
 import numpy as np
 
@@ -94,24 +93,6 @@ def stale_verdicts(avatar: Any) -> Any:
 
 def leading_verdict(avatar: Any) -> Any:
     return addon().scene.verdicts.staleness.leading_verdict(avatar)
-
-
-def panel() -> list[str]:
-    """The texts of the verdict's box, from the top."""
-    box, module = MagicMock(), addon().ui.verdict
-    box.panel.return_value = MagicMock(), None
-    context = SimpleNamespace(
-        region=SimpleNamespace(width=9999),
-        preferences=bpy.context.preferences,
-        scene=bpy.context.scene,
-        view_layer=bpy.context.view_layer,
-    )
-    bpy.context.view_layer.update()
-    while module._changes(active_avatar()) is None:
-        pass
-    module.draw_verdict(box, context, active_avatar())
-    module.stop_watching()
-    return [call.kwargs["text"] for call in box.mock_calls if call.kwargs.get("text")]
 
 
 def recolour(avatar: Any, change: float = 0.3) -> None:

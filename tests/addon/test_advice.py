@@ -6,15 +6,17 @@ import shutil
 import numpy as np
 import pytest
 
-from addon.blender_helpers import addon, bpy, export, headless, import_avatar, panel, recipe_of, recolour, set_mask
+from addon.blender_helpers import addon, bpy, export, headless, import_avatar, recipe_of, recolour, set_mask
 from addon.marks import once_is_enough
+from addon.sidebar import panel
 
 FOUND_BY_SEARCH = ["Protected from matching, but", "a search can find the owner"]
 
 
 def next_step():
     """The button's label, and what stands below it."""
-    return " / ".join(text for text in panel() if text.startswith(("Mask ", "Fix ", "Allow ", "It also ")))
+    after_advice = panel()[5:]
+    return " / ".join(text for text in after_advice if text.startswith(("Mask ", "Fix ", "Allow ", "It also ")))
 
 
 def paint_an_area(avatar):
@@ -57,7 +59,7 @@ def test_the_button_lets_go_of_a_chosen_face_and_adds_a_recognizer(masked_head, 
     bpy.ops.aegis.mask()
     assert next_step() == "Mask with Other Faces / It also changes the shape."
     bpy.ops.aegis.mask(next_step=True)
-    assert "Recognizers: a, under Mask > Advanced" in panel()[3]
+    assert "Recognizers: a, under Advanced" in panel()[4]
     bpy.ops.aegis.mask(next_step=True)
     assert (settings.recognizers, settings.held_out) == ("a", "b")
 
@@ -101,7 +103,7 @@ def test_the_waiver_replaces_that_failure_and_its_pass_ends_with_it(masked_head,
     bpy.ops.aegis.verify()
     assert panel()[:2] == FOUND_BY_SEARCH
     settings.allow_least_alike = False
-    assert (panel()[0], masked_head.root.aegis_verdict["changed"]) == ("Stale", ["Allow Least Alike"])
+    assert (panel()[0], masked_head.root.aegis_verdict["changed"]) == ("Outdated", ["Allow Least Alike"])
 
     settings.allow_least_alike = True
     bpy.ops.aegis.mask()
@@ -123,7 +125,7 @@ def test_a_failure_that_0_3_0_stored_does_not_repeat_its_advice(masked_head, scr
     bpy.ops.aegis.verify()
     (entry,) = json.loads(masked_head.mesh["aegis_verdict"])
     masked_head.mesh["aegis_verdict"] = json.dumps([entry | {"version": 4, "figures": {}, "advice": "Add it."}])
-    assert panel()[3].endswith("Verify again for the next step.")
+    assert panel()[4] == "Check again for the next step."
 
 
 @pytest.mark.slow

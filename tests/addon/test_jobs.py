@@ -69,10 +69,10 @@ def test_the_panels_controls_are_the_backends_options_choices_and_formats():
 
 
 def test_the_panel_words_a_fix_with_its_own_controls():
-    fix = ["Use ", {"name": "device", "value": "cuda-sparse"}, " or ", {"name": "epsilon", "value": None}, "."]
+    fix = ["Use ", {"name": "device", "value": "cuda-sparse"}, " or ", {"name": "regions", "value": None}, "."]
     event = {"event": "error", "cause": "--front.ply is {odd}.", "fix": [*fix, {"shell": " Run `aegis doctor`."}]}
     worded = addon().client.job.worded(event, addon().settings.name_option)
-    assert worded == "--front.ply is {odd}. Use Device: CUDA without Toolkit, under Mask > Advanced or Colour Limit."
+    assert worded == "--front.ply is {odd}. Use Device: CUDA without Toolkit, under Advanced or Regions."
 
 
 @pytest.mark.parametrize(("python", "message"), [("", "needs its backend"), ("/no/such/python", "no Python at")])

@@ -152,7 +152,7 @@ def test_what_is_cropped_or_deleted_is_not_exported_nor_left_by_discard(path, te
     make_up_pass(avatar)
     root = avatar.root
     root.aegis_crop = True
-    root.aegis_crop_height, root.aegis_crop_softness, root.aegis_crop_sides = 0.02, 0.05, 0.2
+    root.aegis_crop_height, root.aegis_crop_softness, root.aegis_crop_sides = 2, 5, 0.2
     assert verdict_changes(avatar)[0][1] == ["the crop"]
     opacities = avatar.by_row(evaluated(avatar, "aegis_opacity"))
     kept = opacities > 0
@@ -193,7 +193,7 @@ def test_a_trimmed_avatar_is_masked_and_retouched(quick_mask, sample_ply):
     bpy.ops.aegis.keep_version(name="Whole")
     delete_points(avatar, lambda place: place.z < -0.07)
     avatar.root.aegis_crop = True
-    avatar.root.aegis_crop_height = -0.05
+    avatar.root.aegis_crop_height = -5
     avatar.root.aegis_amount = 1
     assert not addon().scene.retouch.retouching.needs_finishing(avatar)
     bpy.ops.aegis.mask()
@@ -209,11 +209,11 @@ def test_a_crop_that_is_applied_still_counts_and_one_that_cannot_be_checked_is_r
     root = avatar.root
     root.aegis_crop = True
     crop = root.modifiers[0]
-    root.aegis_crop_height, root.aegis_crop_tilt = 1, 0
-    root.aegis_crop_softness = 0.5
+    root.aegis_crop_height, root.aegis_crop_tilt = 100, 0
+    root.aegis_crop_softness = 50
     with pytest.raises(RuntimeError, match="leaves nothing"):
         export(tmp_path / "out.ply")
-    root.aegis_crop_height = 0.2
+    root.aegis_crop_height = 20
     crop.keyframe_insert("show_render")
     with pytest.raises(RuntimeError, match="is animated"):
         export(tmp_path / "out.ply")

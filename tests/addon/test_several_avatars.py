@@ -13,12 +13,12 @@ from addon.blender_helpers import (
     headless,
     import_avatar,
     make_up_pass,
-    panel,
     recolour,
     set_mask,
     stored_verdicts,
 )
 from addon.marks import once_is_enough
+from addon.sidebar import panel
 
 pytestmark = pytest.mark.slow
 
@@ -90,16 +90,16 @@ def test_the_guide_ends_with_a_pass_on_an_edit(james, shared, tmp_path):
     settings = bpy.context.scene.aegis
     make_up_pass(james)
     james.root.aegis_reference = str(shared / "cases/footage/stills/unmasked/0.png")
-    assert panel()[0] == "Stale"
+    assert panel()[0] == "Outdated"
 
     settings.views, settings.footage = "FOOTAGE", str(shared / "cases/footage/delivery/broadcast.ts")
     edit = verify(james)  # with This Frame, and a scene of 250
     assert (panel()[0], edit.checked, edit.plan.frames) == (
-        "Protected from recognition software",
+        "Protected from face recognizers",
         "2 rendered frames",
         [],
     )
-    assert "Stale: 20 new views" in panel()
+    assert "Outdated: 20 new views" in panel()
     bpy.ops.aegis.show_worst_view()
     assert tuple(addon().scene.drawing.face_previews.worst_view().image_size) == (320, 320)
 

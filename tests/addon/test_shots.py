@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import numpy as np
 import pytest
@@ -18,13 +19,13 @@ from addon.blender_helpers import (
     headless,
     import_avatar,
     leading_verdict,
-    panel,
     posed,
     recolour,
     reference,
     shown_colours,
 )
 from addon.marks import once_is_enough
+from addon.sidebar import panel
 
 pytestmark = pytest.mark.slow
 
@@ -206,7 +207,7 @@ def test_an_orbit_follows_the_posed_head_and_marks_its_frame(synthetic, quick_ma
 def test_the_worst_new_angle_is_shown_and_not_saved(masked_head, quick_mask):
     previews = addon().scene.drawing.face_previews
     bpy.ops.aegis.verify()
-    assert any(text.startswith("Worst: yaw") for text in panel())
+    assert any(re.fullmatch(r"Worst: (from the front|\d+° [a-z]+(, \d+° [a-z]+)?)", text) for text in panel())
     bpy.ops.aegis.show_worst_view()
     assert np.ptp(previews.worst_view().image_pixels_float[:]) > 0.5
     assert not bpy.data.images

@@ -18,7 +18,6 @@ from addon.blender_helpers import (
     import_avatar,
     leading_verdict,
     on_event,
-    panel,
     recipe_of,
     recolour,
     reference,
@@ -26,13 +25,14 @@ from addon.blender_helpers import (
     stored_verdicts,
     verdict_changes,
 )
+from addon.sidebar import panel
 
 
 def lead():
     """The leading verdict's status and views."""
     first, _, checked, *_ = panel()
     views = checked.removeprefix("Checked ").split(":")[0].rstrip(".")
-    return f"{first.removesuffix(' from recognition software')}: {views}"
+    return f"{first.removesuffix(' from face recognizers')}: {views}"
 
 
 def check(frames, **options):
@@ -65,7 +65,7 @@ def test_a_pass_on_one_frame_does_not_hide_a_leak_in_the_range(shot, masked_head
 
     recolour(masked_head)
     check("CURRENT")
-    assert lead() == "Stale: 4 camera views"
+    assert lead() == "Outdated: 4 camera views"
     assert "These views leaked. Changed since: the colours." in panel()
 
     scripted_backend()
@@ -73,7 +73,7 @@ def test_a_pass_on_one_frame_does_not_hide_a_leak_in_the_range(shot, masked_head
     bpy.ops.aegis.verify_again(repeat=0)
     assert markers() == []
     assert panel()[:3] == [
-        "Protected from recognition software",
+        "Protected from face recognizers",
         "People can still recognise the face",
         "Checked 4 camera views: Active camera, frames 1 to 4.",
     ]
@@ -127,7 +127,7 @@ def test_a_pass_does_not_cover_a_photo_that_was_chosen_later(masked_head, script
     scripted_backend()
     bpy.ops.aegis.verify()
     settings.reference = "//owner.jpg"
-    assert (lead(), panel()[3]) == ("Stale: 20 new views", "Changed since: the owner's photo.")
+    assert (lead(), panel()[3]) == ("Outdated: 20 new views", "Changed since: the owner's photo.")
     scripted_backend(0)
     bpy.ops.aegis.verify_again(repeat=0)
     scripted_backend()
@@ -270,7 +270,7 @@ def test_a_range_is_read_as_it_plays_and_from_one_state_of_the_scene(shot, scrip
     assert (lenses, lead()) == ([85] * 4, "Protected: 4 camera views")
     check("RANGE")
     shot.data.shift_x = 0
-    assert lead() == "Stale: 4 camera views"
+    assert lead() == "Outdated: 4 camera views"
 
 
 def test_fixing_takes_the_shots_that_leaked_whatever_is_chosen_now(shot, masked_head, scripted_backend):
@@ -333,10 +333,10 @@ def test_a_pass_goes_stale_with_whatever_changes_the_picture(synthetic, scripted
         before = getattr(owner, name)
         before = tuple(before) if isinstance(value, tuple) else before
         setattr(owner, name, value)
-        assert lead() == "Stale: 3 rendered frames", name
+        assert lead() == "Outdated: 3 rendered frames", name
         assert part in panel()[3]
         setattr(owner, name, before)
-    for step, heading in ((1, "Stale: 3 rendered frames"), (-1, "Protected: 3 rendered frames")):
+    for step, heading in ((1, "Outdated: 3 rendered frames"), (-1, "Protected: 3 rendered frames")):
         cube.data.vertices[0].co.x += step
         assert lead() == heading
     cut = scene.timeline_markers.new("cut", frame=2)
@@ -364,7 +364,7 @@ def test_a_file_of_the_first_release_opens_whole(warm_backend, tmp_path):
     avatar = active_avatar()
     assert [verdict.scope for verdict in stale_verdicts(avatar)] == ["standard", "cameras"]
     assert current_verdicts(avatar) == []
-    assert lead() == "Stale: 2 camera views"
+    assert lead() == "Outdated: 2 camera views"
     assert recipe_of(avatar)["recognizers"] == ["sface"]
     masked = headless.render()
     avatar.root.aegis_show = "ORIGINAL"

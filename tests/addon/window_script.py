@@ -54,12 +54,12 @@ def record_durations():
     def stage(operator):
         return f"{operator.bl_label}: {operator._work.step.stage.split(' frame')[0]}"
 
-    operator, panel = jobs.JobOperator, addon.ui.panels.VerifyPanel
-    modal, execute, draw, watch = operator.modal, operator.execute, panel.draw, addon.ui.verdict._watch
+    operator, panel = jobs.JobOperator, addon.ui.status_panel.StatusPanel
+    modal, execute, draw, watch = operator.modal, operator.execute, panel.draw, addon.ui.status_watch._watch
     operator.modal = lambda self, context, event: timed(stage(self), modal, self, context, event)
     operator.execute = lambda self, context: timed(f"{self.bl_label}: the click", execute, self, context)
-    panel.draw = lambda self, context: timed("Drawing the verdict", draw, self, context)
-    addon.ui.verdict._watch = lambda: timed("Watching the scene", watch)
+    panel.draw = lambda self, context: timed("Drawing the status", draw, self, context)
+    addon.ui.status_watch._watch = lambda: timed("Watching the scene", watch)
 
 
 def window():
@@ -197,8 +197,12 @@ def a_leaking_shot_is_found_and_fixed():
 
 
 def the_panel_notices_a_change_by_itself():
+    def drawn():
+        listing = addon.ui.status_watch.watched.get(window().as_pointer())
+        return listing.active_status.changes if listing else []
+
     def stale():
-        return [changed for _, changed in addon.ui.verdict._drawn[0] or () if changed]
+        return [changed for _, changed in drawn() if changed]
 
     view = bpy.context.scene.view_settings
     assert not stale()
@@ -206,7 +210,7 @@ def the_panel_notices_a_change_by_itself():
     yield from until(lambda: stale() == [["the colour management"]])
     yield from picture("stale")
     view.exposure = 0
-    yield from until(lambda: addon.ui.verdict._drawn[0] and not stale())
+    yield from until(lambda: drawn() and not stale())
     with_view = region("WINDOW")["area"].spaces.active.region_3d
     with_view.view_perspective, with_view.view_rotation = "ORTHO", (0.5**0.5, 0.5**0.5, 0, 0)
     yield from picture("front")
@@ -214,6 +218,37 @@ def the_panel_notices_a_change_by_itself():
     chosen = choices.front(avatar())
     assert np.allclose([chosen["front"], chosen["up"]], [(0, 0, 1), (0, 1, 0)], atol=1e-5)
     bpy.ops.aegis.clear_front()
+
+
+def the_list_selects_and_a_job_scrolls_to_its_progress():
+    def mouse(kind, values, depth):
+        """In the sidebar's column of names, so many pixels from its top."""
+        sidebar = region("UI")["region"]
+        place = {"x": sidebar.x + 60, "y": sidebar.y + sidebar.height - depth}
+        window().event_simulate("MOUSEMOVE", "NOTHING", **place)
+        for value in values:
+            yield
+            window().event_simulate(kind, value, **place)
+        yield from picture("list")
+
+    def top():
+        sidebar = region("UI")["region"]
+        return round(sidebar.view2d.region_to_view(0, sidebar.height)[1])
+
+    bpy.context.view_layer.objects.active = bpy.data.objects["Light"]
+    yield from picture("nothing_selected")
+    assert avatar() is None
+    yield from mouse("LEFTMOUSE", ["PRESS", "RELEASE"], depth=67)
+    assert avatar().name == "sample"
+
+    at_rest = top()
+    yield from mouse("WHEELDOWNMOUSE", ["PRESS"] * 5, depth=30)
+    assert top() < at_rest
+    job = click(bpy.ops.aegis.verify)
+    yield from picture("progress")
+    assert top() == at_rest
+    bpy.ops.aegis.cancel()
+    yield from ended(job)
 
 
 def a_render_of_the_original_warns():
@@ -310,6 +345,7 @@ def story():
     yield from set_the_scene()
     yield from a_leaking_shot_is_found_and_fixed()
     yield from the_panel_notices_a_change_by_itself()
+    yield from the_list_selects_and_a_job_scrolls_to_its_progress()
     yield from a_render_of_the_original_warns()
     yield from cancelling_changes_nothing()
     yield from a_new_shape_is_previewed_and_its_shots_are_checked_and_undo_takes_it_back()

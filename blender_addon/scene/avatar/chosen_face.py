@@ -22,7 +22,7 @@ class Series:
 
 
 def choose(avatar: Avatar, scene: bpy.types.Scene, number: int) -> None:
-    """With 0, Mask chooses by itself."""
+    """With 0, Protect chooses by itself."""
     if number:
         avatar.mesh[CHOSEN_FACE] = json.dumps({"number": number, "series": asdict(Series.of(scene))})
     else:

@@ -43,7 +43,7 @@ def obstacle(avatars: list[Avatar], libraries: list[str]) -> str:
         if retouching.needs_finishing(avatar):
             return f"The mask of {avatar.root.name} is weakened. Press Finish, under Retouch."
         if avatar.has_original() and not passes.standing_pass(avatar):
-            return f"{avatar.root.name} has no pass. Mask it, or verify it from New Angles, until it has one."
+            return f"{avatar.root.name} has no pass. Protect it, or check it from New Angles, until it has one."
     return ""
 
 

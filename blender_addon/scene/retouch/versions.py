@@ -34,7 +34,7 @@ def is_kept(avatar: Avatar) -> bool:
 def keep(avatar: Avatar, name: str = "") -> str:
     """Keeps the present mask as a version, and returns its name."""
     if not retouching.has_mask(avatar):
-        raise AddonError("Mask the avatar first.")
+        raise AddonError("Protect the avatar first.")
     present = avatar.fingerprint()
     entries = [entry for entry in _entries(avatar) if (entry["name"], entry["colours"]) != (PREVIOUS, present)]
     taken = [entry["name"] for entry in entries if entry["name"] != PREVIOUS]

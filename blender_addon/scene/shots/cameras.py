@@ -26,7 +26,7 @@ def described(
     if camera.data.type not in ("PERSP", "ORTHO"):
         raise AddonError(
             f"{camera.name} is panoramic, so only its render can be checked. "
-            "Verify that file without Compare with the Scene."
+            "Check that file without Compare with the Scene."
         )
     width = max(1, render.resolution_x * render.resolution_percentage // 100)
     height = max(1, render.resolution_y * render.resolution_percentage // 100)

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, field
+from math import degrees
 from typing import Any
 
 from .plan import Plan
@@ -114,6 +115,20 @@ class Verdict:
     @property
     def is_of_footage(self) -> bool:
         return bool(self.plan and self.plan.footage)
+
+    @property
+    def worst_in_words(self) -> str:
+        """The worst view by its camera, its timecode or its angles. The backend's label has those in radians."""
+        assert self.worst
+        if self.worst["camera"]:
+            return self.worst["label"]
+        if self.worst.get("yaw") is None:
+            return self.worst.get("timecode") or self.worst["label"]
+        parts = [] if self.worst["frame"] is None else [f"frame {self.worst['frame']}"]
+        for angle, positive, negative in (("yaw", "right", "left"), ("pitch", "above", "below")):
+            if turn := round(degrees(self.worst[angle])):
+                parts.append(f"{abs(turn)}° {positive if turn > 0 else negative}")
+        return ", ".join(parts) or "from the front"
 
     @property
     def consenting(self) -> list[str]:

@@ -262,7 +262,7 @@ def _threshold_loosened(check: Check) -> Message:
 def _judge_missing(check: Check) -> Message:
     return Message(
         f"this avatar was judged by {listed(check.missing_judges)} before, which is not among the models here.",
-        "Put that back, or press Forget Earlier Judges, under Mask > Advanced.",  # only Blender remembers judges
+        "Put that back, or press Forget Earlier Judges, under Advanced.",  # only Blender remembers judges
     )
 
 
