@@ -1,9 +1,11 @@
 """The import operators."""
 
+from math import radians
 from pathlib import Path
 
 import bpy
 from bpy.props import BoolProperty, EnumProperty, StringProperty
+from mathutils import Euler
 
 from ..client.job import Request, Result
 from ..client.steps import Steps
@@ -15,7 +17,8 @@ from .jobs import JobOperator
 
 AVATAR_SUFFIXES = (".ply", ".zip", ".splat", ".spz", ".sog", ".glb", ".gltf", ".npz")
 
-_FROM_THE_FRONT = (0.5**0.5, 0.5**0.5, 0, 0)  # a view's rotation
+# A view from the front. It looks down a little, since the eyes are above the middle of an avatar.
+_FROM_THE_FRONT = Euler((radians(75), 0, 0)).to_quaternion()
 
 
 class FileJob(JobOperator):
@@ -97,6 +100,7 @@ def _frame_selected(context: bpy.types.Context) -> None:
         if area.type == "VIEW_3D" and area.spaces.active.region_3d.view_perspective != "CAMERA":
             region = next(region for region in area.regions if region.type == "WINDOW")
             view = area.spaces.active.region_3d
+            # It stays a perspective, since Blender's default cube would hide the avatar in an orthographic view.
             if is_first and view.view_perspective == "PERSP":
                 view.view_rotation = _FROM_THE_FRONT
             with context.temp_override(area=area, region=region):

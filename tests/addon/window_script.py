@@ -131,6 +131,7 @@ def a_large_avatar_is_imported_and_checked():
     """For the timings, as is the rigged one."""
     yield from ended(click(bpy.ops.aegis.import_avatar, filepath=str(FOLDER / "large.ply")))
     settings, root = bpy.context.scene.aegis, avatar().root
+    assert abs(bpy.context.region_data.view_rotation.to_euler().z) < 1e-5  # from the front
     settings.views, settings.use_renders = "CAMERA", True
     job = click(bpy.ops.aegis.verify)
     yield from until(lambda: job.step.stage.startswith("Rendering"))
