@@ -77,10 +77,12 @@ def test_the_model_is_read_back_as_it_was_saved(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.repeat
-def test_the_shipped_model_is_what_its_script_builds(shared):
-    built = build_model(read_donors(shared / "donors", shared / "recognizers"))
-    np.testing.assert_allclose(built.shape.by_trait, face_model().shape.by_trait, atol=0.1)
-    np.testing.assert_allclose(built.shading.by_trait, face_model().shading.by_trait, atol=0.02)
+def test_the_shipped_model_is_what_its_script_builds(shared, tmp_path):
+    build_model(read_donors(shared / "donors", shared / "recognizers")).save(tmp_path / "model.npz")
+    built, shipped = FaceModel.read(tmp_path / "model.npz"), face_model()  # both rounded to 8 bits
+    for ours, theirs in ((built.shape, shipped.shape), (built.shading, shipped.shading)):
+        # One donor fewer makes a difference of about 3%.
+        assert np.linalg.norm(ours.by_trait - theirs.by_trait) < 0.01 * np.linalg.norm(theirs.by_trait)
 
 
 def test_the_parts_follow_each_face(face_in):
