@@ -70,7 +70,7 @@ def test_models():
 @pytest.fixture(scope="session")
 def sample_ply(tmp_path_factory):
     path = tmp_path_factory.mktemp("sample") / "sample.ply"
-    subprocess.run([BACKEND_PYTHON, "-m", "aegis", "sample", "-o", path], check=True)
+    subprocess.run([BACKEND_PYTHON, Path(__file__).with_name("egg_head.py"), path], check=True)
     return path
 
 

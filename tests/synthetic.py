@@ -27,12 +27,12 @@ from aegis.avatar.binding import triangle_frames
 from aegis.avatar.gaussians import SH_C0, SH_CODING, Gaussians
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
-from aegis.avatar.sample import sample_head
 from aegis.formats.flame.pickles import read_flame_model
 from aegis.formats.ply.ply_file import encode_ply
+from egg_head import egg_head
 
 GAUSSIAN_COUNT = 8000
-HEAD_CENTRE = np.array([0.0, 1.6, 0.0])  # of the sample head; the FLAME-shaped one is at the origin
+HEAD_CENTRE = np.array([0.0, 1.6, 0.0])  # of the egg-shaped head; the FLAME-shaped one is at the origin
 
 # Places on the face, from the head's centre. Left and right are the avatar's own.
 LEFT_EYE, RIGHT_EYE = np.array([0.031, 0.008, 0.078]), np.array([-0.031, 0.008, 0.078])
@@ -205,8 +205,8 @@ def _bs_data():
 
 
 def lam_members(count=GAUSSIAN_COUNT):
-    """The files of a LAM avatar, by name, whose Gaussians at rest are `sample_head(count)`."""
-    head = sample_head(count)
+    """The files of a LAM avatar, by name, whose Gaussians at rest are `egg_head(count)`."""
+    head = egg_head(count)
     offsets = np.random.default_rng(0).normal(0, 3e-4, head.means.shape).astype(np.float32)
     return {
         "offset.ply": encode_ply(replace(head, means=offsets, dc=np.clip(SH_C0 * head.dc + 0.5, 0, 1))),
@@ -227,7 +227,7 @@ def write_lam(path, members=None):
 
 
 def _flame_template():  # (5023, 3)
-    points = sample_head(flame.VERTEX_COUNT).means - HEAD_CENTRE
+    points = egg_head(flame.VERTEX_COUNT).means - HEAD_CENTRE
     # The teeth are built from the vertices that are FLAME's lips, so those numbers go to the mouth.
     lips = [*flame.UPPER_LIP, *flame.LOWER_LIP]
     places = [np.add(MOUTH, (x, y, -10 * x * x)) for y in (0.005, -0.005) for x in np.linspace(-0.03, 0.03, 15)]
@@ -304,11 +304,11 @@ def flame_parameters(frames=FLAME_FRAMES, seed=0):
 
 
 def write_flame_avatar(folder, model_path, count=GAUSSIAN_COUNT):
-    """A GaussianAvatars folder of SH degree 3: `sample_head(count)` at the origin, then a Gaussian on each tooth."""
+    """A GaussianAvatars folder of SH degree 3: `egg_head(count)` at the origin, then a Gaussian on each tooth."""
     parameters = flame_parameters()
     rig = read_flame_model(model_path).with_teeth().rig(parameters["shape"], parameters["static_offset"][0])
     origins, axes, sizes = triangle_frames(rig.vertices, rig.triangles)
-    head = sample_head(count)
+    head = egg_head(count)
     means = head.means - HEAD_CENTRE
     index = KDTree(origins[: flame.TRIANGLE_COUNT]).query(means)[1]
     unturn, size = Rotation.from_matrix(axes[index]).inv(), sizes[index, None]

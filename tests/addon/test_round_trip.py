@@ -31,10 +31,10 @@ pytestmark = pytest.mark.slow
 
 
 @once_is_enough
-def test_the_default_method_protects_the_sample_head_in_a_process_of_its_own(sample_ply, test_models, monkeypatch):
+def test_the_default_method_protects_the_sample_head_in_a_process_of_its_own(tmp_path, test_models, monkeypatch):
     monkeypatch.setenv("AEGIS_MODELS", str(test_models))
-    root = import_avatar(sample_ply).root
-    bpy.context.scene.aegis.steps = 20
+    subprocess.run([BACKEND_PYTHON, "-m", "aegis", "sample", "-o", tmp_path / "sample.ply"], check=True)
+    root = import_avatar(tmp_path / "sample.ply").root
     assert bpy.ops.aegis.mask() == {"FINISHED"}
     verdict = root.aegis_verdict
     assert (recipe_of(active_avatar())["settings"]["method"], verdict["status"]) == ("perceptual", "protected")

@@ -5,7 +5,6 @@ from scipy.spatial import KDTree
 
 from aegis.avatar.flame import VERTEX_COUNT
 from aegis.avatar.regions import flame_region, landmark_regions
-from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.core.settings import REGION_NAMES
 from aegis.formats.avatar_file import FlameFiles
@@ -15,6 +14,7 @@ from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.detection.detectors import load_detector
 from aegis.render.raster import Raster
 from aegis.views.head_search import find_head
+from egg_head import egg_head
 from refusals import refused_input
 from synthetic import CHIN, HEAD_CENTRE, LEFT_EYE, MOUTH, NOSE, RIGHT_EYE
 
@@ -50,7 +50,7 @@ def test_places_on_a_head_fall_in_their_regions(point, expected):
 
 
 def test_regions_unite_and_depend_on_neither_units_nor_the_mouths_depth():
-    points = sample_head(2000).means - HEAD_CENTRE
+    points = egg_head(2000).means - HEAD_CENTRE
     nose, lips = (landmark_regions([name], points, LANDMARKS) for name in ("nose", "lips"))
     open_mouth = LANDMARKS - np.outer([0, 0, 0, 1, 1], (0, 0, 0.06))
     assert_array_equal(landmark_regions(["nose", "lips"], 100 * points + 7, 100 * open_mouth + 7), nose | lips)

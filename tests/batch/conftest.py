@@ -9,13 +9,13 @@ from pathlib import Path
 import pytest
 
 from aegis import AegisError, __version__
-from aegis.avatar.sample import sample_head
 from aegis.batch import isolation, running
 from aegis.cli.batch import batch
 from aegis.cli.main import build_parser, main
 from aegis.core.settings import ModelSettings
 from aegis.core.sizes import FULL_SIZES
 from aegis.formats.ply.ply_file import encode_ply
+from egg_head import egg_head
 
 _load_models = cache(lambda folder, load=running.load_models: load(ModelSettings(models=folder)))
 
@@ -77,7 +77,7 @@ class Studio:
 
 @pytest.fixture(scope="session")
 def tiny_ply():
-    return encode_ply(sample_head(50))
+    return encode_ply(egg_head(50))
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import sys
 import pytest
 
 from aegis import AegisError, __version__
-from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.formats.ply.ply_file import encode_ply
 from aegis.recognition.catalogue import store
+from egg_head import egg_head
 
 
 def test_failures_do_not_stop_the_rest_and_are_tried_again(studio):
@@ -110,7 +110,7 @@ def _record(studio):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda studio: (studio.avatars / "a.ply").write_bytes(encode_ply(sample_head(51))),
+        lambda studio: (studio.avatars / "a.ply").write_bytes(encode_ply(egg_head(51))),
         lambda studio: (studio.out / "a.ply").write_bytes(studio.ply),
         lambda studio: (studio.out / "a.ply").unlink(),
         lambda studio: _record(studio).write_text("{"),

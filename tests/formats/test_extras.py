@@ -18,14 +18,14 @@ from plyfile import PlyData, PlyElement
 from aegis.avatar.extras import ColourCopies
 from aegis.avatar.mark import Mark
 from aegis.avatar.mask import Mask
-from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, open_avatar, open_contents
+from egg_head import egg_head
 from refusals import refused_input
 from synthetic import lam_members, random_gaussians, spz_version_4, write_lam
 
-HEAD = sample_head(2000)
+HEAD = egg_head(2000)
 RGB = (0.28209479 * HEAD.dc + 0.5).clip(0, 1)
 BYTES = np.rint(255 * RGB).astype(np.uint8)
 PACKED = BYTES.astype(np.uint32) @ np.uint32([1 << 16, 1 << 8, 1])

@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from plyfile import PlyData
 
 import synthetic
-from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.core.settings import CommonSettings
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
 from aegis.pipeline import avatar_io
+from egg_head import egg_head
 from refusals import refused_input
 from synthetic import mask_of
 
@@ -34,7 +34,7 @@ def read(flame_model):
 
 
 def test_the_rig_puts_the_gaussians_on_the_head(folder, read):
-    avatar, head = read(folder), sample_head(COUNT)
+    avatar, head = read(folder), egg_head(COUNT)
     assert (avatar.gaussians.sh_degree, len(avatar.clip())) == (3, synthetic.FLAME_FRAMES)
     assert_allclose(avatar.gaussians.means[:COUNT], head.means - synthetic.HEAD_CENTRE, atol=1e-6)
     assert_allclose(avatar.gaussians.scales[:COUNT], head.scales, rtol=1e-5)

@@ -10,10 +10,10 @@ from scipy.spatial.transform import Rotation
 import synthetic
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mask import Mask
-from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
+from egg_head import egg_head
 from refusals import refused_input
 from synthetic import mask_of
 
@@ -46,7 +46,7 @@ def zipped(members, tmp_path):
 
 
 def test_offsets_add_to_vertices_and_colours_are_rgb(zipped):
-    avatar, head = read(zipped()), sample_head(COUNT)
+    avatar, head = read(zipped()), egg_head(COUNT)
     assert_allclose(avatar.gaussians.means, head.means, atol=3e-7)
     assert_allclose(avatar.gaussians.scales, head.scales, rtol=1e-5)
     assert_allclose(avatar.gaussians.dc, head.dc, atol=1e-6)

@@ -15,7 +15,6 @@ import aegis
 from aegis.avatar.extras import ColourCopies
 from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.mask import Mask
-from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.core.settings import CommonSettings
 from aegis.formats.avatar_file import FlameFiles
@@ -24,6 +23,7 @@ from aegis.formats.registry import open_avatar, open_contents
 from aegis.jobs.worker import stored_source
 from aegis.pipeline import avatar_io
 from aegis.verification.matching.same_avatar import separate_mask
+from egg_head import egg_head
 from refusals import refused_input
 from synthetic import covariances, lam_members, random_gaussians, waves, write_lam
 
@@ -31,7 +31,7 @@ COUNT, BAD_ROWS = 400, [0, 17, 399]
 RANDOM = np.random.default_rng(0)
 RGB = RANDOM.integers(0, 256, (COUNT, 3)) / 255
 FILTERS = RANDOM.uniform(0.001, 0.01, COUNT)
-HEAD = replace(sample_head(COUNT), opacity_logits=RANDOM.normal(0, 2, COUNT), dc=(RGB - 0.5) / SH_C0)
+HEAD = replace(egg_head(COUNT), opacity_logits=RANDOM.normal(0, 2, COUNT), dc=(RGB - 0.5) / SH_C0)
 COLOURS = {
     "sh": (["f_dc_0", "f_dc_1", "f_dc_2"], HEAD.dc.astype("f4")),
     "lam": (["f_dc_0", "f_dc_1", "f_dc_2"], RGB.astype("f4")),

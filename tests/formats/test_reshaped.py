@@ -14,7 +14,6 @@ from plyfile import PlyData, PlyElement
 
 from aegis.avatar.extras import ColourCopies
 from aegis.avatar.mask import Mask
-from aegis.avatar.sample import sample_head
 from aegis.core.settings import CommonSettings
 from aegis.formats.bundle import Bundle, zipped
 from aegis.formats.gltf.accessors import AccessorReader
@@ -22,6 +21,7 @@ from aegis.formats.gltf.container import join_glb, split_glb
 from aegis.formats.ply.ply_file import encode_ply
 from aegis.formats.registry import encode_as
 from aegis.pipeline import avatar_io
+from egg_head import egg_head
 from synthetic import covariances, lam_members, spz_version_4, waves, write_lam
 
 
@@ -45,7 +45,7 @@ def assert_holds(written, reshaping, rounding):
 
 @pytest.mark.parametrize("name", ["a.ply", "a.splat", "a.compressed.ply", "a.spz", "v4.spz", "a.sog", "a.glb"])
 def test_a_static_format_holds_the_new_shape_and_leaves_the_rest(name, tmp_path):
-    contents = encode_as(sample_head(3000), tmp_path / name)
+    contents = encode_as(egg_head(3000), tmp_path / name)
     (tmp_path / name).write_bytes(spz_version_4(contents) if name == "v4.spz" else contents)
     original, reshaping, written = write_reshaped(tmp_path / name, tmp_path / f"out-{name}")
     assert_holds(written, reshaping, rounding=1e-3 if name in ("a.ply", "a.glb") else 0.6)
@@ -67,7 +67,7 @@ def test_files_of_other_writers_hold_it_too(shared, pattern, tmp_path):
 
 @pytest.mark.parametrize("name", ["version-2.spz", "version-3.sog"])
 def test_versions_with_other_rotations_hold_it_too(name, tmp_path):
-    contents = encode_as(sample_head(3000), tmp_path / name)
+    contents = encode_as(egg_head(3000), tmp_path / name)
     if name.endswith(".spz"):
         stored = gzip.decompress(contents)
         rotations = np.random.default_rng(0).integers(80, 176, 3 * 3000, np.uint8).tobytes()
@@ -82,7 +82,7 @@ def test_versions_with_other_rotations_hold_it_too(name, tmp_path):
 
 
 def test_a_plys_normals_turn_and_a_copy_of_the_positions_is_found_and_stripped(tmp_path):
-    head = sample_head(3000)
+    head = egg_head(3000)
     rows = PlyData.read(io.BytesIO(encode_ply(head)))["vertex"].data
     rows["nz"] = 1
     others = 1000 * head.means[:, 1], np.random.default_rng(0).random(3000)

@@ -13,12 +13,12 @@ import synthetic
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.mask import Mask
-from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, open_avatar
 from aegis.verification.matching.same_avatar import separate_mask
 from aegis.verification.matching.trimmed_copy import trimmed_like
+from egg_head import egg_head
 from refusals import refused_input
 
 PLAIN = ["head.ply", "head.compressed.ply", "head.splat", "head.spz", "head.sog", "head.glb"]
@@ -33,7 +33,7 @@ def read(synthetic_files):
 def source(request, synthetic_files, tmp_path):
     if request.param not in PLAIN:
         return synthetic_files / request.param
-    head = sample_head(4000)
+    head = egg_head(4000)
     head = replace(head, opacity_logits=np.random.default_rng(0).normal(1, 1, len(head)).astype(np.float32))
     (tmp_path / request.param).write_bytes(encode_as(head, tmp_path / request.param))
     return tmp_path / request.param
@@ -112,5 +112,5 @@ def test_a_part_of_another_avatar_is_no_trimmed_copy(source, read):
 
 @pytest.mark.parametrize("count", [3000, 6000])
 def test_the_same_surface_with_other_gaussians_is_no_trimmed_copy(count):
-    whole, sparser = (Avatar(head, head.dc, SH_CODING) for head in (sample_head(8000), sample_head(count)))
+    whole, sparser = (Avatar(head, head.dc, SH_CODING) for head in (egg_head(8000), egg_head(count)))
     assert trimmed_like(whole, sparser) is None

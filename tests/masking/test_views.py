@@ -8,7 +8,6 @@ from scipy.spatial.transform import Rotation
 
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING, Gaussians
-from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.core.settings import CheckSettings
 from aegis.formats.avatar_file import FlameFiles
@@ -24,6 +23,7 @@ from aegis.views.head_candidates import thinned
 from aegis.views.head_search import HeadSearch, find_head
 from aegis.views.other_heads import rows_of_another_head, rows_of_one_head
 from aegis.views.sampling import RandomStream, Subject
+from egg_head import egg_head
 from refusals import refused_input
 from synthetic import random_gaussians
 
@@ -38,7 +38,7 @@ def moved(gaussians, turn, scale=1.0, shift=0.0):
 
 @pytest.fixture(scope="module")
 def sample():
-    return sample_head(8000)
+    return egg_head(8000)
 
 
 def joined(*parts):

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from aegis.avatar.sample import sample_head
 from aegis.recognition.catalogue.store import ModelStore
 from aegis.render.camera import facing_camera
 from aegis.render.raster import render_image
+from egg_head import egg_head
 
 
 @pytest.fixture(scope="session")
@@ -14,7 +14,7 @@ def sample_camera():
 
 @pytest.fixture(scope="session")
 def sample_image(sample_camera):
-    return render_image(sample_head(), sample_camera)
+    return render_image(egg_head(), sample_camera)
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 from aegis.avatar.gaussians import SH_C0
-from aegis.avatar.sample import sample_head
 from aegis.cli.research import study as research_study
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError
@@ -13,6 +12,7 @@ from aegis.formats.ply.ply_file import encode_ply
 from aegis.research import publishing
 from aegis.research.folder import StudyFolder
 from aegis.research.trials import STUDIES, UNMASKED, Trial, trials_of
+from egg_head import egg_head
 
 pytestmark = pytest.mark.slow
 
@@ -26,7 +26,7 @@ FEW = {Trial("references"), UNMASKED, PGD, EFN, FGSM, PIXEL_DP, OPACITY, CLOAK, 
 @pytest.fixture(scope="module")
 def study(aegis, people, tmp_path_factory):
     root = tmp_path_factory.mktemp("study")
-    (root / "head.ply").write_bytes(encode_ply(sample_head(3000)))
+    (root / "head.ply").write_bytes(encode_ply(egg_head(3000)))
 
     def run(names, *options, avatar=root / "head.ply", output=root / "out"):
         settings = ("--gallery", people, "--steps", 1, "--views", 2, "--device", "cpu", "--json")
@@ -88,7 +88,7 @@ def test_a_run_passes_over_what_another_holds_and_goes_on_where_it_stopped(study
 
 
 def test_a_folder_never_mixes_settings_avatars_or_other_files(study, people, tmp_path):
-    (tmp_path / "head.ply").write_bytes(encode_ply(sample_head(300)))
+    (tmp_path / "head.ply").write_bytes(encode_ply(egg_head(300)))
     for run, message in (
         (study("sweep", "--seed", 1), "other settings (seed)"),
         (study("sweep", "--held-out", "sface"), "Every recognizer is held out"),
@@ -114,7 +114,7 @@ def test_the_named_front_reaches_the_search_for_the_face(study, aegis, people, t
 
 
 def test_evaluate_agrees_with_the_study_on_an_avatar_and_on_its_renders(study, aegis, people, tmp_path):
-    out, head = study.root / "out", sample_head(3000)
+    out, head = study.root / "out", egg_head(3000)
     (tmp_path / "masked.ply").write_bytes(encode_ply(head.with_dc(head.dc + change(study, FGSM))))
     common, expected = ("--gallery", people, "--views", 2, "--json"), rows(study.tables["optimisers"])
     avatars = rows(aegis("evaluate", tmp_path / "masked.ply", "--original", study.root / "head.ply", *common).json())

@@ -9,13 +9,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_CODING
 from aegis.avatar.mask import Mask
-from aegis.avatar.sample import sample_head
 from aegis.core.error_codes import Code
 from aegis.core.settings import CommonSettings
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import encode_as, open_contents
 from aegis.pipeline import avatar_io
 from aegis.verification.matching.same_avatar import separate_mask
+from egg_head import egg_head
 from refusals import refused_input
 from synthetic import waves
 
@@ -77,9 +77,9 @@ def test_a_converted_copy_is_told_from_a_reshaped_one_even_with_its_rows_reorder
 
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_another_cloud_on_a_nearby_surface_is_refused_though_all_opacities_agree(tmp_path, shuffled):
-    head = sample_head(8000)
+    head = egg_head(8000)
     original = Avatar(head, head.dc, SH_CODING)
-    other = sample_head(8800)
+    other = egg_head(8800)
     other = waves(Avatar(other, other.dc, SH_CODING)).after
     rows = np.random.default_rng(0).permutation(8800)[:8000]
     with refused_input(Code.ANOTHER_AVATAR):
