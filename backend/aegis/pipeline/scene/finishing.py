@@ -47,7 +47,7 @@ def finish_mask(
     mixed = Mask.from_dc_change(original, avatar.mask.dc - dc + taken_out * (other.mask.dc - dc))
     if share_left(dc, full.dc, mixed.dc, opacities) < _LEAST_LEFT:
         cause = "This mask cannot be weakened so without leading back to the original."
-        raise InputError(Code.UNSUPPORTED, cause, "Take the retouch back, or press Mask.")
+        raise InputError(Code.UNSUPPORTED, cause, "Take the retouch back, or press Protect.")
 
     mask = replace(mixed, reshaping=avatar.mask.reshaping)
     recipe = replace(other.recipe, seed=avatar.recipe.seed)

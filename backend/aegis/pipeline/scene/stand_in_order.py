@@ -1,4 +1,4 @@
-"""Decides which stand-ins Blender's Mask may try, since the avatar may have a face already that the artist wants."""
+"""Decides which stand-ins Blender's Protect may try, since the avatar may have a face already that the artist wants."""
 
 import logging
 from collections.abc import Sequence
@@ -30,7 +30,7 @@ def for_part_of_mask(earlier: Recipe, settings: MaskSettings) -> list[int]:
 
 
 def highest_tried(earlier: Recipe, settings: MaskSettings, tried: Sequence[int]) -> int:
-    """The number up to which Mask has tried every stand-in by itself, once it has tried these too."""
+    """The number up to which Protect has tried every stand-in by itself, once it has tried these too."""
     highest = earlier.highest_stand_in_tried if earlier.has_stand_ins_of(settings) else 0
     if settings.stand_in:
         return highest

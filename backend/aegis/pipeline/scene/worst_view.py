@@ -36,4 +36,4 @@ def frame_named(footage: Footage, name: str) -> Array:  # (H, W, 3)
         if frame.name == name:
             scale = min(_LONGEST_SIDE / max(frame.image.shape), 1)
             return cv2.resize(frame.image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    raise InputError(Code.NOT_FOUND, f"{footage.path.name} no longer has {name}.", "Verify it again.")
+    raise InputError(Code.NOT_FOUND, f"{footage.path.name} no longer has {name}.", "Check it again.")
