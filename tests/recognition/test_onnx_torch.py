@@ -80,9 +80,6 @@ GRAPHS = [
     "k = Conv(x, w, b) n = BatchNormalization(k, b, positive, b, positive) s = Mul(n, c) y = Add(s, c)",
     "k = Conv(x, w) n = Add(k, c) y = Mul(n, k)",
     "k = Conv<pads = [1, 1, 1, 1]>(x, w) y = Add(k, row)",
-    "r = Relu(x) u = Min(r, high) y = Max(u, low)",
-    "r = Relu(x) u = Min(r, high) y = Add(u, r)",
-    "r = Relu(x) y = Min(r, low)",
 ]
 OLD_GRAPHS = [
     "y = Clip<min = -0.5, max = 0.5>(x)",

@@ -18,7 +18,7 @@ from aegis.recognition.catalogue.specs import RecognizerSpec
 from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.network_file import NetworkFile
 from aegis.recognition.networks.onnx_files import load_model, open_session
-from aegis.recognition.networks.onnx_rewrites import use_depthwise_prelu, use_leaky_relu
+from aegis.recognition.networks.onnx_rewrites import use_clip, use_depthwise_prelu, use_leaky_relu
 from aegis.recognition.networks.openvino_ir import load_ir
 
 _LARGE_FILE = 60e6  # bytes
@@ -91,6 +91,7 @@ class OnnxRecognizer(Recognizer):
     def read_model(self) -> onnx.ModelProto:
         model = load_ir(self.path, self._file.weights) if self.spec.kind == "openvino" else load_model(self.path)
         use_leaky_relu(model)
+        use_clip(model)
         return model
 
     def _run(self, batch: Array) -> Array:

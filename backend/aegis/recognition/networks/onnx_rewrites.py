@@ -1,6 +1,7 @@
-"""Rewrites a network's PReLUs, which take a third of a small recognizer's time. Its results stay the same."""
+"""Rewrites a network's activations, which can take a third of a small recognizer's time. Its results stay the same."""
 
 import platform
+from collections import Counter
 from collections.abc import Callable
 
 import onnx
@@ -10,6 +11,40 @@ from aegis.core.types import Array
 
 # Takes a PReLU's node and slopes, and gives the nodes that replace it.
 _Rewrite = Callable[[onnx.NodeProto, Array], list[onnx.NodeProto]]
+
+_OPSET_WITH_BOUNDS_AS_INPUTS = 11
+
+
+def use_clip(model: onnx.ModelProto) -> None:
+    """Replaces a Relu, a Min and a Max in a row, as some converters write ReLU6, with one Clip."""
+    graph = model.graph
+    if max(entry.version for entry in model.opset_import if not entry.domain) < _OPSET_WITH_BOUNDS_AS_INPUTS:
+        return
+    numbers = {
+        tensor.name: numpy_helper.to_array(tensor).item()
+        for tensor in graph.initializer
+        if tensor.data_type == onnx.TensorProto.FLOAT and list(tensor.dims) in ([], [1])
+    }
+    read = [*(name for node in graph.node for name in node.input), *(output.name for output in graph.output)]
+    readers = Counter(read)
+    producers = {node.output[0]: node for node in graph.node if readers[node.output[0]] == 1}
+
+    def bound_of(node: onnx.NodeProto | None, operator: str) -> float | None:
+        return numbers.get(node.input[1]) if node and node.op_type == operator and len(node.input) == 2 else None
+
+    for last in list(graph.node):
+        if bound_of(last, "Max") != 0:
+            continue
+        middle = producers.get(last.input[0])
+        high = bound_of(middle, "Min")
+        first = producers.get(middle.input[0]) if middle else None
+        if middle and first and first.op_type == "Relu" and high is not None and high >= 0:
+            bounds = {f"{last.output[0]}/low": 0.0, f"{last.output[0]}/high": high}
+            for name, bound in bounds.items():
+                graph.initializer.append(helper.make_tensor(name, onnx.TensorProto.FLOAT, [], [bound]))
+            last.CopyFrom(helper.make_node("Clip", [first.input[0], *bounds], last.output))
+            graph.node.remove(first)
+            graph.node.remove(middle)
 
 
 def use_leaky_relu(model: onnx.ModelProto) -> None:

@@ -84,7 +84,7 @@ class OnnxModule(torch.nn.Module):
             has_constant_operands = all(name in self._constants for name in step.inputs[1:])
             if has_constant_operands and step.operator == "BatchNormalization":
                 self._fold_statistics(step)
-            if before and has_constant_operands and self._merge(before, step):
+            if before and has_constant_operands and self._merge_into_conv(before, step):
                 before.outputs = step.outputs
                 producers[step.outputs[0]] = before
             else:
@@ -123,12 +123,8 @@ class OnnxModule(torch.nn.Module):
         norm.inputs[1:] = [f"{norm.outputs[0]}/scale", f"{norm.outputs[0]}/shift"]
         self._constants.update(zip(norm.inputs[1:], folded))
 
-    def _merge(self, before: _Step, step: _Step) -> bool:
-        """Makes `before` do the work of `step` too, if it can, and says whether it could."""
-        return self._merge_into_conv(before, step) or self._merge_bounds(before, step)
-
     def _merge_into_conv(self, conv: _Step, step: _Step) -> bool:
-        """Folds a batch norm, or a factor or a shift for each channel, into a convolution's weights."""
+        """Folds a batch norm, or a factor or a shift for each channel, into a convolution, if it can."""
         if conv.operator != "Conv" or not all(name in self._constants for name in conv.inputs[1:]):
             return False
         weight, *biases = (self._constants[name] for name in conv.inputs[1:])
@@ -148,23 +144,6 @@ class OnnxModule(torch.nn.Module):
         conv.inputs[1:] = [f"{step.outputs[0]}/merged weight", f"{step.outputs[0]}/merged bias"]
         self._constants[conv.inputs[1]] = weight * scale[:, None, None, None]
         self._constants[conv.inputs[2]] = sum(biases) * scale + shift
-        return True
-
-    def _merge_bounds(self, before: _Step, step: _Step) -> bool:
-        """Merges Relu, Min and Max into one Clip. Some converters write ReLU6 as those three."""
-        is_bounded = before.operator in ("Relu", "Clip") and len(before.inputs) == 1
-        if not is_bounded or step.operator not in ("Min", "Max") or len(step.inputs) != 2:
-            return False
-        bound = self._constants[step.inputs[1]]
-        if bound.numel() != 1:
-            return False
-        limits = {"min": 0.0} if before.operator == "Relu" else before.attributes
-        tighten = min if step.operator == "Min" else max
-        before.operator = "Clip"
-        before.attributes = {
-            "min": tighten(limits.get("min", -np.inf), float(bound)),
-            "max": tighten(limits.get("max", np.inf), float(bound)),
-        }
         return True
 
     def forward(self, x: Tensor) -> Tensor:
