@@ -1,3 +1,4 @@
+import threading
 import time
 from itertools import count
 
@@ -26,3 +27,18 @@ def test_only_a_few_items_are_taken_ahead():
 def test_a_tasks_error_reaches_the_caller():
     with pytest.raises(ZeroDivisionError):
         parallel.each(lambda number: 1 / number, [2, 0, 1])
+
+
+def test_work_that_fills_a_wait_ends_with_it():
+    started, finished = threading.Event(), []
+
+    def work(number):
+        started.set()
+        time.sleep(0.01)
+        finished.append(number)
+
+    with parallel.meanwhile(work, count()):
+        assert started.wait(30)
+    at_the_end = list(finished)
+    time.sleep(0.05)
+    assert finished == at_the_end == list(range(len(finished))) != []

@@ -19,7 +19,7 @@ from aegis.recognition.catalogue.store import ModelStore
 from aegis.recognition.detection.alignment import landmark_warp
 from aegis.recognition.detection.detectors import load_detector
 from aegis.recognition.networks.adaface import load_adaface
-from aegis.render.raster import to_8_bit
+from aegis.render.raster import Raster, to_8_bit
 from aegis.render.warp import Warp
 from benchmarks.speed.clock import StepClock, forward_and_backward, seconds
 from benchmarks.speed.workload import IR50, Workload
@@ -78,11 +78,8 @@ def _papers_step(inputs: MaskInputs) -> Callable[[], object]:
         lens = np.diag([_HEIGHT / camera.height] * 2 + [1]) @ camera.intrinsics
         lens[0, 2] = _WIDTH / 2
         renderer = inputs.device.new_renderer()
-        renderer.add_view(
-            gaussians,
-            replace(camera, intrinsics=lens, width=_WIDTH, height=_HEIGHT),
-            {"all": Warp(np.eye(2, 3), _WIDTH)},
-        )
+        wide_camera = replace(camera, intrinsics=lens, width=_WIDTH, height=_HEIGHT)
+        renderer.add_view(Raster(gaussians, wide_camera), {"all": Warp(np.eye(2, 3), _WIDTH)})
         frame = renderer.crops(dc, [0])["all"][:, :, :_HEIGHT]  # (1, 3, H, W)
         face = inputs.detector.detect(to_8_bit(frame[0].detach().permute(1, 2, 0).cpu().numpy()))[0]
         grid = inputs.tensor((2 * landmark_warp(face.landmarks).sample_points()[None] + 1) / [_WIDTH, _HEIGHT] - 1)

@@ -98,6 +98,6 @@ def test_harmless_harmonics_are_kept_and_the_mask_is_made_with_and_without_them(
     assert np.array_equal(read(Path(made["output"])).gaussians.sh_rest, read(original).gaussians.sh_rest)
 
     settings = MaskSettings(device="cpu", sizes=Sizes(pool_views=8)).with_environment()
-    pool = [view for view, _ in varied_pool(AvatarSession(read(original), settings).mask_inputs(settings))]
+    pool = [it.view for it in varied_pool(AvatarSession(read(original), settings).mask_inputs(settings))]
     kinds = {(view.is_standard, view.gaussians.has_harmonics) for view in pool}
     assert len(kinds) == 4

@@ -90,7 +90,8 @@ def test_an_earlier_mask_that_has_the_margin_is_not_taken_for_too_large():
         (lambda step: -1, {}, 80),
         (lambda step: -2 if step < 60 else -1, {}, 96),
         (lambda step: -2, {}, 130),
-        (lambda step: -1, {"is_warm_start": True}, 44),
+        (lambda step: 0.1, {"is_warm_start": True}, 24),
+        (lambda step: -1, {"is_warm_start": True}, 32),
         (lambda step: -2, {"is_warm_start": True}, 130),
         (lambda step: 0.1, {"is_fixed": True}, 130),
         (lambda step: -2, {"most": 7}, 7),
@@ -103,7 +104,8 @@ def test_steps_end_once_the_margin_holds_and_always_settle(reserve, keywords, co
         schedule.advance(reserve(schedule.taken))
         shares.append(schedule.taken / schedule.planned)
     assert len(lengths) == count
-    assert lengths[4:] == sorted(lengths[4:], reverse=True) and max(lengths) == 1 and lengths[-1] < 0.35
+    assert lengths[4:] == sorted(lengths[4:], reverse=True) and lengths[-1] < 0.35
+    assert max(lengths) == (0.75 if keywords.get("is_warm_start") else 1)
     assert shares == sorted(shares)  # a progress bar never goes back
 
 

@@ -20,7 +20,7 @@ def inputs(session):
 @pytest.fixture(scope="module")
 def standard_angles(inputs):
     """Of the first views that are drawn as standard ones."""
-    views = [view for view, _ in pool_of(replace(inputs, settings=MaskSettings(sizes=Sizes(pool_views=8))))]
+    views = [it.view for it in pool_of(replace(inputs, settings=MaskSettings(sizes=Sizes(pool_views=8))))]
     assert [view.is_standard for view in views] == 4 * [True, False]
     return [(view.yaw, view.pitch) for view in views[::2]]
 
@@ -51,7 +51,7 @@ def test_a_picture_without_a_face_does_not_shift_the_standard_views(
 ):
     shots = list(islice(inputs.subject.views(RandomStream.CHECK.random(9)), shot_count))
     pool = pool_of(replace(inputs, shots=shots), faceless)
-    for view, _ in pool:
+    for view in (it.view for it in pool):
         assert view.is_standard == ((view.yaw, view.pitch) in standard_angles)
 
     patches = Patches(inputs, renderer=Mock())

@@ -44,7 +44,7 @@ def field_on(session, device):
 def patch_and_gradient(kind, inputs, field, view, warp):
     """The gradient is that of the distance from the original's patch."""
     renderer = kind(inputs, field, PATCH_SIZE)
-    renderer.add_view(view.gaussians, view.camera, {"patch": warp})
+    renderer.add_view(view.raster(), {"patch": warp})
     patch = renderer.crops(inputs.tensor(view.gaussians.dc), [0])["patch"][0].permute(1, 2, 0)
     loss = (patch - inputs.tensor(warp.apply(view.render()) / 255)).square().sum()
     return patch.detach().cpu().numpy(), torch.autograd.grad(loss, field.weights)[0].flatten().cpu()

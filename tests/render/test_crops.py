@@ -42,7 +42,7 @@ def crops_and_gradient(render, device="cpu"):
 
 def through(renderer, scenes, transform=RAW):
     for gaussians, camera in scenes:
-        renderer.add_view(gaussians, camera, WARPS)
+        renderer.add_view(raster.Raster(gaussians, camera), WARPS)
     return lambda dc: renderer.crops(dc, VIEWS, transform=transform)
 
 
@@ -86,7 +86,7 @@ def test_leaving_out_hidden_gaussians_costs_half_a_level_at_most(camera):
 )
 def test_a_view_of_nothing_is_the_background_as_blender_shows_it(camera, transform, shown, tolerance):
     renderer = SparseCrops()
-    renderer.add_view(replace(CLOUD, means=CLOUD.means + 100), camera, WARPS)
+    renderer.add_view(raster.Raster(replace(CLOUD, means=CLOUD.means + 100), camera), WARPS)
     for grey, expected in zip(GREYS, shown):
         crop = renderer.crops(torch.tensor(CLOUD.dc), [0], grey, transform)["enlarged"]
         assert_allclose(crop, expected, atol=tolerance)
@@ -95,7 +95,7 @@ def test_a_view_of_nothing_is_the_background_as_blender_shows_it(camera, transfo
 @pytest.mark.parametrize("transform", [RAW, STANDARD, AGX], ids=["raw", "standard", "agx"])
 def test_black_can_still_be_brightened(camera, transform):
     renderer, dc = SparseCrops(), torch.full((150, 3), -0.5 / SH_C0 - 2e-7, requires_grad=True)
-    renderer.add_view(random_gaussians(150), camera, WARPS)
+    renderer.add_view(raster.Raster(random_gaussians(150), camera), WARPS)
     (gradient,) = torch.autograd.grad(renderer.crops(dc, [0], transform=transform)["turned"].sum(), dc)
     assert gradient.isfinite().all()
     assert gradient.sum() > 1

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from aegis.avatar.gaussians import SH_C0
 from aegis.render.camera import facing_camera
-from aegis.render.raster import Raster, render_image, render_variants
+from aegis.render.raster import Raster, render_image
 from synthetic import random_gaussians
 
 CLOUD = random_gaussians(200)
@@ -59,7 +59,8 @@ def test_an_empty_view_is_background(camera):
 
 def test_variants_are_8_bit_renders_of_clamped_colours_on_white(camera, reference_render):
     variants = [CLOUD.with_dc(3 * CLOUD.dc), CLOUD.with_dc(-CLOUD.dc)]
-    for image, gaussians in zip(render_variants(variants, camera), variants, strict=True):
+    images = Raster(CLOUD, camera).pictures([variant.dc for variant in variants])
+    for image, gaussians in zip(images, variants, strict=True):
         blended, transmittance = reference_render(gaussians, np.maximum(SH_C0 * gaussians.dc + 0.5, 0), camera)
         assert image.dtype == np.uint8
         assert_allclose(image, 255 * (blended + transmittance[..., None]).clamp(max=1), atol=0.52)

@@ -26,7 +26,7 @@ def test_crops_are_warped_as_opencv_does_inside_and_outside_the_frame(camera, cr
     warp = Warp(cv2.invertAffineTransform(np.array(crop_to_frame, float)), 44)
     image, transmittance = Raster(CLOUD, camera).blend(view_colours(CLOUD, camera))
     renderer = SparseCrops()
-    renderer.add_view(CLOUD, camera, {"crop": warp})
+    renderer.add_view(Raster(CLOUD, camera), {"crop": warp})
     crop = renderer.crops(torch.tensor(CLOUD.dc), [0])["crop"][0].permute(1, 2, 0).numpy()
     assert 0 < np.mean(crop == 0) < 0.5
     assert_allclose(crop, warp.apply(image + transmittance[..., None]).clip(max=1), atol=tolerance)

@@ -10,7 +10,7 @@ from aegis.avatar.gaussians import SH_CODING
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.registry import open_avatar
 from aegis.render.camera import facing_camera, orbit_axes, overview_camera
-from aegis.render.raster import render_image
+from aegis.render.raster import Raster, render_image
 from aegis.render.torch_reference import render_reference, render_reference_at
 from aegis.render.warp import Warp
 from aegis.research.components import FIELDS, changed_avatar
@@ -40,7 +40,7 @@ def cloud_loss(component, device, gsplat, dtype):
     avatar = Avatar(CLOUD.with_dc(0.3 * CLOUD.dc), CLOUD.dc, SH_CODING)
     renderer = ComponentCrops(avatar, component, device, gsplat, dtype)
     for camera in CAMERAS:
-        renderer.add_view(avatar.gaussians, camera, {"crop": WARP})
+        renderer.add_view(Raster(avatar.gaussians, camera), {"crop": WARP})
     weights = torch.tensor(np.random.default_rng(1).normal(size=(2, 3, 14, 14)), dtype=dtype, device=device)
     change = torch.tensor(random_change(avatar, component), dtype=dtype, device=device, requires_grad=True)
     return lambda values: (renderer.crops(values, [1, 0], background=0.5)["crop"] * weights).sum(), change
@@ -95,7 +95,7 @@ def test_what_is_optimised_is_what_is_scored(flame_avatar, component):
     change = random_change(flame_avatar, component, size=0.8).astype(np.float32)
     camera = overview_camera(flame_avatar.gaussians, orbit_axes(np.eye(3), 0.3, 0.1), 48)
     renderer = ComponentCrops(flame_avatar, component, CPU, gsplat=False)
-    renderer.add_view(flame_avatar.gaussians, camera, {"frame": Warp(np.eye(2, 3), 48)})
+    renderer.add_view(Raster(flame_avatar.gaussians, camera), {"frame": Warp(np.eye(2, 3), 48)})
     optimised = 255 * renderer.crops(torch.tensor(change), [0])["frame"][0].permute(1, 2, 0).numpy()
 
     changed = changed_avatar(flame_avatar, component, change)

@@ -5,13 +5,14 @@ from typing import Literal
 
 import numpy as np
 
-from aegis.core.memory import remembered
 from aegis.core.types import Array
 
 _SAMPLED_ROWS = 20_000
 _FEWEST_ROWS = 32
 _CORRELATION_OF_A_COPY = 0.9  # positions, sizes and normals of the test avatars reach 0.75
 _UNEXPLAINED_IN_A_COPY = 0.02
+# A column that stays under this correlation in so many random rows is no copy. Chance moves it by about 0.05 there.
+_FIRST_LOOK_ROWS, _FIRST_LOOK_CORRELATION = 400, 0.5
 
 
 # An "unmasked" extra fails the verdict, an "unchecked" one withholds it, and a "listed" one is only named.
@@ -76,15 +77,15 @@ class ColourCopies:
     def _is_copy(self, column: Array) -> bool:  # (rows,)
         values, counts = np.unique(column, return_counts=True)
         # A copy may cover only a part, and have one filler in the other rows.
-        rows = np.isfinite(column) & (column != values[counts.argmax()])
-        if len(values) < 8 or rows.sum() < _FEWEST_ROWS:
+        rows = np.flatnonzero(np.isfinite(column) & (column != values[counts.argmax()]))
+        if len(values) < 8 or len(rows) < _FEWEST_ROWS:
             return False
-        ranks = _unit_ranks(column[rows, None])[:, 0]
-        original, delivered = (
-            np.abs(ranks @ _unit_ranks(channels[rows])).max() for channels in (self._original, self._delivered)
-        )
         # The mask's own change gives the original back by one subtraction.
-        change = np.abs(ranks @ _unit_ranks(self._change[rows])).max()
+        telling = self._original, self._change
+        few = np.random.default_rng(0).choice(rows, min(len(rows), _FIRST_LOOK_ROWS), replace=False)
+        if max(_correlation(column[few], channels[few]) for channels in telling) < _FIRST_LOOK_CORRELATION:
+            return False
+        original, change, delivered = (_correlation(column[rows], it[rows]) for it in (*telling, self._delivered))
         return bool(change >= _CORRELATION_OF_A_COPY or original >= max(_CORRELATION_OF_A_COPY, delivered))
 
 
@@ -103,7 +104,11 @@ def _channels(rgb: Array) -> Array:  # (N, 3) -> (N, 10): those of RGB, YCbCr an
     return np.column_stack([rgb, luma, red - luma, blue - luma, hue, saturation, highest, rgb.mean(axis=1)])
 
 
-@remembered
+def _correlation(column: Array, channels: Array) -> float:  # (N,), (N, K)
+    """Spearman's with the channel that the column follows most closely, rising or falling."""
+    return float(np.abs(_unit_ranks(column[:, None])[:, 0] @ _unit_ranks(channels)).max())
+
+
 def _unit_ranks(columns: Array) -> Array:  # (N, K) -> (N, K) whose dot products are Spearman's correlations
     def ranks(column: Array) -> Array:
         _, places, counts = np.unique(column, return_inverse=True, return_counts=True)

@@ -50,7 +50,7 @@ class Gaussians:
 
     def without_harmonics(self) -> "Gaussians":
         """As the many viewers that draw only base colours show them. The degree stays."""
-        return replace(self, sh_rest=np.zeros_like(self.sh_rest))
+        return replace(self, sh_rest=np.zeros(self.sh_rest.shape, np.float32))  # which takes no memory
 
     def with_dc(self, dc: Array) -> "Gaussians":
         return replace(self, dc=dc)

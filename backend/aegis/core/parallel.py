@@ -9,8 +9,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -41,6 +42,18 @@ class Task(Generic[Result]):
 
     def cancel(self) -> None:
         self._future.cancel()
+
+
+@contextmanager
+def meanwhile(function: Callable[[Item], object], items: Iterable[Item]) -> Iterator[None]:
+    """Calls the function on one item after another, on another thread, for only as long as the block runs."""
+    is_over = threading.Event()
+    task = Task(lambda: [function(item) for item in takewhile(lambda _: not is_over.is_set(), items)])
+    try:
+        yield
+    finally:
+        is_over.set()
+        task.result()
 
 
 def each(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

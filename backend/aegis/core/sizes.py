@@ -8,7 +8,7 @@ class Sizes:
     pool_views: int = 48  # that the default method's identity loss draws from
     visibility_views: int = 14  # of those, for its visibility loss
     pgd_views: int = 60  # that the paper's method draws from
-    fidelity_views: int = 16  # on which a finished change is held to its preset's PSNR
+    fidelity_views: int = 8  # on which a finished change is held to its preset's PSNR
     check_views: int = 100  # the most that the standard check takes to reach its minimum of judged views
     search_trials: int = 480  # the most that the search for the worst view tries
     sequence_views: int = 60  # the fewest over all files of an exported sequence

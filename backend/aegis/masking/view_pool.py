@@ -1,7 +1,7 @@
 """The fixed views that an optimiser draws from. Each is rendered and its face detected once, without the mask."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from aegis.avatar.reshaping import Reshaping
@@ -13,12 +13,21 @@ from aegis.masking.inputs import MaskInputs
 from aegis.recognition.detection.detectors import DETECTION_BATCH, Face
 from aegis.recognition.ensemble import Portrait
 from aegis.render.crops import CropRenderer
+from aegis.render.raster import WHITE, Raster
 from aegis.render.warp import Warp
-from aegis.views.sampling import View
-
-Pool = Iterable[tuple[View, Portrait]]
+from aegis.views.sampling import View, render_unmasked
 
 VIEWS_AT_ONCE = min(8, DETECTION_BATCH)
+
+
+@dataclass(frozen=True)
+class PoolView:
+    view: View
+    raster: Raster  # all that is drawn of the view comes from this, so it is projected and sorted once
+    portrait: Portrait
+
+
+Pool = Iterable[PoolView]
 
 
 def training_pool(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool:
@@ -26,11 +35,10 @@ def training_pool(inputs: MaskInputs, views: Iterator[View], count: int) -> Pool
     count += len(inputs.shots)
     candidates = islice(chain(inputs.shots, _with_and_without_harmonics(views)), 3 * count)
     found = 0
-    while batch := parallel.each(_rendered, islice(candidates, min(VIEWS_AT_ONCE, count - found))):
-        faces = inputs.detector.detect_unmasked_batch([image for _, image in batch])
-        for (view, image), face in zip(batch, faces):
+    while batch := list(islice(candidates, min(VIEWS_AT_ONCE, count - found))):
+        for view, (raster, image, face) in zip(batch, _seen(inputs, batch)):
             if face:
-                yield view, Portrait(image, face)
+                yield PoolView(view, raster, Portrait(image, face))
                 found += 1
     if not found:
         raise InputError(
@@ -42,18 +50,21 @@ def _with_and_without_harmonics(views: Iterator[View]) -> Iterator[View]:
     """Leaves them out of every second four, since many viewers do. Pools take their kinds of view in turns of four."""
     for number, view in enumerate(views):
         is_plain = number // 4 % 2 and view.gaussians.has_harmonics
-        yield replace(view, gaussians=view.gaussians.without_harmonics()) if is_plain else view
+        yield replace(view, gaussians=view.gaussians.up_to_degree(0)) if is_plain else view
 
 
-def _rendered(view: View) -> tuple[View, Array]:
-    return view, view.render()
+def _seen(inputs: MaskInputs, views: Sequence[View]) -> Iterator[tuple[Raster, Array, Face | None]]:
+    """Each view's raster, its picture (H, W, 3), and the face in that."""
+    rasters = [view.raster() for view in views]
+    images = parallel.each(lambda raster: render_unmasked(raster, WHITE), rasters)
+    return zip(rasters, images, inputs.detector.detect_unmasked_batch(images))
 
 
 def with_progress(inputs: MaskInputs, pool: Pool, count: int) -> Pool:
     """The user's shots and `count` further views of the pool."""
     count += len(inputs.shots)
-    for done, (view, portrait) in enumerate(islice(pool, count), 1):
-        yield view, portrait
+    for done, pool_view in enumerate(islice(pool, count), 1):
+        yield pool_view
         inputs.progress("Preparing views", done, count)
 
 
@@ -62,10 +73,8 @@ def reshaped_pool(inputs: MaskInputs, pool: Sequence[tuple[View, Face]], reshapi
     for start in range(0, len(pool), DETECTION_BATCH):
         batch = pool[start : start + DETECTION_BATCH]
         views = [view.reshaped(reshaping) for view, _ in batch]
-        images = parallel.each(View.render, views)
-        faces = inputs.detector.detect_unmasked_batch(images)
-        for view, image, face, (_, old_face) in zip(views, images, faces, batch):
-            yield view, Portrait(image, face or old_face)
+        for view, (raster, image, face), (_, old_face) in zip(views, _seen(inputs, views), batch):
+            yield PoolView(view, raster, Portrait(image, face or old_face))
         inputs.progress("Drawing the new shape", start + len(batch), len(pool))
 
 
@@ -74,7 +83,7 @@ def add_views(
 ) -> list[Portrait]:
     """Adds each view to the renderer, with the crops that `warps` gives for its face."""
     portraits = []
-    for view, portrait in pool:
-        renderer.add_view(view.gaussians, view.camera, warps(portrait))
-        portraits.append(portrait)
+    for pool_view in pool:
+        renderer.add_view(pool_view.raster, warps(pool_view.portrait))
+        portraits.append(pool_view.portrait)
     return portraits

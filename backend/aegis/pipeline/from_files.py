@@ -9,6 +9,7 @@ from aegis.avatar.avatar import Avatar
 from aegis.avatar.mask import Mask
 from aegis.core.error_codes import Code
 from aegis.core.errors import InputError, Message, Option
+from aegis.core.memory import remembering
 from aegis.core.settings import CheckSettings, MaskSettings, PreviewSettings, VerifySettings
 from aegis.core.types import Progress
 from aegis.files.access import check_output, write_atomically
@@ -39,6 +40,7 @@ from aegis.views.references import read_photo
 log = logging.getLogger(__name__)
 
 
+@remembering()  # the unmasked avatar's harmonics are looked at before masking and in the verdict
 def mask_file(path: Path, output: Path, settings: MaskSettings, progress: Progress) -> Verdict:
     """Masks an avatar into `output` if it passes, or else beside it. Bad outputs are refused before any model loads."""
     file, original = _load_for_output(path, output, settings)

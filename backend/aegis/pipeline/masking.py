@@ -1,16 +1,20 @@
 """Masks an open avatar: finds the mask, marks and writes a draft, and verifies it. All masking comes through here."""
 
 import logging
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from aegis.avatar.mask import Mask
 from aegis.avatar.reshaping import Reshaping
+from aegis.core import parallel
 from aegis.core.errors import Message
 from aegis.core.memory import remembering
 from aegis.core.parallel import GPU_HAS_FAILED
@@ -29,6 +33,7 @@ from aegis.verification.origin import Tries
 from aegis.verification.reporting.report import Report
 from aegis.verification.reporting.wording import about_extras
 from aegis.verification.verdict import Verdict
+from aegis.verification.view_sets import MIN_JUDGED, views_to_check
 from aegis.views.sampling import View
 
 if TYPE_CHECKING:
@@ -37,6 +42,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _SHARES_OF_MOVEMENT = (1.0, 0.95, 0.85, 0.7, 0.5, 0.25)
+_MOST_GAUSSIANS_TO_PREPARE = 200_000  # more take longer to draw than to judge
 
 # Gets the colours so far every few steps, and the Gaussians' shifts (N, 3) if they move.
 Preview = Callable[[Mask, Array | None], None]
@@ -69,7 +75,6 @@ def mask_and_verify(
     """
     guidance = guidance or Guidance()
     report = report and report.about(file.targets(draft))
-    first_inputs = _inputs(session, settings, guidance)
 
     def run_try(stand_ins: Sequence[int], index: int) -> tuple[Mask, Check]:
         inputs = replace(first_inputs, stand_in=stand_ins[index]) if stand_ins else first_inputs
@@ -80,12 +85,25 @@ def mask_and_verify(
         file.write(found, draft)
         return found, check_written(session, file, draft)
 
-    with remembering():  # the networks and the unmasked views, for further tries
-        stand_ins = _stand_ins(first_inputs, guidance)
+    # Further tries need the same networks and unmasked views. BLAS's threads would only get in the way of ours.
+    with remembering(), threadpool_limits(1, "blas"):
+        with parallel.meanwhile(session.verifier.prepare, _views_to_prepare(session)):
+            first_inputs = _inputs(session, settings, guidance)
+            stand_ins = _stand_ins(first_inputs, guidance)
         _warn_if_no_pass_is_possible(session, file, is_reshaping=bool(settings.reshape))
         best, taken = best_try(partial(run_try, stand_ins), len(stand_ins) or 1, file.targets(draft))
     tries = Tries(taken, stand_ins[best.index] if stand_ins else None)
     return best.mask, conclude(replace(best.check, tries=tries), session.verifier, report)
+
+
+def _views_to_prepare(session: AvatarSession) -> list[View]:
+    """Those of the verdict's views that the other cores can look at while torch loads.
+
+    They are posed beforehand, since SciPy must not run beside a torch that is half imported.
+    """
+    if "torch" in sys.modules or len(session.subject.avatar.gaussians) > _MOST_GAUSSIANS_TO_PREPARE:
+        return []
+    return list(islice(views_to_check(session.subject, session.settings), MIN_JUDGED))
 
 
 def _inputs(session: AvatarSession, settings: MaskSettings, guidance: Guidance) -> "MaskInputs":

@@ -1,4 +1,4 @@
-"""Blends splats front to back, 64 pixels at a time. The loops over them have no branches, so they compile to SIMD."""
+"""Blends splats front to back, a tile at a time. The loops over its pixels have no branches, and compile to SIMD."""
 
 import math
 
@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from aegis.core.types import Array
-from aegis.render.projection import ACROSS, DOWN, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE, OPACITY, SKEW, X, Y
+from aegis.render.projection import ACROSS, DOWN, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE, OPACITY, REACH, SKEW, X, Y
 
 FRAME_TILE = 8  # pixels a side
 CROP_TILE = 4  # each of its pixels reads four of the frame's
@@ -17,20 +17,22 @@ _BLOCK = CROP_TILE * CROP_TILE
 # they do not overlap. _OPEN is the transmittance until a pixel is opaque, and 0 from then on. _LEFT is the final
 # transmittance. _SHARE is a frame pixel's bilinear weight in its crop pixel.
 _X, _Y, _OPEN, _LEFT, _WEIGHT, _SHARE, _SUM, _END = range(0, 8 * _LANES, _LANES)
+_FETCHED = 16  # splats at a time, so that a dense avatar's do not each wait for the memory in turn
 
-_F = np.float32
+_F, _U = np.float32, np.uint64
 _compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 @njit(inline="always")
-def _blend(lanes: Array, splats: Array, i: int, hidden: np.float32) -> np.bool_:
-    """Blends one splat and stores its weights in the lanes. Returns whether any transmittance is above `hidden`."""
+def _blend(lanes: Array, splats: Array, i: int, first_lane: np.uint64, end_lane: np.uint64) -> None:
+    """Blends one splat into a range of lanes, and stores its weights there."""
     x, y, skew, opacity = splats[i, X], splats[i, Y], splats[i, SKEW], splats[i, OPACITY]
     across, down = splats[i, ACROSS] * _F(1 / 16), splats[i, DOWN] * _F(1 / 16)
-    still_open: np.bool_ = np.bool_(False)
-    for lane in range(_LANES):
-        dy = lanes[_Y + lane] - y
-        dx = lanes[_X + lane] - x + skew * dy
+    # Unsigned, which spares the loop a check for negative indices.
+    xs, ys, opens, lefts, weights = _U(_X), _U(_Y), _U(_OPEN), _U(_LEFT), _U(_WEIGHT)
+    for lane in range(first_lane, end_lane):
+        dy = lanes[ys + lane] - y
+        dx = lanes[xs + lane] - x + skew * dy
         # exp(-8 t) as a series about t = 0.35, squared three times. Beyond 0.72, alpha is too small to count.
         t = across * dx * dx + down * dy * dy
         t = _F(0.35) - (t if t < _F(0.72) else _F(0.72))
@@ -40,14 +42,40 @@ def _blend(lanes: Array, splats: Array, i: int, hidden: np.float32) -> np.bool_:
         falloff *= falloff
         alpha = opacity * falloff * falloff
         alpha = alpha if alpha < _F(MAX_ALPHA) else _F(MAX_ALPHA)
-        weight = (alpha if alpha >= _F(MIN_ALPHA) else _F(0)) * lanes[_OPEN + lane]
-        behind = lanes[_OPEN + lane] - weight
+        weight = (alpha if alpha >= _F(MIN_ALPHA) else _F(0)) * lanes[opens + lane]
+        behind = lanes[opens + lane] - weight
         weight = weight if behind > _F(MIN_TRANSMITTANCE) else _F(0)
         behind = behind if behind > _F(MIN_TRANSMITTANCE) else _F(0)
-        lanes[_OPEN + lane], lanes[_WEIGHT + lane] = behind, weight
-        lanes[_LEFT + lane] -= weight
-        still_open |= behind > hidden
-    return still_open
+        lanes[opens + lane], lanes[weights + lane] = behind, weight
+        lanes[lefts + lane] -= weight
+
+
+@njit(inline="always")
+def _fetch(table: Array, members: Array, entry: int, count: int, fetched: Array) -> None:
+    """Copies the table's rows for `count` members from `entry` on."""
+    for i in range(count):
+        member = members[entry + i]
+        for column in range(table.shape[1]):
+            fetched[i, column] = table[member, column]
+
+
+@njit(inline="always")
+def _is_open(lanes: Array, hidden: np.float32) -> np.bool_:
+    """Whether any transmittance is above `hidden`."""
+    is_open: np.bool_ = np.bool_(False)
+    for lane in range(_LANES):
+        is_open |= lanes[_OPEN + lane] > hidden
+    return is_open
+
+
+@njit(inline="always")
+def _lanes_reached(splat: Array, top: int) -> tuple[np.uint64, np.uint64]:  # (8,)
+    """The first and the end of those in the rows of a frame's tile that the splat can reach."""
+    reach = splat[REACH] / math.sqrt(splat[DOWN]) + _F(0.01)
+    row = splat[Y] - _F(top) + _F(0.5)
+    first_row = min(max(row - reach, _F(0)), _F(FRAME_TILE))
+    end_row = min(max(row + reach, _F(0)), _F(FRAME_TILE))
+    return _U(first_row) * _U(FRAME_TILE), _U(end_row) * _U(FRAME_TILE)
 
 
 @_compiled
@@ -63,6 +91,7 @@ def blend_tiles(
 ) -> None:
     height, width, channels = image.shape
     lanes, sums = np.empty(_END, np.float32), np.empty((channels, _LANES), np.float32)
+    next_splats, next_colours = np.empty((_FETCHED, 8), np.float32), np.empty((_FETCHED, channels), np.float32)
     for tile in range(first, last):
         row, column = divmod(tile, -(-width // FRAME_TILE))
         top, left = row * FRAME_TILE, column * FRAME_TILE
@@ -70,14 +99,18 @@ def blend_tiles(
             lanes[_X + lane], lanes[_Y + lane] = left + lane % FRAME_TILE + 0.5, top + lane // FRAME_TILE + 0.5
             lanes[_OPEN + lane] = lanes[_LEFT + lane] = 1
         sums[:] = 0
-        for entry in range(starts[tile], starts[tile + 1]):
-            i = members[entry]
-            still_open = _blend(lanes, splats, i, _F(0))
-            for channel in range(channels):
-                colour = colours[i, channel]
-                for lane in range(_LANES):
-                    sums[channel, lane] += colour * lanes[_WEIGHT + lane]
-            if not still_open:
+        for entry in range(starts[tile], starts[tile + 1], _FETCHED):
+            count = min(_FETCHED, starts[tile + 1] - entry)
+            _fetch(splats, members, entry, count, next_splats)
+            _fetch(colours, members, entry, count, next_colours)
+            for i in range(count):
+                first_lane, end_lane = _lanes_reached(next_splats[i], top)
+                _blend(lanes, next_splats, i, first_lane, end_lane)
+                for channel in range(channels):
+                    colour = next_colours[i, channel]
+                    for reached in range(first_lane, end_lane):
+                        sums[channel, reached] += colour * lanes[_U(_WEIGHT) + reached]
+            if not _is_open(lanes, _F(0)):
                 break
         for y in range(min(FRAME_TILE, height - top)):
             for x in range(min(FRAME_TILE, width - left)):
@@ -129,12 +162,16 @@ def tile_weights(
     lanes, count = np.empty(_END, np.float32), 0
     first_blocks, kept = np.zeros(last - first + 1, np.int64), np.empty(len(blocks), np.uint32)
     transmittance = np.empty((last - first, _BLOCK), np.float32)
+    next_splats = np.empty((_FETCHED, 8), np.float32)
     for tile in range(first, last):
         _set_sample_points(
             lanes, crop_to_frame, tile // tiles_across * CROP_TILE, tile % tiles_across * CROP_TILE, width, height
         )
         for entry in range(starts[tile], starts[tile + 1]):
-            still_open = _blend(lanes, splats, members[entry], _F(hidden))
+            i = (entry - starts[tile]) % _FETCHED
+            if i == 0:
+                _fetch(splats, members, entry, min(_FETCHED, starts[tile + 1] - entry), next_splats)
+            _blend(lanes, next_splats, i, _U(0), _U(_LANES))
             shows: np.bool_ = np.bool_(False)
             for pixel in range(_BLOCK):
                 weight = _F(unit) * _interpolated(lanes, _WEIGHT, pixel)
@@ -145,7 +182,7 @@ def tile_weights(
                     blocks[count, pixel] = lanes[_SUM + pixel]
                 kept[count] = members[entry]
                 count += 1
-            if not still_open:
+            if not _is_open(lanes, _F(hidden)):
                 break
         first_blocks[tile - first + 1] = count
         for pixel in range(_BLOCK):

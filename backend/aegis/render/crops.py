@@ -5,9 +5,7 @@ from typing import Protocol
 
 from torch import Tensor
 
-from aegis.avatar.gaussians import Gaussians
-from aegis.render.camera import Camera
-from aegis.render.raster import WHITE
+from aegis.render.raster import WHITE, Raster
 from aegis.render.view_transforms import RAW, ViewTransform
 from aegis.render.warp import Warp
 
@@ -16,7 +14,7 @@ BLACK = -1e-6
 
 
 class CropRenderer(Protocol):
-    def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
+    def add_view(self, raster: Raster, warps: Mapping[Hashable, Warp]) -> None:
         """Adds the next view, with the crops to cut from it. Every view names the same crops."""
 
     def crops(

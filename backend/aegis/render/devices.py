@@ -16,6 +16,7 @@ from aegis.core.errors import InputError, Option
 from aegis.render.camera import facing_camera
 from aegis.render.crops import CropRenderer
 from aegis.render.gsplat_build import is_gsplat_built
+from aegis.render.raster import Raster
 from aegis.render.sparse_crops import CPU, SparseCrops, TorchSparseCrops
 from aegis.render.warp import Warp
 
@@ -104,7 +105,7 @@ def trial_render(device: Device) -> None:
     )
     camera = facing_camera(zeros[0], np.eye(3), distance=1.0, field_of_view=0.35, size=32)
     renderer, dc = device.new_renderer(), torch.zeros(1, 3, device=device.torch_device, requires_grad=True)
-    renderer.add_view(grey, camera, {"whole": Warp(np.eye(2, 3), camera.width)})
+    renderer.add_view(Raster(grey, camera), {"whole": Warp(np.eye(2, 3), camera.width)})
     crop = renderer.crops(dc, [0])["whole"].to(device.recognizer_device)
     brightness = torch.conv2d(crop, crop.new_full((1, 3, 3, 3), 1 / 27)).mean()
     (gradient,) = torch.autograd.grad(brightness, dc)

@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aegis.avatar.gaussians import SH_C0, Gaussians
+from aegis.avatar.gaussians import SH_C0
 from aegis.core.types import Array
-from aegis.render.camera import Camera
 from aegis.render.crops import BLACK
-from aegis.render.raster import WHITE
+from aegis.render.raster import WHITE, Raster
 from aegis.render.sh import colour_offsets
 from aegis.render.view_transforms import RAW, ViewTransform
 from aegis.render.warp import Warp
@@ -37,7 +36,8 @@ class GsplatCrops:
     def _tensor(self, array: Array) -> Tensor:
         return torch.tensor(np.ascontiguousarray(array), dtype=torch.float32, device=self._device)
 
-    def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
+    def add_view(self, raster: Raster, warps: Mapping[Hashable, Warp]) -> None:
+        gaussians, camera = raster.gaussians, raster.camera
         cloud = gaussians.means, gaussians.quats, gaussians.scales, gaussians.opacities, gaussians.dc
         _, _, projected = gsplat.rasterization(
             *map(self._tensor, (*cloud, camera.world_to_camera[None], camera.intrinsics[None])),

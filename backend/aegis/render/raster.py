@@ -1,5 +1,6 @@
 """The CPU rasteriser: a view as an image, or as the sparse matrix that turns colours into that image."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -8,12 +9,12 @@ import cv2
 import numpy as np
 from scipy.sparse import csr_array
 
-from aegis.avatar.gaussians import Gaussians
+from aegis.avatar.gaussians import SH_C0, Gaussians
 from aegis.core import parallel
 from aegis.core.types import Array
 from aegis.render import blending, projection
 from aegis.render.camera import Camera
-from aegis.render.sh import view_colours
+from aegis.render.sh import colour_offsets
 from aegis.render.warp import Warp
 
 WHITE = 1.0
@@ -66,32 +67,54 @@ def tiles_across(pixels: int, side: int = blending.CROP_TILE) -> int:
 
 
 class Raster:
-    """Gaussians projected and sorted for one camera, ready to be blended with any colours."""
+    """Gaussians as one camera sees them, to be blended with any colours.
+
+    They are projected and sorted once, when that is first needed. So a result that is remembered costs neither.
+    """
 
     def __init__(self, gaussians: Gaussians, camera: Camera) -> None:
-        splats = project(gaussians, camera)
-        seen = np.flatnonzero(splats[:, projection.OPACITY]).astype(np.uint64)
-        # Positive floats sort as their bits do. With the row below them, NumPy's fastest sort keeps ties in order.
-        depth_bits = splats.view(np.uint32)[:, projection.DEPTH][seen].astype(np.uint64)
-        keys = (depth_bits << np.uint64(32)) | seen
-        keys.sort()
-        self._sources = keys.astype(np.uint32)
-        self._splats = splats.take(self._sources, axis=0)
-        self._count = len(gaussians)
-        self._width, self._height = camera.width, camera.height
+        self.gaussians = gaussians
+        self.camera = camera
+        self._width = camera.width
+        self._height = camera.height
+        self._lock = threading.Lock()
+        self._sorted: tuple[Array, Array] | None = None
+        self._in_frame: tuple[Array, Array] | None = None  # the lists of the frame's tiles
+
+    @property
+    def fingerprint(self) -> object:
+        return self.gaussians, self.camera
+
+    def picture(self, background: float = WHITE) -> Array:  # (H, W, 3) uint8
+        """In the Gaussians' own colours."""
+        return self.pictures([self.gaussians.dc], background)[0]
+
+    def pictures(self, dcs: Sequence[Array], background: float = WHITE) -> list[Array]:  # (N, 3) -> (H, W, 3) uint8
+        """One for each set of DC coefficients."""
+        image, transmittance = self.blend(self.colours(dcs))
+        image += background * transmittance[..., None]
+        return [np.ascontiguousarray(part) for part in np.split(to_8_bit(image), len(dcs), axis=2)]
+
+    def colours(self, dcs: Sequence[Array]) -> Array:  # (N, 3) each -> (N, 3 * sets)
+        """What the camera sees of each set of DC coefficients, with the Gaussians' harmonics."""
+        offsets = colour_offsets(self.gaussians, self.camera)
+        return np.maximum(np.hstack([SH_C0 * dc + offsets for dc in dcs]), 0)
 
     def blend(self, colours: Array) -> tuple[Array, Array]:
         """Blends per-Gaussian values (N, C). Gives the premultiplied image (H, W, C) and the transmittance (H, W)."""
         side = blending.FRAME_TILE
         columns = tiles_across(self._width, side)
         rows = tiles_across(self._height, side)
-        starts, members = self._tile_lists(np.eye(2, 3), side, np.zeros(2), columns, rows)
-        colours = np.ascontiguousarray(colours, np.float32).take(self._sources, axis=0)
+        sources, splats = self._front_to_back()
+        with self._lock:
+            self._in_frame = self._in_frame or _tile_lists(splats, np.eye(2, 3), side, np.zeros(2), columns, rows)
+        starts, members = self._in_frame
+        colours = np.ascontiguousarray(colours, np.float32).take(sources, axis=0)
         image = np.empty((self._height, self._width, colours.shape[1]), np.float32)
         transmittance = np.empty(image.shape[:2], np.float32)
 
         def blend_band(band: tuple[int, int]) -> None:
-            blending.blend_tiles(self._splats, starts, members, *band, colours, image, transmittance)
+            blending.blend_tiles(splats, starts, members, *band, colours, image, transmittance)
 
         parallel.each(blend_band, _bands(columns * rows))
         return image, transmittance
@@ -101,7 +124,8 @@ class Raster:
         across = tiles_across(warp.size)
         to_crop = warp.frame_to_crop.astype(np.float64)
         bilinear_reach = np.abs(to_crop[:, :2]).sum(axis=1)
-        starts, members = self._tile_lists(to_crop, blending.CROP_TILE, bilinear_reach, across, across)
+        sources, splats = self._front_to_back()
+        starts, members = _tile_lists(splats, to_crop, blending.CROP_TILE, bilinear_reach, across, across)
         sampling = cv2.invertAffineTransform(to_crop), across, self._width, self._height
         dtype = np.float32 if exact else np.uint16
         # The transmittance at which to stop, a weight's unit, and what is added to round it.
@@ -111,9 +135,9 @@ class Raster:
             first_tile, end_tile = band
             weights = np.empty((starts[end_tile] - starts[first_tile], blending.CROP_TILE**2), dtype)
             block_starts, kept, transmittance = blending.tile_weights(
-                self._splats, starts, members, first_tile, end_tile, *sampling, *coding, weights
+                splats, starts, members, first_tile, end_tile, *sampling, *coding, weights
             )
-            return CropWeights(block_starts, self._sources[kept], weights[: len(kept)], transmittance)
+            return CropWeights(block_starts, sources[kept], weights[: len(kept)], transmittance)
 
         return CropWeights.joined(parallel.each(band_weights, _bands(across * across)))
 
@@ -132,15 +156,35 @@ class Raster:
         pixels = by_tile[blocks.tiles]  # (B, 16)
         kept = (blocks.weights > 0) & (pixels >= 0)  # (B, 16)
         columns = np.repeat(blocks.sources.astype(np.int32), kept.sum(axis=1))
-        matrix = csr_array((blocks.weights[kept], (pixels[kept], columns)), shape=(wanted.size, self._count))
+        matrix = csr_array((blocks.weights[kept], (pixels[kept], columns)), shape=(wanted.size, len(self.gaussians)))
 
         transmittance = blocks.transmittance.reshape(across, across, side, side).swapaxes(1, 2).reshape(square, square)
         return matrix, transmittance[: self._height, : self._width]
 
-    def _tile_lists(self, to_pixels: Array, side: int, margins: Array, columns: int, rows: int) -> tuple[Array, Array]:
-        # A tile's square reaches half a pixel beyond its outermost pixels' centres, which the margins take back.
-        to_tiles = (to_pixels + np.array([0, 0, 0.5])) / side
-        return projection.sort_into_tiles(self._splats, to_tiles, (margins - 0.49) / side, columns, rows)
+    def _front_to_back(self) -> tuple[Array, Array]:
+        """The rows (M,) of the Gaussians that can be seen, and their splats (M, 8)."""
+        with self._lock:
+            if self._sorted is None:
+                self._sorted = _sorted_by_depth(project(self.gaussians, self.camera))
+            return self._sorted
+
+
+def _sorted_by_depth(splats: Array) -> tuple[Array, Array]:  # (N, 8) -> (M,), (M, 8)
+    seen = np.flatnonzero(splats[:, projection.OPACITY]).astype(np.uint64)
+    # Positive floats sort as their bits do. With the row below them, NumPy's fastest sort keeps ties in order.
+    depth_bits = splats.view(np.uint32)[:, projection.DEPTH][seen].astype(np.uint64)
+    keys = (depth_bits << np.uint64(32)) | seen
+    keys.sort()
+    sources = keys.astype(np.uint32)
+    return sources, splats.take(sources, axis=0)
+
+
+def _tile_lists(
+    splats: Array, to_pixels: Array, side: int, margins: Array, columns: int, rows: int
+) -> tuple[Array, Array]:
+    # A tile's square reaches half a pixel beyond its outermost pixels' centres, which the margins take back.
+    to_tiles = (to_pixels + np.array([0, 0, 0.5])) / side
+    return projection.sort_into_tiles(splats, to_tiles, (margins - 0.49) / side, columns, rows)
 
 
 def _bands(tiles: int) -> list[tuple[int, int]]:
@@ -148,16 +192,8 @@ def _bands(tiles: int) -> list[tuple[int, int]]:
     return list(pairwise(np.linspace(0, tiles, 2 * parallel.WORKERS + 1).astype(int).tolist()))
 
 
-def render_variants(variants: Sequence[Gaussians], camera: Camera, background: float = WHITE) -> list[Array]:
-    """8-bit images (H, W, 3) of Gaussians that differ in colour only."""
-    colours = np.concatenate([view_colours(gaussians, camera) for gaussians in variants], axis=1)
-    image, transmittance = Raster(variants[0], camera).blend(colours)
-    image += background * transmittance[..., None]
-    return [np.ascontiguousarray(part) for part in np.split(to_8_bit(image), len(variants), axis=2)]
-
-
 def render_image(gaussians: Gaussians, camera: Camera, background: float = WHITE) -> Array:  # (H, W, 3) uint8
-    return render_variants([gaussians], camera, background)[0]
+    return Raster(gaussians, camera).picture(background)
 
 
 def to_8_bit(image: Array) -> Array:

@@ -11,12 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from aegis.avatar.gaussians import SH_C0, Gaussians
+from aegis.avatar.gaussians import SH_C0
 from aegis.core.memory import remembered
 from aegis.core.parallel import WORKERS, Task
 from aegis.core.types import Array
 from aegis.render.blending import CROP_TILE
-from aegis.render.camera import Camera
 from aegis.render.crops import BLACK
 from aegis.render.raster import WEIGHT_UNIT, WHITE, CropWeights, Raster, tiles_across
 from aegis.render.sh import colour_offsets
@@ -45,9 +44,9 @@ class SparseCrops:
         self._coming: deque[Task[tuple[Array, Array, CropWeights]]] = deque()
         self._lock = threading.Lock()
 
-    def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
+    def add_view(self, raster: Raster, warps: Mapping[Hashable, Warp]) -> None:
         self._sizes = {name: warp.size for name, warp in warps.items()}
-        self._coming.append(Task(partial(_rasterised, gaussians, camera, list(warps.values()))))
+        self._coming.append(Task(partial(_rasterised, raster, list(warps.values()))))
         self._collect(leave=WORKERS)
 
     def _collect(self, leave: int = 0) -> None:
@@ -81,14 +80,13 @@ class SparseCrops:
 
 
 @remembered
-def _rasterised(gaussians: Gaussians, camera: Camera, warps: Sequence[Warp]) -> tuple[Array, Array, CropWeights]:
+def _rasterised(raster: Raster, warps: Sequence[Warp]) -> tuple[Array, Array, CropWeights]:
     """The rows (M,) that show, their colour offsets (M, 3), and the matrix from those rows to the crops."""
-    raster = Raster(gaussians, camera)
     matrix = CropWeights.joined([raster.crop_weights(warp) for warp in warps])
-    shows = np.zeros(len(gaussians), bool)
+    shows = np.zeros(len(raster.gaussians), bool)
     shows[matrix.sources] = True
     rows, renumbered = np.flatnonzero(shows), (np.cumsum(shows, dtype=np.uint32) - 1)[matrix.sources]
-    return rows, colour_offsets(gaussians, camera, rows), replace(matrix, sources=renumbered)
+    return rows, colour_offsets(raster.gaussians, raster.camera, rows), replace(matrix, sources=renumbered)
 
 
 class TorchSparseCrops(SparseCrops):

@@ -14,7 +14,8 @@ class ViewTransform:
 
 
 def _to_linear(colours: Tensor) -> Tensor:
-    return torch.where(colours < 0.04045, colours / 12.92, ((colours + 0.055) / 1.055) ** 2.4)
+    power = (2.4 * ((colours + 0.055) / 1.055).log()).exp()  # several times as fast as `**`
+    return torch.where(colours < 0.04045, colours / 12.92, power)
 
 
 def _to_srgb(light: Tensor) -> Tensor:

@@ -17,14 +17,14 @@ from aegis.masking.gpu.gpu_fallback import run_with_fallback
 from aegis.masking.inputs import MaskInputs
 from aegis.masking.pgd import Rule, ascend, pgd, pool_size, rest_pose_pool, sign_rule
 from aegis.masking.selection import select_regions
-from aegis.masking.view_pool import Pool
+from aegis.masking.view_pool import Pool, PoolView
 from aegis.pipeline.session import AvatarSession
 from aegis.recognition.ensemble import Ensemble, Portrait
 from aegis.research import rules
 from aegis.research.components import FIELDS
 from aegis.research.full_crops import ComponentCrops, FrameCrops
 from aegis.research.trials import REGIONS, Trial
-from aegis.views.sampling import RandomStream, View
+from aegis.views.sampling import RandomStream
 
 _RULES: dict[str, Callable[[float], Rule]] = {
     "pgd": sign_rule,
@@ -41,7 +41,7 @@ class ChangeFinder:
         self._inputs = session.mask_inputs(settings)
 
     @cached_property
-    def _pool(self) -> list[tuple[View, Portrait]]:
+    def _pool(self) -> list[PoolView]:
         """Every trial of an avatar uses the same views, so they are prepared once."""
         return list(rest_pose_pool(self._inputs))
 
@@ -53,7 +53,7 @@ class ChangeFinder:
         return change, device.description
 
     @staticmethod
-    def _change(trial: Trial, pool: list[tuple[View, Portrait]], inputs: MaskInputs) -> Array:
+    def _change(trial: Trial, pool: list[PoolView], inputs: MaskInputs) -> Array:
         """The change of the DC coefficients (N, 3), of a component (N, ...), or of the frontal render (H, W, 3)."""
         epsilon = trial.epsilon or math.inf
         recognizer = Ensemble(each for each in inputs.recognizers if each.name == trial.recognizer)
@@ -87,7 +87,7 @@ def _cloak(inputs: MaskInputs, epsilon: float) -> Array:
     view, frontal, random = inputs.subject.frontal(), inputs.frontal, RandomStream.POOL.random(inputs.seed)
     shifts = random.normal(0, _LANDMARK_NOISE, (pool_size(inputs), 5, 2))
     faces = [replace(frontal.face, landmarks=frontal.face.landmarks + shift) for shift in shifts]
-    pool = [(view, Portrait(frontal.image, face)) for face in faces]
+    pool = [PoolView(view, view.raster(), Portrait(frontal.image, face)) for face in faces]
     image = inputs.tensor(frontal.image / np.float32(255))  # (H, W, 3)
     bounds = (-image).clamp(min=-epsilon), (1 - image).clamp(max=epsilon)
     return ascend(inputs, FrameCrops(image.device), pool, image, bounds, sign_rule(epsilon))

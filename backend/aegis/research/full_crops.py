@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from aegis.avatar.avatar import Avatar
-from aegis.avatar.gaussians import SH_C0, Gaussians
+from aegis.avatar.gaussians import SH_C0
 from aegis.core.types import Array
 from aegis.render.camera import Camera
-from aegis.render.raster import WHITE
+from aegis.render.raster import WHITE, Raster
 from aegis.render.sh import sh_basis
 from aegis.render.torch_reference import render_reference_at
 from aegis.render.view_transforms import RAW, ViewTransform
@@ -29,8 +29,8 @@ class FrameCrops:
     def _tensor(self, array: Array) -> Tensor:
         return torch.tensor(np.ascontiguousarray(array), dtype=self._dtype, device=self._device)
 
-    def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
-        frame = np.array([camera.width, camera.height])
+    def add_view(self, raster: Raster, warps: Mapping[Hashable, Warp]) -> None:
+        frame = np.array([raster.camera.width, raster.camera.height])
         self._grids.append(
             {name: self._tensor((2 * warp.sample_points() + 1) / frame - 1) for name, warp in warps.items()}
         )
@@ -71,8 +71,9 @@ class ComponentCrops(FrameCrops):
         self._basis = None if basis is None else self._tensor(basis)
         self._views: list[_View] = []
 
-    def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
-        super().add_view(gaussians, camera, warps)
+    def add_view(self, raster: Raster, warps: Mapping[Hashable, Warp]) -> None:
+        super().add_view(raster, warps)
+        gaussians, camera = raster.gaussians, raster.camera
         wanted = np.zeros((camera.height, camera.width), bool)
         points = np.concatenate([warp.sample_points().reshape(-1, 2) for warp in warps.values()])
         for corner in ((0, 0), (0, 1), (1, 0), (1, 1)):

@@ -68,6 +68,10 @@ class Verifier:
             for recognizer in self.models.recognizers
         ]
 
+    def prepare(self, view: View) -> None:
+        """Remembers the unmasked half of a view's scores, for a check that is to come."""
+        ViewScorer(self.models.detector, self.models.recognizers).embed_unmasked(view.raster().picture())
+
     def check(self, view_set: ViewSet) -> Check:
         """An avatar with view-dependent colours is checked with and without them, and the worse result counts."""
         check = self._check(view_set)

@@ -124,13 +124,17 @@ class ViewSet:
         return replace(self, extras=[*self.extras, *further])
 
 
-def standard_views(subject: Subject, mask: Mask, settings: ViewSettings) -> ViewSet:
+def views_to_check(subject: Subject, settings: ViewSettings) -> Iterator[View]:
     """The frontal view, then random angles and expressions that no mask is made on."""
-    plain = _without_harmonics(subject)
     views = chain([subject.frontal()], subject.views(RandomStream.CHECK.random(settings.seed)))
+    return islice(views, settings.sizes.check_views)
+
+
+def standard_views(subject: Subject, mask: Mask, settings: ViewSettings) -> ViewSet:
+    plain = _without_harmonics(subject)
     return ViewSet(
         STANDARD,
-        rendered_pairs(islice(views, settings.sizes.check_views), mask),
+        rendered_pairs(views_to_check(subject, settings), mask),
         count=None,
         neighbours=Neighbours.within(STANDARD_ANGLE, subject, mask, settings),
         movement=Movement.of(mask, subject.head),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 from skimage.color import rgb2lab
-from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+from skimage.metrics import structural_similarity
 
 from aegis.core.types import Array
 
@@ -24,13 +24,17 @@ class Fidelity:
 
 def measure_fidelity(original: Array, masked: Array, box: Array) -> Fidelity:  # (H, W, 3) uint8 twice, (4,)
     psnr, original, masked = psnr_in_box(original, masked, box), _inside(original, box), _inside(masked, box)
+    original, masked = (image / np.float32(255) for image in (original, masked))  # twice as fast as in float64
     chroma_shift = np.linalg.norm((rgb2lab(masked) - rgb2lab(original))[..., 1:], axis=2).mean()
-    return Fidelity(float(structural_similarity(original, masked, channel_axis=2)), psnr, float(chroma_shift))
+    ssim = structural_similarity(original, masked, channel_axis=2, data_range=1)
+    return Fidelity(float(ssim), psnr, float(chroma_shift))
 
 
 def psnr_in_box(original: Array, masked: Array, box: Array) -> float:
+    """For 8-bit pictures. scikit-image's gives the same, but its module takes half a second to load."""
+    squared_error = np.mean((_inside(original, box).astype(float) - _inside(masked, box)) ** 2)
     with np.errstate(divide="ignore"):
-        return float(peak_signal_noise_ratio(_inside(original, box), _inside(masked, box)))
+        return float(10 * np.log10(255**2 / squared_error))
 
 
 def foreign_colours(original: Array, masked: Array, box: Array) -> float:

@@ -5,6 +5,7 @@ import numpy as np
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import SH_C0, Gaussians
 from aegis.avatar.mask import Mask
+from aegis.core import parallel
 from aegis.core.types import Array
 from aegis.render.raster import WHITE, Raster, to_8_bit
 from aegis.render.sh import colour_offsets, sh_basis, view_colours
@@ -42,11 +43,13 @@ def pictures_of_harmonics(gaussians: Gaussians, head: Head) -> list[Array]:  # (
     mixture = np.linalg.lstsq(centred.astype(np.float64), target - target.mean(axis=0), rcond=1e-6)[0]  # (3 K, 3)
 
     raster = Raster(gaussians, camera)
-    pictures = []
-    for values in (colour_offsets(gaussians, camera), columns @ mixture, *gaussians.sh_rest.transpose(1, 0, 2)):
+
+    def picture_of(values: Array) -> Array:  # (N, 3) -> (H, W, 3)
         painted, transmittance = raster.blend(_at_contrast_of(target, values, rows))
-        pictures.append(to_8_bit(painted + WHITE * transmittance[..., None]))
-    return pictures
+        return to_8_bit(painted + WHITE * transmittance[..., None])
+
+    mixed = columns @ mixture.astype(np.float32)
+    return parallel.each(picture_of, [colour_offsets(gaussians, camera), mixed, *gaussians.sh_rest.transpose(1, 0, 2)])
 
 
 def _at_contrast_of(target: Array, values: Array, rows: Array) -> Array:  # (M, 3), (N, 3), (M,) -> (N, 3)

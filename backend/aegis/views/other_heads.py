@@ -60,10 +60,15 @@ def _face_rows(gaussians: Gaussians, head: Head) -> Array:  # (N,) bool
 
 
 def _connected_parts(means: Array, gap: float) -> Array:  # (N,) a number for each part
-    cells, places = np.unique(np.floor(means / gap).astype(np.float64), axis=0, return_inverse=True)
+    in_cells = np.floor(means / gap).astype(np.float64)
+    # Sorting along each axis in turn is several times as fast as NumPy's search for unique rows.
+    order = np.lexsort(in_cells.T[::-1])
+    is_first = np.concatenate([[True], np.diff(in_cells[order], axis=0).any(axis=1)])
+    cells, places = in_cells[order[is_first]], np.empty(len(means), int)
+    places[order] = np.cumsum(is_first) - 1
     first, second = KDTree(cells).query_pairs(1, p=np.inf, output_type="ndarray").T
     links = coo_array((np.ones(len(first), bool), (first, second)), shape=(len(cells), len(cells)))
-    return connected_components(links, directed=False)[1][places.ravel()]
+    return connected_components(links, directed=False)[1][places]
 
 
 def _search(gaussians: Gaussians, rows: Array, parts: Array, head: Head, detector: Detector) -> Head | None:
@@ -104,6 +109,8 @@ def _rows_nearer_to(other: Head, head: Head, means: Array, parts: Array) -> Arra
 def _duplicate_rows(gaussians: Gaussians, is_face: Array, head: Head) -> Array:  # (N,) bool
     """A copy of the head that the first one hides, from a mask and from the search, as from pasting it twice."""
     looks = np.column_stack([gaussians.dc, gaussians.opacity_logits])
+    if len(np.unique(looks[:, :2].astype(np.float32).view(np.uint64))) > len(looks) - 0.3 * is_face.sum():
+        return np.zeros(len(gaussians), bool)  # too few repeat even in red and green, which is far quicker to tell
     for values in (np.column_stack([looks, gaussians.means]), looks):  # exactly in its place, or moved or scaled
         rows = np.ascontiguousarray(values, np.float32).view(f"V{4 * values.shape[1]}").ravel()
         _, groups, counts = np.unique(rows, return_inverse=True, return_counts=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import count, product
+from math import ceil, log2
 
 import numpy as np
 
@@ -15,17 +16,18 @@ from aegis.avatar.rig import Pose
 from aegis.core.memory import remembered
 from aegis.core.types import Array
 from aegis.render.camera import Camera
-from aegis.render.raster import WHITE, render_image, render_variants
+from aegis.render.raster import WHITE, Raster
 from aegis.views.head import Head
 
 STANDARD_ANGLE = 0.5  # radians of yaw and of pitch
 WIDE_ANGLE = 0.8
 ORBIT_ANGLES = list(product(np.linspace(-WIDE_ANGLE, WIDE_ANGLE, 5).tolist(), repeat=2))  # yaw and pitch
 
+_FLOAT_BITS = 54
 _MAX_ARKIT_WEIGHT = 0.7
 _LARGEST_TURN = 0.2  # radians; the spread of a nearby view's angles
 
-_render_unmasked = remembered(render_image)
+render_unmasked = remembered(Raster.picture)
 
 
 class RandomStream(IntEnum):
@@ -55,8 +57,11 @@ class View:
     frame: int | None = None  # of the scene that gave the pose
     is_standard: bool = False  # in an optimiser's pool: drawn as the standard check's views are
 
+    def raster(self) -> Raster:
+        return Raster(self.gaussians, self.camera)
+
     def render(self) -> Array:  # (H, W, 3) uint8
-        return _render_unmasked(self.gaussians, self.camera, WHITE)
+        return render_unmasked(self.raster(), WHITE)
 
     def reshaped(self, reshaping: Reshaping | None) -> "View":
         return replace(self, gaussians=reshaping.apply_to_pose(self.gaussians, self.pose)) if reshaping else self
@@ -67,9 +72,8 @@ class View:
 
     def render_stages(self, mask: Mask, background: float = WHITE) -> list[Array]:
         """The unmasked picture (H, W, 3), that of the mask's shape in the original colours, and the masked one."""
-        shape = self.reshaped(mask.reshaping).gaussians
-        plain, masked = render_variants([shape, shape.with_dc(mask.dc)], self.camera, background)
-        unmasked = _render_unmasked(self.gaussians, self.camera, background) if mask.reshaping else plain
+        plain, masked = self.reshaped(mask.reshaping).raster().pictures([self.gaussians.dc, mask.dc], background)
+        unmasked = render_unmasked(self.raster(), background) if mask.reshaping else plain
         return [unmasked, plain, masked]
 
 
@@ -102,12 +106,9 @@ class Subject:
 
     def views(self, random: np.random.Generator, angle: float = STANDARD_ANGLE, posed: bool = True) -> Iterator[View]:
         """An endless sequence whose every start covers the angles evenly. They are relative to the posed head."""
-        from scipy.stats import qmc  # takes over a second, and orbits and the user's cameras do without
-
-        angles = qmc.Halton(2, seed=random)
         rest = self.avatar.gaussians
-        for number in count():
-            yaw, pitch = (2 * angles.random()[0] - 1) * angle
+        for number, point in enumerate(halton_points(random)):
+            yaw, pitch = (2 * point - 1) * angle
             gaussians, pose = self._pose(random, number) if posed else (rest, None)
             yield self._facing(gaussians, yaw, pitch, pose)
 
@@ -151,6 +152,22 @@ class Subject:
             return self.avatar.gaussians, None
         pose = _random_pose(self.avatar.rigging, random)
         return self.avatar.posed(pose), pose
+
+
+def halton_points(random: np.random.Generator) -> Iterator[Array]:  # (2,) each, in 0..1
+    """A Halton sequence with scrambled digits. It is SciPy's, whose module takes half a second to load."""
+    (own,) = random.spawn(1)
+    scramblings = {
+        base: [own.permutation(base).tolist() for _ in range(ceil(_FLOAT_BITS / log2(base)) - 1)] for base in (2, 3)
+    }
+
+    def mirrored(number: int, base: int) -> float:
+        """Its scrambled digits, written backwards behind the point."""
+        places = enumerate(scramblings[base])
+        return sum(digits[number // base**place % base] / base ** (place + 1) for place, digits in places)
+
+    for number in count():
+        yield np.array([mirrored(number, base) for base in scramblings])
 
 
 def _nearby_pose(pose: Pose, rigging: Rigging, step: float, random: np.random.Generator) -> Pose:

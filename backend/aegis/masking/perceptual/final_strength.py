@@ -13,8 +13,7 @@ from aegis.masking.inputs import MaskInputs
 from aegis.masking.perceptual.margin import Margins
 from aegis.recognition.detection.detectors import DETECTION_BATCH
 from aegis.recognition.ensemble import Portrait
-from aegis.render.raster import WHITE, Raster, to_8_bit
-from aegis.render.sh import view_colours
+from aegis.render.raster import WHITE, to_8_bit
 from aegis.views.fidelity import psnr_in_box
 from aegis.views.sampling import RandomStream, View
 
@@ -129,9 +128,8 @@ def _progress_total(inputs: MaskInputs) -> int:
 
 
 def _clean_and_differences(view: View, changes: list[Array]) -> list[Array]:  # (N, 3) each -> (H, W, 3) each
-    clean = view_colours(view.gaussians, view.camera)
-    variants = [view.gaussians.with_dc(view.gaussians.dc + change) for change in changes]
-    added = [view_colours(variant, view.camera) - clean for variant in variants]
-    painted, transmittance = Raster(view.gaussians, view.camera).blend(np.hstack([clean, *added]))
-    picture, *differences = np.split(painted, 1 + len(changes), axis=2)
-    return [picture + WHITE * transmittance[..., None], *differences]
+    raster = view.raster()
+    dc = view.gaussians.dc
+    painted, transmittance = raster.blend(raster.colours([dc, *(dc + change for change in changes)]))
+    clean, *changed = np.split(painted, 1 + len(changes), axis=2)
+    return [clean + WHITE * transmittance[..., None], *(picture - clean for picture in changed)]

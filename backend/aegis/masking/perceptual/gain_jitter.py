@@ -18,8 +18,7 @@ AGREEMENT = 0.8  # the mean cosine between a face's jittered and exact embedding
 
 _FIRST_NOISE = 0.1  # the gains' standard deviation
 _MAX_NOISE = 0.3
-_CALIBRATION_ROUNDS = 2
-_CALIBRATION_DRAWS = 6  # in each round
+_CALIBRATION_DRAWS = (2, 6)  # in a rough round, and in an exact one
 _LINEAR_MAPS = (functional.linear, torch.matmul, Tensor.matmul, Tensor.__matmul__)
 _COLOUR_CHANNELS = 3
 
@@ -39,7 +38,7 @@ class GainJitter:
         self._gains = torch.ones(sum(self.widths), device=layers.device)
         self._deviations = np.zeros(len(self._gains))
         self._draws = 0
-        rounds = [[self._draw() for _ in range(_CALIBRATION_DRAWS)] for _ in range(_CALIBRATION_ROUNDS)]
+        rounds = [[self._draw() for _ in range(count)] for count in _CALIBRATION_DRAWS]
         calibration = Slot("gain noise", network, example.cpu().numpy(), rounds)
         self._noise = calibration.recall() or self._calibrate(example[:1], exact, rounds)
         calibration.keep(self._noise)

@@ -137,7 +137,8 @@ class IdentityLoss:
         for loss in self._losses:
             loss.align_on(portraits)
 
-    def gradient(self, dc: Tensor) -> Tensor:  # (N, 3) -> (N, 3)
+    def gradient(self, dc: Tensor, deals_views: bool = False) -> Tensor:  # (N, 3) -> (N, 3)
+        """With `deals_views`, each of several recognizers looks at only one of the step's views."""
         dc = dc.detach().requires_grad_()
         views = self._choose_views()
         transform = _TRANSFORMS[self._steps % len(_TRANSFORMS)]
@@ -146,15 +147,20 @@ class IdentityLoss:
         background = self._random.uniform(0, _LIGHTEST_DARK_BACKGROUND) if is_dark else WHITE
         patches = self._patches.render(dc, views.tolist(), background, transform)
 
-        def scores_and_gradient(loss: RecognizerLoss, weight: float) -> tuple[Tensor, Tensor]:
+        def scores_and_gradient(number: int, weight: float) -> tuple[Array, Tensor]:
             own_patches = patches.detach().requires_grad_()
-            scores = loss(own_patches, views)  # (views,)
-            return scores.detach(), torch.autograd.grad(weight * scores.mean(), own_patches)[0]
+            place = number % len(views)
+            own = slice(place, place + 1) if deals_views and len(self._losses) > 1 else slice(None)
+            own_scores = self._losses[number](own_patches[own], views[own])
+            (gradient,) = torch.autograd.grad(weight * own_scores.mean(), own_patches)
+            scores = np.full(len(views), -np.inf)
+            scores[own] = own_scores.detach().cpu().numpy()
+            return scores, gradient
 
         lead = self._margins.of_each(np.mean(self._similarities, axis=0))  # (recognizers,)
         weights = softmax(-self._preference * lead).tolist()
-        scores, gradients = zip(*self._threads.map(scores_and_gradient, self._losses, weights))
-        self._latest_scores[views] = torch.stack(scores).amax(dim=0).cpu().numpy()
+        scores, gradients = zip(*self._threads.map(scores_and_gradient, range(len(weights)), weights))
+        self._latest_scores[views] = np.max(scores, axis=0)
         # This also reaches the shape's field, if there is one. Given a gradient, `backward` would import SymPy.
         (patches * torch.stack(gradients).sum(dim=0)).sum().backward()
         self._finish_measuring()

@@ -7,6 +7,7 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cache
 from itertools import islice
+from math import ceil
 
 import numpy as np
 import torch
@@ -33,9 +34,13 @@ log = logging.getLogger(__name__)
 
 _OVERSHOOT = 0.5  # dB beyond the fidelity limit, so that a hard face uses all of it once it is scaled down to that
 _WARM_START_SHORTFALL = 4.5  # an earlier mask or a stand-in that misses the margin by more saves no steps
+# A light run learns its margin too late to steer by it. So it aims further, and its push is then scaled back.
+_AIM_BEYOND_MARGIN = 1.0
 _STEPS_PER_MEASURE = 2
 # A run of at least so many steps starts on a few views, and takes in the others from this step on.
 _FEWEST_STEPS_TO_GROW, _FIRST_GROWING_STEP = 20, 5
+_LIGHT_STEPS_PER_GROWTH = 20
+_SHARE_OF_VIEWS_IF_RESHAPED = 0.5  # where there is a head start
 
 
 def perceptual(inputs: MaskInputs) -> tuple[Array, Reshaping | None]:
@@ -87,24 +92,29 @@ class _Optimiser:
         self._look = original + inputs.tensor(look)  # (N, 3)
         self._visibility = VisibilityLoss(inputs, threads, self._look)
         self._pool = _sharing_standard_views(varied_pool(inputs), self._visibility)
-        self._identity = self._new_identity_loss(shape)
+        has_head_start = inputs.start is not None or bool(look.any())
+        self._identity = self._new_identity_loss(shape, has_head_start)
         self._colours = ColourSteps(inputs, inputs.first_change if inputs.start else look)
 
         self._identity.measure(self._base + self._colours.change)
-        has_head_start = inputs.start is not None or bool(look.any())
         is_warm_start = has_head_start and self._identity.margin > margin - _WARM_START_SHORTFALL
+        # A short way needs fewer views, and fewer of them in each step. But every one of the user's shots must be seen.
+        self._is_light = is_warm_start and not inputs.shots
         self._schedule = Schedule(inputs.steps, bool(inputs.settings.steps), is_warm_start)
         preset = inputs.settings.chosen_preset
+        aim = margin + _AIM_BEYOND_MARGIN if self._is_light and preset.stand_in else margin
         self._weights = LossWeights(
-            replace(preset, psnr=preset.psnr - _OVERSHOOT), margin, self._schedule.usual, is_warm_start
+            replace(preset, psnr=preset.psnr - _OVERSHOOT), aim, self._schedule.usual, is_warm_start
         )
 
     def run(self, shifts: Callable[[], Array] | None) -> Array:  # (N, 3)
         """`shifts` gives the new shape, for previews."""
         schedule = self._schedule
+        steps_per_growth = _LIGHT_STEPS_PER_GROWTH if self._is_light else 1
         with self._identity.feature_momentum():
             while schedule.taken < schedule.planned:
-                if schedule.taken >= _FIRST_GROWING_STEP:
+                since_first = schedule.taken - _FIRST_GROWING_STEP
+                if since_first >= 0 and since_first % steps_per_growth == 0:
                     # The visibility loss gets its share of these too.
                     self._identity.add_views(islice(self._pool, VIEWS_AT_ONCE))
                 self._step()
@@ -115,7 +125,7 @@ class _Optimiser:
         identity, colours = self._identity, self._colours
         change = colours.change.detach().requires_grad_()
         visibility_gradient = self._threads.submit(self._visibility_gradient, change, identity.margin)
-        identity_gradient = identity.gradient(self._base + colours.change)
+        identity_gradient = identity.gradient(self._base + colours.change, deals_views=self._is_light)
         colours.step(identity_gradient + visibility_gradient.result(), self._schedule.step_scale)
         if self._schedule.taken % _STEPS_PER_MEASURE == 0:
             identity.measure(self._base + colours.change)
@@ -128,14 +138,18 @@ class _Optimiser:
         loss = loss + weights.damage * (seen.damage + self._colours.roughness(self._base + change - self._look))
         return torch.autograd.grad(loss, change)[0]
 
-    def _new_identity_loss(self, shape: Reshaping | None) -> IdentityLoss:
+    def _new_identity_loss(self, shape: Reshaping | None, has_head_start: bool) -> IdentityLoss:
         inputs = self._inputs
-        # Views that are to be drawn again in another shape must all be there from the start.
-        grows = shape is None and inputs.steps >= _FEWEST_STEPS_TO_GROW
-        first_views = with_progress(inputs, self._pool, VIEWS_AT_ONCE if grows else pool_size(inputs))
+        count = pool_size(inputs)
+        if shape and has_head_start:
+            count = ceil(_SHARE_OF_VIEWS_IF_RESHAPED * count)
+        elif shape is None and inputs.steps >= _FEWEST_STEPS_TO_GROW:
+            count = VIEWS_AT_ONCE
+        first_views = with_progress(inputs, self._pool, count)
         loss = IdentityLoss(inputs, Patches(inputs, inputs.device.new_renderer()), self._threads, first_views)
         if shape:
             loss.reshape(shape)
+            self._pool = ()  # further views would be drawn in the old shape
         return loss
 
 
@@ -143,5 +157,5 @@ def _sharing_standard_views(pool: Pool, visibility: VisibilityLoss) -> Pool:
     """Passes on the pool's views, and gives those from the standard angles to the visibility loss too."""
     views = iter(pool)
     while batch := list(islice(views, VIEWS_AT_ONCE)):
-        visibility.add_views([(view, portrait) for view, portrait in batch if view.is_standard])
+        visibility.add_views([pool_view for pool_view in batch if pool_view.view.is_standard])
         yield from batch

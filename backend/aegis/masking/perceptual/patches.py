@@ -74,10 +74,11 @@ class Patches:
 
     def _noted(self, pool: Pool) -> Pool:
         rest = self._inputs.subject.avatar.gaussians
-        for view, portrait in pool:
+        for pool_view in pool:
+            view = pool_view.view
             # A pose takes far less memory than its Gaussians.
-            self._views.append((replace(view, gaussians=rest) if view.pose else view, portrait.face))
-            yield view, portrait
+            self._views.append((replace(view, gaussians=rest) if view.pose else view, pool_view.portrait.face))
+            yield pool_view
 
 
 def crop_to_patch(portrait: Portrait, kind: str, size: int) -> Array:  # (3, 3), both sides from -1 to 1

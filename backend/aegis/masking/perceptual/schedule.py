@@ -6,8 +6,9 @@ from aegis.masking.perceptual.loss_weights import HARD_FACE_SHORTFALL
 
 _FEWEST_FULL_STEPS = 25
 _SETTLING_STEPS = 35
-_WARM_START_SHARE = 0.55  # of these steps, which is enough when starting from an earlier mask or a stand-in
-_WARM_START_RAMP_STEPS = 5  # Adam's first steps are mostly noise, which would spoil that start
+_WARM_START_SHARE = 0.4  # of these steps, which is enough when starting from an earlier mask or a stand-in
+_WARM_START_RAMP_STEPS = 4  # Adam's first steps are mostly noise, which would spoil that start
+_WARM_START_STEP = 0.75  # as a share of a full one; longer ones leave more noise than so few steps can settle
 
 
 class Schedule:
@@ -27,6 +28,7 @@ class Schedule:
             self._settling_steps = round(share * _SETTLING_STEPS)
         self._fewest_full_steps = share * _FEWEST_FULL_STEPS
         self._most = most
+        self._longest_step = _WARM_START_STEP if is_warm_start else 1
         self._ramp_steps = _WARM_START_RAMP_STEPS if is_warm_start else 1
         self.taken = 0
         self.planned = self.usual
@@ -36,7 +38,7 @@ class Schedule:
         """The next step's length, as a share of a full one."""
         ramping_up = (self.taken + 1) / self._ramp_steps
         settling = step_length((self.planned - self.taken) / self._settling_steps)
-        return min(ramping_up, settling)
+        return self._longest_step * min(ramping_up, settling)
 
     def advance(self, reserve: float) -> None:
         """Counts a step, and plans the rest. `reserve` is how far the margin is exceeded after it."""

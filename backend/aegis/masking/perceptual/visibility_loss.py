@@ -15,12 +15,11 @@ from aegis.core.types import Array
 from aegis.masking.face.palette import RGB_TO_LUMINANCE_AND_CHROMA, Palette
 from aegis.masking.face.parts import FaceParts
 from aegis.masking.inputs import MaskInputs
-from aegis.recognition.ensemble import Portrait
+from aegis.masking.view_pool import PoolView
 from aegis.render.camera import FRAME_SIZE
 from aegis.render.raster import WHITE, Raster
 from aegis.render.view_transforms import RAW, STANDARD, ViewTransform
 from aegis.render.warp import Warp
-from aegis.views.sampling import View
 
 _BLENDINGS = RAW, STANDARD
 _SIZE, _SCALE = 208, 0.565  # the window holds the face's box at any standard angle; the eyes are 45 px apart
@@ -71,27 +70,27 @@ class VisibilityLoss:
         self._look = look
         self._blurs = _blur_matrices(inputs)
         self._views: list[dict[ViewTransform, _ViewLoss]] = []
-        self.add_views([(inputs.subject.frontal(), inputs.frontal)])
+        frontal = inputs.subject.frontal()
+        self.add_views([PoolView(frontal, frontal.raster(), inputs.frontal)])
         self._faintness = self._views[0][RAW].faintness()
         self._calls = count()
 
-    def add_views(self, views: Sequence[tuple[View, Portrait]]) -> None:
+    def add_views(self, views: Sequence[PoolView]) -> None:
         """Takes those of the identity loss's views that it has room for."""
         room = 1 + self._inputs.settings.sizes.visibility_views - len(self._views)  # the first is the frontal one
         chosen = views[: max(room, 0)]
         numbers = range(len(self._views), len(self._views) + len(chosen))
-        for view, _ in chosen:
-            self._renderer.add_view(view.gaussians, view.camera, {"window": _WINDOW})
+        for view in chosen:
+            self._renderer.add_view(view.raster, {"window": _WINDOW})
         self._views += self._threads.map(self._losses_of, numbers, chosen)
 
-    def _losses_of(self, number: int, shown: tuple[View, Portrait]) -> dict[ViewTransform, "_ViewLoss"]:
-        view, portrait = shown
-        parts, coverage = _face_parts(view, self._places, self._parts)
+    def _losses_of(self, number: int, view: PoolView) -> dict[ViewTransform, "_ViewLoss"]:
+        parts, coverage = _face_parts(view.raster, self._places, self._parts)
         losses = {}
         for blending in _BLENDINGS:
             clean = self._picture(self._look, number, blending)
             losses[blending] = _ViewLoss(
-                self._inputs, self._blurs, clean, parts, coverage, portrait.face.box, number == 0
+                self._inputs, self._blurs, clean, parts, coverage, view.portrait.face.box, number == 0
             )
         return losses
 
@@ -114,10 +113,10 @@ class VisibilityLoss:
 
 
 @remembered
-def _face_parts(view: View, places: Array, parts: FaceParts) -> tuple[FaceParts, Array]:
+def _face_parts(raster: Raster, places: Array, parts: FaceParts) -> tuple[FaceParts, Array]:
     """Each pixel's part of the face, and how much of it the Gaussians cover (size, size)."""
     # Blended as if they were colours, their places (N, 2) in the frontal picture tell a pixel's part in any pose.
-    positions, transmittance = Raster(view.gaussians, view.camera).blend(places)
+    positions, transmittance = raster.blend(places)
     coverage = _WINDOW.apply(1 - transmittance)
     return parts.at(_WINDOW.apply(positions) / np.maximum(coverage, 1e-3)[..., None]), coverage
 

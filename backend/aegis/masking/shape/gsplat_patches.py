@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from aegis.avatar import quaternions
-from aegis.avatar.gaussians import SH_C0, Gaussians
+from aegis.avatar.gaussians import SH_C0
 from aegis.avatar.reshaping import turns_and_growths
 from aegis.core.types import Array
 from aegis.masking.inputs import MaskInputs
@@ -18,7 +18,7 @@ from aegis.masking.shape.reshaped_patches import PatchFlows, patch_to_frame
 from aegis.masking.shape.shape_field import ShapeField
 from aegis.render.camera import Camera
 from aegis.render.crops import BLACK
-from aegis.render.raster import WHITE
+from aegis.render.raster import WHITE, Raster
 from aegis.render.sh import colour_offsets
 from aegis.render.view_transforms import RAW, ViewTransform
 from aegis.render.warp import Warp
@@ -47,7 +47,8 @@ class GsplatPatches:
         self._views: list[_View] = []
         self._name: Hashable = None
 
-    def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
+    def add_view(self, raster: Raster, warps: Mapping[Hashable, Warp]) -> None:
+        gaussians, camera = raster.gaussians, raster.camera
         ((self._name, warp),) = warps.items()
         self._flows.add_view(gaussians, camera, warp)
         turns, growths = turns_and_growths(self._rest, gaussians)

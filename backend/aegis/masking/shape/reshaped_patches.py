@@ -74,10 +74,10 @@ class WarpedPatches:
         self._renderer = inputs.device.new_renderer()
         self._flows = PatchFlows(inputs, field, size)
 
-    def add_view(self, gaussians: Gaussians, camera: Camera, warps: Mapping[Hashable, Warp]) -> None:
+    def add_view(self, raster: Raster, warps: Mapping[Hashable, Warp]) -> None:
         (warp,) = warps.values()
-        self._flows.add_view(gaussians, camera, warp)
-        self._renderer.add_view(gaussians, camera, warps)
+        self._flows.add_view(raster.gaussians, raster.camera, warp)
+        self._renderer.add_view(raster, warps)
 
     def crops(
         self, dc: Tensor, views: Sequence[int], background: float = WHITE, transform: ViewTransform = RAW

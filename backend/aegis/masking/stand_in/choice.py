@@ -123,8 +123,8 @@ class StandIn:
     def _reshaped_face(self, reshaping: Reshaping) -> OwnFace:
         inputs = self._inputs
         assert inputs.landmarker
-        ((view, portrait),) = reshaped_pool(inputs, [(inputs.subject.frontal(), inputs.frontal.face)], reshaping)
-        own = read_face(frontal_face(inputs.landmarker, portrait, view.camera))
+        (frontal,) = reshaped_pool(inputs, [(inputs.subject.frontal(), inputs.frontal.face)], reshaping)
+        own = read_face(frontal_face(inputs.landmarker, frontal.portrait, frontal.view.camera))
         return replace(own, traits=self._own.traits)
 
     def _steer(self, draw: Draw, face: FrontalFace, start: Tensor, axes: Tensor, goal: float, reach: float) -> Tensor:
