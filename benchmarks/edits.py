@@ -16,7 +16,7 @@ from aegis.core.types import Array
 from aegis.files.video import encode_mp4
 from aegis.pipeline import avatar_io
 from aegis.pipeline.session import AvatarSession
-from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, SHARED, Cost, extract_backend, run_aegis
+from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, SHARED, Run, extract_backend, run_aegis
 from benchmarks.scenes import cut_out, paste, photo_cutout, strangers
 
 RATE = 25
@@ -65,7 +65,7 @@ class Edit:
         return np.ascontiguousarray(frame)
 
 
-def verify_edit(video: Path, options: argparse.Namespace) -> Cost:
+def verify_edit(video: Path, options: argparse.Namespace) -> Run:
     avatars = "--original", options.original, "--masked-avatar", options.masked
     cost = run_aegis("verify", video, *avatars, "--models", options.models, "--report", video.with_suffix(".html"))
     found = json.loads(video.with_suffix(".json").read_bytes())

@@ -15,7 +15,7 @@ from aegis.files.access import write_atomically
 from aegis.files.images import encode_png
 from aegis.pipeline import avatar_io
 from aegis.pipeline.session import AvatarSession
-from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, SHARED, THIS_BACKEND, Cost, extract_backend, run_aegis
+from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, SHARED, THIS_BACKEND, Run, extract_backend, run_aegis
 from benchmarks.scenes import cut_out, paste
 
 FRAMES = 100
@@ -36,7 +36,7 @@ def write_frames(options: argparse.Namespace, folder: Path) -> None:
             write_atomically({folder / name / f"{number:04}.png": encode_png(frame)})
 
 
-def verify(folder: Path, original: Path, models: Path, backend: Path) -> Cost:
+def verify(folder: Path, original: Path, models: Path, backend: Path) -> Run:
     options = "--unmasked", folder / "unmasked", "--original", original, "--models", models
     return run_aegis("verify", folder / "masked", *options, backend=backend)
 

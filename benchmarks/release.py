@@ -24,9 +24,10 @@ LAST_RELEASE_COMMIT = "23f00d1"
 
 
 @dataclass(frozen=True)
-class Cost:
+class Run:
     seconds: float
     gigabytes: float  # resident, at the peak
+    output: bytes  # the standard one
 
 
 def extract_backend(commit: str, folder: Path) -> Path:
@@ -37,13 +38,14 @@ def extract_backend(commit: str, folder: Path) -> Path:
     return folder / "backend"
 
 
-def run_aegis(*arguments: object, backend: Path = THIS_BACKEND) -> Cost:
+def run_aegis(*arguments: object, backend: Path = THIS_BACKEND) -> Run:
     variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(backend), os.environ.get("PYTHONPATH", "")])}
+    variables["PYTHONDONTWRITEBYTECODE"] = ""  # an installed backend is compiled
     command = [sys.executable, "-m", "aegis", *map(str, arguments)]
     peak_bytes = 0
     start = time.perf_counter()
-    with tempfile.TemporaryFile() as log:
-        process = psutil.Popen(command, stdout=log, stderr=log, env=variables)
+    with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as log:
+        process = psutil.Popen(command, stdout=output, stderr=log, env=variables)
         while process.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 peak_bytes = max(peak_bytes, process.memory_info().rss)
@@ -51,4 +53,5 @@ def run_aegis(*arguments: object, backend: Path = THIS_BACKEND) -> Cost:
         if process.returncode not in (0, NOT_SHOWN_PROTECTED):
             log.seek(0)
             raise SystemExit(log.read().decode(errors="replace"))
-    return Cost(time.perf_counter() - start, peak_bytes / 1e9)
+        output.seek(0)
+        return Run(time.perf_counter() - start, peak_bytes / 1e9, output.read())

@@ -1,32 +1,45 @@
 """The command as users run it, from its start to its verdict."""
 
-import os
+import json
+import shutil
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
-from benchmarks.release import LAST_RELEASE, LAST_RELEASE_COMMIT, THIS_BACKEND, Cost, extract_backend, run_aegis
+import numpy as np
+
+from aegis.core.settings import CheckSettings
+from aegis.masking.perceptual.margin import Margins
+from aegis.recognition.models import load_models
+from benchmarks.release import SHARED, THIS_BACKEND, Run, extract_backend, run_aegis
 from benchmarks.speed.workload import Workload
 
-_OTHER_AVATARS = ("nyx.zip", "ink.zip", "statue.zip")
 _ONE_TRY = ("--tries", 1)  # or a ratio would depend on which mask happens to pass
 
 
-def against_release(workload: Workload) -> Iterator[str]:
-    """The default mask against the last release's, on the unsplit avatar and any of `_OTHER_AVATARS` in its folder."""
-    release = extract_backend(LAST_RELEASE_COMMIT, workload.folder / "release")
-    for backend in (release, THIS_BACKEND):
+def against_baseline(workload: Workload) -> Iterator[str]:
+    """The default mask against the baseline's, by turns, on the unsplit avatar and on the shared heads.
+
+    A face that needs a further try is left out, since its ratio would only count the tries.
+    """
+    baseline = extract_backend(workload.baseline, workload.folder / "baseline")
+    for backend in (baseline, THIS_BACKEND):
         _mask(workload, workload.source, "--steps", 2, backend=backend)  # compiles the kernels
-    others = [workload.source.with_name(name) for name in _OTHER_AVATARS if name != workload.source.name]
-    current_total = released_total = 0.0
-    for avatar in filter(Path.exists, [workload.source, *others]):
-        current = _mask(workload, avatar).seconds
-        released = _mask(workload, avatar, backend=release).seconds
-        current_total += current
-        released_total += released
-        yield f"aegis mask {avatar.name}, against {LAST_RELEASE}: {_ratio(current, released)}"
-    yield f"All of them: {_ratio(current_total, released_total)}"
+    current_total = baseline_total = 0.0
+    for avatar in [workload.source, *sorted(SHARED.glob("heads/*.ply"))]:
+        current = _mask(workload, avatar, *_ONE_TRY)
+        if not _verdict(current)["protected"]:
+            yield f"aegis mask {avatar.name}: no pass at the first try, in {current.seconds:.1f} s"
+            continue
+        earlier = _mask(workload, avatar, backend=baseline)
+        current_total += current.seconds
+        baseline_total += earlier.seconds
+        searched = " and ".join(str(_verdict(run).get("views_searched", 0)) for run in (current, earlier))
+        yield f"aegis mask {avatar.name}: {_ratio(current.seconds, earlier.seconds)}; views searched: {searched}"
+    if baseline_total:
+        yield f"All that pass, against {workload.baseline}: {_ratio(current_total, baseline_total)}"
 
 
 def against_cpu(workload: Workload) -> Iterator[str]:
@@ -44,8 +57,7 @@ def against_cpu(workload: Workload) -> Iterator[str]:
 
 def warm_start(workload: Workload) -> Iterator[str]:
     """The default mask when it starts from an earlier one, against one that starts from nothing."""
-    _mask(workload, workload.source, "--seed", 1, *_ONE_TRY)
-    written = max(workload.folder.glob(f"masked*{workload.source.suffix}"), key=os.path.getmtime)  # passed or not
+    written = Path(_verdict(_mask(workload, workload.source, "--seed", 1, *_ONE_TRY))["output"])  # passed or not
     earlier = written.rename(workload.folder / f"earlier{workload.source.suffix}")
     cold = _mask(workload, workload.source, *_ONE_TRY).seconds
     warm = _mask(workload, workload.source, "--start-from", earlier).seconds
@@ -53,16 +65,29 @@ def warm_start(workload: Workload) -> Iterator[str]:
 
 
 def scaling(workload: Workload) -> Iterator[str]:
-    """Time and memory at ten times the Gaussians.
+    """Time, memory and margin at ten times the Gaussians, and then with a judge of AuraFace's size as well.
 
-    The held-out R100 has random weights and matches every face. That spares the search for the worst view, whose
-    length would depend on the mask.
+    That R100 has random weights and matches every face, so with it no verdict goes on to search for the worst view.
     """
-    options = "--held-out", workload.add_r100(), *_ONE_TRY
-    costs = {times: _mask(workload, workload.ply(times), *options) for times in (1, 10)}
-    for times, cost in costs.items():
-        yield f"aegis mask on {times * workload.count:,} Gaussians: {cost.seconds:.0f} s, {cost.gigabytes:.2f} GB"
-    yield f"Ten times the Gaussians: {costs[10].seconds / costs[1].seconds:.1f}x the time"
+    unsplit = _mask(workload, workload.source, *_ONE_TRY)
+    yield f"aegis mask {workload.source.name}: margin {_margin(workload, unsplit):.2f}"
+    for label, options in (("", ()), (", with an R100", ("--held-out", workload.add_r100()))):
+        runs = {times: _mask(workload, workload.ply(times), *_ONE_TRY, *options) for times in (1, 10)}
+        for times, run in runs.items():
+            figures = f"{run.seconds:.0f} s, {run.gigabytes:.2f} GB, margin {_margin(workload, run):.2f}"
+            yield f"aegis mask on {times * workload.count:,} Gaussians{label}: {figures}"
+        yield f"Ten times the Gaussians{label}: {runs[10].seconds / runs[1].seconds:.1f}x the time"
+
+
+def _margin(workload: Workload, run: Run) -> float:
+    """In the verdict's views."""
+    optimised = load_models(CheckSettings(models=workload.models)).optimised
+    similarities = {tally["name"]: tally["similarity_after"] for tally in _verdict(run)["recognizers"]}
+    return Margins(optimised).joint(np.array([similarities[name] for name in optimised.names]))
+
+
+def _verdict(run: Run) -> dict[str, Any]:
+    return json.loads(run.output)
 
 
 def _ratio(first: float, second: float) -> str:
@@ -70,9 +95,10 @@ def _ratio(first: float, second: float) -> str:
 
 
 def _output(workload: Workload, avatar: Path) -> Path:
-    return workload.folder / f"masked{avatar.suffix}"
+    return workload.folder / "output" / f"masked{avatar.suffix}"
 
 
-def _mask(workload: Workload, avatar: Path, *options: object, backend: Path = THIS_BACKEND) -> Cost:
-    common = "--models", workload.models, "--device", workload.device
+def _mask(workload: Workload, avatar: Path, *options: object, backend: Path = THIS_BACKEND) -> Run:
+    shutil.rmtree(_output(workload, avatar).parent, ignore_errors=True)  # another avatar's mask would not be replaced
+    common = "--models", workload.models, "--device", workload.device, "--json"
     return run_aegis("mask", avatar, "-o", _output(workload, avatar), *common, *options, backend=backend)

@@ -9,7 +9,6 @@ import numpy as np
 import aegis
 from aegis.core.settings import CheckSettings, MaskSettings
 from aegis.masking.methods import find_mask
-from aegis.masking.perceptual.patches import VIEWS_PER_STEP
 from aegis.pipeline.session import AvatarSession
 from aegis.recognition.differentiable import DifferentiableRecognizer
 from benchmarks.protection.conditions import judge_conditions
@@ -21,7 +20,7 @@ _EPSILON = 0.2  # at the paper's 0.1, these recognizers still match most views, 
 
 
 def default_mask(workload: Workload) -> Iterator[str]:
-    """Finding the default mask, against the forward and backward passes of its recognizers alone."""
+    """Finding the default mask, against the forward and backward passes of its recognizers on a crop each."""
     avatar = read(workload.ply())
     start = now()
     session = AvatarSession(avatar, CheckSettings(models=workload.models))
@@ -31,7 +30,7 @@ def default_mask(workload: Workload) -> Iterator[str]:
     passes = []
     for recognizer in inputs.recognizers:
         network = DifferentiableRecognizer(recognizer, device, allow_bf16=True)
-        passes.append(forward_and_backward(network, VIEWS_PER_STEP, recognizer.spec.size, device))
+        passes.append(forward_and_backward(network, 1, recognizer.spec.size, device))
     clock = StepClock(lambda: [run_pass() for run_pass in passes], every=10)
     mask = find_mask(replace(inputs, progress=clock))
     whole = clock.elapsed()

@@ -13,13 +13,18 @@ from scipy.spatial.transform import Rotation
 from aegis.avatar.avatar import Avatar
 from aegis.avatar.gaussians import Gaussians
 from aegis.core.settings import CheckSettings
+from aegis.core.types import Array
 from aegis.formats.avatar_file import FlameFiles
 from aegis.formats.ply.ply_file import encode_ply
 from aegis.formats.registry import open_avatar
-from aegis.pipeline.session import AvatarSession
+from aegis.pipeline.session import AvatarSession, head_of
 from aegis.recognition.networks.adaface import IResNet
+from aegis.render.projection import DILATION
+from aegis.views.head import Head
 
 IR50, R100 = "timing_ir50", "timing_r100"
+
+_SPLIT_POWER = 0.5  # of its area, to which the number of a Gaussian's children is proportional
 
 _IR50_ENTRY = f"""
 [recognizers.{IR50}]
@@ -45,6 +50,7 @@ class Workload:
     count: int
     folder: Path  # temporary
     device: str
+    baseline: str  # a commit
 
     @property
     def models(self) -> Path:
@@ -75,7 +81,9 @@ class Workload:
         """The avatar, split into `times * count` Gaussians."""
         path = self.folder / f"avatar_{times}.ply"
         if not path.exists():
-            path.write_bytes(encode_ply(_split(read(self.source).gaussians, times * self.count)))
+            gaussians = read(self.source).gaussians
+            head = head_of(gaussians, CheckSettings(models=self.models))
+            path.write_bytes(encode_ply(split(gaussians, head, times * self.count)))
         return path
 
     def session(self, *recognizers: str) -> AvatarSession:
@@ -86,18 +94,33 @@ def read(path: Path) -> Avatar:
     return open_avatar(path).read(FlameFiles())
 
 
-def _split(parents: Gaussians, count: int) -> Gaussians:
-    """Splits them into `count` smaller ones of SH degree 3, which look the same and overlap as much."""
+def split(parents: Gaussians, head: Head, count: int) -> Gaussians:
+    """Splits them into `count` of SH degree 3 that show the same face. As in training, large ones split most."""
     random = np.random.default_rng(0)
-    rows = np.arange(count) % len(parents)
-    shrink = min(1, len(parents) / count) ** 0.5
-    spread = random.normal(0, (1 - shrink**2) ** 0.5, (count, 3)) * parents.scales[rows]
+    camera = head.camera()
+    pixel = camera.depths(head.landmarks).mean() / camera.intrinsics[0, 0]  # its side, in the avatar's units
+    spare = max(count - len(parents), 0)
+    weights = _areas(parents.scales, 0).astype(float) ** _SPLIT_POWER
+    children = 1 + random.multinomial(spare, weights / weights.sum())  # (parents,)
+    rows = np.repeat(np.arange(len(parents)), children)
+    shrink = children[rows, None] ** -0.5
+    scales = shrink * parents.scales[rows]
+    spread = random.normal(size=scales.shape) * (1 - shrink**2) ** 0.5 * parents.scales[rows]
     means = parents.means[rows] + Rotation.from_quat(parents.quats[rows], scalar_first=True).apply(spread)
+    # A renderer widens every Gaussian, so small ones would cover far more than their parent unless they are fainter.
+    widening = DILATION * pixel**2
+    coverage = _areas(parents.scales, widening)[rows] / (children[rows] * _areas(scales, widening))
+    colour_noise = 0.005 * random.standard_normal(scales.shape)  # exact copies would count as a second head
     return Gaussians(
         means.astype(np.float32),
         parents.quats[rows],
-        shrink * parents.scales[rows],
+        scales.astype(np.float32),
         parents.opacity_logits[rows],
-        parents.dc[rows],
-        0.02 * random.standard_normal((count, 15, 3), np.float32),
-    )
+        (parents.dc[rows] + colour_noise).astype(np.float32),
+        0.02 * random.standard_normal((len(rows), 15, 3), np.float32),
+    ).faded(coverage)
+
+
+def _areas(scales: Array, widening: float) -> Array:  # (N, 3) -> (N,)
+    x, y, z = np.sqrt(scales**2 + widening).T
+    return x * y + y * z + z * x
