@@ -1,9 +1,12 @@
 """Blender's pictures against the backend's rasteriser."""
 
+import subprocess
+
 import numpy as np
 import pytest
 
 from addon.blender_helpers import (
+    BACKEND_PYTHON,
     active_avatar,
     addon,
     backend_camera,
@@ -41,6 +44,17 @@ def test_nyx_renders_as_in_the_backend(engine, shared):
     headless.set_up_render(192, 192, engine)
     (expected,) = reference(shared / "avatars/nyx.zip", frames=[0], camera=backend_camera(avatar.root))["pictures"]
     assert psnr(headless.render(), expected) > TARGET_DB
+
+
+@once_is_enough
+def test_cycles_skips_none_of_the_sample_head_from_straight_ahead(tmp_path):
+    path = tmp_path / "sample.ply"
+    subprocess.run([BACKEND_PYTHON, "-m", "aegis", "sample", "-o", path], check=True)
+    root = import_avatar(path).root
+    headless.add_camera(root)
+    headless.set_up_render(96, 96)
+    (expected,) = reference(path, camera=backend_camera(root))["pictures"]
+    assert psnr(headless.render(), expected) > TARGET_DB + 15
 
 
 @pytest.mark.parametrize("engine", ENGINES)

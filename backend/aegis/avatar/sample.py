@@ -69,6 +69,7 @@ _RELIEF = (
 
 _LOWEST_CORNER, _HIGHEST_CORNER = np.array([80, 10, -88]), np.array([346, 268, 86])
 _SPACING = 1.7  # of the Gaussians
+_SCATTER = 0.1
 _EDGE_INSET = 3.0  # keeps the portrait's background off the outline
 _HAIR_PATCH = (203, 283, 34, 66)  # left, right, top and bottom of the hair that is repeated behind the head
 _SKIN = np.array([0.76, 0.64, 0.51])
@@ -112,7 +113,9 @@ def _surface() -> tuple[Array, Array]:  # (N, 3) twice
     depths = np.maximum(_depth_in_skin(x, y, z), _depth_inside(_HAIR, x, y, z))
     rounded = gaussian_filter(np.tanh(depths / (2 * _SPACING)), 0.8, mode="nearest")
     points, _, normals, _ = measure.marching_cubes(rounded, 0, spacing=(_SPACING,) * 3)
-    return points + _LOWEST_CORNER, normals
+    # On the grid many share a depth, and Cycles skips all but one of those.
+    scatter = np.random.default_rng(0).uniform(-_SCATTER, _SCATTER, points.shape)
+    return points + scatter + _LOWEST_CORNER, normals
 
 
 def _depth_in_skin(x: Array, y: Array, z: Array) -> Array:
